@@ -1,0 +1,1 @@
+"""A reproducible CI and benchmark lab for AWS Trainium (NKI) kernels."""

@@ -1,0 +1,22 @@
+"""What a backend is."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Protocol
+
+from trnlab.cases.case import Case
+from trnlab.cases.result import Result
+from trnlab.cases.task import Task
+
+
+class Backend(Protocol):
+    """Turns a case into a result. It is built in the parent, pickled, and run in a worker."""
+
+    name: str
+
+    def blank(self, task: Task) -> Result:
+        """The task's result before anything is known: an error that already names its series."""
+
+    def run(self, case: Case, task: Task, workdir: Path) -> Result:
+        """Run the case. Files that the result names as artifacts go into `workdir`, which is new and its own."""

@@ -1,0 +1,1 @@
+"""Cases, sweeps, their results and their accuracy."""

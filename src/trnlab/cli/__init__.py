@@ -1,0 +1,1 @@
+"""The `trnlab` command."""

@@ -1,0 +1,1 @@
+"""Worker processes, time limits and clusters."""

@@ -1,0 +1,1 @@
+"""Results for people: console, HTML, Markdown and JUnit."""

@@ -1,0 +1,1 @@
+"""The instructions: for each, its rules, its semantics and its work."""

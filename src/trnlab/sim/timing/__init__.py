@@ -1,0 +1,1 @@
+"""Instruction stream to schedule, estimate and timeline."""

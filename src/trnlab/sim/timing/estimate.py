@@ -1,0 +1,53 @@
+"""What the timing model says about a launch. Every figure here is an estimate, never a measurement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class LineCost:
+    """The instructions that one source line put on one engine, over all cores."""
+
+    file: str
+    line: int
+    function: str
+    text: str
+    """The statement, without comments or layout."""
+    op: str
+    engine: str
+    count: int
+    busy_us: float
+    bytes: int
+
+
+class Span(NamedTuple):
+    """One instruction on the timeline."""
+
+    core: int
+    engine: str
+    op: str
+    start_us: float
+    duration_us: float
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The modelled run of one launch."""
+
+    latency_us: float
+    """Launch overhead included."""
+    launch_us: float
+    model_version: str
+    busy: dict[str, float]
+    """Each engine's share of the latency, on the core where it is busiest."""
+    bottleneck: str
+    hbm_bytes: int
+    flops: int
+    roofline_us: float
+    lines: tuple[LineCost, ...]
+    timeline: tuple[Span, ...]
+    caveats: tuple[str, ...] = ()

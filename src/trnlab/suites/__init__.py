@@ -1,0 +1,1 @@
+"""The bundled sweeps, written with the public API alone."""

@@ -1,0 +1,1 @@
+"""The MLflow store; no other package imports MLflow."""
