@@ -52,7 +52,12 @@ class Verdict(BaseModel):
     """The smallest worsening that would have been flagged."""
     compared_with: list[str] = []
     """The sweep runs that made up the baseline."""
+    baseline_commit: str | None = None
+    """The newest commit among them."""
     since_commit: str | None = None
+    """The first commit at which a regression was seen."""
+    accepted_in: str | None = None
+    """The sweep run whose acceptance excuses this value."""
     message: str = ""
     causes: list[str] = []
     """The source lines, versions and flags that changed, most important first."""

@@ -19,7 +19,10 @@ class LineCost:
     engine: str
     count: int
     busy_us: float
+    """On the core where this line takes longest, so that work which is no longer shared shows as slower."""
     bytes: int
+    cores: int = 1
+    """How many cores ran the line."""
 
 
 class Span(NamedTuple):

@@ -1,0 +1,136 @@
+"""Why an estimate moved: two per-line profiles, matched by what the lines say and not by where they stand."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import product
+from pathlib import PurePath
+
+from trnlab.sim.timing.estimate import LineCost
+
+Pair = tuple[LineCost | None, LineCost | None]
+
+MAX_LINES = 3
+MIN_SHARE = 0.1
+"""A line is named if it moved by at least this share of what the worst line did."""
+ENGINE_NAMES = {"dma": "DMA", "tensor": "Tensor", "vector": "Vector", "scalar": "Scalar", "gpsimd": "GpSimd"}
+_VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!=[^=])")
+"""A name that is neither an attribute nor a keyword argument."""
+
+
+def _shape(line: LineCost) -> str:
+    return _VARIABLE.sub("_", line.text)
+
+
+def _cost(line: LineCost) -> tuple[int, int, int, float]:
+    return line.count, line.bytes, line.cores, round(line.busy_us, 6)
+
+
+_LIKENESSES: tuple[Callable[[LineCost], Hashable], ...] = (
+    lambda line: (line.function, line.text, _cost(line)),
+    lambda line: (line.function, line.text),
+    lambda line: (line.text, _cost(line)),
+    lambda line: (_shape(line), _cost(line)),
+    lambda line: line.text,
+    lambda line: (line.function, _shape(line)),
+    _shape,
+    _cost,
+    lambda line: line.function,
+    lambda line: None,
+)
+"""From the surest sign that two lines with one operation are the same line, to the weakest."""
+
+
+def explain(before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bool = True) -> list[str]:
+    """The lines whose time moved most in the given direction, worst first."""
+    sign = 1 if slower else -1
+    moved = [(sign * (_busy(new) - _busy(old)), old, new) for old, new in match_lines(before, after)]
+    moved = sorted((entry for entry in moved if entry[0] > 1e-6), key=lambda entry: -entry[0])
+    return [_describe(old, new) for change, old, new in moved[:MAX_LINES] if change >= MIN_SHARE * moved[0][0]]
+
+
+def bottleneck_change(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
+    old, new = before.get("bottleneck"), after.get("bottleneck")
+    return f"now {ENGINE_NAMES.get(new.lower(), new)}-bound" if old and new and old != new else None
+
+
+def same_instructions(before: Sequence[LineCost], after: Sequence[LineCost]) -> bool:
+    """Whether the same statements issued the same work, wherever they stand in their files."""
+    old, new = (Counter((line.text, line.op, _cost(line)) for line in lines) for lines in (before, after))
+    return bool(old) and old == new
+
+
+def match_lines(before: Sequence[LineCost], after: Sequence[LineCost]) -> list[Pair]:
+    """Every line, with its counterpart if it has one."""
+    old, new = _by_statement(before), _by_statement(after)
+    pairs: list[Pair] = []
+    for likeness in _LIKENESSES:
+        alike: dict[Hashable, tuple[list[LineCost], list[LineCost]]] = defaultdict(lambda: ([], []))
+        for side, lines in enumerate((old, new)):
+            for line in lines:
+                alike[line.op, likeness(line)][side].append(line)
+        found = [pair for olds, news in alike.values() for pair in _pair_up(olds, news)]
+        taken = {id(line) for pair in found for line in pair}
+        old, new = ([line for line in lines if id(line) not in taken] for lines in (old, new))
+        pairs += found
+    return [*pairs, *((line, None) for line in old), *((None, line) for line in new)]
+
+
+def _by_statement(lines: Iterable[LineCost]) -> list[LineCost]:
+    """One entry per line and operation, whichever engines ran it, in source order."""
+    merged: dict[tuple[str, int, str], LineCost] = {}
+    for line in lines:
+        key = line.file, line.line, line.op
+        seen = merged.get(key, replace(line, count=0, busy_us=0.0, bytes=0))
+        merged[key] = replace(
+            seen,
+            count=seen.count + line.count,
+            busy_us=seen.busy_us + line.busy_us,
+            bytes=seen.bytes + line.bytes,
+            cores=max(seen.cores, line.cores),
+        )
+    return sorted(merged.values(), key=lambda line: (PurePath(line.file).name, line.line))
+
+
+def _pair_up(olds: list[LineCost], news: list[LineCost]) -> list[tuple[LineCost, LineCost]]:
+    """In order if none came or went; else the most similar statements first."""
+    if len(olds) == len(news):
+        return list(zip(olds, news, strict=True))
+    pairs = []
+    taken: set[int] = set()
+    for old, new in sorted(product(olds, news), key=lambda p: -SequenceMatcher(None, p[0].text, p[1].text).ratio()):
+        if not taken & {id(old), id(new)}:
+            pairs.append((old, new))
+            taken |= {id(old), id(new)}
+    return pairs
+
+
+def _busy(line: LineCost | None) -> float:
+    return line.busy_us if line else 0.0
+
+
+def _describe(old: LineCost | None, new: LineCost | None) -> str:
+    line = new or old
+    assert line is not None
+    change = _busy(new) - _busy(old)
+    amount = f"{change:+.0f}" if abs(change) >= 10 else f"{change:+.2g}"
+    return f"{PurePath(line.file).name}:{line.line} {line.op}: {_what_changed(line, old, new)}, {amount} µs"
+
+
+def _what_changed(line: LineCost, old: LineCost | None, new: LineCost | None) -> str:
+    noun = "transfer" if line.op.startswith("dma") else "instruction"
+    work = f"{line.count} {noun}{'s' if line.count != 1 else ''}"
+    if old is None or new is None:
+        return f"{'new' if new else 'removed'}, {work}"
+    changes = []
+    if old.count != new.count:
+        changes.append(f"{old.count} -> {work}")
+    if old.cores != new.cores:
+        changes.append(f"on {new.cores} core{'s' if new.cores != 1 else ''} instead of {old.cores}")
+    if old.bytes != new.bytes and noun == "transfer":
+        changes.append(f"{old.bytes:,} -> {new.bytes:,} bytes")
+    return ", ".join(changes) or f"the same {work}, {'slower' if new.busy_us > old.busy_us else 'faster'}"

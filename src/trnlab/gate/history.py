@@ -1,0 +1,114 @@
+"""Earlier sweeps, and where they lie in the repository, as the gate sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series
+from trnlab.gate.latency import typical
+
+ERROR = "max_abs_err"
+
+
+def gated_clock(result: Result) -> str:
+    """The clock that gates a measured result. Wall time counts only where there is no other."""
+    return DEVICE_LATENCY if result.samples.get(DEVICE_LATENCY) else HOST_LATENCY
+
+
+class Point(NamedTuple):
+    """The little that the gate needs of every earlier result. It holds only JSON values."""
+
+    status: str
+    values: Mapping[str, float]
+    """One figure per gated metric."""
+    code_hash: str
+    toolchain: Mapping[str, str]
+    flagged: Sequence[str]
+    """The metrics that regressed, or that an acceptance excused."""
+    accepted_in: str | None
+    """The sweep whose acceptance excused them."""
+
+    @classmethod
+    def of(cls, result: Result) -> Point:
+        values = {name: result.metrics[name] for name in (ERROR, ESTIMATED_LATENCY) if name in result.metrics}
+        clock = gated_clock(result)
+        if result.samples.get(clock):
+            values[clock] = typical(result.samples[clock])
+        return cls(
+            status=result.status.value,
+            values={name: value for name, value in values.items() if _comparable(name, value)},
+            code_hash=result.code_hash,
+            toolchain=result.toolchain,
+            flagged=[v.metric for v in result.verdicts if v.outcome == "regressed" or v.accepted_in],
+            accepted_in=next((v.accepted_in for v in result.verdicts if v.accepted_in), None),
+        )
+
+
+def _comparable(metric: str, value: float) -> bool:
+    return 0 < value < float("inf") or (metric == ERROR and value == 0)
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """Who accepted a regression, why and when."""
+
+    by: str
+    reason: str
+    time: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One run of many cases."""
+
+    run_id: str
+    time: float
+    commit: str = ""
+    branch: str = ""
+    dirty: bool = False
+    commit_time: float = 0.0
+    seed: int = 0
+    complete: bool = True
+    full: bool = False
+    """Whether the large shapes were on."""
+    filtered: bool = False
+    """Whether `-k` chose among the cases."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    points: Mapping[Series, Point] = field(default_factory=dict)
+    acceptances: Mapping[Series, Acceptance] = field(default_factory=dict)
+    load: Callable[[Series], Result | None] = lambda series: None
+    """Fetches a whole result. It may be slow: the gate calls it only to explain a change."""
+
+    @classmethod
+    def of(cls, results: Iterable[Result], **facts: Any) -> Sweep:
+        """A sweep whose results are at hand."""
+        by_series = {result.series: result for result in results}
+        points = {series: Point.of(result) for series, result in by_series.items()}
+        return cls(points=points, load=by_series.get, **facts)
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """How the checked-out commit relates to the default branch."""
+
+    ancestors: Mapping[str, int]
+    """HEAD and its ancestors, numbered so that a parent comes before its children."""
+    default_branch: str = ""
+    merged: Set[str] = frozenset()
+    """The merge base and its ancestors."""
+    trunk: Set[str] = frozenset()
+    """Those of them that are reached by first parents alone."""
+    ahead: Set[str] = frozenset()
+    """The default branch's commits after the merge base."""
+    horizon: float | None = None
+    """In a shallow clone, the commit time before which ancestry is unknown."""
+
+
+class Reading(NamedTuple):
+    """One metric of one earlier result."""
+
+    sweep: Sweep
+    point: Point
+    value: float

@@ -1,0 +1,156 @@
+"""A result and its history in, verdicts out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
+from trnlab.gate import blame
+from trnlab.gate.baselines import Baselines
+from trnlab.gate.history import Lineage, Point, Reading, Sweep
+from trnlab.gate.rules import RULES, Judgement, Trial
+from trnlab.gate.thresholds import Thresholds
+
+MEASURED = (DEVICE_LATENCY, HOST_LATENCY)
+MAX_VERSIONS = 6
+
+
+class Gate:
+    """Judges the results of the `current` sweep against `earlier` ones, or against a chosen `baseline`."""
+
+    def __init__(
+        self,
+        current: Sweep,
+        earlier: Iterable[Sweep],
+        lineage: Lineage | None = None,
+        thresholds: Thresholds | None = None,
+        baseline: Sequence[Sweep] | None = None,
+    ) -> None:
+        self._current = current
+        self._thresholds = thresholds or Thresholds()
+        self._baselines = Baselines(current, earlier, lineage, baseline)
+        self._version_changes: dict[Sweep, list[str]] = {}
+
+    def judge(self, result: Result, confirmation: Result | None = None) -> Result:
+        """The result with its verdicts. A measured slowdown is dropped if the `confirmation` does not repeat it."""
+        if result.status != Status.PASSED:
+            return result
+        verdicts = [self._verdict(result, metric, value) for metric, value in Point.of(result).values.items()]
+        if confirmation is not None:
+            verdicts = [self._confirmed(verdict, confirmation) for verdict in verdicts]
+        regressions = [verdict.message for verdict in verdicts if verdict.outcome == "regressed"]
+        return result.model_copy(
+            update={
+                "verdicts": verdicts,
+                "status": Status.REGRESSED if regressions else Status.PASSED,
+                "message": "\n".join(filter(None, [*regressions, result.message])),
+            }
+        )
+
+    def needs_confirmation(self, judged: Result) -> bool:
+        """Whether a measurement was flagged, so that the case should be measured again."""
+        return any(verdict.metric in MEASURED and verdict.outcome == "regressed" for verdict in judged.verdicts)
+
+    def vanished(self, planned: Iterable[Series]) -> list[Series]:
+        return self._baselines.vanished(planned)
+
+    def history(self, series: Series, metric: str) -> list[Reading]:
+        """The results that may serve as the metric's baseline, oldest first."""
+        return self._baselines.readings(series, metric)
+
+    def _verdict(self, result: Result, metric: str, value: float) -> Verdict:
+        readings = self.history(result.series, metric)
+        if not readings:
+            return self._without_baseline(result, metric, value)
+        trial = Trial(result, metric, value, self._current.seed, self._thresholds.for_case(result.case))
+        judgement = RULES[metric](trial, readings)
+        if judgement.verdict.outcome == "regressed":
+            self._excuse(trial, judgement.verdict, readings)
+        self._explain(result, judgement, readings[-1].sweep)
+        return judgement.verdict
+
+    def _without_baseline(self, result: Result, metric: str, value: float) -> Verdict:
+        series = result.series
+        relatives = self._baselines.relatives(series)
+        if relatives is not None and not relatives:
+            return Verdict(metric=metric, outcome="new", value=value, message="new case")
+        message = "no baseline yet"
+        methods = {other.method for other in relatives or () if other._replace(method=series.method) == series}
+        if series.method not in methods and (others := sorted(filter(None, methods))):
+            message += f": earlier runs used {', '.join(others)}, this one {series.method}"
+        return Verdict(metric=metric, outcome="no-baseline", value=value, message=message)
+
+    def _excuse(self, trial: Trial, verdict: Verdict, readings: Sequence[Reading]) -> None:
+        """Turn a regression into an acceptance if it is no worse than one accepted for this code."""
+        for accepted in self._baselines.pending_acceptances(trial.result, trial.metric, readings):
+            if RULES[trial.metric](trial, [*readings, accepted]).verdict.outcome != "regressed":
+                acceptance = accepted.sweep.acceptances[trial.result.series]
+                verdict.outcome, verdict.accepted_in = "accepted", accepted.sweep.run_id
+                verdict.message += f", accepted by {acceptance.by} ({acceptance.reason})"
+                return
+
+    def _explain(self, result: Result, judgement: Judgement, last_good: Sweep) -> None:
+        verdict, anchor = judgement
+        if verdict.outcome == "regressed":
+            first = self._baselines.first_regressed(result.series, verdict.metric, last_good)
+            verdict.since_commit = first.commit or None
+            if first.commit:
+                verdict.message += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"
+        lines = _changed_lines(result, verdict, anchor.sweep) if verdict.outcome != "unchanged" else []
+        versions = _differences(anchor.point.toolchain, result.toolchain) + self._changed_versions(anchor.sweep)
+        verdict.causes = lines + versions
+        notes = lines + versions[:MAX_VERSIONS]
+        if len(versions) > MAX_VERSIONS:
+            notes.append(f"{len(versions) - MAX_VERSIONS} more versions changed")
+        if anchor.sweep.seed != self._current.seed:
+            notes.append(f"seed {anchor.sweep.seed} -> {self._current.seed}")
+        if self._baselines.is_stopgap(anchor.sweep):
+            notes.append("the baseline is uncommitted or branch work")
+        if notes:
+            verdict.message += ": " + "; ".join(notes)
+
+    def _changed_versions(self, sweep: Sweep) -> list[str]:
+        if sweep not in self._version_changes:
+            both = sweep.versions.keys() & self._current.versions.keys()
+            before, after = ({name: s.versions[name] for name in both} for s in (sweep, self._current))
+            self._version_changes[sweep] = _differences(before, after)
+        return self._version_changes[sweep]
+
+    def _confirmed(self, verdict: Verdict, confirmation: Result) -> Verdict:
+        if verdict.metric not in MEASURED or verdict.outcome != "regressed":
+            return verdict
+        value = Point.of(confirmation).values.get(verdict.metric)
+        if confirmation.status not in (Status.PASSED, Status.REGRESSED) or value is None:
+            verdict.message += f"; the confirming run gave no time ({confirmation.message or confirmation.status})"
+            return verdict
+        second = self._verdict(confirmation, verdict.metric, value)
+        if second.outcome == "regressed":
+            verdict.message += f"; confirmed by a second run ({second.change_pct:+.1f}%)"
+            return verdict
+        second.message += f"; a first run at {verdict.change_pct:+.1f}% did not repeat"
+        return second
+
+
+def _changed_lines(result: Result, verdict: Verdict, baseline: Sweep) -> list[str]:
+    """What the two profiles say. For a measurement, that is only what the model would expect."""
+    if verdict.metric not in (ESTIMATED_LATENCY, *MEASURED) or not result.profile:
+        return []
+    before = baseline.load(result.series)
+    if before is None or not before.profile:
+        return []
+    lines = blame.explain(before.profile, result.profile, slower=verdict.outcome != "improved")
+    if verdict.metric in MEASURED:
+        return [f"{line} (estimated)" for line in lines]
+    if not lines and verdict.outcome != "improved":
+        lines = ["no line has more work, but less of it overlaps"]
+    if bottleneck := blame.bottleneck_change(before.details, result.details):
+        lines.insert(1, bottleneck)
+    return lines
+
+
+def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} {before.get(name) or '(none)'} -> {after.get(name) or '(none)'}"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name, "") != after.get(name, "")
+    ]

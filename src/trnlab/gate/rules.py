@@ -1,0 +1,167 @@
+"""One rule per kind of metric. Each holds a value against readings and words the outcome."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Result, Verdict
+from trnlab.gate.baselines import restarts, since_restart
+from trnlab.gate.history import ERROR, Reading
+from trnlab.gate.latency import RECENT, judge_level
+from trnlab.gate.thresholds import Limits
+
+LABELS = {
+    ERROR: "error",
+    ESTIMATED_LATENCY: "estimated latency",
+    DEVICE_LATENCY: "device latency",
+    HOST_LATENCY: "host latency",
+}
+EPSILON = {"float8_e5m2": 2**-2, "float8": 2**-3, "bfloat16": 2**-7, "float16": 2**-10, "float": 2**-23}
+"""The relative spacing of each output type, by a part of its name, coarsest first."""
+LAST_BITS = 8
+"""Float32 sums taken in another order, as another BLAS does, differ by up to about this many units in the last place."""
+OTHER_SEED_FACTOR = 2.0
+"""The largest error is an extreme value, and moves by itself with the inputs."""
+ISOLATED = 0.05
+"""Below this ratio of the root-mean-square error to the largest, only a few elements differ."""
+
+
+class Trial(NamedTuple):
+    """The value to be judged, and what a rule may need to know of it."""
+
+    result: Result
+    metric: str
+    value: float
+    seed: int
+    limits: Limits
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    anchor: Reading
+    """The earlier result that stands for the baseline when lines and versions are compared."""
+
+
+def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
+    """Estimates have no noise, so the level is the lowest since the last acceptance: small steps add up."""
+    pool, same_seed = _same_inputs(trial, readings)
+    anchor = min(reversed(pool), key=lambda reading: reading.value)
+    change = round(100 * (trial.value / anchor.value - 1), 9)
+    limit = trial.limits.estimate_pct
+    outcome = _outcome(worse=change > limit, better=change < -limit)
+    message = f"estimated latency {change:+.1f}% ({_us(anchor.value)} -> {_us(trial.value)} µs)"
+    if not same_seed and trial.result.code_hash and trial.result.code_hash == anchor.point.code_hash:
+        outcome, message = "unchanged", f"{message}, from the same code on other inputs"
+    elif outcome == "regressed" and trial.value <= pool[-1].value * (1 + limit / 100):
+        message += " in small steps"
+    verdict = _verdict(trial, outcome, anchor.value, [anchor], message, noise_pct=0.0, detectable_pct=limit)
+    return Judgement(verdict, anchor)
+
+
+def judge_error(trial: Trial, readings: Sequence[Reading]) -> Judgement:
+    """The level is the lowest error on these inputs or, on new inputs, the highest of the other seeds' levels."""
+    pool, same_seed = _same_inputs(trial, readings)
+    lowest = {reading.sweep.seed: reading for reading in sorted(pool, key=lambda reading: -reading.value)}
+    anchor = max(lowest.values(), key=lambda reading: reading.value)
+    factor = trial.limits.error_factor * (1 if same_seed else OTHER_SEED_FACTOR)
+    floor = _rounding_floor(trial.result, same_seed)
+    limit = math.inf if math.isinf(factor) else max(factor * anchor.value, floor)
+    outcome = _outcome(worse=trial.value > limit, better=anchor.value > max(factor * trial.value, floor))
+    message = f"error {anchor.value:.3g} -> {trial.value:.3g}"
+    if outcome == "regressed":
+        growth = f"{trial.value / anchor.value:,.1f} times its baseline" if anchor.value else "no longer exact"
+        message = f"{ERROR} grew from {anchor.value:.3g} to {trial.value:.3g} ({growth}), though inside tolerance"
+    detectable = 100 * (limit / anchor.value - 1) if anchor.value else None
+    return Judgement(_verdict(trial, outcome, anchor.value, [anchor], message, detectable_pct=detectable), anchor)
+
+
+def _rounding_floor(result: Result, same_seed: bool) -> float:
+    """The error that another machine's last bits can cause, even where this one was exact.
+
+    They can also tip a few elements over to the next value of a narrower output type, as other inputs can.
+    """
+    metrics, dtypes = result.metrics, result.details.get("output_dtype", "float32")
+    spacing = next((epsilon for name, epsilon in EPSILON.items() if name in dtypes), None)
+    if spacing is None:
+        return 0.0
+    isolated = metrics.get("rms_err", math.inf) < ISOLATED * metrics[ERROR]
+    tipped = spacing if isolated or not same_seed else 0.0
+    return max(LAST_BITS * EPSILON["float"], tipped) * metrics.get("output_scale", 1.0)
+
+
+def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
+    seen = judge_level(_rescaled(trial, readings), trial.value, trial.limits.latency_pct, trial.limits.drift_pct)
+    assert seen.baseline is not None
+    used = [readings[index] for index in seen.compared_with]
+    message = (
+        f"{LABELS[trial.metric]} {seen.change_pct:+.1f}% ({_us(seen.baseline)} -> {_us(trial.value)} µs)"
+        f"{' by slow drift' if seen.drifted else ''}; noise {seen.noise_pct:.1f}% over {len(used)} "
+        f"run{'s' if len(used) > 1 else ''}, could see {seen.detectable_pct:+.1f}%"
+    )
+    outcome = _outcome(worse=seen.regressed, better=seen.improved)
+    verdict = _verdict(
+        trial, outcome, seen.baseline, used, message, noise_pct=seen.noise_pct, detectable_pct=seen.detectable_pct
+    )
+    return Judgement(verdict, used[-1])
+
+
+def _rescaled(trial: Trial, readings: Sequence[Reading]) -> list[float]:
+    """The values, with those before an acceptance moved to the accepted level: it restarts, but its noise is known."""
+    values = [reading.value for reading in readings]
+    starts = restarts(readings, trial.metric)
+    for start, stop in zip(starts, [*starts[1:], len(values)], strict=False):
+        if start:
+            before, after = values[max(0, start - RECENT) : start], values[start : min(stop, start + 3)]
+            ratio = float(np.median(after) / np.median(before))
+            values[:start] = [value * ratio for value in values[:start]]
+    return values
+
+
+def _same_inputs(trial: Trial, readings: Sequence[Reading]) -> tuple[Sequence[Reading], bool]:
+    pool = since_restart(readings, trial.metric)
+    same = [reading for reading in pool if reading.sweep.seed == trial.seed]
+    return same or pool, bool(same)
+
+
+def _outcome(*, worse: bool, better: bool) -> Outcome:
+    return "regressed" if worse else "improved" if better else "unchanged"
+
+
+def _verdict(
+    trial: Trial,
+    outcome: Outcome,
+    baseline: float,
+    used: Sequence[Reading],
+    message: str,
+    *,
+    noise_pct: float | None = None,
+    detectable_pct: float | None,
+) -> Verdict:
+    return Verdict(
+        metric=trial.metric,
+        outcome=outcome,
+        value=trial.value,
+        baseline=baseline,
+        change_pct=100 * (trial.value / baseline - 1) if baseline else None,
+        noise_pct=noise_pct,
+        detectable_pct=None if detectable_pct == math.inf else detectable_pct,
+        compared_with=[reading.sweep.run_id for reading in used],
+        baseline_commit=used[-1].sweep.commit or None,
+        message=message,
+    )
+
+
+def _us(value: float) -> str:
+    return f"{value:,.1f}" if value >= 10 else f"{value:.3g}"
+
+
+RULES: dict[str, Callable[[Trial, Sequence[Reading]], Judgement]] = {
+    ERROR: judge_error,
+    ESTIMATED_LATENCY: judge_estimate,
+    DEVICE_LATENCY: judge_measurement,
+    HOST_LATENCY: judge_measurement,
+}

@@ -1,0 +1,51 @@
+"""How much worse a result may get, for all cases and for those that match a pattern."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Percent = Annotated[float, Field(ge=0, strict=True)]
+
+
+class Limits(BaseModel):
+    """The limits for one case. `inf` switches a rule off."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    estimate_pct: Percent = 2.0
+    """How far an estimate may lie over its baseline."""
+    latency_pct: Percent = 1.0
+    """The least slowdown of a measurement that counts, however quiet the case is."""
+    drift_pct: Percent = 3.0
+    """The least slow drift of a measurement that counts."""
+    error_factor: Annotated[float, Field(ge=1, strict=True)] = 2.0
+    """How many times its baseline an error may be."""
+
+
+class Rule(Limits):
+    """Other limits for the case ids that match. Only `*` and `?` are special, since ids contain brackets."""
+
+    match: str
+
+    def matches(self, case: str) -> bool:
+        return fnmatchcase(case, self.match.replace("[", "[[]"))
+
+
+class Thresholds(Limits):
+    """The `[tool.trnlab.gate]` table."""
+
+    default_branch: str | None = None
+    cases: tuple[Rule, ...] = ()
+
+    def for_case(self, case: str) -> Limits:
+        """Each limit comes from the last matching rule that sets it."""
+        changes = {
+            name: getattr(rule, name)
+            for rule in self.cases
+            if rule.matches(case)
+            for name in rule.model_fields_set - {"match"}
+        }
+        return self.model_copy(update=changes) if changes else self
