@@ -1,0 +1,180 @@
+"""A sweep's results on the local disk, from the moment each finishes until the store has them all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from trnlab.cases.result import FORMAT, Result
+from trnlab.tracking import layout, library
+from trnlab.tracking.connection import now_ms
+from trnlab.tracking.credentials import Scrubber
+from trnlab.tracking.provenance import Provenance
+
+FOLDER = "journal"
+
+
+class State(BaseModel):
+    """How far the sweep got."""
+
+    format: int = FORMAT
+    started_ms: int
+    store: str
+    """The tracking URI without credentials; empty for the embedded store beside the journal."""
+    experiment: str
+    run_id: str = ""
+    gated: bool = False
+    """Whether the results were held against their baseline."""
+    finished: bool = False
+
+
+class Journal:
+    """One folder per sweep. Its owner holds its lock, which the system frees if the owner is killed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.key = folder.name
+        self.artifacts = folder / "sweep"
+        """What becomes the artifacts of the sweep's run."""
+        self._results = self.artifacts / layout.RESULTS
+        self._state = folder / "state.json"
+        self._lock = FileLock(folder / "lock", thread_local=False)
+        self._scrubber = Scrubber()
+
+    @classmethod
+    def create(cls, parent: Path, provenance: Provenance, store: str, experiment: str) -> Self:
+        journal = cls(parent / FOLDER / uuid.uuid4().hex)
+        try:
+            with journal.explained():
+                journal.folder.mkdir(parents=True)
+                journal._lock.acquire()
+                provenance.write(journal.artifacts)
+                journal._results.touch()
+                journal._save(State(started_ms=now_ms(), store=store, experiment=experiment))
+        except BaseException:
+            journal.remove()
+            raise
+        return journal
+
+    @classmethod
+    def all(cls, parent: Path) -> list[Self]:
+        """The journals under a store's folder, oldest first."""
+        started = {}
+        for path in (parent / FOLDER).glob("*/state.json"):
+            journal = cls(path.parent)
+            try:
+                started[journal] = journal.state.started_ms
+            except FileNotFoundError:  # its sweep has just ended
+                continue
+        return sorted(started, key=started.__getitem__)
+
+    def explained(self) -> AbstractContextManager[None]:
+        return library.explained(f"the journal {self.folder}")
+
+    def claim(self) -> bool:
+        """Become the owner, unless a running sweep or another upload is."""
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        if not self._state.exists():  # the last owner finished the job
+            self.remove()
+        return self._state.exists()
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def remove(self) -> None:
+        """The state goes first, so that a half-removed journal is never taken for a short sweep."""
+        if self.folder.is_dir():
+            self._state.unlink(missing_ok=True)
+            shutil.rmtree(self.folder, ignore_errors=True)
+        self.release()
+
+    @property
+    def state(self) -> State:
+        return State.model_validate_json(self._state.read_bytes())
+
+    def update(self, **changes: object) -> None:
+        self._save(self.state.model_copy(update=changes))
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance.model_validate_json((self.artifacts / layout.PROVENANCE).read_bytes())
+
+    def append(self, result: Result, position: int) -> Result:
+        """Keep the result and copies of its files. Returns it as stored: without credentials or local paths."""
+        for name, path in result.artifacts.items():
+            self._scrubber.copy(path, self.files(position) / _inside(name))
+        stored = self._storable(result)
+        with self._results.open("ab") as file:
+            file.write(_line(stored))
+            file.flush()
+            os.fsync(file.fileno())
+        return stored
+
+    def rewrite(self, results: Iterator[Result]) -> None:
+        """Replace the results, one for one."""
+        draft = self.folder / "rewritten"
+        with draft.open("wb") as file:
+            file.writelines(_line(self._storable(result)) for result in results)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._results)
+
+    def write_artifact(self, name: str, text: str) -> None:
+        (self.artifacts / name).write_text(self._scrubber.data(text), encoding="utf-8")
+
+    def files(self, position: int) -> Path:
+        """What becomes the artifacts of a case's run."""
+        return self.folder / "cases" / str(position)
+
+    def read(self, offset: int = 0) -> Iterator[tuple[Result, int]]:
+        """The results from a byte offset on, each with the offset of the next."""
+        with self._results.open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):  # still being written, or cut short by a kill or a full disk
+                    return
+                offset += len(line)
+                yield Result.model_validate_json(line), offset
+
+    def results(self) -> Iterator[Result]:
+        """The results, with their artifacts pointing at the journal's copies."""
+        for position, (result, _) in enumerate(self.read()):
+            yield with_files(result, self.files(position))
+
+    def _storable(self, result: Result) -> Result:
+        return Result.model_validate(self._scrubber.data(result.model_dump(exclude={"artifacts"})))
+
+    def _save(self, state: State) -> None:
+        draft = self._state.with_suffix(".new")
+        with draft.open("wb") as file:
+            file.write(state.model_dump_json().encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._state)
+
+
+def with_files(result: Result, folder: Path) -> Result:
+    """The result with the files in `folder` as its artifacts, except those that are made from the result itself."""
+    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+    derived = (layout.RESULT, layout.FINDINGS, layout.SAMPLES)
+    return result.model_copy(update={"artifacts": {name: files[name] for name in sorted(files) if name not in derived}})
+
+
+def _line(result: Result) -> bytes:
+    return result.model_dump_json(exclude={"artifacts"}).encode() + b"\n"
+
+
+def _inside(name: str) -> str:
+    """An artifact's name as a path that stays in its folder and needs no escaping in a URL."""
+    return "/".join(layout.key(part) for part in PurePosixPath(name).parts)

@@ -1,0 +1,77 @@
+"""The names under which things are stored. Changing what one of them means needs a new `FORMAT`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+
+from trnlab.cases.result import Series
+from trnlab.tracking.credentials import scrub
+
+# Tags of both kinds of run.
+FORMAT_TAG = "trnlab.format"
+VERDICT = "verdict"
+BACKEND = "backend"
+COMMIT = "commit"
+BRANCH = "branch"
+NAME = "mlflow.runName"
+DESCRIPTION = "mlflow.note.content"
+
+# Tags of a sweep's run.
+JOURNAL_KEY = "trnlab.journal"
+IDENTITY = "trnlab.identity"
+COMPLETE = "complete"
+ACCEPTED = "trnlab.accepted."
+PRUNED = "trnlab.pruned"
+
+# Tags of a case's run.
+SWEEP_ID = "sweep_id"
+SERIES = "series"
+POSITION = "trnlab.position"
+
+# Metrics of both.
+SWEEP_NUMBER = "sweep_no"
+DELTA = "delta_pct"
+
+# Artifacts of a sweep.
+RESULTS = "results.jsonl"
+INDEX = "index.jsonl"
+PROVENANCE = "provenance.json"
+PINS = "requirements.txt"
+SUMMARY = "summary.md"
+REPORT = "report.html"
+WHEEL = "wheel"
+SUITES = "suites"
+
+# Artifacts of a case.
+RESULT = "result.json"
+FINDINGS = "findings.json"
+SAMPLES = "samples.json"
+TIMELINE = "timeline.png"
+
+NAME_LENGTH = 250
+VALUE_LENGTH = 5000
+_PLAIN_KEY = re.compile(r"[\w-][\w. -]{0,199}", re.ASCII)
+
+
+def series_key(series: Series) -> str:
+    """A digest to search by: MLflow's filters have no escape for quotes, and its values are cut."""
+    return _digest(json.dumps([scrub(series.case), *series[1:]]))
+
+
+def key(name: str) -> str:
+    """The name if MLflow takes it as a key, else a likeness that no other name shares."""
+    if _PLAIN_KEY.fullmatch(name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)[:100]}_{_digest(ascii(name))[:8]}"
+
+
+def value(text: object, length: int = VALUE_LENGTH) -> str:
+    """Text that PostgreSQL takes as well as SQLite: short enough, and without NUL."""
+    plain = str(text).replace("\0", "\\0")
+    return plain if len(plain) <= length else f"{plain[: length - 1]}…"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

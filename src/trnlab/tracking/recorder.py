@@ -1,0 +1,170 @@
+"""A sweep in progress: each result goes to the journal at once, and from there to the store in the background."""
+
+from __future__ import annotations
+
+import json
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Self
+
+from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.result import Result, Series
+from trnlab.gate import Sweep
+from trnlab.tracking import history, layout, lookup, views
+from trnlab.tracking.connection import Connection
+from trnlab.tracking.journal import Journal
+from trnlab.tracking.provenance import Provenance
+from trnlab.tracking.upload import Upload
+
+_PATIENCE_WHEN_INTERRUPTED = 5.0
+
+
+class Recorder:
+    """Use it in a `with` block. A sweep that leaves the block without `finish` is never a baseline."""
+
+    def __init__(self, connection: Connection, provenance: Provenance, on_outage: Callable[[str], None]) -> None:
+        self.provenance = provenance
+        self.outage: str | None = None
+        """Why the store stopped taking results. They still go to the journal."""
+        self._connection = connection
+        self._on_outage = on_outage
+        self._count = 0
+        self._upload: Upload | None = None
+        self._more = threading.Event()
+        self._ending = False
+        self._deadline = math.inf
+        self._stored = False
+        self._thread = threading.Thread(target=self._follow_journal, name="trnlab-upload", daemon=True)
+
+        connection.require_writable()
+        store = "" if connection.database else connection.label
+        self._journal = Journal.create(connection.folder, provenance, store, connection.experiment)
+        self._connect()
+        self.run_id = self._upload.run_id if self._upload else self._journal.key
+        """The sweep's MLflow run. If the server was down, a key that commands take in its place."""
+        started = self._journal.state.started_ms / 1000
+        self.current = Sweep(run_id=self.run_id, time=started, **json.loads(history.identity(provenance)))
+        """This sweep as the gate sees it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._thread.is_alive():
+            self._deadline = time.monotonic() + _PATIENCE_WHEN_INTERRUPTED
+            self._end_upload(2 * _PATIENCE_WHEN_INTERRUPTED)
+        if self._stored:
+            self._journal.remove()
+        elif not self._thread.is_alive():
+            self._journal.release()
+
+    def history(self) -> list[Sweep] | None:
+        """The complete earlier sweeps of this backend. None if they cannot be had, which leaves the sweep ungated."""
+        if self.outage:
+            return None
+        try:
+            with self._connection.explained():
+                return history.earlier_sweeps(self._connection, self.provenance.backend)
+        except UnfitEnvironmentError as error:
+            self._journal.update(gated=False)
+            if self._connection.database:
+                raise
+            self._report_outage(error)
+            return None
+
+    def timeline_before(self, run_id: str, series: Series) -> bytes | None:
+        """The timeline picture of an earlier result, if the store still has it."""
+        if not self.outage:
+            with self._surviving_outage():
+                return lookup.case_file(self._connection, run_id, series, layout.TIMELINE)
+        return None
+
+    def log(self, result: Result) -> Result:
+        """Record a judged result, and return it as it is stored. Its files may be deleted afterwards."""
+        with self._journal.explained():
+            stored = self._journal.append(result.model_copy(update={"run_id": self.run_id}), self._count)
+        self._count += 1
+        self._more.set()
+        return stored
+
+    def results(self) -> Iterator[Result]:
+        """Everything logged so far, read back from disk. The artifacts' paths hold until the block ends."""
+        return self._journal.results()
+
+    def finish(self, files: Mapping[str, str] = {}) -> None:
+        """Add the reports, wait for the uploads, and mark the sweep complete."""
+        with self._journal.explained():
+            for name, text in files.items():
+                self._journal.write_artifact(name, text)
+            self._journal.update(finished=True)
+        self._end_upload(None)
+        if self.outage:
+            ungated = "" if self._journal.state.gated else ", and were NOT gated"
+            raise UnfitEnvironmentError(
+                f"{self.outage}\nThe {self._count} results are kept in {self._journal.folder}{ungated}. "
+                "Run `trnlab sync` to upload them."
+            )
+
+    def links(self) -> dict[str, str]:
+        """Addresses in the UI, by label. For an embedded store they work while `trnlab ui` runs."""
+        if self.outage:
+            return {}
+        return views.Links(self._connection.experiments, views.address(self._connection)).of_sweep(self.run_id)
+
+    def _connect(self) -> None:
+        """A server may come back, so the sweep goes on without it. A broken embedded store will not."""
+        try:
+            with self._connection.explained():
+                self._upload = Upload(self._connection, self._journal)
+                self._journal.update(gated=True)
+        except UnfitEnvironmentError as error:
+            if self._connection.database:
+                self._journal.remove()
+                raise
+            self._upload = None
+            self._report_outage(error)
+        else:
+            self._thread.start()
+
+    def _follow_journal(self) -> None:
+        assert self._upload
+        with self._surviving_outage():
+            self._upload.send_provenance()
+            while True:
+                self._more.wait()
+                self._more.clear()
+                last_round = self._ending
+                if not self._upload.send_results(self._may_upload) or self.outage:
+                    return
+                if last_round:
+                    break
+            self._upload.close()
+            self._stored = True
+
+    def _may_upload(self) -> bool:
+        return not self.outage and time.monotonic() < self._deadline
+
+    def _end_upload(self, timeout: float | None) -> None:
+        self._ending = True
+        self._more.set()
+        if self._thread.is_alive():
+            self._thread.join(timeout)
+
+    @contextmanager
+    def _surviving_outage(self) -> Iterator[None]:
+        try:
+            with self._connection.explained():
+                yield
+        except UnfitEnvironmentError as error:
+            self._report_outage(error)
+
+    def _report_outage(self, error: UnfitEnvironmentError) -> None:
+        if not self.outage:
+            self.outage = str(error)
+            self._on_outage(f"{error}\nResults go to the local journal; `trnlab sync` uploads them later.")

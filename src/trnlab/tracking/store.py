@@ -1,0 +1,101 @@
+"""The store, as the commands use it."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trnlab.cases.errors import UsageError
+from trnlab.cases.result import Result, Series
+from trnlab.gate import Sweep
+from trnlab.tracking import history, layout, lookup
+from trnlab.tracking.connection import Connection
+from trnlab.tracking.journal import Journal
+from trnlab.tracking.provenance import Provenance
+from trnlab.tracking.recorder import Recorder
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+_SHORTEST_UNLIKE_A_REF = 6
+
+
+class Store:
+    """An MLflow store: the given URI, else `MLFLOW_TRACKING_URI`, else `./mlruns/mlflow.db`.
+
+    A `run` is the id of a sweep's or a case's run, a unique start of one, or `#NUMBER`; None is the latest sweep.
+    """
+
+    def __init__(self, uri: str | None = None, experiment: str = "trnlab") -> None:
+        self.connection = Connection(uri, experiment)
+        self.label = self.connection.label
+        """The store's address without credentials."""
+
+    def start_sweep(self, provenance: Provenance, on_outage: Callable[[str], None] = print) -> Recorder:
+        """Begin to record a sweep. `on_outage` is called once, from any thread, if the store stops answering."""
+        return Recorder(self.connection, provenance, on_outage)
+
+    def has_run(self, text: str) -> bool:
+        """Whether the text names a run here, rather than a git ref."""
+        if len(text) < _SHORTEST_UNLIKE_A_REF and not text.startswith("#"):
+            return False
+        with self.connection.explained():
+            return bool(lookup.matches(self.connection, text))
+
+    def find(self, run: str | None) -> tuple[str, str | None]:
+        """The id of the sweep's run and, if a case's run was named, its id."""
+        with self.connection.explained():
+            sweep, case = lookup.find(self.connection, run)
+        return sweep.info.run_id, case.info.run_id if case else None
+
+    def history(self, backend: str) -> list[Sweep]:
+        """The complete sweeps of a backend, oldest first."""
+        with self.connection.explained():
+            return history.earlier_sweeps(self.connection, backend)
+
+    def sweep(self, run: str | None) -> Sweep:
+        """One sweep as a baseline."""
+        with self.connection.explained():
+            sweep = lookup.find(self.connection, run).sweep
+            if sweep.data.tags[layout.COMPLETE] != "true":
+                raise UsageError(f"sweep {sweep.info.run_id} is partial or was never gated, so it cannot be a baseline")
+            return history.load(self.connection, [sweep])[0]
+
+    def provenance(self, run: str | None) -> Provenance:
+        with self.connection.explained():
+            if journal := self._journal(run):
+                return journal.provenance
+            return self._provenance(lookup.find(self.connection, run).sweep)
+
+    def results(self, run: str | None, folder: Path | None = None) -> list[Result]:
+        """A sweep's finished results, also if it was interrupted. With a folder, their artifacts are fetched too."""
+        with self.connection.explained():
+            if journal := self._journal(run):
+                return list(journal.results())
+            sweep = lookup.find(self.connection, run).sweep
+            if folder:
+                return list(lookup.results_with_files(self.connection, sweep, folder))
+            return list(lookup.results(self.connection, sweep))
+
+    def download(self, sweep_id: str, series: Series, name: str) -> bytes | None:
+        """An artifact of one result. None if it has none of that name."""
+        with self.connection.explained():
+            return lookup.case_file(self.connection, sweep_id, series, name)
+
+    def _provenance(self, sweep: Run) -> Provenance:
+        with tempfile.TemporaryDirectory() as folder:
+            path = self.connection.download(sweep, layout.PROVENANCE, Path(folder))
+            if path is None:
+                raise UsageError(
+                    f"sweep {sweep.info.run_id} has no {layout.PROVENANCE}; run `trnlab sync` where it ran"
+                )
+            return Provenance.model_validate_json(path.read_bytes())
+
+    def _journal(self, run: str | None) -> Journal | None:
+        """A journal that is still here holds at least what the store does."""
+        if not run or len(run) < _SHORTEST_UNLIKE_A_REF:
+            return None
+        journals = Journal.all(self.connection.folder)
+        return next((each for each in journals if each.key.startswith(run) or each.state.run_id.startswith(run)), None)

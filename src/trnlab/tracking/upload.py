@@ -1,0 +1,200 @@
+"""Copy a journal into the store. Every step can be repeated, so an upload that broke off ends with one run each."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trnlab.cases.result import FORMAT, Result, Status
+from trnlab.sim.findings import Finding
+from trnlab.tracking import captions, history, layout, views
+from trnlab.tracking.connection import Connection, now_ms, tag_is
+from trnlab.tracking.journal import Journal
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+_TRENDS_PER_SWEEP = 10
+_UNFINISHED = "attributes.status = 'RUNNING'"
+
+
+class Upload:
+    """Finds or creates the sweep's run, then follows the journal."""
+
+    def __init__(self, connection: Connection, journal: Journal) -> None:
+        self._connection = connection
+        self._journal = journal
+        self._provenance = journal.provenance
+        self._started_ms = journal.state.started_ms
+        self._links = views.Links(connection.experiments)
+        self._offset = 0
+        self._position = 0
+        self._tally = captions.Tally()
+        self._uploaded: dict[int, str] = {}
+        """The case runs that an earlier attempt finished, by position."""
+        self._run = self._find_sweep() or self._create_sweep()
+        self.run_id: str = self._run.info.run_id
+        self._number = int(self._run.data.tags[layout.SWEEP_NUMBER])
+        journal.update(run_id=self.run_id)
+
+    def send_provenance(self) -> None:
+        provenance = self._provenance
+        params = {name: value for name, value in provenance.options.items() if value is not None}
+        params |= {f"version.{name}": version for name, version in provenance.versions.items()}
+        self._connection.log(
+            self.run_id,
+            params={**params, "seed": provenance.seed},
+            metrics={layout.SWEEP_NUMBER: self._number},
+            timestamp=self._started_ms,
+        )
+        artifacts = self._connection.artifacts(self._run)
+        for name in (layout.PROVENANCE, layout.PINS):
+            artifacts.log_artifact(str(self._journal.artifacts / name))
+        for name in (layout.WHEEL, layout.SUITES):
+            if (self._journal.artifacts / name).exists():
+                artifacts.log_artifacts(str(self._journal.artifacts / name), name)
+
+    def send_results(self, keep_going: Callable[[], bool] = lambda: True) -> bool:
+        """Send the results that were journalled since the last call. False if it was told to stop first."""
+        gated = self._journal.state.gated
+        for result, offset in self._journal.read(self._offset):
+            if not keep_going():
+                return False
+            case_id = self._uploaded.pop(self._position, None) or self._send_case(result, gated)
+            self._tally.add(result, self._links.case(case_id))
+            self._offset, self._position = offset, self._position + 1
+        return True
+
+    def close(self) -> None:
+        """Send the sweep's own results and verdict. The tag that makes it a possible baseline is written last."""
+        connection, state = self._connection, self._journal.state
+        self._discard_unfinished_cases()
+        history.write_index(self._journal.artifacts / layout.RESULTS, self._journal.artifacts / layout.INDEX)
+        artifacts = connection.artifacts(self._run)
+        for path in self._journal.artifacts.iterdir():
+            if path.is_file() and path.name not in (layout.PROVENANCE, layout.PINS):
+                artifacts.log_artifact(str(path))
+        verdict = self._tally.verdict(finished=state.finished, gated=state.gated)
+        tags = {
+            layout.NAME: captions.sweep_name(self._provenance, self._number, verdict),
+            layout.DESCRIPTION: self._tally.description(self._sweep_links()),
+            layout.VERDICT: verdict,
+            "worst": self._tally.worst(),
+        }
+        counts = {"cases": self._position, **{status.value: self._tally.counts[status.value] for status in Status}}
+        connection.log(self.run_id, tags=tags, metrics=counts, timestamp=self._started_ms)
+        views.save_views(connection, self.run_id)
+        status = {"passed": "FINISHED", captions.INTERRUPTED: "KILLED"}.get(verdict, "FAILED")
+        connection.client.set_terminated(self.run_id, status)
+        if state.finished and state.gated:
+            connection.client.set_tag(self.run_id, layout.COMPLETE, "true", synchronous=True)
+
+    def _sweep_links(self) -> dict[str, str]:
+        links = self._links.of_sweep(self.run_id)
+        if not (self._journal.artifacts / layout.REPORT).exists():
+            del links["report"]
+        if not self._tally.counts["regressed"]:
+            del links["regressions"]
+        return links
+
+    def _find_sweep(self) -> Run | None:
+        runs = list(self._connection.sweeps(tag_is(layout.JOURNAL_KEY, self._journal.key)))
+        if not runs:
+            return None
+        run, *twins = sorted(runs, key=lambda run: run.info.run_id != self._journal.state.run_id)
+        for twin in twins:  # a request was repeated because its answer was lost
+            self._connection.client.delete_run(twin.info.run_id)
+        for case in self._connection.cases(tag_is(layout.SWEEP_ID, run.info.run_id)):
+            if case.info.status != "RUNNING":
+                self._uploaded[int(case.data.tags[layout.POSITION])] = case.info.run_id
+        return run
+
+    def _create_sweep(self) -> Run:
+        provenance, connection = self._provenance, self._connection
+        number = 1 + max((int(run.data.tags[layout.SWEEP_NUMBER]) for run in connection.sweeps(limit=5)), default=0)
+        tags = {
+            **self._common_tags(),
+            layout.JOURNAL_KEY: self._journal.key,
+            layout.SWEEP_NUMBER: str(number),
+            layout.IDENTITY: history.identity(provenance),
+            layout.VERDICT: "running",
+            layout.COMPLETE: "false",
+            "dirty": str(provenance.dirty).lower(),
+        }
+        name = captions.sweep_name(provenance, number)
+        return connection.client.create_run(connection.experiments.sweeps, self._started_ms, tags, name)
+
+    def _common_tags(self) -> dict[str, str]:
+        provenance = self._provenance
+        tags = {
+            layout.FORMAT_TAG: str(FORMAT),
+            layout.BACKEND: provenance.backend,
+            layout.COMMIT: provenance.commit,
+            layout.BRANCH: provenance.branch,
+            "mlflow.source.git.commit": provenance.commit,
+            "mlflow.user": provenance.user,
+        }
+        return {name: layout.value(text, layout.NAME_LENGTH) for name, text in tags.items() if text}
+
+    def _send_case(self, result: Result, gated: bool) -> str:
+        connection = self._connection
+        series, verdict = layout.series_key(result.series), captions.case_verdict(result, gated)
+        identity = {
+            **self._common_tags(),
+            layout.SWEEP_ID: self.run_id,
+            layout.POSITION: str(self._position),
+            layout.SERIES: series,
+            layout.VERDICT: verdict,
+        }
+        name = captions.case_name(result, verdict, self._number)
+        run = connection.client.create_run(connection.experiments.cases, now_ms(), identity, name)
+        run_id = run.info.run_id
+
+        folder = self._journal.files(self._position)
+        tags = {name: text for name, text in captions.case_tags(result).items() if name not in identity}
+        tags[layout.DESCRIPTION] = captions.case_description(result, verdict, self._case_links(result, run_id, folder))
+        if tables := _write_derived_files(result, folder):
+            tags["mlflow.loggedArtifacts"] = json.dumps([{"path": table, "type": "table"} for table in tables])
+        metrics = {**result.metrics, layout.SWEEP_NUMBER: self._number}
+        if (percent := captions.change(result)) is not None:
+            metrics[layout.DELTA] = percent
+        connection.log(run_id, tags=tags, params={**result.params, "lnc": result.lnc}, metrics=metrics)
+        connection.artifacts(run).log_artifacts(str(folder))
+        connection.client.set_terminated(run_id, "FAILED" if result.status in captions.BAD else "FINISHED")
+        return run_id
+
+    def _case_links(self, result: Result, run_id: str, folder: Path) -> dict[str, str]:
+        series = layout.series_key(result.series)
+        links = {"history": self._links.history(series), "sweep": self._links.sweep(self.run_id)}
+        verdict = captions.headline(result)
+        if verdict and result.status is Status.REGRESSED and self._tally.counts["regressed"] < _TRENDS_PER_SWEEP:
+            metric = verdict.metric if verdict.metric in result.metrics else f"{verdict.metric}_p50_us"
+            views.save_trend(self._connection, series, f"{result.case} lnc{result.lnc}", metric)
+            links["history"] = self._links.trend(series)
+        if (folder / layout.TIMELINE).exists():
+            links["timeline"] = self._links.case(run_id, layout.TIMELINE)
+        return links
+
+    def _discard_unfinished_cases(self) -> None:
+        """Runs that a broken attempt, or a repeated request, left half written. Each has been sent again whole."""
+        for run in list(self._connection.cases(tag_is(layout.SWEEP_ID, self.run_id), _UNFINISHED)):
+            self._connection.client.delete_run(run.info.run_id)
+
+
+def _write_derived_files(result: Result, folder: Path) -> list[str]:
+    """Write the result, and its findings and samples as tables. MLflow's `log_table` would round the numbers."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / layout.RESULT).write_text(result.model_dump_json(indent=1, exclude={"artifacts"}), encoding="utf-8")
+    tables = {}
+    if result.findings:
+        rows = [list(asdict(finding).values()) for finding in result.findings]
+        tables[layout.FINDINGS] = {"columns": [column.name for column in fields(Finding)], "data": rows}
+    if result.samples:
+        rows = [[clock, sample] for clock, samples in result.samples.items() for sample in samples]
+        tables[layout.SAMPLES] = {"columns": ["clock", "microseconds"], "data": rows}
+    for name, table in tables.items():
+        (folder / name).write_text(json.dumps(table), encoding="utf-8")
+    return list(tables)

@@ -1,0 +1,60 @@
+"""Stores and results for tests. Creating a store takes seconds, so they are copies of one template."""
+
+import atexit
+import functools
+import shutil
+import tempfile
+from pathlib import Path
+
+from trnlab.cases.result import Result, Status
+from trnlab.gate import Gate
+from trnlab.sim.timing.estimate import LineCost
+from trnlab.tracking import Provenance, embedded
+
+
+@functools.cache
+def _template():
+    folder = Path(tempfile.mkdtemp(prefix="trnlab-template-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    embedded.prepare(folder / "mlflow.db")
+    return folder / "mlflow.db"
+
+
+def new_store(folder):
+    """Put an empty store at `folder`/mlruns/mlflow.db, and return its URI."""
+    database = Path(folder).resolve() / embedded.DEFAULT
+    database.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(_template(), database)
+    return embedded.uri_of(database)
+
+
+def result(case="suite/double[rows=128]", latency=100.0, transfers=64, **fields):
+    """A simulated result whose time goes to one DMA line."""
+    line = LineCost("kernel.py", 84, "double", "nisa.dma_copy(x_sb, x)", "dma_copy", "dma", transfers, latency, 4096)
+    defaults = {
+        "suite": case.partition("/")[0],
+        "params": {"rows": 128},
+        "lnc": 1,
+        "backend": "sim",
+        "machine": "trn2",
+        "method": "model 1",
+        "status": Status.PASSED,
+        "metrics": {"estimated_latency_us": latency, "max_abs_err": 1e-3},
+        "profile": [line],
+        "code_hash": f"code-{transfers}",
+    }
+    return Result(case=case, **defaults | fields)
+
+
+def provenance(**fields):
+    """A sweep's record with a token wheel, which saves packing a real one."""
+    return Provenance(**{"backend": "sim", "seed": 0, "files": {"wheel/token.whl": Path(__file__)}} | fields)
+
+
+def record(store, results, lineage=None, **facts):
+    """Gate and log one whole sweep. Returns its run id and the judged results."""
+    with store.start_sweep(provenance(**facts)) as sweep:
+        gate = Gate(sweep.current, sweep.history(), lineage=lineage)
+        judged = [sweep.log(gate.judge(each)) for each in results]
+        sweep.finish({"summary.md": "# Summary", "report.html": "<p>Report</p>"})
+    return sweep.run_id, judged
