@@ -116,9 +116,9 @@ class Baselines:
         before = accepted.load(result.series)
         return before is not None and same_instructions(before.profile, result.profile)
 
-    def first_regressed(self, series: Series, metric: str, last_good: Sweep) -> Sweep:
-        """The sweep at which the present run of regressions began, in HEAD's own history."""
-        first = self._current
+    def regressed_since(self, series: Series, metric: str, last_good: Sweep) -> list[Reading]:
+        """The unbroken run of regressions that leads up to HEAD, oldest first."""
+        streak = []
         for sweep in self._newest_first:
             if sweep is last_good:
                 break
@@ -127,8 +127,8 @@ class Baselines:
                 continue
             if point.status == Status.PASSED or metric not in point.flagged:
                 break
-            first = sweep
-        return first
+            streak.append(Reading(sweep, point, point.values[metric]))
+        return streak[::-1]
 
     @cached_property
     def _newest_first(self) -> list[Sweep]:

@@ -32,10 +32,12 @@ class Point(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> Point:
-        values = {name: result.metrics[name] for name in (ERROR, ESTIMATED_LATENCY) if name in result.metrics}
+        # Other backends may log the estimate too, but their series do not name the model's version.
+        gated = (ESTIMATED_LATENCY, ERROR) if result.backend == "sim" else (ERROR,)
+        values = {name: result.metrics[name] for name in gated if name in result.metrics}
         clock = gated_clock(result)
         if result.samples.get(clock):
-            values[clock] = typical(result.samples[clock])
+            values = {clock: typical(result.samples[clock]), **values}
         return cls(
             status=result.status.value,
             values={name: value for name, value in values.items() if _comparable(name, value)},

@@ -55,11 +55,12 @@ class Gate:
         return self._baselines.vanished(planned)
 
     def history(self, series: Series, metric: str) -> list[Reading]:
-        """The results that may serve as the metric's baseline, oldest first."""
-        return self._baselines.readings(series, metric)
+        """The results that may serve as the metric's baseline, then the regressions since, oldest first."""
+        readings = self._baselines.readings(series, metric)
+        return readings and readings + self._baselines.regressed_since(series, metric, readings[-1].sweep)
 
     def _verdict(self, result: Result, metric: str, value: float) -> Verdict:
-        readings = self.history(result.series, metric)
+        readings = self._baselines.readings(result.series, metric)
         if not readings:
             return self._without_baseline(result, metric, value)
         trial = Trial(result, metric, value, self._current.seed, self._thresholds.for_case(result.case))
@@ -92,7 +93,8 @@ class Gate:
     def _explain(self, result: Result, judgement: Judgement, last_good: Sweep) -> None:
         verdict, anchor = judgement
         if verdict.outcome == "regressed":
-            first = self._baselines.first_regressed(result.series, verdict.metric, last_good)
+            streak = self._baselines.regressed_since(result.series, verdict.metric, last_good)
+            first = streak[0].sweep if streak else self._current
             verdict.since_commit = first.commit or None
             if first.commit:
                 verdict.message += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"

@@ -1,0 +1,98 @@
+"""A Markdown summary, for a CI job's page and as the hub of an MLflow run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from urllib.parse import quote
+
+from trnlab.cases.result import Result
+from trnlab.report.summary import Summary, change, label, latency, main_verdict, printable
+
+SECTION_BYTES = 60_000
+"""Ten sections of this size stay well under the 1 MiB that GitHub shows."""
+MAX_ROWS = 100
+MAX_NAME = 300
+MAX_MESSAGE = 1000
+
+Row = Sequence[str]
+
+
+def render(summary: Summary) -> str:
+    blocks = [
+        f"## {'✅' if summary.ok else '❌'} {text(summary.title or 'trnlab')}: {summary.headline}",
+        f"**Not a pass:** {code(summary.fault, MAX_MESSAGE)}" if summary.fault else "",
+        " · ".join(f"[{text(name)}]({quote(url, safe=':/?#&=%+,@')})" for name, url in summary.links.items()),
+        " · ".join(f"{name} {code(value)}" for name, value in summary.facts.items()),
+    ]
+    for name, results in summary.by_outcome.items():
+        title, header, row = SECTIONS[name]
+        blocks.append(_section(title, header, map(row, results[:MAX_ROWS]), len(results)))
+    if gone := summary.vanished:
+        rows = ([code(series.case), str(series.lnc)] for series in gone[:MAX_ROWS])
+        blocks.append(_section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))
+    blocks.append(" ".join(summary.clock_notes))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def text(value: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&|~$#!])", r"\\\1", " ".join(printable(value, MAX_NAME).split()))
+
+
+def code(value: str, limit: int = MAX_NAME) -> str:
+    """A code span for a table cell. Unlike escaped text, it also keeps addresses and @names from becoming links."""
+    value = " ".join(printable(value, limit).splitlines()).strip()
+    fence = "`" * (max(map(len, re.findall("`+", value)), default=0) + 1)
+    pad = " " if "`" in value else ""
+    # Parsers disagree on whether a backslash before an escaped bar ends the cell, so the two are kept apart.
+    cell = value.replace("\\|", "\\\u200b|").replace("|", "\\|")
+    return f"{fence}{pad}{cell}{pad}{fence}" if value else ""
+
+
+def _section(title: str, header: Row, rows: Iterable[Row], total: int) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    sizes = accumulate(len(line.encode()) for line in lines)
+    shown = [line for line, size in zip(lines, sizes, strict=True) if size <= SECTION_BYTES]
+    table = "\n".join([f"| {' | '.join(header)} |", "|" + "---|" * len(header), *shown])
+    more = f"\n\n{total - len(shown):,} more are in the HTML report." if total > len(shown) else ""
+    return f"### {title} ({total:,})\n\n{table}{more}"
+
+
+def _changed(result: Result) -> Row:
+    verdict = main_verdict(result)
+    amount = f"**{change(verdict)}** {label(result, verdict.metric)}" if verdict else ""
+    messages = [other.message for other in result.verdicts if verdict and other.outcome == verdict.outcome]
+    why = "; ".join(messages) or result.message
+    return code(result.case), str(result.lnc), amount, code(why, MAX_MESSAGE)
+
+
+def _stopped(result: Result) -> Row:
+    return code(result.case), str(result.lnc), code(result.message, MAX_MESSAGE)
+
+
+def _steady(result: Result) -> Row:
+    time, verdict, error = latency(result), main_verdict(result), result.metrics.get("max_abs_err")
+    return (
+        code(result.case),
+        str(result.lnc),
+        f"{time.value_us:,.1f} µs {time.label}" if time else "",
+        change(verdict) if time and verdict and verdict.metric == time.metric else "",
+        "" if error is None else f"{error:.3g}",
+    )
+
+
+_CHANGED = ("Case", "LNC", "Change", "What changed")
+_STOPPED = ("Case", "LNC", "Why")
+_STEADY = ("Case", "LNC", "Latency", "Change", "Largest error")
+SECTIONS: dict[str, tuple[str, Row, Callable[[Result], Row]]] = {
+    "regressed": ("Regressed", _CHANGED, _changed),
+    "failed": ("Failed", _STOPPED, _stopped),
+    "error": ("Could not run", _STOPPED, _stopped),
+    "accepted": ("Accepted regressions", _CHANGED, _changed),
+    "improved": ("Improved", _CHANGED, _changed),
+    "new": ("New cases", _STEADY, _steady),
+    "no-baseline": ("No baseline yet", _STEADY, _steady),
+    "passed": ("Passed", _STEADY, _steady),
+    "skipped": ("Skipped", _STOPPED, _stopped),
+}

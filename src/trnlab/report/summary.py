@@ -1,0 +1,147 @@
+"""What every report says about a sweep, whatever its format."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
+from trnlab.gate import Gate, Point, Sweep
+from trnlab.gate.rules import LABELS
+
+OUTCOMES = {
+    "regressed": "regressed",
+    "failed": "failed",
+    "error": "could not run",
+    "accepted": "accepted",
+    "improved": "improved",
+    "new": "new",
+    "no-baseline": "with no baseline yet",
+    "passed": "passed",
+    "skipped": "skipped",
+}
+"""What can become of a case, most pressing first, and how a count of them is worded."""
+FAILING = ("regressed", "failed", "error")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+
+
+def outcome(result: Result) -> str:
+    """The status, with a pass told apart by what the gate could say of it."""
+    if result.status != Status.PASSED:
+        return result.status.value
+    seen = {verdict.outcome for verdict in result.verdicts}
+    return next((name for name in OUTCOMES if name in seen), "passed")
+
+
+def main_verdict(result: Result) -> Verdict | None:
+    """The verdict behind the result's outcome, or else the first."""
+    name = outcome(result)
+    return min(result.verdicts, key=lambda verdict: verdict.outcome != name, default=None)
+
+
+class Latency(NamedTuple):
+    metric: str
+    label: str
+    value_us: float
+
+
+def latency(result: Result) -> Latency | None:
+    """The time that the gate judges, with the name of its clock."""
+    values = Point.of(result).values
+    metric = next((name for name in (DEVICE_LATENCY, HOST_LATENCY, ESTIMATED_LATENCY) if name in values), None)
+    return Latency(metric, label(result, metric), values[metric]) if metric else None
+
+
+def label(result: Result, metric: str) -> str:
+    name = LABELS.get(metric, metric)
+    return f"framework's {name}" if result.backend == "torch" and metric in (DEVICE_LATENCY, HOST_LATENCY) else name
+
+
+def change(verdict: Verdict) -> str:
+    if verdict.change_pct is None:
+        return "from 0" if verdict.baseline == 0 and verdict.value else ""
+    return f"{verdict.change_pct:+,.1f}%"
+
+
+def printable(text: str, limit: int | None = None) -> str:
+    """The text with what XML or UTF-8 cannot hold spelled out. Past `limit` characters, its middle is left out."""
+    if limit is not None and len(text) > limit:
+        text = f"{text[: limit * 3 // 4]}…{text[-(limit // 4) :]}"
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A judged sweep."""
+
+    results: Sequence[Result]
+    sweep: Sweep | None = None
+    title: str = ""
+    problem: str = ""
+    """Why the sweep as a whole is no pass, such as that it could not be gated."""
+    vanished: Sequence[Series] = ()
+    links: Mapping[str, str] = field(default_factory=dict)
+    gate: Gate | None = None
+    """Supplies the histories."""
+    timeline_before: Callable[[str, Series], bytes | None] = lambda run_id, series: None
+    """The picture of a series' timeline in a sweep run."""
+
+    @cached_property
+    def by_outcome(self) -> dict[str, list[Result]]:
+        """Most pressing outcome first, and within it the largest change."""
+        groups: dict[str, list[Result]] = {name: [] for name in OUTCOMES}
+        for result in sorted(self.results, key=_largest_change_first):
+            groups[outcome(result)].append(result)
+        return {name: results for name, results in groups.items() if results}
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter({name: len(results) for name, results in self.by_outcome.items()})
+
+    @property
+    def fault(self) -> str:
+        """What is wrong beyond single cases. Nothing passes by absence."""
+        return self.problem or ("" if self.results else "No case ran.")
+
+    @property
+    def ok(self) -> bool:
+        return not self.fault and not any(name in self.by_outcome for name in FAILING)
+
+    @property
+    def headline(self) -> str:
+        parts = [f"{count:,} {OUTCOMES[name]}" for name, count in self.counts.items()]
+        if self.vanished:
+            parts.append(f"{len(self.vanished):,} vanished")
+        return ", ".join(parts) or "no results"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What was run, on what."""
+        facts = {"Backend": ", ".join(sorted({f"{r.backend} {r.machine}".strip() for r in self.results}))}
+        if sweep := self.sweep:
+            facts["Commit"] = sweep.commit[:8] + (" with uncommitted changes" if sweep.dirty else "")
+            facts |= {"Branch": sweep.branch, "Seed": str(sweep.seed), "Run": sweep.run_id}
+        return {name: value for name, value in facts.items() if value}
+
+    @property
+    def clock_notes(self) -> list[str]:
+        notes = []
+        if any(ESTIMATED_LATENCY in result.metrics and not result.samples for result in self.results):
+            notes.append("Estimated latencies come from a timing model. They are not measurements.")
+        if any(result.samples for result in self.results):
+            notes.append("A measured latency is the lower quartile of its run's samples.")
+        if any(result.backend == "torch" for result in self.results):
+            notes.append("The torch backend times the framework's formula, not the kernel.")
+        return notes
+
+
+def _largest_change_first(result: Result) -> tuple[float, str, int]:
+    verdict = main_verdict(result)
+    if verdict is None or verdict.outcome not in ("regressed", "accepted", "improved"):
+        return 0.0, result.case, result.lnc
+    return -abs(math.inf if verdict.change_pct is None else verdict.change_pct), result.case, result.lnc

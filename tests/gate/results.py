@@ -1,0 +1,53 @@
+"""Results, and a stand-in for the store, for the tests of the gate and the reports."""
+
+from dataclasses import replace
+
+from trnlab import vcs
+from trnlab.cases.result import Result, Status
+from trnlab.gate import Acceptance, Gate, Sweep
+from trnlab.sim.timing.estimate import LineCost
+
+
+def line(number, text, count, busy_us, **rest):
+    op = text.partition("(")[0].rpartition(".")[2]
+    fields = {"file": "/checkout/attention.py", "function": "kernel", "engine": "dma", "bytes": 0} | rest
+    return LineCost(line=number, text=text, op=op, count=count, busy_us=busy_us, **fields)
+
+
+def result(estimate=None, error=None, case="suite/case[n=1]", metrics=(), **rest):
+    values = {"estimated_latency_us": estimate, "max_abs_err": error, **dict(metrics)}
+    fields = {"suite": case.partition("/")[0], "params": {}, "lnc": 1, "backend": "sim", "status": Status.PASSED}
+    fields |= {"machine": "trn2", "method": "model 1", "code_hash": f"code {estimate} {error}"}
+    return Result(case=case, metrics={k: v for k, v in values.items() if v is not None}, **fields | rest)
+
+
+def measured(*samples, clock="device_latency", **rest):
+    return result(**{"backend": "neuron", "samples": {clock: list(samples)}, "code_hash": f"code {samples}"} | rest)
+
+
+class Lab:
+    """Judges sweeps one after another, in `folder`'s git checkout if one is given."""
+
+    def __init__(self, folder=None, thresholds=None):
+        self.folder, self.thresholds, self.sweeps = folder, thresholds, []
+
+    def sweep(self, results, baseline=None, **facts):
+        checkout = self.folder and vcs.describe(self.folder)
+        if checkout:
+            facts |= {name: getattr(checkout, name) for name in ("commit", "branch", "dirty", "commit_time")}
+        facts |= {"run_id": f"run{len(self.sweeps)}", "time": len(self.sweeps)}
+        self.gate = Gate(Sweep(**facts), self.sweeps, checkout and vcs.lineage(self.folder), self.thresholds, baseline)
+        judged = [self.gate.judge(one) for one in results]
+        self.sweeps.append(Sweep.of(judged, **facts))
+        return judged
+
+    def run(self, one, **facts):
+        """The judged result of a sweep of one case. A number stands for a result with that estimate."""
+        return self.sweep([one if isinstance(one, Result) else result(one)], **facts)[0]
+
+    def outcome(self, one, **facts):
+        return self.run(one, **facts).verdicts[0].outcome
+
+    def accept(self, index=-1):
+        sweep = self.sweeps[index]
+        self.sweeps[index] = replace(sweep, acceptances=dict.fromkeys(sweep.points, Acceptance("Ada", "worth it")))
