@@ -1,0 +1,152 @@
+"""The backend that runs a case on a Neuron device, or only compiles it."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trnlab.backends.base import blank_result
+from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime
+from trnlab.backends.neuron.compiler import Compiled
+from trnlab.backends.neuron.kernels import Launches, Served
+from trnlab.backends.neuron.outcomes import conclude
+from trnlab.backends.neuron.readiness import Toolkit
+from trnlab.backends.neuron.speedup import add_speedup
+from trnlab.backends.neuron.workbench import Workbench
+from trnlab.backends.sampling import add_launches, add_message, add_samples, fail, hold_to_budget, sampling_of
+from trnlab.backends.source_digest import code_hash
+from trnlab.cases.arrays import copy_inputs
+from trnlab.cases.case import Case
+from trnlab.cases.judge import judge, launch_problem
+from trnlab.cases.model import Model
+from trnlab.cases.result import DEVICE_LATENCY, Result, Status
+from trnlab.cases.task import Task
+
+COMPILED = "compiled; not run"
+
+
+@dataclass(frozen=True)
+class Neuron:
+    """Each worker simulates and compiles its case first, and takes a core only to run what is compiled."""
+
+    toolkit: Toolkit
+    timeout_s: float
+    compile_only: bool = False
+    ignore_findings: bool = False
+
+    @property
+    def name(self) -> str:
+        return "neuron-compile" if self.compile_only else "neuron"
+
+    def blank(self, task: Task) -> Result:
+        if self.compile_only or self.toolkit.host is None:
+            return blank_result(task, backend=self.name, machine=task.target, method="compile only")
+        return blank_result(task, backend=self.name, machine=self.toolkit.host.machine, method=runtime.METHOD)
+
+    def prepare(self) -> None:
+        os.environ[ON_DEVICE_VARIABLE] = "1"
+
+    def resources(self, task: Task) -> dict[str, float]:
+        return {} if self.compile_only else {"neuron_cores": 1}
+
+    def run(self, case: Case, task: Task, workdir: Path) -> Result:
+        result = self.blank(task)
+        bench = Workbench.for_task(self.toolkit, task, workdir, self.timeout_s)
+        run = self._run_model if isinstance(case.kernel, Model) else self._run_kernels
+        return conclude(result, bench, case, lambda: run(result, bench, case, task))
+
+    def _run_kernels(self, result: Result, bench: Workbench, case: Case, task: Task) -> Result:
+        def call() -> Any:
+            args, kwargs = copy_inputs(case)
+            return case.kernel(*args, **kwargs)
+
+        sampling = sampling_of(case, task)
+        launches = Launches(bench, sampling, self.ignore_findings)
+        try:
+            launches.rehearse(call)
+            launches.compile()
+            output = None if self.compile_only else launches.perform(call)
+        finally:
+            result.findings = list(launches.findings)
+            result.code_hash = code_hash(launches.kernels)
+            result.toolchain = self._versions("nki", "nrtpy")
+        if self.compile_only:
+            _add_compilation(result, list(launches.compiled.values()))
+            return _compiled(result, launch_problem(case, [kernel.name for kernel in launches.kernels]))
+        result = judge(result, case, output, bench.workdir, [launch.name for launch in launches.served])
+        if launches.served:
+            _add_compilation(result, [launch.compiled for launch in launches.served])
+            _add_comparison(result, launches.served)
+        if launches.served and sampling:
+            _add_times(result, launches.served)
+            hold_to_budget(result, DEVICE_LATENCY, case.budget_us)
+            if case.torch_reference is not None:
+                add_speedup(result, bench, case, sampling)
+        return result
+
+    def _run_model(self, result: Result, bench: Workbench, case: Case, task: Task) -> Result:
+        model = case.kernel
+        assert isinstance(model, Model)
+        programs.require_torch(bench)
+        result.toolchain = self._versions("torch")
+        result.method = result.method if self.compile_only else programs.METHOD
+        models.simulate_first_batch(result, case, model, self.ignore_findings)
+        runs = models.run_modules(bench, case, model, sampling_of(case, task), self.compile_only)
+        if not self.compile_only:
+            return models.judge_model(result, bench, case, model, runs)
+        result.metrics["compile_s"] = runs["nki"].first_call_s
+        missing = [f"the {role} model gave no NEFF" for role, run in runs.items() if not run.neffs]
+        return _compiled(result, "; ".join(missing) or launch_problem(case, models.launched(case, runs["nki"])))
+
+    def _versions(self, *names: str) -> dict[str, str]:
+        found = (self.toolkit.environments[name] for name in names if name in self.toolkit.environments)
+        return {package: version for environment in found for package, version in environment.sdk_versions.items()}
+
+
+def _compiled(result: Result, problem: str) -> Result:
+    result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, COMPILED)
+    return result
+
+
+def _add_compilation(result: Result, launches: list[Compiled]) -> None:
+    distinct = {launch.neff: launch for launch in launches}.values()
+    result.metrics |= {
+        "neffs": len(distinct),
+        "neffs_cached": sum(neff.cached for neff in distinct),
+        "compile_s": sum(neff.seconds for neff in distinct),
+    }
+    _add_total(result, "compiler_estimate_us", [launch.estimate_us for launch in launches])
+
+
+def _add_comparison(result: Result, served: list[Served]) -> None:
+    result.metrics["launches"] = len(served)
+    largest = max(launch.largest_difference for launch in served)
+    if math.isfinite(largest) and all(launch.simulated.finished for launch in served):
+        result.metrics["simulator_max_abs_diff"] = largest
+    if differences := "\n".join(difference for launch in served for difference in launch.differences):
+        result.details["simulator_differences"] = differences
+        if result.status is Status.FAILED:
+            add_message(result, f"The device and the simulator differ in {differences}")
+    for name in dict.fromkeys(launch.name for launch in served if not launch.deterministic):
+        fail(result, f"not deterministic: two runs of {name} on the same inputs gave different outputs")
+
+
+def _add_times(result: Result, served: list[Served]) -> None:
+    add_samples(result, {clock: add_launches([each.samples[clock] for each in served]) for clock in served[0].samples})
+    result.metrics["device_samples"] = len(result.samples[DEVICE_LATENCY])
+    if all(launch.summaries for launch in served):
+        result.metrics |= profile.profile_metrics([summary for launch in served for summary in launch.summaries])
+    # Not `estimated_latency_us`: that clock has its own series, keyed by the model's version.
+    _add_total(result, "model_estimate_us", [launch.simulated.estimate_us for launch in served])
+    if "model_estimate_us" in result.metrics:
+        result.metrics["estimate_ratio"] = (
+            result.metrics["model_estimate_us"] / result.metrics[f"{DEVICE_LATENCY}_p50_us"]
+        )
+
+
+def _add_total(result: Result, metric: str, parts: list[float | None]) -> None:
+    if parts and None not in parts:
+        result.metrics[metric] = sum(filter(None, parts))

@@ -1,0 +1,63 @@
+"""Building the SDK's environments from the pinned requirements."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from trnlab.backends.neuron.sdk import NEEDS, environment_folder
+from trnlab.cases.errors import UnfitEnvironmentError
+
+REQUIREMENTS = Path(__file__).parent / "requirements"
+# The versions that every package of SDK 2.33 has wheels for, the best attested first.
+PYTHONS = ("python3.12", "python3.13", "python3.14")
+
+
+def install(name: str, release: str = "pinned") -> None:
+    """Build one environment, unless it already holds the pins. The release `latest` reads each pin as a floor."""
+    requirements = (REQUIREMENTS / f"{name}.txt").read_text()
+    folder = environment_folder(name, release)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    stamp = folder / "installed.txt"
+    with FileLock(folder.with_suffix(".lock")):
+        if release == "latest":
+            requirements = requirements.replace("==", ">=")
+        elif stamp.exists() and stamp.read_text() == requirements and (folder / "bin" / "python").exists():
+            return
+        print(f"Building the SDK's {name} environment in {folder}", file=sys.stderr)
+        _run(name, _find_python(), "-m", "venv", "--clear", folder)
+        wanted = folder / "requirements.txt"
+        wanted.write_text(requirements)
+        _run(name, folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--requirement", wanted)
+        wanted.rename(stamp)
+
+
+def _find_python() -> str:
+    found = [shutil.which(name) for name in PYTHONS]
+    if f"python3.{sys.version_info.minor}" in PYTHONS:
+        found.append(sys.executable)
+    if python := next(filter(None, found), None):
+        return python
+    raise UnfitEnvironmentError(
+        f"No Neuron SDK: its environments need one of {', '.join(PYTHONS)} on PATH. "
+        "Install one, with `apt install python3.12-venv` or `uv python install 3.12`."
+    )
+
+
+def _run(name: str, *command: str | Path) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        said = "\n".join((done.stdout + done.stderr).strip().splitlines()[-8:])
+        raise UnfitEnvironmentError(
+            f"No Neuron SDK: its {name} environment could not be built. It needs Python's venv module, "
+            f"and access to pip.repos.neuron.amazonaws.com.\n{said}"
+        )
+
+
+if __name__ == "__main__":
+    for environment in NEEDS:
+        install(environment)

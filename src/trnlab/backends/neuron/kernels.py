@@ -1,0 +1,185 @@
+"""Serving a case's launches: first from the simulator, then, with every NEFF compiled, from the device."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trnlab import sim
+from trnlab.backends.neuron import profile, runtime
+from trnlab.backends.neuron.bundle import Bundle
+from trnlab.backends.neuron.compiler import Compiled, compile_launch
+from trnlab.backends.neuron.failures import Action, StageError
+from trnlab.backends.neuron.launch import Arrays, Call, Simulated
+from trnlab.backends.neuron.workbench import Workbench
+from trnlab.backends.sampling import Sampling
+from trnlab.cases.errors import Skip
+
+COMPILERS_PER_CASE = 4
+
+
+class _Unfinished(BaseException):
+    """Ends a rehearsal at a launch that the simulator cannot finish, whatever the case's own code catches."""
+
+
+@dataclass(frozen=True)
+class Served:
+    """One launch on the device."""
+
+    name: str
+    compiled: Compiled
+    simulated: Simulated
+    deterministic: bool
+    samples: dict[str, list[float]]
+    summaries: list[profile.Summary]
+    largest_difference: float
+    differences: list[str]
+    """Where the device and the simulator disagree."""
+
+
+class Launches:
+    """The launches of one case."""
+
+    def __init__(self, bench: Workbench, sampling: Sampling | None, ignore_findings: bool) -> None:
+        self.bench = bench
+        self.sampling = sampling
+        self.ignore_findings = ignore_findings
+        self.kernels: list[sim.Kernel] = []
+        """One for each launch of the rehearsal."""
+        self.findings: dict[sim.Finding, None] = {}
+        self.compiled: dict[str, Compiled] = {}
+        self.served: list[Served] = []
+        self._wanted: dict[str, tuple[str, Bundle]] = {}
+        self._simulated: dict[str, Simulated] = {}
+        self._summaries: dict[str, list[profile.Summary]] = {}
+
+    def rehearse(self, work: Callable[[], Any]) -> None:
+        """Run `work` on the simulator. Raises KernelError at an error finding, unless findings are ignored."""
+        with contextlib.suppress(_Unfinished), sim.serve(self._from_simulator):
+            work()
+
+    def compile(self) -> None:
+        """Compile what the rehearsal launched, side by side."""
+        with ThreadPoolExecutor(COMPILERS_PER_CASE) as pool:
+            list(pool.map(self._compile, self._wanted))
+
+    def perform(self, work: Callable[[], Any]) -> Any:
+        """Run `work` with each launch on the device."""
+        with sim.serve(self._from_device):
+            return work()
+
+    def _from_simulator(self, request: sim.Request) -> Any:
+        call = self._admit(request)
+        self.kernels.append(request.kernel)
+        simulated = self._simulate(call)
+        if not simulated.finished:
+            raise _Unfinished
+        return call.deliver(simulated, simulated.arrays)
+
+    def _from_device(self, request: sim.Request) -> Any:
+        call = self._admit(request)
+        simulated = self._simulate(call)
+        key = call.bundle.digest
+        try:
+            execution = self._execute(call, simulated, self.compiled.get(key) or self._compile(key))
+        except StageError as error:
+            if error.kind.action is not Action.RECOMPILE:
+                raise
+            self.bench.retries.append(error.kind.name)
+            execution = self._execute(call, simulated, self._compile(key, afresh=True))
+        arrays = simulated.name(execution.written, call.inputs)
+        largest, differences = self._compare(call, arrays, simulated)
+        self.served.append(
+            Served(
+                call.name,
+                self.compiled[key],
+                simulated,
+                execution.deterministic,
+                execution.samples,
+                self._summaries.get(key, []),
+                largest,
+                differences,
+            )
+        )
+        return call.deliver(simulated, arrays)
+
+    def _admit(self, request: sim.Request) -> Call:
+        if request.lnc != self.bench.lnc:
+            raise Skip(
+                f"{request.kernel.name}[{request.lnc}] cannot run at LNC {self.bench.lnc}: on a device the brackets "
+                "must match. Without brackets, a kernel runs at either."
+            )
+        call = Call(request)
+        self._wanted.setdefault(call.bundle.digest, (f"{len(self._wanted) + 1}-{call.name}", call.bundle))
+        return call
+
+    def _simulate(self, call: Call) -> Simulated:
+        """A launch whose inputs came from the device may differ from the rehearsed one, and is simulated again."""
+        key = call.digest()
+        if key not in self._simulated:
+            self._simulated[key] = call.simulate()
+        simulated = self._simulated[key]
+        self.findings |= dict.fromkeys(simulated.findings)
+        if simulated.errors and not self.ignore_findings:
+            raise sim.KernelError(*simulated.errors)
+        return simulated
+
+    def _compile(self, key: str, afresh: bool = False) -> Compiled:
+        label, bundle = self._wanted[key]
+        self.compiled[key] = compile_launch(self.bench, bundle, self.bench.folder(label), afresh)
+        return self.compiled[key]
+
+    def _execute(self, call: Call, simulated: Simulated, compiled: Compiled) -> runtime.Execution:
+        """Every launch is timed, since its time may depend on its data. Each NEFF is traced once."""
+        key, folder = call.bundle.digest, compiled.neff.parent
+        ntff = folder / "profile.ntff" if self.sampling and key not in self._summaries else None
+        execution = runtime.execute(
+            self.bench,
+            compiled.neff,
+            call.inputs,
+            folder,
+            sampling=self.sampling,
+            ntff=ntff,
+            result_dtypes=simulated.result_dtypes,
+        )
+        if execution.samples:
+            samples = folder / f"launch-{len(self.served) + 1}-samples-us.json"
+            samples.write_text(json.dumps(execution.samples))
+            self.bench.keep(samples)
+        if ntff:
+            self._summaries[key] = profile.read_trace(self.bench, compiled.neff, ntff)
+        return execution
+
+    def _compare(self, call: Call, device: Arrays, simulated: Simulated) -> tuple[float, list[str]]:
+        number = len(self.served) + 1
+        largest, differences, kept = 0.0, [], {}
+        for name in filter(device.__contains__, simulated.arrays if simulated.finished else ()):
+            ours, theirs = simulated.arrays[name].astype(np.float64), device[name].astype(np.float64)
+            differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+            if not differs.any():
+                continue
+            with np.errstate(invalid="ignore"):
+                gaps = np.where(differs, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf), 0)
+            at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+            largest = max(largest, float(gaps[at]))
+            differences.append(
+                f"launch {number} ({call.name}), {name}: {differs.sum()} of {differs.size} elements differ, most at "
+                f"{list(at)}: device {theirs[at]:.9g}, simulator {ours[at]:.9g}"
+            )
+            kept |= {f"{name} device": _portable(device[name]), f"{name} simulator": _portable(simulated.arrays[name])}
+        if kept:
+            file = self.compiled[call.bundle.digest].neff.parent / f"launch-{number}-device-and-simulator.npz"
+            np.savez_compressed(file, allow_pickle=False, **kept)
+            self.bench.keep(file)
+        return largest, differences
+
+
+def _portable(array: np.ndarray) -> np.ndarray:
+    """`.npz` cannot describe bfloat16 or FP8; float32 holds them exactly."""
+    return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)

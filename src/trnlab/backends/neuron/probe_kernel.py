@@ -1,0 +1,19 @@
+"""The kernel with which `trnlab doctor` tries a device. It is valid on every chip and at either LNC."""
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+
+@nki.jit
+def double(x):
+    """Return 2 * x, for x [P, F] in HBM with P <= 128. Each core takes an equal share of the columns."""
+    width = x.shape[1] // nl.num_programs(0)
+    start = nl.program_id(0) * width
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    x_sb = nl.ndarray((x.shape[0], width), dtype=x.dtype, buffer=nl.sbuf)
+    out_sb = nl.ndarray((x.shape[0], width), dtype=x.dtype, buffer=nl.sbuf)
+    nisa.dma_copy(dst=x_sb, src=x[:, start : start + width])
+    nisa.tensor_tensor(dst=out_sb, data1=x_sb, data2=x_sb, op=nl.add)
+    nisa.dma_copy(dst=out[:, start : start + width], src=out_sb)
+    return out

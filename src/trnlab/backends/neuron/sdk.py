@@ -1,0 +1,129 @@
+"""The SDK's Python environments: where they are, what they hold, and the variables that their processes get."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from trnlab.backends.neuron.host import LIBRARY_FOLDER, PROBE_LIMIT_S, TOOLS_FOLDER
+from trnlab.cases.errors import UnfitEnvironmentError
+
+STAGES = Path(__file__).parent / "stages"
+
+# Each environment's packages, with the oldest version that has the interfaces we call.
+NEEDS = {
+    "nki": {"nki": "0.3", "neuronx-cc": "2.24"},
+    "nrtpy": {"nrtpy": "2.34"},
+    "torch": {"torch-neuronx": "2.13", "nki": "0.7", "neuronx-cc": "2.28"},
+}
+# PyPI holds an empty package under each name; a real release has at least this version.
+FIRST_REAL_VERSION = {"nki": "0.1", "neuronx-cc": "2", "nrtpy": "2", "torch-neuronx": "2"}
+
+# NKI_SIMULATOR moves a run to the CPU. Without the runtime's default reset, a change of LNC hangs the cores for good.
+# The rest would override what each stage sets, or trace runs that are being timed.
+NEVER_INHERITED = (
+    "NKI_SIMULATOR",
+    "NKI_ARTIFACTS_DIR",
+    "NEURON_RT_RESET_CORES",
+    "NEURON_RT_NUM_CORES",
+    "NEURON_RT_VISIBLE_CORES",
+    "NEURON_RT_VIRTUAL_CORE_SIZE",
+    "NEURON_RT_INSPECT_ENABLE",
+    "TORCH_NEURONX_COMPILE_ONLY",
+)
+EXECUTION_LIMIT_S = 30
+
+
+def cache_folder() -> Path:
+    """Where the SDK's environments and compiled NEFFs are kept."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trnlab"
+    return Path(os.environ.get("TRNLAB_CACHE_DIR") or default).absolute()
+
+
+def environment_folder(name: str, release: str) -> Path:
+    return cache_folder() / "sdk" / release / name
+
+
+@dataclass(frozen=True)
+class Environment:
+    """One Python with some of the SDK in it."""
+
+    name: str
+    python: Path
+    versions: dict[str, str]
+
+    @property
+    def sdk_versions(self) -> dict[str, str]:
+        return {name: version for name, version in self.versions.items() if name in FIRST_REAL_VERSION}
+
+    def variables(self, lnc: int, target: str) -> dict[str, str]:
+        """The process environment of a stage that holds no core."""
+        variables = _search_paths(self.python)
+        variables.setdefault("NEURON_RT_EXEC_TIMEOUT", str(EXECUTION_LIMIT_S))
+        return variables | {
+            "NEURON_LOGICAL_NC_CONFIG": str(lnc),
+            "NEURON_PLATFORM_TARGET_OVERRIDE": target,
+            "NKI_DEBUG_INFO": "True",
+            # NKI's own caches outlive the process and miss edits to a kernel's helpers.
+            "NKI_ENABLE_TRACE_CACHE": "0",
+            "NKI_DISABLE_COMPILE_CACHE": "1",
+        }
+
+
+def find_environment(name: str, release: str) -> Environment:
+    """The environment that `--install-sdk` built, or else this Python. Raises UnfitEnvironmentError if it is unfit."""
+    built = environment_folder(name, release) / "bin" / "python"
+    python = built if built.exists() else Path(sys.executable)
+    facts = _inspect(python, imports=["nrtpy"] if name == "nrtpy" else [])
+    faults = [_fault(package, facts["versions"].get(package), oldest) for package, oldest in NEEDS[name].items()]
+    if any(faults):
+        raise UnfitEnvironmentError(
+            f"No Neuron SDK ({name} environment): in {python}, {' and '.join(filter(None, faults))}. "
+            "Add --install-sdk, or use `nox -s device`, to install the pinned versions from "
+            "pip.repos.neuron.amazonaws.com."
+        )
+    if facts["import_error"]:
+        raise UnfitEnvironmentError(
+            f"nrtpy does not import in {python}: {facts['import_error']}. It needs the package aws-neuronx-runtime-lib."
+        )
+    return Environment(name, python, facts["versions"])
+
+
+def _fault(package: str, version: str | None, oldest: str) -> str:
+    if version is None:
+        return f"{package} is not installed"
+    if Version(version) < Version(FIRST_REAL_VERSION[package]):
+        return f"{package} {version} is PyPI's empty placeholder, not AWS's package"
+    if Version(version) < Version(oldest):
+        return f"{package} {version} is older than {oldest}"
+    return ""
+
+
+def _inspect(python: Path, imports: list[str]) -> dict:
+    command = [str(python), str(STAGES / "stage_versions.py"), *imports]
+    try:
+        done = subprocess.run(
+            command, env=_search_paths(python), capture_output=True, text=True, timeout=PROBE_LIMIT_S, check=True
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        raise UnfitEnvironmentError(f"{python} does not run ({error}). Add --install-sdk to build it again.") from error
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _search_paths(python: Path) -> dict[str, str]:
+    variables = {name: value for name, value in os.environ.items() if name not in NEVER_INHERITED}
+    if python != Path(sys.executable):
+        variables.pop("PYTHONPATH", None)
+    variables["PATH"] = _join(str(python.parent), variables.get("PATH"), TOOLS_FOLDER)  # nki starts neuronx-cc by name
+    variables["LD_LIBRARY_PATH"] = _join(LIBRARY_FOLDER, variables.get("LD_LIBRARY_PATH"))
+    return variables
+
+
+def _join(*folders: str | None) -> str:
+    return os.pathsep.join(filter(None, folders))
