@@ -36,11 +36,9 @@ def _on_default_branch(sweep: Sweep, lineage: Lineage) -> bool:
     # A merge makes a branch's commits ancestors, but the default branch never stood at them.
     if sweep.commit in lineage.trunk:
         return True
-    if not sweep.commit or sweep.branch != lineage.default_branch:
+    if not sweep.commit or sweep.branch not in lineage.default_names:
         return False
-    if sweep.commit in lineage.merged or lineage.horizon is None:
-        return sweep.commit in lineage.merged
-    return sweep.commit_time <= lineage.horizon
+    return sweep.commit in lineage.merged or (lineage.horizon is not None and sweep.commit_time <= lineage.horizon)
 
 
 class Baselines:

@@ -24,6 +24,7 @@ def change_points(values: Sequence[float], *, exact: bool = False) -> list[int]:
     logs, noise = np.log(values), LEAST_NOISE
     if not exact:
         noise = max(noise, 1.048 * float(np.median(np.abs(np.diff(logs)))))  # The deviation, were the noise normal.
-        logs[1:-1] = np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0)  # A lone spike is no level.
+        padded = np.pad(logs, 1, mode="reflect")
+        logs = np.median([padded[:-2], logs, padded[2:]], axis=0)  # A lone spike is no level.
     search = KernelCPD(kernel="linear", min_size=shortest).fit((logs - logs[0]) / noise)
     return [int(stop) for stop in search.predict(pen=PENALTY * math.log(len(values)))[:-1]]

@@ -97,7 +97,8 @@ class Lineage:
 
     ancestors: Mapping[str, int]
     """HEAD and its ancestors, numbered so that a parent comes before its children."""
-    default_branch: str = ""
+    default_names: Set[str] = frozenset()
+    """The default branch's name or, in a clone that may lack it, the likely ones."""
     merged: Set[str] = frozenset()
     """The merge base and its ancestors."""
     trunk: Set[str] = frozenset()

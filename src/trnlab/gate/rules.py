@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Result, Verdict
 from trnlab.gate.baselines import restarts, since_restart
 from trnlab.gate.history import ERROR, Reading
-from trnlab.gate.latency import RECENT, judge_level
+from trnlab.gate.latency import RECENT, SETTLED, judge_level
 from trnlab.gate.thresholds import Limits
 
 LABELS = {
@@ -23,11 +23,13 @@ LABELS = {
 EPSILON = {"float8_e5m2": 2**-2, "float8": 2**-3, "bfloat16": 2**-7, "float16": 2**-10, "float": 2**-23}
 """The relative spacing of each output type, by a part of its name, coarsest first."""
 LAST_BITS = 8
-"""Float32 sums taken in another order, as another BLAS does, differ by up to about this many units in the last place."""
+"""Float32 sums taken in another order, as another BLAS does, differ by up to this many units in the last place."""
 OTHER_SEED_FACTOR = 2.0
 """The largest error is an extreme value, and moves by itself with the inputs."""
 ISOLATED = 0.05
 """Below this ratio of the root-mean-square error to the largest, only a few elements differ."""
+UNSETTLED_PCT = {DEVICE_LATENCY: 10.0, HOST_LATENCY: 25.0}
+"""The least effect until there are enough runs to know the noise. A wall clock shares its machine."""
 
 
 class Trial(NamedTuple):
@@ -46,6 +48,12 @@ class Judgement(NamedTuple):
     """The earlier result that stands for the baseline when lines and versions are compared."""
 
 
+def label(result: Result, metric: str) -> str:
+    """The metric's name for people. The torch backend times the framework's formula, never the kernel."""
+    name = LABELS.get(metric, metric)
+    return f"framework's {name}" if result.backend == "torch" and metric in (DEVICE_LATENCY, HOST_LATENCY) else name
+
+
 def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     """Estimates have no noise, so the level is the lowest since the last acceptance: small steps add up."""
     pool, same_seed = _same_inputs(trial, readings)
@@ -54,7 +62,12 @@ def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     limit = trial.limits.estimate_pct
     outcome = _outcome(worse=change > limit, better=change < -limit)
     message = f"estimated latency {change:+.1f}% ({_us(anchor.value)} -> {_us(trial.value)} µs)"
-    if not same_seed and trial.result.code_hash and trial.result.code_hash == anchor.point.code_hash:
+    if (
+        not same_seed
+        and outcome != "unchanged"
+        and trial.result.code_hash
+        and trial.result.code_hash == anchor.point.code_hash
+    ):
         outcome, message = "unchanged", f"{message}, from the same code on other inputs"
     elif outcome == "regressed" and trial.value <= pool[-1].value * (1 + limit / 100):
         message += " in small steps"
@@ -94,11 +107,19 @@ def _rounding_floor(result: Result, same_seed: bool) -> float:
 
 
 def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
-    seen = judge_level(_rescaled(trial, readings), trial.value, trial.limits.latency_pct, trial.limits.drift_pct)
+    starts = restarts(readings, trial.metric)
+    seen = judge_level(
+        _rescaled([reading.value for reading in readings], starts),
+        trial.value,
+        least_pct=trial.limits.latency_pct,
+        drift_pct=trial.limits.drift_pct,
+        unsettled_pct=UNSETTLED_PCT[trial.metric],
+        pinned_from=max(starts, default=0),
+    )
     assert seen.baseline is not None
     used = [readings[index] for index in seen.compared_with]
     message = (
-        f"{LABELS[trial.metric]} {seen.change_pct:+.1f}% ({_us(seen.baseline)} -> {_us(trial.value)} µs)"
+        f"{label(trial.result, trial.metric)} {seen.change_pct:+.1f}% ({_us(seen.baseline)} -> {_us(trial.value)} µs)"
         f"{' by slow drift' if seen.drifted else ''}; noise {seen.noise_pct:.1f}% over {len(used)} "
         f"run{'s' if len(used) > 1 else ''}, could see {seen.detectable_pct:+.1f}%"
     )
@@ -109,13 +130,11 @@ def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     return Judgement(verdict, used[-1])
 
 
-def _rescaled(trial: Trial, readings: Sequence[Reading]) -> list[float]:
+def _rescaled(values: list[float], starts: Sequence[int]) -> list[float]:
     """The values, with those before an acceptance moved to the accepted level: it restarts, but its noise is known."""
-    values = [reading.value for reading in readings]
-    starts = restarts(readings, trial.metric)
     for start, stop in zip(starts, [*starts[1:], len(values)], strict=False):
         if start:
-            before, after = values[max(0, start - RECENT) : start], values[start : min(stop, start + 3)]
+            before, after = values[max(0, start - RECENT) : start], values[start : min(stop, start + SETTLED)]
             ratio = float(np.median(after) / np.median(before))
             values[:start] = [value * ratio for value in values[:start]]
     return values

@@ -37,7 +37,6 @@ class Rule(Limits):
 class Thresholds(Limits):
     """The `[tool.trnlab.gate]` table."""
 
-    default_branch: str | None = None
     cases: tuple[Rule, ...] = ()
 
     def for_case(self, case: str) -> Limits:

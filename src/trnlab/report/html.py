@@ -1,4 +1,4 @@
-"""One self-contained page per sweep. What needs attention is plain HTML; a script draws the plots and the long table."""
+"""One self-contained page per sweep. What needs attention is plain HTML; a script draws the plots and the table."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from trnlab.cases.result import Result
+from trnlab.gate.rules import label
 from trnlab.report.page_data import MAX_MESSAGE, PageData
-from trnlab.report.summary import OUTCOMES, Summary, change, label, main_verdict, printable
+from trnlab.report.summary import OUTCOMES, Summary, change, main_verdict, printable
 
 CARDS = {
     "regressed": "Regressions",
@@ -23,7 +24,6 @@ CARDS = {
 MAX_CARDS = 20
 """Per outcome. The table holds the rest, with the same details."""
 MAX_TIMELINES = 8
-TIMELINE = "timeline.png"
 
 
 def render(summary: Summary) -> str:
@@ -75,11 +75,9 @@ def _timelines(summary: Summary, result: Result) -> dict[str, str]:
     slower = next((v for v in result.verdicts if v.outcome == "regressed" and "latency" in v.metric), None)
     if slower is None or not slower.compared_with:
         return {}
-    local = result.artifacts.get(TIMELINE)
+    after = summary.timeline_after(result)
     pictures = {
         "Before": summary.timeline_before(slower.compared_with[-1], result.series),
-        "After": local.read_bytes()
-        if local and local.exists()
-        else summary.timeline_before(result.run_id, result.series),
+        "After": after and after.read_bytes(),
     }
     return {when: b64encode(png).decode() for when, png in pictures.items() if png}

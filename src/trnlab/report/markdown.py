@@ -8,7 +8,8 @@ from itertools import accumulate
 from urllib.parse import quote
 
 from trnlab.cases.result import Result
-from trnlab.report.summary import Summary, change, label, latency, main_verdict, printable
+from trnlab.gate.rules import label
+from trnlab.report.summary import Summary, change, latency, main_verdict, printable
 
 SECTION_BYTES = 60_000
 """Ten sections of this size stay well under the 1 MiB that GitHub shows."""

@@ -12,7 +12,8 @@ from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status, Verdict
 from trnlab.gate import Sweep
 from trnlab.gate.changes import change_points
 from trnlab.gate.history import ERROR
-from trnlab.report.summary import OUTCOMES, Summary, change, label, latency, outcome, printable
+from trnlab.gate.rules import label
+from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
 
 MAX_MESSAGE = 4000
 MAX_FINDINGS = 10

@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
 from trnlab.gate import Gate, Point, Sweep
-from trnlab.gate.rules import LABELS
+from trnlab.gate.rules import label
 
 OUTCOMES = {
     "regressed": "regressed",
@@ -57,11 +58,6 @@ def latency(result: Result) -> Latency | None:
     return Latency(metric, label(result, metric), values[metric]) if metric else None
 
 
-def label(result: Result, metric: str) -> str:
-    name = LABELS.get(metric, metric)
-    return f"framework's {name}" if result.backend == "torch" and metric in (DEVICE_LATENCY, HOST_LATENCY) else name
-
-
 def change(verdict: Verdict) -> str:
     if verdict.change_pct is None:
         return "from 0" if verdict.baseline == 0 and verdict.value else ""
@@ -89,7 +85,8 @@ class Summary:
     gate: Gate | None = None
     """Supplies the histories."""
     timeline_before: Callable[[str, Series], bytes | None] = lambda run_id, series: None
-    """The picture of a series' timeline in a sweep run."""
+    """The picture of a series' timeline in an earlier sweep run."""
+    timeline_after: Callable[[Result], Path | None] = lambda result: result.artifacts.get("timeline.png")
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:

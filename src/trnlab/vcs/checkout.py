@@ -67,16 +67,15 @@ def lineage(folder: Path, default_branch: str | None = None) -> Lineage | None:
         return None
     ancestors = {commit: position for position, commit in enumerate(commits.split())}
     shallow = git(folder, "rev-parse", "--is-shallow-repository") == "true"
-    name, tips = _default_branch(folder, default_branch, shallow)
-    horizon = int(git(folder, "log", "-1", "--no-show-signature", "--format=%ct")) if shallow else None
+    names, tips = _default_branch(folder, default_branch)
     base = ask(folder, "merge-base", "HEAD", *tips) if tips else None
+    newest = base or "HEAD"
+    horizon = int(git(folder, "log", "-1", "--no-show-signature", "--format=%ct", newest, "--")) if shallow else None
     if base is None:
-        return Lineage(ancestors, name, horizon=horizon)
-    if shallow:
-        horizon = int(git(folder, "log", "-1", "--no-show-signature", "--format=%ct", base, "--"))
+        return Lineage(ancestors, names, merged=ancestors.keys(), horizon=horizon)
     return Lineage(
         ancestors,
-        name,
+        names,
         merged=_commits(folder, base),
         trunk=_commits(folder, "--first-parent", base),
         ahead=_commits(folder, "--first-parent", *tips, "^HEAD"),
@@ -88,8 +87,8 @@ def _commits(folder: Path, *selection: str) -> frozenset[str]:
     return frozenset(git(folder, "rev-list", *selection, "--").split())
 
 
-def _default_branch(folder: Path, configured: str | None, shallow: bool) -> tuple[str, list[str]]:
-    """Its name, and its local and remote tips: either may be behind the other."""
+def _default_branch(folder: Path, configured: str | None) -> tuple[set[str], list[str]]:
+    """Its possible names, and its local and remote tips: either may be behind the other."""
     listing = git(folder, "for-each-ref", "--format=%(refname) %(symref)", "refs/heads", "refs/remotes")
     refs = dict(line.split(" ") for line in listing.splitlines())
     remotes = git(folder, "remote").split()
@@ -103,15 +102,18 @@ def _default_branch(folder: Path, configured: str | None, shallow: bool) -> tupl
         name = configured.removeprefix(prefix)
         if not tips(name) and not remotes:
             raise UsageError(f"default_branch is {configured!r}, but this repository has no such branch")
-        return name, tips(name)
-    # A clone of one branch calls that branch the remote's HEAD.
+        return {name}, tips(name)
     named = [os.environ.get("CI_DEFAULT_BRANCH"), refs.get("refs/remotes/origin/HEAD", "").split("/", 3)[-1]]
     local = [ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")]
     guesses = [*named, *USUAL_DEFAULTS, ask(folder, "config", "init.defaultBranch")]
     if len(local) == 1 and not remotes:
         guesses += local
     name = next((guess for guess in guesses if guess and tips(guess)), "")
-    return name, tips(name)
+    if not name:
+        return set(filter(None, [*guesses, os.environ.get("GITHUB_BASE_REF")])), []
+    # A clone of one branch may call that branch the remote's HEAD.
+    only_branch = refs.keys() <= {*tips(name), "refs/remotes/origin/HEAD"}
+    return {name, *(USUAL_DEFAULTS if only_branch else ())}, tips(name)
 
 
 def resolve(folder: Path, ref: str) -> str | None:

@@ -1,0 +1,252 @@
+"""Which run serves as the baseline, in real git histories."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.gate.results import Lab, line, measured, result
+from tests.vcs.repositories import Repository
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repository = Repository.create(tmp_path / "origin")
+    repository.commit({"kernel.py": ""})
+    return repository
+
+
+@pytest.fixture
+def lab(repo):
+    """A store with one run of main, at 100 µs."""
+    lab = Lab(repo.root)
+    lab.run(100)
+    return lab
+
+
+def baseline(lab):
+    return lab.run(1000).verdicts[0].baseline
+
+
+def branch(repo, name="feature"):
+    repo.git("switch", "--create", name)
+    return repo.commit()
+
+
+def test_a_branch_moves_no_baseline(repo, lab):
+    branch(repo)
+    lab.run(50)
+    assert baseline(lab) == 100
+    repo.git("switch", "main")
+    assert baseline(lab) == 100
+
+
+def test_main_after_the_fork_counts_only_once_it_is_taken_in(repo, lab):
+    branch(repo)
+    repo.git("switch", "main")
+    repo.commit()
+    lab.run(50)
+    repo.git("switch", "feature")
+    assert baseline(lab) == 100
+    repo.git("switch", "--create", "rebased")
+    repo.git("rebase", "main")
+    assert baseline(lab) == 50
+    repo.git("switch", "feature")
+    repo.git("merge", "main", "--no-edit")
+    assert baseline(lab) == 50
+
+
+def test_a_merge_does_not_bring_in_the_branchs_experiments(repo, lab):
+    branch(repo)
+    lab.run(50)
+    repo.commit()
+    repo.git("switch", "main")
+    repo.git("merge", "--no-ff", "feature", "--no-edit")
+    assert baseline(lab) == 100
+
+
+def test_main_keeps_its_runs_when_it_is_fast_forwarded_to_a_merge(repo, lab):
+    branch(repo)
+    repo.git("switch", "main")
+    repo.commit()
+    lab.run(80)
+    repo.git("switch", "feature")
+    repo.git("merge", "main", "--no-edit")
+    repo.git("switch", "main")
+    repo.git("merge", "--ff-only", "feature")
+    assert baseline(lab) == 80
+
+
+def test_a_detached_head_sees_only_its_past(repo, lab):
+    repo.commit()
+    repo.commit()
+    lab.run(50)
+    repo.git("switch", "--detach", "HEAD~1")
+    assert baseline(lab) == 100
+
+
+def test_running_an_old_commit_again_does_not_undo_an_acceptance(repo, lab):
+    repo.commit()
+    lab.run(150)
+    lab.accept()
+    repo.git("switch", "--detach", "HEAD~1")
+    assert lab.outcome(100) == "unchanged"
+    repo.git("switch", "main")
+    assert baseline(lab) == 150
+
+
+def test_uncommitted_work_serves_only_while_there_is_no_other(repo):
+    lab = Lab(repo.root)
+    repo.write({"kernel.py": "edited"})
+    lab.run(100)
+    assert "in uncommitted changes to" in (message := lab.run(150).message)
+    assert "the baseline is uncommitted or branch work" in message
+    repo.commit()
+    lab.run(101)
+    repo.write({"kernel.py": "edited again"})
+    lab.run(50)
+    assert baseline(lab) == 101
+
+
+def test_a_case_that_main_lacks_uses_its_own_branch_first(repo):
+    lab = Lab(repo.root)
+    branch(repo, "other")
+    lab.run(101)
+    repo.git("switch", "main")
+    branch(repo)
+    assert baseline(lab) == 101
+    lab.run(102)
+    repo.git("commit", "--amend", "--message", "Reworded")
+    assert baseline(lab) == 102
+
+
+def test_a_regression_is_dated_to_the_first_commit_that_showed_it(repo, lab):
+    culprit = repo.commit()
+    lab.run(150)
+    repo.commit()
+    lab.run(result(status="error"))
+    repo.commit()
+    verdict = lab.run(150).verdicts[0]
+    assert (verdict.since_commit, verdict.baseline_commit) == (culprit, lab.sweeps[0].commit)
+
+
+def squash(repo):
+    repo.git("switch", "main")
+    repo.git("merge", "--squash", "feature")
+    repo.commit()
+    repo.git("branch", "-D", "feature")
+
+
+@pytest.mark.parametrize("make", [result, measured])
+def test_an_acceptance_survives_a_squash_merge(repo, make):
+    lab = Lab(repo.root)
+    lab.run(make(100))
+    branch(repo)
+    lab.run(make(150))
+    lab.accept()
+    assert "accepted by Ada (worth it)" in lab.run(make(150)).verdicts[0].message
+    squash(repo)
+    assert lab.outcome(make(150)) == "accepted"
+    repo.commit()
+    assert lab.outcome(make(151)) == "unchanged"
+    assert lab.outcome(make(200)) == "regressed"
+
+
+def test_an_acceptance_follows_later_commits_of_its_branch(repo, lab):
+    branch(repo)
+    lab.run(150)
+    lab.accept()
+    repo.commit()
+    assert lab.outcome(160) == "regressed"
+    assert lab.outcome(151) == "accepted"
+    squash(repo)
+    assert lab.outcome(151) == "accepted"
+
+
+def test_an_acceptance_survives_other_edits_to_the_kernels_file(repo, lab):
+    load = line(5, "nisa.dma_copy(a, b)", 512, 48.0)
+    branch(repo)
+    lab.run(result(150, profile=[load]))
+    lab.accept()
+    squash(repo)
+    assert lab.outcome(result(150, code_hash="edited", profile=[replace(load, line=9)])) == "accepted"
+
+
+def test_an_unmerged_acceptance_excuses_no_other_code(repo, lab):
+    branch(repo)
+    lab.run(150)
+    lab.accept()
+    repo.git("switch", "main")
+    assert lab.outcome(100) == "unchanged"
+    assert lab.outcome(140) == "regressed"
+
+
+def test_an_acceptance_is_spent_once_the_slowdown_is_fixed(repo, lab):
+    branch(repo)
+    lab.run(150)
+    lab.accept()
+    squash(repo)
+    for value, outcome in [(150, "accepted"), (100, "improved"), (150, "regressed")]:
+        repo.commit()
+        assert lab.outcome(value) == outcome
+
+
+def test_accepted_uncommitted_work_stays_accepted_when_committed(repo, lab):
+    repo.write({"kernel.py": "slower"})
+    lab.run(150)
+    lab.accept()
+    assert lab.outcome(140) == "regressed"
+    repo.commit()
+    assert lab.outcome(150) == "accepted"
+
+
+def test_an_acceptance_holds_against_a_chosen_commit(repo, lab):
+    branch(repo)
+    lab.run(150)
+    lab.accept()
+    assert lab.outcome(150, baseline=lab.sweeps[:1]) == "accepted"
+
+
+@pytest.mark.parametrize("name", ["main", "feature"])
+def test_a_shallow_clone_finds_mains_runs(repo, lab, tmp_path, name):
+    repo.commit()
+    lab.run(90)
+    branch(repo, "other")
+    lab.run(50)
+    repo.git("switch", "main")
+    repo.commit()
+    branch(repo)
+    lab.run(60)
+    repo.git("switch", "main")
+    lab.folder = repo.clone(tmp_path / "clone", "--depth=1", "--branch", name).root
+    assert baseline(lab) == 90
+
+
+def test_a_shallow_clone_ignores_what_main_did_later(repo, lab, tmp_path):
+    branch(repo)
+    repo.git("switch", "main")
+    repo.commit()
+    lab.run(50)
+    lab.folder = repo.clone(tmp_path / "clone", "--depth=1", "--branch", "feature").root
+    assert baseline(lab) == 100
+
+
+def test_a_stale_local_main_does_not_hide_the_remotes_runs(repo, lab, tmp_path):
+    clone = repo.clone(tmp_path / "clone")
+    repo.commit()
+    lab.run(50)
+    clone.git("fetch")
+    clone.git("switch", "--create", "feature", "origin/main")
+    lab.folder = clone.root
+    assert baseline(lab) == 50
+
+
+@pytest.mark.parametrize("name", ["master", "develop"])
+def test_the_default_branch_may_have_any_name(tmp_path, name):
+    origin = Repository.create(tmp_path / "origin", name)
+    origin.commit()
+    clone = origin.clone(tmp_path / "clone")
+    lab = Lab(clone.root)
+    lab.run(100)
+    branch(clone)
+    lab.run(50)
+    assert baseline(lab) == 100

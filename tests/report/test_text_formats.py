@@ -1,0 +1,65 @@
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.gate.results import Lab, result
+from tests.report.samples import HOSTILE, every_outcome, hostile
+from trnlab.report import junit, markdown
+from trnlab.report.summary import Summary
+
+
+def parsed(summary):
+    return ElementTree.fromstring(junit.render(summary).encode())
+
+
+def tokens(summary):
+    blocks = MarkdownIt("commonmark").enable("table").parse(markdown.render(summary).encode().decode())
+    return blocks, [token for block in blocks for token in block.children or ()]
+
+
+def test_junit_counts_each_status():
+    root = parsed(every_outcome())
+    assert root.attrib == {"name": "trnlab", "tests": "9", "failures": "2", "errors": "1", "skipped": "1"}
+    assert "+50.0%" in root.find(".//failure[@type='regressed']").get("message")
+
+
+def test_junit_keeps_any_text_and_keeps_names_apart():
+    cases = parsed(hostile()).findall(".//testcase")
+    assert len({case.get("name") for case in cases}) == len(HOSTILE)
+    assert cases[0].find("failure").text == HOSTILE[0]
+
+
+@pytest.mark.parametrize("summary", [Summary([]), Summary([result(1)], problem="the store is down")])
+def test_a_sweep_with_no_cases_or_no_gate_is_no_pass(summary):
+    assert parsed(summary).get("errors") == "1"
+    assert "Not a pass" in markdown.render(summary)
+
+
+def test_markdown_leads_with_regressions_and_tells_outcomes_apart():
+    text = markdown.render(every_outcome())
+    titles = [line[4:].partition(" (")[0] for line in text.splitlines() if line.startswith("### ")]
+    assert titles == [
+        *("Regressed", "Failed", "Could not run", "Improved", "New cases", "No baseline yet", "Passed", "Skipped"),
+        "Vanished since the baseline",
+    ]
+    assert "**+50.0%** estimated latency" in text
+    assert "attention.py:84 dma_copy: 64 -> 512 transfers" in text
+
+
+def test_markdown_keeps_any_text_as_text():
+    blocks, inline = tokens(hostile())
+    assert {token.type for token in inline} <= {"text", "code_inline"}
+    assert sum(block.type == "tr_open" for block in blocks) == 1 + len(HOSTILE)
+    assert set(HOSTILE[:3]) <= {token.content for token in inline if token.type == "code_inline"}
+
+
+def test_markdown_of_a_huge_sweep_fits_a_job_summary():
+    results = [
+        result(1, case=f"suite/{'名' * 500}{n}", status=status, message="名" * 5000)
+        for status in ("passed", "failed", "error", "skipped", "regressed")
+        for n in range(200)
+    ]
+    text = markdown.render(Summary(Lab().sweep(results)))
+    assert len(text.encode()) < 2**20
+    assert "more are in the HTML report" in text

@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.vcs.repositories import Repository
+from trnlab import vcs
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repository.create(tmp_path / "repo")
+
+
+def imported(tree, expression):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(tree.python_path)}
+    command = [sys.executable, "-P", "-c", expression]
+    return subprocess.check_output(command, cwd=tree.cwd, env=environment, text=True).strip()
+
+
+@pytest.mark.parametrize("folder", ["", "src/", "on/the/path/"])
+def test_the_old_commits_packages_are_imported(repo, monkeypatch, folder):
+    monkeypatch.syspath_prepend(repo.root / "on/the/path")
+    old = repo.commit({f"{folder}kernels/__init__.py": "AGE = 'old'"})
+    repo.commit({f"{folder}kernels/__init__.py": "AGE = 'new'"})
+    with vcs.worktree(repo.root, old) as tree:
+        assert imported(tree, "import kernels; print(kernels.AGE)") == "old"
+
+
+def test_the_labs_own_repository_gives_kernels_and_suites_but_not_the_lab(repo):
+    names = ("trnlab/__init__.py", "trnlab/suites/attention.py", "trnlab_kernels/__init__.py")
+    old = repo.commit({f"src/{name}": "AGE = 'old'" for name in names})
+    with vcs.worktree(repo.root, old) as tree:
+        ages = "import trnlab, trnlab_kernels; print(hasattr(trnlab, 'AGE'), trnlab_kernels.AGE)"
+        assert imported(tree, ages) == "False old"
+        assert Path(tree.source("trnlab.suites.attention")).read_text() == "AGE = 'old'"
+        assert tree.source("trnlab.suites.later") is None
+
+
+def test_suites_are_found_in_the_old_commit(repo, tmp_path):
+    old = repo.commit({"bench/suite.py": "old"})
+    repo.commit({"bench/suite.py": "new", "bench/later.py": ""})
+    with vcs.worktree(repo.root / "bench", old) as tree:
+        assert tree.source("suite.py") == tree.source(str(repo.root / "bench/suite.py"))
+        assert Path(tree.source("suite.py")).read_text() == "old"
+        assert tree.source("later.py") is None
+        assert tree.source(str(tmp_path / "outside.py")) == str(tmp_path / "outside.py")
+        assert tree.source("trnlab.suites.attention") == "trnlab.suites.attention"
+
+
+def test_the_checkout_is_left_as_it_was_even_from_a_hook_and_after_an_error(repo, monkeypatch):
+    old = repo.commit({"kernel.py": "old"})
+    repo.commit({"kernel.py": "new"})
+    repo.write({"kernel.py": "edited"})
+    monkeypatch.setenv("GIT_INDEX_FILE", str(repo.root / ".git/index"))
+    with pytest.raises(KeyboardInterrupt), vcs.worktree(repo.root, old) as tree:
+        raise KeyboardInterrupt
+    assert not tree.root.exists()
+    assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert repo.git("diff", "--cached") == ""
+    assert (repo.root / "kernel.py").read_text() == "edited"
