@@ -1,1 +1,8 @@
-"""What `import nki` gives."""
+"""What `import nki` gives: NKI's names for the simulator's parts."""
+
+from trnlab.sim.kernel import Kernel, jit
+from trnlab.sim.kernel import as_kernel as simulate
+from trnlab.sim.nki import collectives, isa, language, typing
+from trnlab.sim.nki.language import dtypes as dtype
+
+__version__ = "0.6.0+trnlab"

@@ -1,0 +1,107 @@
+"""Whether the tiles that are in use at one time fit in SBUF and PSUM."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from trnlab.sim.context import describe
+from trnlab.sim.enums import Space
+from trnlab.sim.findings import Finding
+from trnlab.sim.stream import Allocation, Instruction, Stream
+from trnlab.sim.targets import PSUM_BANK_BYTES, PSUM_BYTES
+
+_TILES_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The fullest moment of one memory on one core."""
+
+    nbytes: int
+    """Per partition."""
+    instruction: Instruction
+    live: list[Allocation]
+
+
+def find_peak(stream: Stream, space: Space) -> Peak | None:
+    """A tile is live from its first use to its last. Tiles placed by hand count up to their highest address."""
+    peaks = [_peak([step for step in stream.instructions if step.core == core], space) for core in range(stream.lnc)]
+    return max(filter(None, peaks), key=lambda peak: peak.nbytes, default=None)
+
+
+def check_capacity(stream: Stream, space: Space, peak: Peak | None) -> Iterator[Finding]:
+    physical = stream.target.sbuf_bytes if space is Space.sbuf else PSUM_BYTES
+    usable = stream.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
+    if peak is None or peak.nbytes <= usable or all(tile.address for tile in peak.live):
+        return
+    kind, memory = f"{space.name}-overflow", f"{space.name.upper()} on {stream.target.name}"
+    for step in stream.instructions:
+        operands = _operand_bytes(step, space)
+        if (total := sum(operands.values())) > physical:
+            yield describe(
+                "error",
+                kind,
+                "operands-together",
+                f"{step.op} needs {total:,} bytes per partition at once ({_listing(operands)}); {memory} has "
+                f"{physical:,}, and spilling cannot help",
+                "split the free axis into smaller tiles",
+                step.site,
+                [tile.site for tile in operands],
+            )
+            return
+    yield describe(
+        "warning",
+        kind,
+        "spill",
+        f"{peak.nbytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
+        f"{peak.nbytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
+        "use smaller tiles, or finish with some before loading others",
+        peak.instruction.site,
+        [tile.site for tile in peak.live],
+    )
+
+
+def _peak(steps: Sequence[Instruction], space: Space) -> Peak | None:
+    first: dict[Allocation, int] = {}
+    last: dict[Allocation, int] = {}
+    for position, step in enumerate(steps):
+        for access in step.writes + step.reads:
+            if access.allocation.space is space:
+                first.setdefault(access.allocation, position)
+                last[access.allocation] = position
+    if not first:
+        return None
+    changes = [0] * (len(steps) + 1)
+    for tile, position in first.items():
+        if tile.address is None:
+            changes[position] += _footprint(tile)
+            changes[last[tile] + 1] -= _footprint(tile)
+    levels = list(accumulate(changes))
+    fullest = levels.index(max(levels))
+    placed = max((tile.address[1] + _footprint(tile) for tile in first if tile.address), default=0)
+    live = [tile for tile in first if first[tile] <= fullest <= last[tile]]
+    return Peak(levels[fullest] + placed, steps[fullest], live)
+
+
+def _footprint(tile: Allocation) -> int:
+    """A PSUM tile takes whole banks."""
+    return -(-tile.row_bytes // PSUM_BANK_BYTES) * PSUM_BANK_BYTES if tile.space is Space.psum else tile.row_bytes
+
+
+def _operand_bytes(step: Instruction, space: Space) -> dict[Allocation, int]:
+    """Only the bytes that the instruction spans count, so that an error is certain."""
+    spans: dict[Allocation, int] = {}
+    for access in step.writes + step.reads:
+        if access.allocation.space is space and access.allocation.address is None:
+            spans[access.allocation] = max(spans.get(access.allocation, 0), access.stop - access.start)
+    return spans
+
+
+def _listing(sizes: dict[Allocation, int]) -> str:
+    groups = Counter((str(tile), nbytes) for tile, nbytes in sizes.items())
+    ranked = sorted(groups.items(), key=lambda item: -item[0][1] * item[1])
+    named = [f"{f'{n} x ' if n > 1 else ''}{nbytes:,} for {tile}" for (tile, nbytes), n in ranked[:_TILES_NAMED]]
+    return ", ".join(named + ["and more"] * (len(ranked) > _TILES_NAMED))

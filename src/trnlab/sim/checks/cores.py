@@ -1,0 +1,40 @@
+"""Whether two cores share their work properly."""
+
+from __future__ import annotations
+
+from trnlab.sim.checks.races import check_barrier_tensors, check_races
+from trnlab.sim.context import describe
+from trnlab.sim.findings import Site
+from trnlab.sim.machine import Machine
+from trnlab.sim.stream import Allocation
+
+
+def check_cores(machine: Machine, kernel_site: Site) -> set[Allocation]:
+    """Report what is wrong between the cores, and return the tensors that they race on."""
+    if len(machine.cores) == 1:
+        return set()
+    if not machine.asked_for_core:
+        problem = "the kernel never asks which core it is on, so at LNC 2 both cores do all of the work"
+        remedy = "split the work by nl.program_id(0), or launch it at LNC 1"
+        machine.report(describe("warning", "duplicated-work", "no-program-id", problem, remedy, kernel_site))
+        return set()
+    _check_trip_counts(machine)
+    raced = set()
+    # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
+    if machine.arithmetic:
+        for allocation, finding in check_races(machine.stream):
+            machine.report(finding)
+            if finding.severity == "error":
+                raced.add(allocation)
+        for finding in () if raced else check_barrier_tensors(machine.stream):
+            machine.report(finding)
+    return raced
+
+
+def _check_trip_counts(machine: Machine) -> None:
+    first, second = (core.trips for core in machine.cores)
+    for site in first | second:
+        if first[site] != second[site]:
+            problem = f"this device loop runs {first[site]} times on core 0 and {second[site]} times on core 1"
+            remedy = "give both cores the same device control flow"
+            machine.report(describe("warning", "deadlock", "trip-counts-differ", problem, remedy, site))

@@ -1,0 +1,185 @@
+"""Accesses to shared HBM by the two cores that nothing puts in order.
+
+Each barrier or exchange ends a phase on both cores. Accesses of one phase may happen in any order, whichever order
+the simulator used, so two that overlap are a race if one is a write.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from trnlab.sim.context import describe
+from trnlab.sim.enums import Space
+from trnlab.sim.findings import Finding, Severity
+from trnlab.sim.stream import Access, Allocation, Instruction, Stream
+
+
+class _Use(NamedTuple):
+    step: Instruction
+    access: Access
+    is_write: bool
+
+
+class _Conflict(NamedTuple):
+    write: Instruction
+    other: _Use
+    """The other core's access."""
+    elements: int
+
+
+def check_races(stream: Stream) -> Iterator[tuple[Allocation, Finding]]:
+    lineage = _Lineage(stream)
+    for allocation, phases in _shared_uses(stream, named_barriers_only=False).items():
+        for conflict in _conflicts(allocation, phases):
+            yield allocation, _describe(allocation, conflict, lineage)
+
+
+def check_barrier_tensors(stream: Stream) -> Iterator[Finding]:
+    """A barrier waits for the stores to the tensor that it names; others may still be under way."""
+    if not any(step.op == "core_barrier" for step in stream.instructions):
+        return
+    for allocation, phases in _shared_uses(stream, named_barriers_only=True).items():
+        for conflict in _conflicts(allocation, phases):
+            if not conflict.other.is_write:
+                yield describe(
+                    "warning",
+                    "core-race",
+                    "barrier-on-another-tensor",
+                    f"this read of {allocation} and the other core's write at line {conflict.write.site.line} are "
+                    "separated only by a barrier on a different tensor",
+                    "pass this tensor to core_barrier",
+                    conflict.other.step.site,
+                    (conflict.write.site,),
+                )
+
+
+def _shared_uses(stream: Stream, named_barriers_only: bool) -> dict[Allocation, list[list[_Use]]]:
+    """The uses of each written shared tensor, by phase."""
+    written = {w.allocation for step in stream.instructions for w in step.writes if step.op != "core_barrier"}
+    phases: defaultdict[Allocation, defaultdict[tuple[int, int], list[_Use]]] = defaultdict(lambda: defaultdict(list))
+    everything = [0, 0]
+    named: defaultdict[tuple[int, Allocation], int] = defaultdict(int)
+    for step in stream.instructions:
+        if step.partner is not None and named_barriers_only and step.op == "core_barrier":
+            for allocation in {step.reads[0].allocation, step.partner.reads[0].allocation}:
+                named[step.core, allocation] += 1
+        elif step.partner is not None:
+            everything[step.core] += 1
+        else:
+            for is_write, accesses in ((False, step.reads), (True, step.writes)):
+                for access in accesses:
+                    if access.allocation.space is Space.shared_hbm and access.allocation in written:
+                        phase = everything[step.core], named[step.core, access.allocation]
+                        phases[access.allocation][phase].append(_Use(step, access, is_write))
+    return {allocation: list(uses.values()) for allocation, uses in phases.items()}
+
+
+def _conflicts(allocation: Allocation, phases: list[list[_Use]]) -> Iterator[_Conflict]:
+    contested = [uses for uses in phases if len({u.step.core for u in uses}) == 2 and any(u.is_write for u in uses)]
+    if not contested:
+        return
+    grain = min(use.access.dtype.itemsize for uses in contested for use in uses)
+    writers = [_WriterMap(allocation, grain) for _ in range(2)]
+    for uses in contested:
+        unsettled = []
+        for number, use in enumerate(uses, start=1):
+            mine, theirs = writers[use.step.core], writers[1 - use.step.core]
+            if use.is_write:
+                yield from _overlaps(theirs.get(use.access), use, uses)
+                mine.set(use.access, number)
+            elif not (own := mine.get(use.access) != 0).all():
+                # What a core has written itself is judged as two writes, not again as a read.
+                unsettled.append((use, own if own.any() else None))
+        for use, own in unsettled:
+            numbers = writers[1 - use.step.core].get(use.access)
+            yield from _overlaps(numbers if own is None else np.where(own, 0, numbers), use, uses)
+        for use in uses:
+            if use.is_write:
+                writers[use.step.core].set(use.access, 0)
+
+
+def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use]) -> Iterator[_Conflict]:
+    if last := int(numbers.max(initial=0)):
+        elements = np.count_nonzero(numbers.any(axis=-1))
+        yield _Conflict(uses[last - 1].step, use, int(elements))
+
+
+class _WriterMap:
+    """For each `grain` bytes of a tensor, the number of the use that last wrote them, or 0."""
+
+    def __init__(self, allocation: Allocation, grain: int) -> None:
+        self._grain = grain
+        self._numbers = np.zeros(allocation.nbytes // grain, np.uint32)
+
+    def get(self, access: Access) -> np.ndarray:
+        return self._view(access)[... if access.picks is None else access.picks]
+
+    def set(self, access: Access, number: int) -> None:
+        self._view(access)[... if access.picks is None else access.picks] = number
+
+    def _view(self, access: Access) -> np.ndarray:
+        scale = self._numbers.itemsize
+        shape = (*(access.pool or access.shape), access.dtype.itemsize // self._grain)
+        strides = [stride // self._grain * scale for stride in (*access.strides, self._grain)]
+        return np.ndarray(shape, np.uint32, self._numbers.data, access.offset // self._grain * scale, strides)
+
+
+class _Lineage:
+    """Which regions of the arguments each store's values came from.
+
+    Two cores that store equal values may be doing the same work, or the inputs may just happen to agree. Only in
+    the first case do the values have the same sources.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def same(self, first: Instruction, second: Instruction) -> bool:
+        return self._sources[first] == self._sources[second]
+
+    @cached_property
+    def _sources(self) -> dict[Instruction, int]:
+        """Sets of regions, as bit masks."""
+        bits: dict[object, int] = {}
+        held: defaultdict[Allocation, int] = defaultdict(int)
+        sources: dict[Instruction, int] = {}
+        for step in self._stream.instructions:
+            mask = 0
+            for read in step.reads:
+                mask |= held[read.allocation]
+                if read.allocation.is_input:
+                    region = read.allocation, read.offset, read.shape, read.strides, read.start, read.stop
+                    mask |= 1 << bits.setdefault(region, len(bits))
+            sources[step] = mask
+            if step.partner is not None and step.op != "core_barrier":
+                # Each half of an exchange delivers the other's values, so both are settled at the later one.
+                if step.partner in sources:
+                    for receiver, sender in ((step, step.partner), (step.partner, step)):
+                        held[receiver.writes[0].allocation] |= sources[sender]
+                if step.op == "sendrecv":
+                    continue
+            for write in step.writes:
+                held[write.allocation] = mask if write.whole else held[write.allocation] | mask
+        return sources
+
+
+def _describe(allocation: Allocation, conflict: _Conflict, lineage: _Lineage) -> Finding:
+    write, (step, _, is_write), elements = conflict
+    severity: Severity = "error"
+    kind, remedy = "core-race", "put a core_barrier on this tensor between them"
+    rule = "unordered-writes" if is_write else "unordered-read"
+    problem = (
+        f"core {step.core} {'writes' if is_write else 'reads'} {elements:,} elements of {allocation} at line "
+        f"{step.site.line} that core {write.core} writes at line {write.site.line}, and nothing orders the two"
+    )
+    if is_write:
+        remedy = "give each core its own part of the tensor, or " + remedy
+        if not step.changed and lineage.same(write, step):
+            severity, kind, rule = "warning", "duplicated-work", "same-store-on-both-cores"
+            problem += "; both compute the same values"
+    return describe(severity, kind, rule, problem, remedy, step.site, (write.site,))

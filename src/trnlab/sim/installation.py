@@ -1,0 +1,32 @@
+"""Puts the simulator where `import nki` finds it."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import pkgutil
+import sys
+
+_PACKAGE = "trnlab.sim.nki"
+_PLACEHOLDER_VERSIONS = "0.0."
+
+
+def install() -> None:
+    """From now on, `import nki` gives the simulator, whatever else is installed under that name."""
+    package = importlib.import_module(_PACKAGE)
+    if sys.modules.get("nki") is package:
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "nki"]:
+        del sys.modules[name]
+    sys.modules["nki"] = package
+    for module in pkgutil.walk_packages(package.__path__, f"{_PACKAGE}."):
+        sys.modules["nki" + module.name.removeprefix(_PACKAGE)] = importlib.import_module(module.name)
+
+
+def vendor_version() -> str | None:
+    """The version of AWS's own `nki`, if it is installed. PyPI's package of that name is a placeholder."""
+    try:
+        version = importlib.metadata.version("nki")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    return None if version.startswith(_PLACEHOLDER_VERSIONS) else version

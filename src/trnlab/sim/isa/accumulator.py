@@ -1,0 +1,90 @@
+"""The Scalar and Vector Engines' running reductions: one float32 register for each partition, kept between calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim.allocate import registers
+from trnlab.sim.context import current, fail
+from trnlab.sim.dtypes import float32
+from trnlab.sim.enums import ON_CHIP, Engine, ReduceCmd
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.operators import ALU, operator_name
+from trnlab.sim.isa.values import Values, load, row_taint, store, taint_of
+from trnlab.sim.targets import PARTITIONS
+from trnlab.sim.tensor import Tensor
+
+_IDENTITIES = {"multiply": 1.0, "maximum": -np.inf, "minimum": np.inf, "abs_min": np.inf}
+
+
+class Reduction:
+    """The reducing half of an instruction. Its `reads`, `writes` and `cycles` join those of the other half."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        data: Tensor,
+        command: Any,
+        op: Any,
+        allowed: list[str],
+        result: Tensor | None = None,
+        initial: Any = None,
+    ) -> None:
+        self._command = rules.member(ReduceCmd, command, "reduce_cmd")
+        self._result, self._initial = result, initial
+        self.reads: list[Any] = []
+        self.writes: list[Any] = []
+        self.cycles = 0 if result is None else costs.MIN_ISSUE
+        if self._command is ReduceCmd.idle and result is None:
+            return
+        self.operator = ALU[allowed[0] if op is None else operator_name(op, allowed, "reduce_op")]
+        if result is not None:
+            rules.require_space(ON_CHIP, reduce_res=result)
+            rules.require_extent(data.shape[0], 1, reduce_res=result)
+        if self._command is ReduceCmd.load_reduce and initial is None:
+            fail("invalid-argument", "reduce-init", f"{current().op}: load_reduce has no initial value", "pass one")
+        rules.require_per_partition(data.shape[0], reduce_init=initial)
+        self._registers = _accumulators(engine)[: data.shape[0]]
+        self._continues = self._command in (ReduceCmd.idle, ReduceCmd.reduce)
+        self.reads = [self._registers if self._continues else initial]
+        self.writes = [result, None if self._command is ReduceCmd.idle else self._registers]
+
+    def start(self) -> Values:
+        """What the registers hold before this instruction's elements."""
+        if self._continues:
+            return load(self._registers)
+        loads = self._command is ReduceCmd.load_reduce
+        return load(self._initial if loads else _IDENTITIES.get(self.operator.name, 0.0))
+
+    def finish(self, dst: Tensor, values: Values, negate: bool = False) -> None:
+        """Store the instruction's unrounded values in `dst`, and fold them into the registers."""
+        total = self._fold(values) if self.writes else None
+        store(dst, *values)
+        if total is not None:
+            self.keep(total)
+            if self._result is not None:
+                store(self._result, -total.data if negate else total.data, total.taint)
+
+    def keep(self, total: Values) -> None:
+        if self._command is not ReduceCmd.idle:
+            store(self._registers, *total)
+
+    def _fold(self, values: Values) -> Values:
+        start = self.start()
+        if self._command in (ReduceCmd.idle, ReduceCmd.reset):
+            return start
+        if self.operator.reducer is not None:
+            row = self.operator.reducer.reduce(values.data, axis=1, keepdims=True)
+        else:
+            pick = np.argmax if self.operator.name == "abs_max" else np.argmin
+            row = np.take_along_axis(values.data, pick(np.abs(values.data), axis=1, keepdims=True), axis=1)
+        return Values(self.operator.apply(start.data, row), taint_of(start, Values(None, row_taint(values))))
+
+
+def _accumulators(engine: Engine) -> Tensor:
+    core = current()
+    if engine not in core.accumulators:
+        core.accumulators[engine] = registers(f"the {engine.name} engine's accumulator", PARTITIONS, float32)
+    return core.accumulators[engine]

@@ -1,0 +1,156 @@
+"""Non-linear functions. The device approximates them by polynomials, so its last bits will differ from these."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim import dtypes
+from trnlab.sim.context import current, warn
+from trnlab.sim.enums import Engine, ReduceCmd
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.accumulator import Reduction
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.elementwise import Stage, apply_stages
+from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
+from trnlab.sim.isa.rules import require
+from trnlab.sim.isa.values import Values, load, taint_of
+from trnlab.sim.tensor import Tensor
+
+_BIAS_TYPES = (*dtypes.INTEGERS, *(dtype for dtype in dtypes.FLOATS if dtype is not dtypes.tfloat32))
+_ACTIVATE2_STAGES = {
+    ("multiply", "add"),
+    ("multiply", "subtract"),
+    *((first, "bypass") for first in ("multiply", "add", "subtract", "bypass")),
+}
+
+
+@instruction()
+def activation(
+    dst: Tensor,
+    op: Any,
+    data: Tensor,
+    bias: Any = None,
+    scale: Any = 1.0,
+    reduce_op: Any = None,
+    reduce_res: Tensor | None = None,
+    reduce_cmd: ReduceCmd = ReduceCmd.idle,
+    engine: Engine = Engine.scalar,
+) -> None:
+    """dst = op(data * scale + bias), with an optional running sum of each row."""
+    _activation(dst, op, data, bias, scale, reduce_op, reduce_res, reduce_cmd, engine)
+
+
+@instruction()
+def activation_reduce(
+    dst: Tensor, op: Any, data: Tensor, reduce_op: Any, reduce_res: Tensor | None, bias: Any = None, scale: Any = 1.0
+) -> None:
+    """`activation`, with each row's sum started afresh."""
+    _activation(dst, op, data, bias, scale, reduce_op, reduce_res, ReduceCmd.reset_reduce, Engine.scalar)
+
+
+def _activation(
+    dst: Tensor, op: Any, data: Tensor, bias: Any, scale: Any, reduce_op: Any, result: Any, command: Any, engine: Any
+) -> None:
+    rules.require_tiles(dst=dst, data=data)
+    rules.require_per_partition(data.shape[0], scale=scale)
+    rules.require_per_partition(data.shape[0], _BIAS_TYPES, bias=bias)
+    stages: list[Stage] = []
+    if scale is not None and (isinstance(scale, Tensor) or scale != 1):
+        stages.append((ALU["multiply"], scale, False))
+    if bias is not None:
+        stages.append((ALU["add"], bias, False))
+        if not isinstance(bias, Tensor):
+            rules.require_generation(3, "a number as an activation's bias")
+    _activate(dst, op, data, stages, Reduction(Engine.scalar, data, command, reduce_op, ["add"], result), engine)
+
+
+@instruction(since=4)
+def activate2(
+    dst: Tensor,
+    op: Any,
+    data: Tensor,
+    imm0: Any,
+    imm1: Any,
+    op0: Any,
+    op1: Any,
+    relu_param: Any = 0.0,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    reduce_op: Any = None,
+    reduce_res: Tensor | None = None,
+    reduce_cmd: ReduceCmd = ReduceCmd.idle,
+    engine: Engine = Engine.scalar,
+) -> None:
+    """dst = op((data op0 imm0) op1 imm1), with an optional running reduction of each row."""
+    rules.require_tiles(dst=dst, data=data)
+    rules.require_per_partition(data.shape[0], None, imm0=imm0, imm1=imm1, relu_param=relu_param)
+    first, second = alu_operator(op0, role="op0"), alu_operator(op1, role="op1")
+    known = (first.name, second.name) in _ACTIVATE2_STAGES
+    problem = f"it has no form with {first.name} then {second.name}"
+    require(known, "invalid-argument", "activate2-operators", problem, "multiply first, or bypass the second")
+    if isinstance(imm0, Tensor) and isinstance(imm1, Tensor):
+        rules.require_same_dtype(imm0=imm0, imm1=imm1)
+    reductions = ["add", "maximum", "minimum", "abs_max", "abs_min"]
+    reduction = Reduction(Engine.scalar, data, reduce_cmd, reduce_op, reductions, reduce_res)
+    _activate(dst, op, data, [(first, imm0, reverse0), (second, imm1, reverse1)], reduction, engine, relu_param)
+
+
+@instruction(since=4)
+def exponential(
+    dst: Tensor,
+    src: Tensor,
+    max_value: Any = 0.0,
+    reduce_res: Tensor | None = None,
+    reduce_cmd: ReduceCmd = ReduceCmd.idle,
+    reduce_init: Any = 0.0,
+) -> None:
+    """dst = exp(src - max_value) on the Vector Engine, with an optional running sum of each row."""
+    rules.require_tiles(dst=dst, src=src)
+    rules.require_per_partition(src.shape[0], max_value=max_value)
+    total = Reduction(Engine.vector, src, reduce_cmd, None, ["add"], reduce_res, reduce_init)
+    cycles = costs.one_pass(src, 1 / 4) + total.cycles
+    if issue(Engine.vector, cycles, [dst, *total.writes], [src, max_value, *total.reads]):
+        shifted = apply_stages(src, [(ALU["subtract"], max_value, False)])
+        total.finish(dst, Values(np.exp(shifted.data), shifted.taint))
+
+
+def _activate(
+    dst: Tensor, op: Any, data: Tensor, stages: list[Stage], reduction: Reduction, engine: Any, slope: Any = 0.0
+) -> None:
+    name = operator_name(op, ACTIVATIONS, "its function")
+    on_gpsimd = rules.engine_among(engine, Engine.scalar, Engine.gpsimd) is Engine.gpsimd or name == "log1p"
+    if on_gpsimd:
+        rules.require_generation(4, f"{name} on the GpSimd Engine")
+    engine, cycles = (Engine.gpsimd, costs.on_gpsimd(data, 4)) if on_gpsimd else (Engine.scalar, costs.one_pass(data))
+    reads = [data, slope, *(operand for _, operand, _ in stages), *reduction.reads]
+    if not issue(engine, cycles + reduction.cycles, [dst, *reduction.writes], reads, mode=name):
+        return
+    x = apply_stages(data, stages)
+    if name in VALID_RANGES:
+        _check_range(name, x)
+    result = Values(ACTIVATIONS[name](x.data), x.taint)
+    if name == "prelu":
+        slopes = load(slope)
+        result = Values(result.data + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes))
+    reduction.finish(dst, result)
+
+
+def _check_range(name: str, x: Values) -> None:
+    """A warning, since kernels often discard what they compute on padding."""
+    low, high = VALID_RANGES[name]
+    size = np.abs(x.data) if name == "reciprocal" else x.data
+    outside = (size < low) | (size > high)
+    if name == "sqrt":
+        outside &= size != 0
+    if x.taint is not None:
+        outside &= x.taint == 0
+    if outside.any():
+        warn(
+            "activation-range",
+            "input-outside-range",
+            f"{current().op}: {np.count_nonzero(outside):,} inputs of {name}, such as {x.data[outside][0]:g}, are "
+            f"outside {low:g} to {high:g}, where the Scalar Engine's results are invalid",
+            "scale or clamp the input; nl.sin and nisa.reciprocal have no such limit",
+        )

@@ -1,0 +1,140 @@
+"""What every instruction does: enter the stream, then compute if the launch asks for values."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trnlab.sim.context import call_site, current, error, fail
+from trnlab.sim.enums import Engine, Space
+from trnlab.sim.isa.ordering import NkiInstruction
+from trnlab.sim.isa.rules import require_generation
+from trnlab.sim.machine import Core
+from trnlab.sim.stream import Access, Instruction
+from trnlab.sim.tensor import Tensor
+
+MIGRATION_GUIDE = "https://awsdocs-neuron.readthedocs-hosted.com/en/latest/nki/migration/index.html"
+_RETIRED_KEYWORDS = {"mask", "dtype", "dst_rmw_op", "unique_indices", "use_gpsimd_dma", "imm", "shape"}
+_COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
+_INDEX_WORK_ELEMENTS = 1 << 14
+"""When arithmetic is skipped, integer instructions up to this size still run: they may feed addresses and loops."""
+
+
+def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[..., NkiInstruction]]:
+    """Make a function an instruction of NeuronCore version `since` and later. It gains NKI's `name=` and handle."""
+
+    def decorate(function: Callable[..., None]) -> Callable[..., NkiInstruction]:
+        op = function.__name__
+
+        @functools.wraps(function)
+        def call(*args: Any, name: str | None = None, **kwargs: Any) -> NkiInstruction:
+            core = current()
+            core.op = op
+            if core.target.generation < since:
+                require_generation(since, op)
+            try:
+                function(*args, **kwargs)
+            except TypeError as problem:
+                if problem.__traceback__ and problem.__traceback__.tb_next is None:
+                    _refuse_call(function, problem, kwargs)
+                raise
+            if name:
+                core.named[name] = core.latest
+            return NkiInstruction(core.latest, core.loop)
+
+        call.since = since  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def _refuse_call(function: Callable[..., None], problem: TypeError, kwargs: dict[str, Any]) -> None:
+    parameters = inspect.signature(function).parameters
+    if (kwargs.keys() - parameters.keys()) & _RETIRED_KEYWORDS or "argument: 'dst'" in str(problem):
+        fail("legacy-api", "retired-signature", f"{problem}: this is an earlier NKI's form", f"see {MIGRATION_GUIDE}")
+    fail("invalid-argument", "signature", str(problem), f"its parameters are {', '.join(parameters)} and name")
+
+
+def issue(
+    engine: Engine,
+    cycles: float,
+    writes: Sequence[Any],
+    reads: Sequence[Any] = (),
+    *,
+    skip: bool = False,
+    unaligned: Sequence[Tensor] = (),
+    **details: Any,
+) -> bool:
+    """Add the current instruction to the stream, and say whether its values are to be computed.
+
+    Operands that are not tensors are passed over. `skip` drops run-time indices that are out of bounds. Operands in
+    `unaligned` may start on any partition. `details` are further fields of `Instruction`.
+    """
+    core = current()
+    core.machine.count_step()
+    targets = [tile for tile in writes if isinstance(tile, Tensor)]
+    sources = [tile for tile in reads if isinstance(tile, Tensor)]
+    written = tuple([_bind(core, tile, engine, skip, unaligned) for tile in targets])
+    read = [_bind(core, tile, engine, skip, unaligned) for tile in sources]
+    read += [tile.indirection.indices.bind() for tile in targets + sources if tile.indirection]
+    core.latest = Instruction(core.op, engine, core.index, call_site(), tuple(read), written, cycles, **details)
+    core.machine.stream.instructions.append(core.latest)
+    if core.in_order is not None:
+        core.latest.after, core.in_order = tuple(core.in_order), [core.latest]
+    if core.machine.arithmetic or all(map(_is_index_work, targets + sources)):
+        return True
+    for tile in targets:
+        tile.memory.skipped = True
+    return False
+
+
+def _is_index_work(tile: Tensor) -> bool:
+    return tile.dtype.is_integer and tile.size <= _INDEX_WORK_ELEMENTS and not tile.memory.skipped
+
+
+def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Sequence[Tensor]) -> Access:
+    if tile.indirection is not None and tile.indirection.kind == "columns":
+        require_generation(4, "a view made by .indirect()")
+    access = tile.bind(skip, 32 if engine is Engine.tensor else 16)
+    allocation = access.allocation
+    if allocation.loop is not None and allocation.loop.finished:
+        error(
+            "device-loop",
+            "tile-escapes-loop",
+            f"{allocation} was made inside the device loop of line {allocation.loop.site.line}, and is used outside "
+            "that trip",
+            "make it before the loop",
+        )
+    if engine is Engine.gpsimd and allocation.space is Space.psum:
+        error(
+            "wrong-memory-space",
+            "gpsimd-psum",
+            f"{core.op} runs on the GpSimd Engine here, which cannot reach {allocation} in PSUM",
+            "copy it to SBUF first",
+        )
+    unusual = access.partition or access.partitions != access.shape[0]
+    if unusual and allocation.on_chip and engine in _COMPUTE_ENGINES and tile not in unaligned:
+        _check_partitions(core, access)
+    return access
+
+
+def _check_partitions(core: Core, access: Access) -> None:
+    count = access.shape[0]
+    multiple = 128 if count > 64 else 64 if count > 32 else 32
+    if access.partitions != count:
+        error(
+            "tile-limit",
+            "partitions-not-adjacent",
+            f"{core.op} steps over, or repeats, partitions of {access.allocation}",
+            "use adjacent partitions; only a DMA can do otherwise",
+        )
+    elif access.partition % multiple:
+        error(
+            "tile-limit",
+            "partition-start",
+            f"{core.op} uses {count} partitions of {access.allocation} from partition {access.partition}; an engine "
+            f"can start that many only at {', '.join(map(str, range(0, 128, multiple)))}",
+            "move the rows with a DMA first",
+        )

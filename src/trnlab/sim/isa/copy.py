@@ -1,0 +1,92 @@
+"""Moving and filling tiles on chip."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim.checks.initialisation import UNWRITTEN
+from trnlab.sim.context import current, error, fail
+from trnlab.sim.enums import ON_CHIP, Engine
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.values import constant, load, load_as, store, store_bits
+from trnlab.sim.tensor import Tensor
+
+_QUADRANT = 32
+_KEEP = 255
+
+
+@instruction()
+def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> None:
+    """dst = src. It keeps the bits if the type stays, except on the Scalar Engine, which always goes by float32."""
+    rules.require_tiles(dst=dst, src=src)
+    engine = rules.engine_among(engine, Engine.vector, Engine.scalar, Engine.gpsimd)
+    alternative = None
+    if engine is Engine.scalar:
+        rules.require_generation(3, "tensor_copy on the Scalar Engine")
+    elif engine is Engine.unknown:
+        engine = Engine.vector
+        if not src.dtype.is_integer and current().target.generation >= 3:
+            alternative = Engine.scalar, costs.streaming(Engine.scalar, dst, src)
+    if issue(engine, costs.streaming(engine, dst, src), [dst], [src], alternative=alternative):
+        if src.dtype.lane is None and (
+            src.dtype is not dst.dtype or (engine is Engine.scalar and src.dtype.is_integer)
+        ):
+            store(dst, *load(src))
+        else:
+            store_bits(dst, *load_as(src, dst.dtype))
+
+
+@instruction()
+def memset(dst: Tensor, value: Any, engine: Engine = Engine.unknown) -> None:
+    """Fill a tile with a constant."""
+    rules.require_space(ON_CHIP, dst=dst)
+    bits = fill_value(dst, value)
+    engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
+    on_gpsimd = Engine.gpsimd, costs.on_gpsimd(dst)
+    on_vector = Engine.vector, costs.one_pass(dst, 0.5 if value == 0 and costs.all_16_bit(dst) else 1)
+    alternative = on_gpsimd if engine is Engine.unknown and costs.all_in_sbuf(dst) else None
+    if issue(*(on_gpsimd if engine is Engine.gpsimd else on_vector), [dst], alternative=alternative):
+        store_bits(dst, bits, None)
+
+
+def fill_value(dst: Tensor, value: Any) -> np.ndarray:
+    """A compile-time constant in the destination's type. An integer keeps all of its bits."""
+    rules.require_number(value=value)
+    op = current().op
+    if dst.dtype.lane is not None:
+        if value != 0:
+            error("dtype", "packed-fill", f"{op} can fill {dst.dtype} only with 0, not {value}", "fill an integer view")
+        return np.zeros((), dst.dtype.storage)
+    if dst.dtype.is_integer and isinstance(value, int | np.integer):
+        return np.asarray(int(value) & 0xFFFFFFFF).astype(dst.dtype.storage)
+    if dst.dtype.is_integer and op == "memset":
+        error("dtype", "float-fill", f"memset fills a tile of {dst.dtype} with the float {value}", "pass an integer")
+    return constant(value, dst.dtype)
+
+
+@instruction()
+def nc_stream_shuffle(dst: Tensor, src: Tensor, shuffle_mask: Sequence[int]) -> None:
+    """Within each 32 partitions, row i of `dst` takes row `shuffle_mask[i]` of `src`; 255 keeps it as it is."""
+    rules.require_space(ON_CHIP, dst=dst, src=src)
+    rules.require_extent(src.shape[0], dst.free_size, src=src)
+    rules.require_same_dtype(dst=dst, src=src)
+    if len(shuffle_mask) != _QUADRANT or any(row != _KEEP and row not in range(_QUADRANT) for row in shuffle_mask):
+        fail("invalid-argument", "shuffle-mask", "shuffle_mask is not 32 entries of 0 to 31 or 255", "correct it")
+    if issue(Engine.vector, costs.one_pass(dst), [dst], [src]):
+        rows = np.arange(dst.shape[0])
+        picks = np.asarray(shuffle_mask)[rows % _QUADRANT]
+        sources = np.where(picks == _KEEP, 0, rows - rows % _QUADRANT + picks)
+        data, taint = load_as(src, dst.dtype).moved(lambda array: array[np.minimum(sources, src.shape[0] - 1)])
+        if (beyond := (sources >= src.shape[0])[:, None]).any():
+            taint = np.maximum(0 if taint is None else taint, _taint_beyond(src, beyond, data.shape))
+        store_bits(dst, data, taint, None if _KEEP not in picks else (picks != _KEEP)[:, None])
+
+
+def _taint_beyond(src: Tensor, beyond: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Rows past the source's last partition hold whatever is there."""
+    codes = np.broadcast_to(beyond, shape) * np.uint8(UNWRITTEN)
+    return current().machine.origins.blame_unwritten(codes, src.memory.allocation)

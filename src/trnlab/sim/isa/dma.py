@@ -1,0 +1,174 @@
+"""Transfers by the DMA engines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim.context import current, error, fail, warn
+from trnlab.sim.dtypes import uint32
+from trnlab.sim.enums import DgeMode, Engine, OobMode
+from trnlab.sim.isa import rules
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.operators import operator_name
+from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
+from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
+from trnlab.sim.tensor import Tensor
+
+_TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
+_MAX_SOURCES = 16
+
+
+@instruction()
+def dma_copy(
+    dst: Tensor,
+    src: Tensor,
+    priority: int | None = None,
+    oob_mode: OobMode = OobMode.error,
+    dge_mode: DgeMode = DgeMode.unknown,
+    engine: Engine = Engine.unknown,
+) -> None:
+    """dst = src, between HBM and SBUF. Only the element counts must agree; a change of type passes through float32."""
+    rules.require_space(DMA_SPACES, dst=dst, src=src)
+    _require_same_count(dst, src)
+    mode = _descriptor_mode(dge_mode, priority, dst, src)
+    if mode is DgeMode.hwdge:
+        rules.require_same_dtype(dst=dst, src=src)
+    if rules.engine_among(engine, Engine.sync, Engine.scalar) is not Engine.unknown and mode is not DgeMode.hwdge:
+        error("invalid-argument", "engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
+    if issue(Engine.dma, 0, [dst], [src], skip=_skips(oob_mode), mode=mode):
+        data, taint = load_as(src, dst.dtype)
+        store_bits(dst, data, taint, _transferred(src))
+
+
+@instruction()
+def dma_transpose(
+    dst: Tensor,
+    src: Tensor,
+    axes: Sequence[int] | None = None,
+    priority: int | None = None,
+    dge_mode: DgeMode = DgeMode.unknown,
+    oob_mode: OobMode = OobMode.error,
+) -> None:
+    """dst = src with its first and last axes swapped."""
+    rules.require_space(SBUF, dst=dst)
+    rules.require_space(DMA_SPACES, src=src)
+    order = _TRANSPOSE_AXES.get(src.ndim)
+    if order is None or (axes is not None and tuple(axes) != order):
+        problem = f"dma_transpose cannot permute shape {src.shape} by {axes}"
+        fail("invalid-argument", "transpose-axes", problem, "use (1, 0), (2, 1, 0) or (3, 1, 2, 0)")
+    _require_transposed_shape(dst, src, tuple(src.shape[axis] for axis in order))
+    rules.require_same_dtype(dst=dst, src=src)
+    mode = _descriptor_mode(dge_mode, priority, dst, src)
+    _check_transpose_limits(src, mode)
+    if issue(Engine.dma, 0, [dst], [src], skip=_skips(oob_mode), mode=mode):
+
+        def transposed(array: np.ndarray) -> np.ndarray:
+            return array.reshape(src.shape).transpose(order)
+
+        data, taint = load_as(src, dst.dtype).moved(transposed)
+        kept = _transferred(src)
+        store_bits(dst, data, taint, None if kept is None else transposed(kept))
+
+
+@instruction()
+def dma_compute(
+    dst: Tensor,
+    srcs: Sequence[Tensor],
+    reduce_op: Any,
+    scales: Sequence[float] | None = None,
+    unique_indices: bool = True,
+    oob_mode: OobMode = OobMode.error,
+) -> None:
+    """dst = the float32 sum of `srcs`. To add in place, list `dst` among them."""
+    rules.require_space(DMA_SPACES, dst=dst, **{f"srcs[{i}]": src for i, src in enumerate(srcs)})
+    operator_name(reduce_op, ["add"], "reduce_op")
+    rules.require_within(1, _MAX_SOURCES, len(srcs), "the number of sources")
+    require(all(scale == 1 for scale in scales or ()), "invalid-argument", "dma-scale", "a scale is not 1", "drop it")
+    for src in srcs:
+        _require_same_count(dst, src)
+    gathers = any(map(_is_gather, (dst, *srcs)))
+    if gathers:
+        problem = "with vector_offset it takes two sources and unique indices"
+        require(len(srcs) == 2 and unique_indices, "invalid-argument", "dma-rmw-form", problem, "add one at a time")
+    if issue(Engine.dma, 0, [dst], srcs, skip=_skips(oob_mode), mode=DgeMode.swdge if gathers else DgeMode.none):
+        _check_unique(dst)
+        terms = [load(src).moved(np.ravel) for src in srcs]
+        masks = [np.ravel(mask) for mask in map(_transferred, srcs) if mask is not None]
+        total = Values(sum(term.data for term in terms), taint_of(*terms))
+        store(dst, *total, np.logical_and.reduce(masks) if masks else None)
+
+
+def _require_same_count(dst: Tensor, src: Tensor) -> None:
+    if dst.size != src.size:
+        rules.mismatch(f"src {src.shape} has {src.size:,} elements and dst {dst.shape} has {dst.size:,}", dst, src)
+
+
+def _require_transposed_shape(dst: Tensor, src: Tensor, shape: tuple[int, ...]) -> None:
+    if dst.shape == shape:
+        return
+    problem = f"dst has shape {dst.shape}, but src {src.shape} transposes to {shape}"
+    if [size for size in dst.shape if size > 1] != [size for size in shape if size > 1]:
+        rules.mismatch(problem, dst, src)
+    warn("shape-mismatch", "transpose-rank", f"dma_transpose: {problem}, which NKI 0.4 on refuses", "match the ranks")
+
+
+def _is_gather(tensor: Tensor) -> bool:
+    return tensor.indirection is not None and tensor.indirection.kind == "rows"
+
+
+def _skips(oob_mode: Any) -> bool:
+    return rules.member(OobMode, oob_mode, "oob_mode") is OobMode.skip
+
+
+def _transferred(src: Tensor) -> np.ndarray | None:
+    """Which elements of a source were not skipped, if any were."""
+    assert src.access is not None
+    kept = src.access.kept
+    return None if kept is None else np.repeat(kept, src.free_size)
+
+
+def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> DgeMode:
+    mode = rules.member(DgeMode, dge_mode, "dge_mode")
+    if priority is not None:
+        rules.require_generation(4, "a DMA priority")
+        require(priority in range(4), "invalid-argument", "dma-priority", f"priority is {priority}", "use 0 to 3")
+    if mode is DgeMode.hwdge:
+        rules.require_generation(3, "dge_mode.hwdge")
+    gathers = any(map(_is_gather, tensors))
+    if (mode is DgeMode.none and any(t.indirection for t in tensors)) or (mode is DgeMode.hwdge and gathers):
+        problem = f"{current().op}: dge_mode.{mode.name} cannot make descriptors for these run-time addresses"
+        error("invalid-argument", "dge-mode", problem, "use dge_mode.swdge, or leave the choice to the compiler")
+    return DgeMode.swdge if gathers else mode
+
+
+def _check_transpose_limits(src: Tensor, mode: DgeMode) -> None:
+    if mode is DgeMode.hwdge or _is_gather(src):
+        problem = f"with hwdge or indices it moves 2-byte elements, not {src.dtype}"
+        require(src.dtype.itemsize == 2, "dtype", "transpose-dtype", problem, "use a 16-bit type")
+        rules.require_within(1, 128, src.shape[-1], "the last axis of src")
+    if mode is DgeMode.hwdge:
+        rows = src.shape[0] * (src.shape[-2] if src.ndim > 2 else 1)
+        problem = f"with hwdge, src {src.shape} must have a first axis that divides 16, and rows in multiples of 16"
+        require(
+            16 % src.shape[0] == 0 and rows % 16 == 0, "tile-limit", "transpose-rows", problem, "leave dge_mode out"
+        )
+    if src.indirection is not None and _is_gather(src):
+        indices = src.indirection.indices
+        rules.require_generation(3, "dma_transpose with indices")
+        rules.require_dtype([uint32], vector_offset=indices)
+        problem = f"{src.shape[0]} rows are gathered with indices of shape {indices.shape}"
+        fits = src.shape[0] % 16 == indices.shape[0] % 16 == 0 and (indices.free_size == 1 or indices.shape[0] == 128)
+        require(
+            fits, "tile-limit", "transpose-indices", problem, "use multiples of 16, and 128 rows for several columns"
+        )
+
+
+def _check_unique(dst: Tensor) -> None:
+    assert dst.access is not None
+    picks = dst.access.picks
+    if _is_gather(dst) and (repeats := picks.size - np.unique(picks).size):
+        problem = f"dma_compute scatters to {repeats} rows more than once, so updates can be lost"
+        warn("invalid-argument", "repeated-scatter-index", problem, "combine equal indices first")

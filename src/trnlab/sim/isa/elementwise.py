@@ -1,0 +1,167 @@
+"""Arithmetic, element by element."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim import dtypes
+from trnlab.sim.context import current, error, fail
+from trnlab.sim.enums import Engine, ReduceCmd
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.accumulator import Reduction
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator, combine
+from trnlab.sim.isa.values import Values, load, load_bits, store, store_bits, taint_of
+from trnlab.sim.tensor import Tensor
+
+_WORDS = (dtypes.int32, dtypes.uint32)
+_BINARY = [name for name, operator in ALU.items() if not operator.unary]
+_EXACT = {name: getattr(np, name) for name in ("add", "subtract", "multiply", "maximum", "minimum", *COMPARISONS)}
+_ON_SCALAR_ENGINE = (["multiply", "add"], ["multiply"], ["add"])
+Stage = tuple[Operator, Any, bool]
+"""An operator, its second operand, and whether the two change sides."""
+
+
+@instruction()
+def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: Engine = Engine.unknown) -> None:
+    """dst = data1 op data2. It is exact on 32-bit integers that are all in SBUF, unless sent to the Vector Engine."""
+    rules.require_tiles(dst=dst, data1=data1, data2=data2)
+    rules.require_one_outside_psum(data1=data1, data2=data2)
+    operator, tiles = alu_operator(op, _BINARY), (dst, data1, data2)
+    engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
+    words = not operator.bitwise and all(tile.dtype in _WORDS for tile in tiles)
+    if engine is Engine.unknown:
+        engine = Engine.gpsimd if operator.name == "power" or (words and costs.all_in_sbuf(*tiles)) else Engine.vector
+    if operator.bitwise:
+        require_integers(*tiles)
+    cycles = costs.on_gpsimd(dst, 2) if engine is Engine.gpsimd else costs.two_inputs(*tiles)
+    if not issue(engine, cycles, [dst], [data1, data2]):
+        return
+    if words and engine is Engine.gpsimd and operator.name in _EXACT:
+        left, right = load_bits(data1), load_bits(data2)
+        exact = _EXACT[operator.name](left.data.astype(np.int64), right.data.astype(np.int64))
+        store_bits(dst, exact.astype(dst.dtype.storage), taint_of(left, right))
+    else:
+        _store_stages(dst, data1, [(operator, data2, False)])
+
+
+@instruction()
+def tensor_scalar(
+    dst: Tensor,
+    data: Tensor,
+    op0: Any,
+    operand0: Any = None,
+    reverse0: bool = False,
+    op1: Any = None,
+    operand1: Any = None,
+    reverse1: bool = False,
+    engine: Engine = Engine.unknown,
+) -> None:
+    """dst = (data op0 operand0) op1 operand1, where an operand is a number or one value for each partition."""
+    rules.require_tiles(dst=dst, data=data)
+    stages = [stage(data, alu_operator(op0, role="op0"), "operand0", operand0, reverse0)]
+    if op1 is not None:
+        stages.append(stage(data, alu_operator(op1, role="op1"), "operand1", operand1, reverse1))
+    names = [operator.name for operator, _, _ in stages]
+    bitwise = stages[0][0].bitwise
+    if stages[-1][0].bitwise != bitwise:
+        problem = f"tensor_scalar mixes {names[0]} with {names[1]}, one bitwise and one arithmetic"
+        fail("invalid-argument", "mixed-operators", problem, "use two instructions")
+    if bitwise:
+        require_integers(dst, data, operand0, operand1)
+    engine = rules.engine_among(
+        engine, *((Engine.vector,) if bitwise else (Engine.vector, Engine.scalar, Engine.gpsimd))
+    )
+    alternative = None
+    if engine is Engine.unknown:
+        engine = Engine.gpsimd if "rsqrt" in names else Engine.vector
+        if names in _ON_SCALAR_ENGINE and current().target.generation >= 3:
+            alternative = Engine.scalar, costs.streaming(Engine.scalar, dst, data)
+    elif engine is Engine.scalar and current().target.generation < 4 and names not in _ON_SCALAR_ENGINE:
+        problem = f"the Scalar Engine of {current().target.name} has no tensor_scalar with {' then '.join(names)}"
+        error("unsupported-on-target", "scalar-engine-operators", problem, "use multiply, add or both, or Vector")
+    cycles = costs.on_gpsimd(dst, 4) if "rsqrt" in names else costs.streaming(engine, dst, data)
+    if issue(engine, cycles, [dst], [data, operand0, operand1], alternative=alternative):
+        _store_stages(dst, data, stages)
+
+
+@instruction()
+def scalar_tensor_tensor(
+    dst: Tensor,
+    data: Tensor,
+    op0: Any,
+    operand0: Any,
+    op1: Any,
+    operand1: Tensor,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    reduce_cmd: ReduceCmd = ReduceCmd.idle,
+    reduce_op: Any = None,
+    reduce_res: Tensor | None = None,
+) -> None:
+    """dst = (data op0 operand0) op1 operand1, where operand1 is a whole tile. The row sum is from NKI 0.7."""
+    rules.require_tiles(dst=dst, data=data, operand1=operand1)
+    rules.require_one_outside_psum(data=data, operand1=operand1)
+    rules.require_per_partition(data.shape[0], None, operand0=operand0)
+    first, second = alu_operator(op0, ARITHMETIC, "op0"), alu_operator(op1, BINARY_ARITHMETIC, "op1")
+    total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, ["add"], reduce_res)
+    packed = (first.name, second.name) == ("subtract", "multiply") and costs.all_16_bit(dst, data, operand1)
+    cycles = costs.one_pass(dst, 1 if packed or not costs.all_in_sbuf(data, operand1) else 2) + total.cycles
+    if issue(Engine.vector, cycles, [dst, *total.writes], [data, operand0, operand1, *total.reads]):
+        total.finish(dst, apply_stages(data, [(first, operand0, reverse0), (second, operand1, reverse1)]))
+
+
+@instruction()
+def reciprocal(dst: Tensor, data: Tensor) -> None:
+    """dst = 1 / data on the Vector Engine, which has no limit on the range."""
+    rules.require_tiles(dst=dst, data=data)
+    if issue(Engine.vector, costs.one_pass(data, 8), [dst], [data]):
+        _store_stages(dst, data, [(ALU["reciprocal"], None, False)])
+
+
+def stage(data: Tensor, operator: Operator, name: str, operand: Any, reverse: bool) -> Stage:
+    """Check the second operand of a tensor-scalar step."""
+    if operator.unary:
+        return operator, None, False
+    if operand is None:
+        rules.require_number(**{name: operand})
+    # The ISA has a form for address arithmetic, in which a 32-bit integer tile takes a like operand.
+    allowed = None if operator.bitwise else (dtypes.float32, *_WORDS) if data.dtype in _WORDS else (dtypes.float32,)
+    rules.require_per_partition(data.shape[0], allowed, **{name: operand})
+    return operator, operand, reverse
+
+
+def apply_stages(data: Tensor, stages: list[Stage], fetch: Any = load) -> Values:
+    values: Values = fetch(data)
+    for operator, operand, reverse in stages:
+        other = Values(None) if operator.unary else fetch(operand)
+        values = Values(combine(operator, values.data, other.data, reverse), taint_of(values, other))
+    return values
+
+
+def _store_stages(dst: Tensor, data: Tensor, stages: list[Stage]) -> None:
+    if stages[0][0].bitwise:
+        store_pattern(dst, apply_stages(data, stages, load_pattern))
+    else:
+        store(dst, *apply_stages(data, stages))
+
+
+def load_pattern(operand: Any) -> Values:
+    """Bits for a bitwise operator, zero-extended to 32, so that a right shift is logical."""
+    if not isinstance(operand, Tensor):
+        return Values(np.uint32(int(operand) & 0xFFFFFFFF))
+    data, taint = load_bits(operand)
+    return Values(data.view(operand.dtype.bits).astype(np.uint32, copy=False), taint)
+
+
+def store_pattern(dst: Tensor, values: Values) -> None:
+    store_bits(dst, values.data.astype(dst.dtype.bits, copy=False).view(dst.dtype.storage), values.taint)
+
+
+def require_integers(*operands: Any) -> None:
+    for operand in operands:
+        if isinstance(operand, Tensor) and not operand.dtype.is_integer:
+            problem = f"{current().op}: a bitwise operator is used on a tile of {operand.dtype}"
+            error("dtype", "bitwise-needs-integers", problem, "pass an integer view, such as tile.view(nl.int32)")

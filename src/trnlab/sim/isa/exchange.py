@@ -1,0 +1,96 @@
+"""Barriers and transfers between the two cores of an LNC 2 launch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim.context import current, fail
+from trnlab.sim.dtypes import DType
+from trnlab.sim.enums import DmaEngine, Engine, Space
+from trnlab.sim.interleave import wait_until
+from trnlab.sim.isa import rules
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.operators import alu_operator
+from trnlab.sim.isa.rules import SBUF, require
+from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
+from trnlab.sim.tensor import Tensor
+
+_BARRIER_PIPE = "barrier"
+_GPSIMD_DMA_ELEMENTS = 256
+
+
+@instruction(since=3)
+def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gpsimd) -> None:
+    """Wait until the other core has come here too, so that its stores to `data` can be read."""
+    rules.require_space((Space.shared_hbm,), data=data)
+    require(tuple(cores) == (0, 1), "invalid-argument", "barrier-cores", f"cores is {cores}", "pass (0, 1)")
+    engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)
+    issue(Engine.gpsimd if engine is Engine.unknown else engine, 0, [data], [data])
+    other = 1 - current().index
+    _swap(None, other, other, _BARRIER_PIPE, "at a core_barrier")
+
+
+@instruction(since=3)
+def sendrecv(
+    src: Tensor,
+    dst: Tensor,
+    send_to_rank: int,
+    recv_from_rank: int,
+    pipe_id: int,
+    dma_engine: DmaEngine = DmaEngine.dma,
+) -> None:
+    """Send `src` to a core, and wait for a core's tile in `dst`."""
+    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, dma_engine)
+    sent = load_as(src, dst.dtype).moved(np.copy) if computes else None
+    if received := _exchange(sent, dst, send_to_rank, recv_from_rank, pipe_id):
+        store_bits(dst, *received)
+
+
+@instruction(since=3)
+def sendrecv_compute(
+    src: Tensor, dst: Tensor, send_to_rank: int, recv_from_rank: int, pipe_id: int, reduce_op: Any
+) -> None:
+    """From NKI 0.7: dst = reduce_op(src, the other core's src)."""
+    operator = alu_operator(reduce_op, ["add", "maximum", "minimum"], "reduce_op")
+    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, DmaEngine.dma)
+    sent = load(src).moved(np.copy) if computes else None
+    if (received := _exchange(sent, dst, send_to_rank, recv_from_rank, pipe_id)) and sent:
+        store(dst, operator.apply(sent.data, received.data), taint_of(sent, received))
+
+
+def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_engine: Any) -> bool:
+    rules.require_space(SBUF, src=src, dst=dst)
+    rules.require_tiles(src=src, dst=dst)
+    rules.require_same_dtype(src=src, dst=dst)
+    if receiver not in (0, 1) or sender not in (0, 1):
+        fail("invalid-argument", "rank", f"{current().op} names cores {receiver} and {sender}", "use 0 or 1")
+    mode = rules.member(DmaEngine, dma_engine, "dma_engine")
+    if mode is DmaEngine.gpsimd_dma:
+        rules.require_within(1, _GPSIMD_DMA_ELEMENTS, src.free_size, "the free size for gpsimd_dma")
+    return issue(Engine.dma, 0, [dst], [src], mode=mode)
+
+
+def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe: int) -> Values | None:
+    """The other side's values; None if its arithmetic was skipped."""
+    form: tuple[int, int, DType] = dst.shape[0], dst.free_size, dst.dtype
+    what = f"for core {sender} to send on pipe {pipe}"
+    received, their_form = _swap((sent, form), receiver, sender, pipe, what)
+    if their_form != form:
+        rules.mismatch("core {} sends {} x {} {}, but dst holds {} x {} {}".format(sender, *their_form, *form))
+    dst.memory.skipped |= received is None
+    return received  # type: ignore[no-any-return]
+
+
+def _swap(payload: Any, receiver: int, sender: int, pipe: Any, what: str) -> Any:
+    core = current()
+    step, mail = core.latest, core.machine.mail
+    mail[core.index, receiver, pipe].append((step, payload))
+    inbox = mail[sender, core.index, pipe]
+    wait_until(lambda: bool(inbox), what)
+    partner, received = inbox.popleft()
+    if sender != core.index:
+        step.partner = partner
+    return received

@@ -1,0 +1,80 @@
+"""Gathers within SBUF, on the GpSimd Engine."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from trnlab.sim import dtypes
+from trnlab.sim.context import current, fail
+from trnlab.sim.enums import Engine
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.rules import SBUF, require
+from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
+from trnlab.sim.tensor import Tensor
+
+GROUP = 16
+"""The partitions that one GpSimd processor is wired to."""
+
+
+def snake(array: np.ndarray) -> np.ndarray:
+    """Each group of partitions as one row, read down its columns."""
+    return array.reshape(len(array) // GROUP, GROUP, -1).transpose(0, 2, 1).reshape(len(array) // GROUP, -1)
+
+
+def require_whole_groups(tile: Tensor) -> None:
+    if tile.shape[0] % GROUP:
+        problem = f"{current().op} works on groups of {GROUP} partitions, and the tile has {tile.shape[0]}"
+        fail("tile-limit", "partition-groups", problem, f"pad it to a multiple of {GROUP}")
+
+
+@instruction()
+def nc_n_gather(dst: Tensor, data: Tensor, indices: Tensor) -> None:
+    """dst[p, i] = data[p, indices[p, i]], with the free axes flattened."""
+    rules.require_space(SBUF, dst=dst, data=data, indices=indices)
+    rules.require_tiles(dst=dst, indices=indices)
+    rules.require_extent(dst.shape[0], data.free_size, data=data)
+    rules.require_same_dtype(dst=dst, data=data)
+    rules.require_dtype([dtypes.uint32], indices=indices)
+    # No cost is published; this is `local_gather`'s start-up for each 512 elements, and a pass over data and result.
+    cycles = -(-dst.free_size // 512) * costs.GPSIMD_START + data.free_size + dst.free_size
+    if issue(Engine.gpsimd, cycles, [dst], [data, indices]):
+        _gather(dst, data, load_bits(indices))
+
+
+@instruction()
+def local_gather(
+    dst: Tensor, src_buffer: Tensor, index: Tensor, num_elem_per_idx: int = 1, num_valid_indices: int | None = None
+) -> None:
+    """Every partition of a group gathers at the group's indices, `num_elem_per_idx` elements from each."""
+    rules.require_space(SBUF, dst=dst, src_buffer=src_buffer, index=index)
+    require_whole_groups(src_buffer)
+    rules.require_extent(src_buffer.shape[0], index.free_size, index=index)
+    rules.require_same_dtype(dst=dst, src_buffer=src_buffer)
+    rules.require_dtype([dtypes.uint16], index=index)
+    width, count = num_elem_per_idx, num_valid_indices or GROUP * index.free_size
+    problem = f"num_elem_per_idx is {width}"
+    require(width in (1, 2, 4, 8, 16, 32), "invalid-argument", "gather-width", problem, "use a power of two up to 32")
+    rules.require_within(1, 4096, count, "the number of indices for each group")
+    if count > GROUP * index.free_size:
+        rules.mismatch(f"num_valid_indices is {count}, but a group holds {GROUP * index.free_size}", index)
+    rules.require_extent(src_buffer.shape[0], count * width, dst=dst)
+    if issue(Engine.gpsimd, costs.on_gpsimd(dst, 2), [dst], [src_buffer, index]):
+        starts = load_bits(index).moved(lambda a: np.repeat(np.repeat(snake(a)[:, :count], GROUP, 0), width, 1))
+        _gather(dst, src_buffer, Values(starts.data + np.tile(np.arange(width), count), starts.taint))
+
+
+def _gather(dst: Tensor, source: Tensor, indices: Values) -> None:
+    places = indices.data.astype(np.int64)
+    if indices.taint is not None:
+        places[indices.taint != 0] = 0
+    if (outside := (places < 0) | (places >= source.free_size)).any():
+        fail(
+            "out-of-bounds",
+            "gather-index",
+            f"{current().op}: {np.count_nonzero(outside):,} indices, such as {places[outside][0]}, are outside the "
+            f"{source.free_size} elements of a partition",
+            "keep the indices in range",
+        )
+    values = load_as(source, dst.dtype).moved(lambda array: np.take_along_axis(array, places, axis=1))
+    store_bits(dst, values.data, taint_of(values, indices))

@@ -1,0 +1,210 @@
+"""The Tensor Engine: matrix products and transposes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim import dtypes
+from trnlab.sim.checks.initialisation import UNWRITTEN
+from trnlab.sim.context import current, error, warn
+from trnlab.sim.enums import ON_CHIP, Engine, MatmulPerfMode, Space
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.rules import PSUM, SBUF, require
+from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, load, load_as, store, store_bits, taint_of
+from trnlab.sim.targets import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
+from trnlab.sim.tensor import Tensor
+
+_SINGLE = (dtypes.float32, dtypes.tfloat32)
+_VECTOR_TRANSPOSE = 32
+Tiling = tuple[tuple[int, ...], tuple[int, ...]]
+
+
+@instruction()
+def nc_matmul(
+    dst: Tensor,
+    stationary: Tensor,
+    moving: Tensor,
+    is_stationary_onezero: bool = False,
+    is_moving_onezero: bool = False,
+    is_transpose: bool = False,
+    accumulate: bool | None = None,
+    tile_position: Sequence[int] = (),
+    tile_size: Sequence[int] = (),
+    perf_mode: Any = MatmulPerfMode.none,
+) -> None:
+    """dst = stationary.T @ moving, summed in float32. With `accumulate=None`, an element's first write overwrites."""
+    rules.require_space(PSUM, dst=dst)
+    rules.require_space(SBUF, stationary=stationary, moving=moving)
+    depth = _rows_per_partition(perf_mode, stationary, moving, tile_size)
+    rows, columns = stationary.free_size // depth, moving.free_size // depth
+    tiling = check_product(dst, stationary, moving, rows, columns, tile_position, tile_size)
+    if is_transpose and columns == stationary.shape[0]:
+        _tensor_transpose(dst, stationary, moving)
+        return
+    _check_dtypes(dst, stationary, moving, is_transpose)
+    cycles = max(min(costs.MIN_ISSUE, rows), columns)
+    if dtypes.float32 in (stationary.dtype, moving.dtype):
+        cycles *= 2 if is_stationary_onezero or is_moving_onezero else 4
+    reads = [stationary, moving, None if accumulate is False else dst]
+    flops = 2 * stationary.size * columns
+    if issue(Engine.tensor, cycles, [dst], reads, flops=flops, mode=tiling):
+        left, right = (_factor(tile, depth) for tile in (stationary, moving))
+        deposit(dst, product(left, right), accumulate)
+
+
+@instruction()
+def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> None:
+    """Swap the partition axis with the flattened free axes."""
+    rules.require_space(ON_CHIP, dst=dst, data=data)
+    engine = rules.engine_among(engine, Engine.tensor, Engine.vector)
+    if engine is Engine.unknown:
+        engine = Engine.tensor if (data.buffer, dst.buffer) == (Space.sbuf, Space.psum) else Engine.vector
+    limit = PARTITIONS if engine is Engine.tensor else _VECTOR_TRANSPOSE
+    if max(data.shape[0], data.free_size) > limit:
+        error(
+            "tile-limit",
+            "transpose-size",
+            f"nc_transpose of {data.shape[0]} x {data.free_size} runs on the {engine.name} engine here, which takes "
+            f"at most {limit} x {limit}",
+            f"go from SBUF to PSUM on the Tensor Engine, in blocks of at most {PARTITIONS} x {PARTITIONS}",
+        )
+    rules.require_extent(data.free_size, data.shape[0], dst=dst)
+    if engine is Engine.tensor:
+        rules.require_space(PSUM, dst=dst)
+        rules.require_space(SBUF, data=data)
+        _tensor_transpose(dst, data, None)
+        return
+    rules.require_same_dtype(dst=dst, data=data)
+    if issue(Engine.vector, costs.one_pass(data), [dst], [data]):
+        store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose))
+
+
+def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None) -> None:
+    """From trn2 on this moves bits. On trn1 it is a product with the identity, which spreads NaN and infinity."""
+    exact = current().target.generation >= 3
+    if dst.dtype is not dtypes.float32:
+        rules.require_same_dtype(dst=dst, data=data)
+    elif exact and data.dtype is not dtypes.float32:
+        problem = f"{current().op} transposes {data.dtype} into float32, though the types are documented to agree"
+        warn("dtype", "transpose-widens", problem, "give the PSUM tile the input's type")
+    cycles = max(data.shape[0], min(costs.MIN_ISSUE, data.free_size))
+    if data.dtype is dtypes.float32:
+        cycles *= 2 if exact else 4
+    if not issue(Engine.tensor, cycles, [dst], [data, identity]):
+        return
+    if exact or data.dtype.is_integer:
+        store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose), by=BY_MATMUL)
+    else:
+        store(dst, *product(load(data), Values(np.eye(data.shape[0], dtype=np.float32))), by=BY_MATMUL)
+
+
+def check_product(
+    dst: Tensor, stationary: Tensor, moving: Tensor, rows: int, columns: int, position: Any, size: Any
+) -> Tiling | None:
+    """The size rules of a product with a (rows, columns) result. Returns its place in the array, if it has one."""
+    if stationary.shape[0] != moving.shape[0]:
+        rules.mismatch(
+            f"stationary {stationary.shape} and moving {moving.shape} differ in partitions", stationary, moving
+        )
+    tiling = _check_tiling(position, size)
+    max_depth, max_rows = tiling[1] if tiling else (PARTITIONS, PARTITIONS)
+    max_columns = PSUM_BYTES // dst.dtype.itemsize if current().target.generation >= 4 else PSUM_BANK_BYTES // 4
+    rules.require_within(1, max_depth, stationary.shape[0], "the contraction size")
+    rules.require_within(1, max_rows, rows, "the free size of stationary")
+    rules.require_within(1, max_columns, columns, "the free size of moving")
+    if (dst.shape[0], dst.free_size) != (rows, columns):
+        rules.mismatch(f"dst has shape {dst.shape}, but the product is {rows} x {columns}", dst, stationary, moving)
+    return tiling
+
+
+def product(left: Values, right: Values) -> Values:
+    down = Values(None, None if left.taint is None else left.taint.max(axis=0)[:, None])
+    across = Values(None, None if right.taint is None else right.taint.max(axis=0)[None, :])
+    return Values(left.data.T @ right.data, taint_of(down, across))
+
+
+def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
+    """Put a product into PSUM, adding it to the elements that accumulate."""
+    state = dst.memory.matmul_state
+    assert dst.access is not None
+    writers = state.get(dst.access) if state and (accumulate or accumulate is None) else 0
+    if not isinstance(writers, int):
+        writers = writers.reshape(result.data.shape)
+        writers = int(writers.flat[0]) if writers.min() == writers.max() else writers
+    if accumulate or np.any(writers):
+        if current().target.generation < 4 and np.any(writers == BY_OTHER):
+            warn(
+                "psum-accumulation",
+                "accumulate-onto-non-matmul",
+                f"{current().op} adds to PSUM that another kind of instruction wrote, which is undefined before trn3",
+                "start the sum with accumulate=False, not with memset or a copy",
+            )
+        result = _added(dst, result, writers, bool(accumulate))
+    store(dst, *result, by=BY_MATMUL)
+
+
+def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: bool) -> Values:
+    old, stale = load(dst), Values(None)
+    if not np.all(writers):
+        fresh = np.broadcast_to(writers == 0, old.data.shape)
+        if everywhere:
+            # Also where a placed tile's bank still holds another tile's values.
+            stale = Values(
+                None, current().machine.origins.blame_unwritten(fresh * np.uint8(UNWRITTEN), dst.memory.allocation)
+            )
+        else:
+            old = old.moved(lambda array: np.where(fresh, 0, array))
+    return Values(np.add(result.data, old.data, out=result.data), taint_of(result, old, stale))
+
+
+def _factor(tile: Tensor, depth: int) -> Values:
+    values = load(tile)
+    if tile.dtype is dtypes.tfloat32 and tile.memory.allocation.dtype is not dtypes.tfloat32:
+        values = Values(dtypes.round_to_tfloat32(values.data), values.taint)
+    return values if depth == 1 else values.moved(lambda array: array.reshape(depth * tile.shape[0], -1))
+
+
+def _rows_per_partition(perf_mode: Any, stationary: Tensor, moving: Tensor, tile_size: Sequence[int]) -> int:
+    """2 in double-row mode, where the first free axis is contracted too."""
+    if (
+        perf_mode in (MatmulPerfMode.none, "", None)
+        or rules.member(MatmulPerfMode, perf_mode, "perf_mode").name == "none"
+    ):
+        return 1
+    rules.require_generation(3, "matmul_perf_mode.double_row")
+    rules.require_dtype(dtypes.FLOAT8, stationary=stationary, moving=moving)
+    if stationary.shape[1:2] != (2,) or moving.shape[1:2] != (2,):
+        rules.mismatch(f"double_row needs a first free axis of 2, not {stationary.shape} and {moving.shape}")
+    untiled = not tile_size or tile_size[1] == PARTITIONS
+    require(untiled, "invalid-argument", "double-row-tiling", "double_row excludes column tiling", "drop one of them")
+    return 2
+
+
+def _check_tiling(position: Any, size: Any) -> Tiling | None:
+    if not position and not size:
+        return None
+    if not position or not size:
+        error("invalid-argument", "tiling", "tile_position and tile_size come only together", "pass both")
+        return None
+    for start, length in zip(position, size, strict=True):
+        fits = length in (32, 64, 128) and start in range(0, PARTITIONS, length)
+        problem = f"tile_position {tuple(position)} and tile_size {tuple(size)} name no tile of the array"
+        require(fits, "invalid-argument", "tiling", problem, "use sizes of 32, 64 or 128, and multiples as positions")
+    return tuple(position), tuple(size)
+
+
+def _check_dtypes(dst: Tensor, stationary: Tensor, moving: Tensor, is_transpose: bool) -> None:
+    rules.require_dtype(dtypes.FLOATS, stationary=stationary, moving=moving)
+    kinds = {stationary.dtype, moving.dtype}
+    if dtypes.float8_e4m3fn in kinds:
+        rules.require_generation(4, "a matmul of float8_e4m3fn")
+    if len(kinds.intersection(_SINGLE)) == 1 != len(kinds) or kinds == {dtypes.float8_e4m3, dtypes.float8_e4m3fn}:
+        problem = f"nc_matmul cannot multiply stationary {stationary.dtype} by moving {moving.dtype}"
+        error("dtype", "matmul-input-types", problem, "convert one input to the other's type")
+    if not is_transpose:
+        newer = current().target.generation >= 4
+        rules.require_dtype((dtypes.float32, dtypes.bfloat16) if newer else (dtypes.float32,), dst=dst)

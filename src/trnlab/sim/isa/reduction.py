@@ -1,0 +1,200 @@
+"""Reductions, scans and statistics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim import dtypes
+from trnlab.sim.context import current, fail
+from trnlab.sim.enums import ON_CHIP, Engine, ReduceCmd
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.accumulator import Reduction
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.elementwise import apply_stages, load_pattern, require_integers, stage, store_pattern
+from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, Operator, alu_operator, combine, operator_name
+from trnlab.sim.isa.values import Taint, Values, load, row_taint, store, taint_of
+from trnlab.sim.tensor import Tensor
+
+BN_STATS_FMAX = 512
+_REDUCERS = [name for name, operator in ALU.items() if operator.reducer]
+_RUNNING = ["add", "subtract", "multiply", "maximum", "minimum"]
+_NO_WORDS = [dtype for dtype in (*dtypes.FLOATS, *dtypes.INTEGERS) if dtype not in (dtypes.int32, dtypes.uint32)]
+
+
+@instruction()
+def tensor_reduce(dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = False, keepdims: bool = False) -> None:
+    """Reduce the last free axes. `keepdims` changes nothing, since `dst` brings its own shape."""
+    rules.require_space(ON_CHIP, dst=dst, data=data)
+    operator = alu_operator(op, _REDUCERS)
+    kept = math.prod(data.shape[1 : first_reduced_axis(data, axis)])
+    rules.require_extent(data.shape[0], kept, dst=dst)
+    if operator.bitwise:
+        require_integers(dst, data)
+    packed = dst.dtype is data.dtype is dtypes.bfloat16 and operator.name in ("add", "maximum")
+    if issue(Engine.vector, costs.one_pass(data, 0.5 if packed else 1), [dst], [data]):
+        _store_reduced(dst, operator, data, (data.shape[0], kept, -1), axis=2, factor=-1 if negate else 1)
+
+
+@instruction()
+def tensor_partition_reduce(dst: Tensor, op: Any, data: Tensor) -> None:
+    """Reduce across the partitions."""
+    rules.require_space(ON_CHIP, dst=dst, data=data)
+    name = operator_name(op, ["add", "average", "maximum", "bitwise_or", "bitwise_and", "bitwise_xor"], "its operator")
+    rules.require_extent(1, data.free_size, dst=dst)
+    operator = ALU["add" if name == "average" else name]
+    if operator.bitwise:
+        require_integers(dst, data)
+    # No cost is published. Each of the eight processors reads its 16 partitions, and their results are then merged.
+    if issue(Engine.gpsimd, costs.on_gpsimd(data, math.ceil(data.shape[0] / 16)), [dst], [data]):
+        factor = 1 / data.shape[0] if name == "average" else 1
+        _store_reduced(dst, operator, data, (data.shape[0], -1), axis=0, factor=factor)
+
+
+def first_reduced_axis(data: Tensor, axis: Any) -> int:
+    rank = max(data.ndim, 2)
+    axes = sorted(a + rank if a < 0 else a for a in (axis if isinstance(axis, Sequence) else [axis]))
+    if not axes or axes[0] < 1 or axes != list(range(axes[0], rank)):
+        fail(
+            "invalid-argument",
+            "reduce-axes",
+            f"{current().op or 'a reduction'} cannot reduce axis {axis} of shape {data.shape}",
+            "reduce the last free axes; for the partition axis use a transpose or tensor_partition_reduce",
+        )
+    return int(axes[0])
+
+
+def _store_reduced(dst: Tensor, operator: Operator, data: Tensor, shape: Any, axis: int, factor: float) -> None:
+    assert operator.reducer is not None
+    values = (load_pattern if operator.bitwise else load)(data).moved(lambda array: array.reshape(shape))
+    reduced = operator.reducer.reduce(values.data, axis=axis)
+    taint = None if values.taint is None else values.taint.max(axis=axis)
+    if operator.bitwise:
+        store_pattern(dst, Values(reduced, taint))
+    else:
+        store(dst, reduced * np.float32(factor), taint)
+
+
+@instruction()
+def tensor_scalar_reduce(
+    dst: Tensor,
+    data: Tensor,
+    op0: Any,
+    operand0: Any,
+    reduce_op: Any,
+    reduce_res: Tensor | None = None,
+    reverse0: bool = False,
+    reduce_cmd: ReduceCmd = ReduceCmd.reset_reduce,
+    reduce_init: Any = None,
+    reduce_res_negate: bool = False,
+) -> None:
+    """dst = data op0 operand0, with a running reduction of each row."""
+    rules.require_tiles(dst=dst, data=data)
+    step = stage(data, alu_operator(op0, ARITHMETIC, "op0"), "operand0", operand0, reverse0)
+    allowed = ["add", "multiply", "maximum", "minimum"]
+    total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, allowed, reduce_res, reduce_init)
+    cycles = costs.one_pass(data) + total.cycles
+    if issue(Engine.vector, cycles, [dst, *total.writes], [data, operand0, *total.reads]):
+        total.finish(dst, apply_stages(data, [step]), reduce_res_negate)
+
+
+@instruction()
+def tensor_scalar_cumulative(
+    dst: Tensor,
+    src: Tensor,
+    op0: Any,
+    op1: Any,
+    imm0: Any,
+    imm1: Any = None,
+    reduce_cmd: ReduceCmd = ReduceCmd.reset_reduce,
+) -> None:
+    """Along each row: register = (src op0 imm0) op1 register, and dst takes each value of the register."""
+    rules.require_tiles(dst=dst, src=src)
+    rules.require_dtype(_NO_WORDS, dst=dst, src=src)
+    step = stage(src, alu_operator(op0, ARITHMETIC, "op0"), "imm0", imm0, False)
+    if reduce_cmd is ReduceCmd.idle:
+        fail("invalid-argument", "cumulative-idle", "tensor_scalar_cumulative cannot be idle", "use reset_reduce")
+    total = Reduction(Engine.vector, src, reduce_cmd, op1, _RUNNING, initial=imm1)
+    if issue(Engine.vector, costs.one_pass(src), [dst, *total.writes], [src, imm0, *total.reads]):
+        terms, start = apply_stages(src, [step]), total.start()
+        result = Values(_running(total.operator, start.data, terms.data), _running_taint(terms, start))
+        total.keep(result.moved(lambda array: array[:, -1:]))
+        store(dst, *result)
+
+
+@instruction()
+def tensor_tensor_scan(
+    dst: Tensor,
+    data0: Tensor,
+    data1: Tensor,
+    initial: Any,
+    op0: Any,
+    op1: Any,
+    reverse0: bool = False,
+    reverse1: bool = False,
+) -> None:
+    """Along each row: dst[i] = (data0[i] op0 dst[i - 1]) op1 data1[i], carried in float32."""
+    rules.require_tiles(dst=dst, data0=data0, data1=data1)
+    rules.require_one_outside_psum(data0=data0, data1=data1)
+    rules.require_per_partition(dst.shape[0], None, initial=initial)
+    first, second = alu_operator(op0, BINARY_ARITHMETIC, "op0"), alu_operator(op1, BINARY_ARITHMETIC, "op1")
+    if not issue(Engine.vector, costs.one_pass(dst, 2), [dst], [data0, data1, initial]):
+        return
+    left, right, start = load(data0), load(data1), load(initial)
+    if (first.name, second.name) == ("multiply", "add") and (left.data == 1).all():
+        result = _running(second, start.data, right.data)
+    else:
+        columns, carried = np.empty((dst.free_size, dst.shape[0]), np.float32), np.ravel(start.data)
+        for column, x, y in zip(columns, left.data.T.copy(), right.data.T.copy(), strict=True):
+            column[:] = carried = combine(second, combine(first, x, carried, reverse0), y, reverse1)
+        result = columns.T
+    store(dst, result, _running_taint(left, right, start))
+
+
+def _running(operator: Operator, start: Any, terms: np.ndarray) -> np.ndarray:
+    """result[i] = terms[i] op result[i - 1]."""
+    assert operator.reducer is not None
+    row = np.hstack([np.broadcast_to(start, (len(terms), 1)), terms])
+    if operator.name != "subtract":
+        return np.asarray(operator.reducer.accumulate(row, axis=1))[:, 1:]
+    signs = np.where(np.arange(row.shape[1]) % 2, np.float32(-1), np.float32(1))
+    return np.asarray(np.cumsum(row * signs, axis=1) * signs)[:, 1:]
+
+
+def _running_taint(*inputs: Values) -> Taint:
+    taint = taint_of(*inputs)
+    return None if taint is None else np.maximum.accumulate(taint, axis=1)
+
+
+@instruction()
+def bn_stats(dst: Tensor, data: Tensor) -> None:
+    """Count, mean and count times variance of each row's even elements, then of its odd ones."""
+    rules.require_space(ON_CHIP, dst=dst, data=data)
+    rules.require_within(1, BN_STATS_FMAX, data.free_size, "the free size of data")
+    rules.require_extent(data.shape[0], 6, dst=dst)
+    if issue(Engine.vector, costs.one_pass(data), [dst], [data]):
+        values, columns = load(data), []
+        for half in (values.data[:, 0::2], values.data[:, 1::2]):
+            count = np.full(len(half), half.shape[1], np.float32)
+            mean = half.sum(axis=1) / np.maximum(count, 1)
+            columns += [count, mean, np.square(half - mean[:, None]).sum(axis=1)]
+        store(dst, np.stack(columns, axis=1), row_taint(values))
+
+
+@instruction()
+def bn_aggr(dst: Tensor, data: Tensor) -> None:
+    """Mean and variance of each row, from any number of `bn_stats` results."""
+    rules.require_space(ON_CHIP, dst=dst, data=data)
+    rules.require_extent(data.shape[0], 2, dst=dst)
+    if data.free_size % 3:
+        rules.mismatch(f"data has {data.free_size} elements in each partition, which is not whole triples", data)
+    if issue(Engine.vector, costs.one_pass(data, 13 / 3), [dst], [data]):
+        values = load(data)
+        counts, means, squares = (values.data[:, field::3] for field in range(3))
+        count = counts.sum(axis=1, keepdims=True)
+        mean = (counts * means).sum(axis=1, keepdims=True) / count
+        variance = (squares + counts * np.square(means - mean)).sum(axis=1, keepdims=True) / count
+        store(dst, np.hstack([mean, variance]), row_taint(values))

@@ -1,0 +1,121 @@
+"""The sequencers' 32-bit registers, which steer device loops and run-time addresses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim import dtypes
+from trnlab.sim.addressing import read_indices
+from trnlab.sim.allocate import registers
+from trnlab.sim.context import current, error, fail, warn
+from trnlab.sim.enums import Engine
+from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.rules import DMA_SPACES
+from trnlab.sim.isa.values import constant, load_bits, store_bits
+from trnlab.sim.tensor import Tensor
+
+
+class VirtualRegister:
+    """A value that exists only at run time."""
+
+    def __init__(self, frozen: bool = False) -> None:
+        self._cell = registers("a register", 1, dtypes.int32)
+        self.frozen = frozen
+        """Set for a loop's index, which the kernel may only read."""
+
+    def as_index(self) -> Tensor:
+        return self._cell
+
+    def value(self, use: str) -> int | None:
+        """Its value for steering `use`; None if skipped arithmetic would have given it."""
+        machine = current().machine
+        if not machine.arithmetic:
+            machine.note_data_dependence(use)
+        return None if self._cell.memory.skipped else int(read_indices(self._cell).item())
+
+    def __bool__(self) -> bool:
+        warn_deprecated_loop("a register as a Python condition", "nl.while_loop")
+        mark_branch(self)
+        return bool(self.value("a loop's condition"))
+
+    def __index__(self) -> int:
+        problem = "a register is used as a Python number, but it has no value when the kernel is compiled"
+        fail("unsupported-python", "register-as-number", problem, "use it as scalar_offset, or as a bound of fori_loop")
+
+    def __repr__(self) -> str:
+        return f"VirtualRegister({np.asarray(self._cell).item()})"
+
+
+def warn_deprecated_loop(form: str, replacement: str) -> None:
+    warn("deprecated", "dynamic-loop-form", f"{form} is refused by NKI 0.7's default front end", f"use {replacement}")
+
+
+def mark_branch(*steering: Any) -> None:
+    """The branch at the top of a trip through a device loop. Every engine takes it."""
+    current().op = "branch"
+    issue(Engine.sync, costs.MIN_ISSUE, [], [value.as_index() for value in steering if hasattr(value, "as_index")])
+
+
+def register_alloc(x: Any = None) -> VirtualRegister:
+    """A new register, undefined unless a value is given."""
+    register = VirtualRegister()
+    if x is not None:
+        register_move(register, x)
+    return register
+
+
+@instruction()
+def register_move(dst: VirtualRegister, src: Any) -> None:
+    """Set a register from a constant or from another register."""
+    cell = _writable(dst)
+    source = src.as_index() if isinstance(src, VirtualRegister) else None
+    if source is None and not isinstance(src, int | np.integer):
+        problem = f"register_move takes an integer or a register, not a {type(src).__name__}"
+        fail("invalid-argument", "register-source", problem, "use register_load for a tensor")
+    cell.memory.skipped = False
+    if issue(Engine.sync, costs.MIN_ISSUE, [cell], [source]):
+        data, taint = (np.int64(src).astype(np.int32), None) if source is None else load_bits(source)
+        store_bits(cell, data, taint)
+
+
+@instruction()
+def register_load(dst: VirtualRegister, src: Tensor) -> None:
+    """Set a register from one element of SBUF or HBM. A float's bits are taken as they are."""
+    cell = _writable(dst)
+    _require_one_element(src=src)
+    cell.memory.skipped = False
+    if issue(Engine.sync, costs.MIN_ISSUE, [cell], [src]):
+        data, taint = load_bits(src)
+        store_bits(cell, (data if src.dtype.is_integer else data.view(src.dtype.bits)).astype(np.int32), taint)
+
+
+@instruction()
+def register_store(dst: Tensor, src: VirtualRegister) -> None:
+    """Write a register to one element of SBUF or HBM."""
+    _require_one_element(dst=dst)
+    cell = _cell(src)
+    if issue(Engine.sync, costs.MIN_ISSUE, [dst], [cell]):
+        data, taint = load_bits(cell)
+        store_bits(dst, data.astype(dst.dtype.storage) if dst.dtype.is_integer else constant(data, dst.dtype), taint)
+
+
+def _cell(register: Any) -> Tensor:
+    if not isinstance(register, VirtualRegister):
+        problem = f"{current().op} needs a register, not a {type(register).__name__}"
+        fail("invalid-argument", "not-a-register", problem, "make one with register_alloc")
+    return register.as_index()
+
+
+def _writable(register: VirtualRegister) -> Tensor:
+    cell = _cell(register)
+    if register.frozen:
+        error("device-loop", "index-is-read-only", f"{current().op} writes a loop's index", "use another register")
+    return cell
+
+
+def _require_one_element(**tensors: Tensor) -> None:
+    rules.require_space(DMA_SPACES, **tensors)
+    rules.require_extent(1, 1, **tensors)

@@ -1,0 +1,143 @@
+"""Operands' values on their way in and out of an instruction, with the taint of undefined elements beside them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trnlab.sim.context import current, fail
+from trnlab.sim.dtypes import DType, narrow, tfloat32
+from trnlab.sim.enums import Space
+from trnlab.sim.stream import Access
+from trnlab.sim.tensor import Tensor
+
+Taint = np.ndarray | None
+BY_OTHER, BY_MATMUL = 1, 2
+"""What last wrote an element of PSUM."""
+
+
+class Values(NamedTuple):
+    data: Any
+    taint: Taint = None
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Values:
+        """Rearranged: the taint goes wherever the data goes."""
+        return Values(move(self.data), None if self.taint is None else move(self.taint))
+
+
+def taint_of(*values: Values) -> Taint:
+    """For a result whose each element depends on the same element of each input."""
+    taints = [value.taint for value in values if value.taint is not None]
+    return functools.reduce(np.maximum, taints) if taints else None
+
+
+def row_taint(*values: Values) -> Taint:
+    """For a result that depends on whole rows of the inputs."""
+    return taint_of(*(Values(None, v.taint.max(axis=1, keepdims=True)) for v in values if v.taint is not None))
+
+
+def choose(condition: Values, chosen: Values, otherwise: Values) -> Values:
+    """`np.where`: an undefined value that is not chosen does no harm."""
+    data = np.where(condition.data, chosen.data, otherwise.data)
+    if chosen.taint is None and otherwise.taint is None:
+        return Values(data, condition.taint)
+    taints = (np.uint8(0) if side.taint is None else side.taint for side in (chosen, otherwise))
+    return Values(data, taint_of(condition, Values(None, np.where(condition.data, *taints))))
+
+
+def load_bits(tile: Tensor) -> Values:
+    """An issued operand in its own type, as (first axis, the rest). Skipped rows of a gather are zero."""
+    access = tile.access
+    assert access is not None
+    values = Values(tile.memory.read(access), tile.memory.taint(access))
+    if access.kept is not None:
+        values = values.moved(functools.partial(_with_skipped_rows, access))
+    return values if len(tile.shape) == 2 else values.moved(lambda array: array.reshape(tile.shape[0], -1))
+
+
+def _with_skipped_rows(access: Access, rows: np.ndarray) -> np.ndarray:
+    full = np.zeros(access.shape, rows.dtype)
+    full[access.kept] = rows
+    return full
+
+
+def load(operand: Any) -> Values:
+    """An issued operand, or a number, widened to float32 as the engines do."""
+    if not isinstance(operand, Tensor):
+        return Values(np.float32(operand))
+    _refuse_packed(operand.dtype)
+    data, taint = load_bits(operand)
+    return Values(data.astype(np.float32, copy=False), taint)
+
+
+def load_as(source: Tensor, dtype: DType) -> Values:
+    """For a copy: the bits if the type stays, else the values by way of float32."""
+    if source.dtype is dtype:
+        return load_bits(source)
+    if source.dtype.itemsize == dtype.itemsize and (source.dtype.lane or dtype.lane):
+        data, taint = load_bits(source)
+        return Values(data.view(dtype.storage), taint)
+    data, taint = load(source)
+    return Values(constant(data, dtype), taint)
+
+
+def constant(value: Any, dtype: DType) -> np.ndarray:
+    """Float32 values rounded to a type."""
+    _refuse_packed(dtype)
+    return narrow(np.asarray(value, np.float32), dtype)
+
+
+def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None, by: int = BY_OTHER) -> None:
+    """Round float32 results once, into an issued destination."""
+    dtype = dst.dtype
+    if dtype.is_integer or dtype is tfloat32 or dtype.lane or where is not None or not dst.memory.allocation.on_chip:
+        data = constant(data, dtype)
+    store_bits(dst, data, taint, where, by)  # for the other types, NumPy's assignment rounds correctly
+
+
+def store_bits(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None, by: int = BY_OTHER) -> None:
+    """Write values that broadcast to (first axis, the rest), or have the destination's number of elements."""
+    access, memory = dst.access, dst.memory
+    assert access is not None
+    data = _fit(np.asarray(data), access)
+    taint = _fit(taint, access) if taint is not None and taint.any() else None
+    where = None if where is None else _fit(where, access)
+    if memory.written and access.allocation.space is Space.shared_hbm and current().machine.stream.lnc > 1:
+        current().latest.changed = _alters(dst, data)
+    memory.write(access, data, taint, where)
+    if memory.matmul_state is not None:
+        if access.whole and where is None:
+            memory.matmul_state.fill(by)
+        else:
+            memory.matmul_state.set(access, by, where)
+
+
+def _fit(array: np.ndarray, access: Access) -> np.ndarray:
+    shape = access.shape
+    if array.shape != shape:
+        if array.size * access.dtype.itemsize != access.nbytes:
+            array = np.broadcast_to(array, (shape[0], access.nbytes // access.dtype.itemsize // shape[0]))
+        array = array.reshape(shape)
+    return array if access.kept is None else array[access.kept]
+
+
+def _alters(dst: Tensor, data: np.ndarray) -> bool:
+    """Unwritten memory is all ones."""
+    assert dst.access is not None
+    bits = dst.dtype.bits
+    old = dst.memory.read(dst.access).view(bits)
+    new = data.view(bits)
+    return bool(((old != new) & (old != np.iinfo(bits).max)).any())
+
+
+def _refuse_packed(dtype: DType) -> None:
+    if dtype.lane is not None:
+        fail(
+            "dtype",
+            "packed-arithmetic",
+            f"{current().op} cannot compute with or convert {dtype}",
+            "use it only in copies, quantize_mx and nc_matmul_mx",
+        )

@@ -1,0 +1,149 @@
+"""Loops, the launch grid and the chip's sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim import targets
+from trnlab.sim.context import call_site, current, error, fail, running
+from trnlab.sim.enums import NcVersion
+from trnlab.sim.isa.reduction import BN_STATS_FMAX
+from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, warn_deprecated_loop
+from trnlab.sim.kernel import target_from_environment
+from trnlab.sim.stream import LoopBody
+from trnlab.sim.tensor import Tensor
+
+
+def static_range(start: int, stop: int | None = None, step: int = 1) -> range:
+    """Python's `range`: the compiler unrolls it."""
+    return range(0, start, step) if stop is None else range(start, stop, step)
+
+
+def dynamic_range(start: Any, stop: Any = None, step: int = 1) -> Iterator[VirtualRegister]:
+    """A loop on the device, in its deprecated form."""
+    warn_deprecated_loop("nl.dynamic_range", "nl.fori_loop")
+    return _indices(*((0, start) if stop is None else (start, stop)), step)
+
+
+def fori_loop(lower: Any, upper: Any, body_fun: Callable[[VirtualRegister], Any], step: int = 1) -> None:
+    """A counted loop on the device."""
+    _refuse_in_ordered_block()
+    for index in _indices(lower, upper, step):
+        with _trip():
+            if body_fun(index) is not None:
+                error("device-loop", "body-returns", "the body of a fori_loop returns a value", "keep state in SBUF")
+
+
+def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:
+    """A loop on the device that goes on while the register that its body returns is not zero."""
+    _refuse_in_ordered_block()
+    condition, trips = init, 0
+    while True:
+        if not isinstance(condition, VirtualRegister):
+            problem = f"a while_loop's condition is a {type(condition).__name__}, not a register"
+            fail("device-loop", "condition", problem, "start with a register, and return one from the body")
+        mark_branch(condition)
+        value = condition.value("a loop's condition")
+        if value == 0 or (value is None and trips):
+            return
+        trips += 1
+        current().trips[call_site()] += 1
+        with _trip():
+            condition = body_fun(register_alloc(condition))
+
+
+def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
+    """If skipped arithmetic would have given a bound, the loop makes one trip."""
+    if not isinstance(step, int | np.integer) or step < 1:
+        fail("device-loop", "step", f"a device loop's step is {step!r}", "use a positive compile-time integer")
+    first, last = (b.value("a loop's count") if isinstance(b, VirtualRegister) else b for b in (lower, upper))
+    if isinstance(first, Tensor) or isinstance(last, Tensor):
+        fail("device-loop", "bound", "a device loop's bound is a tensor", "load it into a register first")
+    for value in range(1) if first is None or last is None else range(first, last, step):
+        mark_branch(lower, upper)
+        current().trips[call_site()] += 1
+        index = register_alloc(value)
+        index.frozen = True
+        yield index
+
+
+@contextmanager
+def _trip() -> Iterator[None]:
+    core = current()
+    outer, body = core.loop, LoopBody(call_site())
+    core.loop = body
+    try:
+        yield
+    finally:
+        core.loop, body.finished = outer, True
+
+
+def _refuse_in_ordered_block() -> None:
+    if current().in_order is not None:
+        error("device-loop", "loop-in-no-reorder", "a device loop is inside no_reorder", "move it out of the block")
+
+
+def program_id(axis: int = 0) -> int:
+    """The index of this core."""
+    if axis != 0:
+        fail("legacy-api", "grid-axis", f"the launch grid has no axis {axis}", "use axis 0, which counts the cores")
+    core = current()
+    core.machine.asked_for_core = True
+    return core.index
+
+
+def num_programs(axes: Any = 0) -> int:
+    """The number of cores."""
+    along_first = axes is None or 0 in np.ravel(axes)
+    return current().machine.stream.lnc if along_first else 1
+
+
+def program_ndim() -> int:
+    """1 if the launch gave an LNC, else 0."""
+    return int(current().machine.has_grid)
+
+
+def _target() -> targets.Target:
+    """Kernel modules also ask at import, outside any launch."""
+    core = running.get()
+    return core.target if core else targets.find_target(target_from_environment())
+
+
+def get_nc_version() -> NcVersion:
+    """The target's NeuronCore version."""
+    return NcVersion(_target().generation)
+
+
+def get_nc_sub_version() -> int:
+    """The silicon revision; the simulator's chips are all first revisions."""
+    return 0
+
+
+class TileSize:
+    """`nl.tile_size`. Sizes are for one partition unless their name says otherwise."""
+
+    pmax = gemm_stationary_fmax = targets.PARTITIONS
+    psum_fmax = psum_bank_fmax = gemm_moving_fmax = targets.PSUM_BANK_BYTES // 4
+    psum_bank_fmax_bytes = targets.PSUM_BANK_BYTES
+    psum_num_banks = targets.PSUM_BANKS
+    bn_stats_fmax = BN_STATS_FMAX
+    psum_min_align = 4
+    sbuf_min_align = 1
+
+    @property
+    def sbuf_size_bytes(self) -> int:
+        return _target().sbuf_bytes * targets.PARTITIONS
+
+    @property
+    def sbuf_fmax_bytes(self) -> int:
+        return _target().usable_sbuf_bytes
+
+    total_available_sbuf_size = sbuf_fmax_bytes
+
+    @property
+    def sbuf_fmax(self) -> int:
+        return self.sbuf_fmax_bytes // 4

@@ -1,0 +1,158 @@
+"""One launch from start to end: run the cores, then the checks that need the whole stream."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from trnlab.sim.arguments import Arguments
+from trnlab.sim.checks.capacity import check_capacity, find_peak
+from trnlab.sim.checks.cores import check_cores
+from trnlab.sim.checks.initialisation import check_written
+from trnlab.sim.checks.python_subset import check_source
+from trnlab.sim.context import describe, is_kernel_code
+from trnlab.sim.enums import ON_CHIP, Space
+from trnlab.sim.findings import Finding, KernelError, Site
+from trnlab.sim.host import leaves, map_leaves
+from trnlab.sim.interleave import run_cores
+from trnlab.sim.isa.ordering import apply_schedule
+from trnlab.sim.machine import Core, Machine
+from trnlab.sim.stream import Allocation, Stream
+from trnlab.sim.targets import find_target
+from trnlab.sim.tensor import Tensor
+from trnlab.sim.timing.estimate import Estimate
+
+if TYPE_CHECKING:
+    from trnlab.sim.kernel import Kernel
+
+
+@dataclass(eq=False)
+class Launch:
+    """What came of one call of a kernel."""
+
+    kernel: Kernel
+    outputs: Any = field(repr=False)
+    """What the kernel returned, as NumPy arrays; None if it could not finish. Zeros if arithmetic was skipped."""
+    findings: list[Finding]
+    stream: Stream = field(repr=False)
+    peak_sbuf_bytes: int
+    """Per partition, on the fuller core, as is `peak_psum_bytes`."""
+    peak_psum_bytes: int
+    exception: Exception | None = None
+    """What stopped it, if it could not finish."""
+
+    @property
+    def name(self) -> str:
+        return self.kernel.name
+
+    @property
+    def lnc(self) -> int:
+        return self.stream.lnc
+
+    @property
+    def target(self) -> str:
+        return self.stream.target.name
+
+    @property
+    def instruction_count(self) -> int:
+        return len(self.stream.instructions)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """The modelled time on the target; None if the kernel could not finish."""
+        return None
+
+    def raise_on_error(self) -> None:
+        """Raise the kernel's own exception as it was, or `KernelError` for error findings."""
+        if self.exception is not None and not isinstance(self.exception, KernelError):
+            raise self.exception
+        if self.errors:
+            raise KernelError(*self.errors).with_traceback(self.exception and self.exception.__traceback__)
+
+
+def execute(
+    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, arithmetic: bool
+) -> Launch:
+    """Simulate one launch. An `lnc` of None is one core with no launch grid."""
+    chip = find_target(target)
+    if lnc not in (None, *chip.lncs):
+        raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
+    machine = Machine(chip, lnc, arithmetic)
+    outputs, exception = None, None
+    try:
+        outputs = _run(machine, kernel, args, kwargs)
+    except KernelError as stopped:
+        exception = stopped
+        for finding in stopped.findings:
+            machine.report(finding)
+    except Exception as raised:
+        exception = raised
+        machine.report(_describe_exception(raised, kernel.site))
+    peaks = {space: find_peak(machine.stream, space) for space in ON_CHIP}
+    for space, peak in peaks.items():
+        for finding in check_capacity(machine.stream, space, peak):
+            machine.report(finding)
+    sbuf, psum = (peak.nbytes if peak else 0 for peak in peaks.values())
+    launch = Launch(kernel, outputs, machine.findings, machine.stream, sbuf, psum, exception)
+    machine.cores.clear()  # cores refer back to the machine, and hold whole SBUFs
+    return launch
+
+
+def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    for finding in check_source(kernel.func):
+        machine.report(finding)
+        if finding.kind == "legacy-api":
+            raise KernelError(finding)
+    arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report)
+
+    def body(core: Core) -> Any:
+        if core.index == 1 and not machine.asked_for_core and machine.cores[0].waiting is None:
+            arguments.restore()  # the cores run side by side, so the second starts from the same inputs
+        core_args, core_kwargs = arguments.for_one_core()
+        returned = kernel.func(*core_args, **core_kwargs)
+        apply_schedule(core, kernel.schedule, kernel.site)
+        for leaf in leaves(returned):
+            if isinstance(leaf, Tensor):
+                leaf.bind()
+        return returned
+
+    returned = run_cores(machine, body)
+    raced = check_cores(machine, kernel.site)
+    changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
+    for tensor in [leaf for leaf in leaves(returned) if isinstance(leaf, Tensor)] + changed_inputs:
+        _check_output(machine, tensor, raced)
+    arguments.write_back()
+    return map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
+
+
+def _check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> None:
+    allocation = tensor.memory.allocation
+    if allocation.space is not Space.shared_hbm:
+        problem = f"the kernel returns {allocation}, which is in {allocation.space.name}"
+        remedy = "return a tensor made with buffer=nl.shared_hbm"
+        machine.report(describe("error", "wrong-memory-space", "output-space", problem, remedy, allocation.site))
+    elif machine.arithmetic:
+        codes = tensor.memory.shadow.get(tensor.bind())
+        for finding in machine.origins.reaching(codes, raced):
+            machine.report(finding)
+        for finding in check_written(allocation, tensor.shape, codes, machine.stream):
+            machine.report(finding)
+
+
+def _describe_exception(raised: Exception, fallback: Site) -> Finding:
+    """Blame the innermost line of the kernel's own code: the last one before the simulator was entered again."""
+    site = None
+    for frame, line in traceback.walk_tb(raised.__traceback__):
+        if is_kernel_code(frame.f_code):
+            site = Site(frame.f_code.co_filename, line)
+        elif site is not None and frame.f_code.co_name != "__call__":
+            break
+    message = "".join(traceback.format_exception_only(raised)).strip()
+    return Finding("kernel-exception", "error", *(site or fallback), message, "python-exception")

@@ -1,0 +1,95 @@
+"""The state of one launch, and of each of its cores."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict, deque
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from trnlab.sim.checks.initialisation import Origins
+from trnlab.sim.context import call_site, fail
+from trnlab.sim.findings import Finding, Site
+from trnlab.sim.memory import Budget, Memory
+from trnlab.sim.stream import Instruction, LoopBody, Stream
+from trnlab.sim.targets import Target
+
+if TYPE_CHECKING:
+    from trnlab.sim.enums import Engine, Space
+    from trnlab.sim.interleave import Wait
+    from trnlab.sim.placement import Arena
+    from trnlab.sim.tensor import Tensor
+
+MAX_INSTRUCTIONS = 2_000_000
+MAX_BYTES = 8 << 30
+
+
+def _limit(variable: str, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError(f"{variable} must be a whole number, not {text!r}") from None
+
+
+class Machine:
+    """What the cores of a launch have in common."""
+
+    def __init__(self, target: Target, lnc: int | None, arithmetic: bool) -> None:
+        self.has_grid = lnc is not None
+        self.arithmetic = arithmetic
+        self.stream = Stream(target, lnc or 1)
+        self.cores = [Core(self, index) for index in range(lnc or 1)]
+        self.shared: dict[Any, Memory] = {}
+        self.mail: defaultdict[tuple[int, int, Any], deque[Any]] = defaultdict(deque)
+        """Tiles and barrier signals on their way, by sender, receiver and pipe."""
+        self.origins = Origins()
+        self.budget = Budget(_limit("TRNLAB_MAX_BYTES", MAX_BYTES))
+        self.sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
+        self.asked_for_core = False
+        self._findings: dict[tuple[str, str, str, int], Finding] = {}
+        self._steps, self._max_steps = 0, _limit("TRNLAB_MAX_INSTRUCTIONS", MAX_INSTRUCTIONS)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Errors first, each rule once for each line."""
+        return sorted(self._findings.values(), key=lambda finding: finding.severity != "error")
+
+    def report(self, finding: Finding) -> None:
+        self._findings.setdefault((finding.severity, finding.rule, finding.file, finding.line), finding)
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > self._max_steps:
+            fail(
+                "resource-limit",
+                "instruction-count",
+                f"the kernel passed the simulator's limit of {self._max_steps:,} instructions and allocations",
+                "look for a loop that does not end, use larger tiles, or raise TRNLAB_MAX_INSTRUCTIONS",
+            )
+
+    def note_data_dependence(self, what: str) -> None:
+        caveat = f"{call_site()}: {what} depends on data, and the arithmetic was skipped"
+        if caveat not in self.stream.caveats:
+            self.stream.caveats.append(caveat)
+
+
+class Core:
+    latest: Instruction
+
+    def __init__(self, machine: Machine, index: int) -> None:
+        self.machine = machine
+        self.index = index
+        self.target = machine.stream.target
+        self.op = ""
+        """The instruction that is being executed."""
+        self.arenas: dict[Space, Arena] = {}
+        self.accumulators: dict[Engine, Tensor] = {}
+        self.random_states: dict[Engine, Any] = {}
+        self.shared_seen: Counter[Any] = Counter()
+        self.named: dict[str, Instruction] = {}
+        self.in_order: list[Instruction] | None = None
+        """Inside `no_reorder`, the instructions so far."""
+        self.loop: LoopBody | None = None
+        self.trips: Counter[Site] = Counter()
+        self.waiting: Wait | None = None

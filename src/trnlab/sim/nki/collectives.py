@@ -1,0 +1,42 @@
+"""`nki.collectives`. It imports, so that modules which mention it load; calling a collective is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from trnlab.sim.context import fail
+from trnlab.sim.objects import NKIObject
+
+
+class ReplicaGroup(NKIObject):
+    def __init__(self, value: Sequence[Sequence[int]]) -> None:
+        self.value = value
+
+
+def _refusal(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        problem = f"nki.collectives.{name} needs several ranks, and the simulator runs one"
+        fail("not-simulated", "collective", problem, "simulate the parts between collectives as separate kernels")
+
+    refuse.__name__ = name
+    return refuse
+
+
+all_reduce = _refusal("all_reduce")
+all_gather = _refusal("all_gather")
+all_gather_v = _refusal("all_gather_v")
+all_gather_v_prepare = _refusal("all_gather_v_prepare")
+all_gather_v_trigger = _refusal("all_gather_v_trigger")
+reduce_scatter = _refusal("reduce_scatter")
+all_to_all = _refusal("all_to_all")
+all_to_all_v = _refusal("all_to_all_v")
+all_to_all_v_prepare = _refusal("all_to_all_v_prepare")
+all_to_all_v_trigger = _refusal("all_to_all_v_trigger")
+collective_permute = _refusal("collective_permute")
+collective_permute_implicit = _refusal("collective_permute_implicit")
+collective_permute_implicit_reduce = _refusal("collective_permute_implicit_reduce")
+collective_permute_implicit_current_processing_rank_id = _refusal(
+    "collective_permute_implicit_current_processing_rank_id"
+)
+rank_id = _refusal("rank_id")

@@ -1,0 +1,40 @@
+"""`nki.isa`."""
+
+from trnlab.sim.findings import KernelError as NkiValidationError
+from trnlab.sim.isa.activation import activate2, activation, activation_reduce, exponential
+from trnlab.sim.isa.copy import memset, nc_stream_shuffle, tensor_copy
+from trnlab.sim.isa.dma import dma_compute, dma_copy, dma_transpose
+from trnlab.sim.isa.elementwise import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor
+from trnlab.sim.isa.exchange import core_barrier, sendrecv, sendrecv_compute
+from trnlab.sim.isa.gather import local_gather, nc_n_gather
+from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
+from trnlab.sim.isa.microscaling import nc_matmul_mx, quantize_mx
+from trnlab.sim.isa.ordering import NkiInstruction
+from trnlab.sim.isa.randomness import dropout, rand2, rand_get_state, rand_set_state, rng, set_rng_seed
+from trnlab.sim.isa.reduction import (
+    bn_aggr,
+    bn_stats,
+    tensor_partition_reduce,
+    tensor_reduce,
+    tensor_scalar_cumulative,
+    tensor_scalar_reduce,
+    tensor_tensor_scan,
+)
+from trnlab.sim.isa.registers import VirtualRegister, register_alloc, register_load, register_move, register_store
+from trnlab.sim.isa.search import max8, nc_find_index8, nc_match_replace8, nonzero_with_count, sequence_bounds, topk
+from trnlab.sim.isa.selection import affine_select, iota, range_select, select_reduce, tensor_copy_predicated
+from trnlab.sim.language.control import get_nc_sub_version, get_nc_version
+from trnlab.sim.nki.isa.constants import (
+    dge_mode,
+    dma_engine,
+    engine,
+    gpsimd_engine,
+    matmul_perf_mode,
+    nc_version,
+    oob_mode,
+    reduce_cmd,
+    scalar_engine,
+    tensor_engine,
+    unknown_engine,
+    vector_engine,
+)
