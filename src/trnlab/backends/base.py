@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from trnlab.cases.case import Case
-from trnlab.cases.result import Result
+from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
 
 
@@ -18,5 +18,22 @@ class Backend(Protocol):
     def blank(self, task: Task) -> Result:
         """The task's result before anything is known: an error that already names its series."""
 
+    def prepare(self) -> None:
+        """Do slow imports. It is called before each case, outside the case's time limit."""
+
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         """Run the case. Files that the result names as artifacts go into `workdir`, which is new and its own."""
+
+
+def blank_result(task: Task, *, backend: str, machine: str, method: str) -> Result:
+    return Result(
+        suite=task.suite,
+        case=task.case,
+        params=task.params,
+        lnc=task.lnc,
+        backend=backend,
+        machine=machine,
+        method=method,
+        status=Status.ERROR,
+        message="the case gave no result",
+    )

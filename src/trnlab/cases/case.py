@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+
+from trnlab.sim.findings import Site
+
+
+def _construction_site() -> Site:
+    frame = sys._getframe(2)  # past this function and the generated __init__
+    return Site(frame.f_code.co_filename, frame.f_lineno)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +31,9 @@ class Case:
     rtol: float = 0.0
     check: Callable[..., Any] | None = None
     """Called with the output, then `args` and `kwargs`. It fails by raising `AssertionError` or returning `False`,
-    and may return a mapping of further metrics."""
+    and may return a mapping of further metrics, whose entry `failures` lists what is wrong."""
+    output_dtype: Any = None
+    """The output's dtype, or a tuple of them. By default it follows from the reference and the inputs."""
     torch_reference: Callable[..., Any] | None = None
     """The framework's way to compute the result, called with the arguments as torch tensors."""
     warmup: int = 50
@@ -29,3 +41,19 @@ class Case:
     budget_us: float | None = None
     min_launches: Mapping[str, int] = field(default_factory=dict)
     """How often each kernel, by name, must be launched at least, so that a silent fallback fails."""
+    site: Site = field(default_factory=_construction_site, repr=False, compare=False)
+    """Where the case is written, for findings about the case itself."""
+
+    def __post_init__(self) -> None:
+        if not callable(self.kernel):
+            raise TypeError(f"kernel must be callable, not {type(self.kernel).__name__}")
+        if not isinstance(self.args, tuple | list):
+            raise TypeError(f"args must be a tuple, not {type(self.args).__name__}: write args=(x,)")
+        if self.reference is None and self.check is None:
+            raise TypeError("a case needs a reference or a check")
+        for name in ("reference", "check", "torch_reference"):
+            if (value := getattr(self, name)) is not None and not callable(value):
+                raise TypeError(f"{name} must be callable, not {type(value).__name__}")
+        for name, least in (("atol", 0), ("rtol", 0), ("warmup", 0), ("iterations", 1)):
+            if not np.all(getattr(self, name) >= least):
+                raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}")

@@ -20,3 +20,5 @@ class Task(BaseModel):
     target: str
     seed: int
     full: bool = False
+    timed: bool = True
+    """False for an example of a property sweep, which is only checked."""

@@ -1,0 +1,23 @@
+import argparse
+from pathlib import Path
+
+import nox
+
+from sessions.common import ROOT, install_for_development
+
+BENCHMARKS = {path.stem.removeprefix("bench_"): path for path in sorted(ROOT.glob("tests/benchmarks/bench_*.py"))}
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Benchmark the lab itself: nox -s bench -- [NAME ...] [--data DIR]."""
+    parser = argparse.ArgumentParser(prog="nox -s bench --")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; by default all")
+    parser.add_argument("--data", type=Path, help="the folder that holds outside measurements")
+    given = parser.parse_args(session.posargs)
+    if unknown := set(given.names) - set(BENCHMARKS):
+        session.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
+    install_for_development(session, "test")
+    data = ["--data", str(session.invoked_from / given.data)] if given.data else []
+    for name in given.names or BENCHMARKS:
+        session.run("python", "-m", f"tests.benchmarks.bench_{name}", *data, env={"OMP_NUM_THREADS": "1"})

@@ -1,0 +1,57 @@
+"""What the sessions share: building the wheel, installing it, and running the command."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parents[1]
+PINNED = ("-c", str(ROOT / "constraints.txt"))
+EXIT_STATUS = {
+    1: "a case failed or regressed",
+    2: "wrong usage, configuration or suite",
+    3: "the environment is not fit",
+}
+
+
+def build_wheel(session: nox.Session, folder: Path) -> Path:
+    session.install(*PINNED, "hatchling")
+    for old in folder.glob("trnlab-*.whl"):
+        old.unlink()
+    with session.chdir(ROOT):
+        session.run("hatchling", "build", "--target", "wheel", "--directory", str(folder), silent=True)
+    return next(folder.glob("trnlab-*.whl"))
+
+
+def install_lab(session: nox.Session, extras: str = "encoder") -> Path:
+    """Build the wheel from the working tree and install it, even where the environment is reused."""
+    wheel = build_wheel(session, Path(session.create_tmp()).resolve())
+    # The version stays the same from edit to edit, so pip would keep the old code; and -R skips `session.install`.
+    session.run("python", "-m", "pip", "install", "--force-reinstall", "--no-deps", str(wheel), silent=True)
+    session.install(*PINNED, f"trnlab[{extras}] @ {wheel.as_uri()}" if extras else str(wheel))
+    session.env["TRNLAB_WHEEL"] = str(wheel)
+    return wheel
+
+
+def run_lab(session: nox.Session, *arguments: str) -> None:
+    """Run `trnlab` where the user ran nox. nox ends every failure with 1, so say which status it was."""
+    variables = {**os.environ, **session.env, "PATH": os.pathsep.join([session.bin, os.environ["PATH"]])}
+    environment = {name: value for name, value in variables.items() if value is not None}
+    command = [str(Path(session.bin, "trnlab").absolute()), *arguments]
+    with subprocess.Popen(command, cwd=session.invoked_from, env=environment) as process:
+        try:
+            status = process.wait()
+        except KeyboardInterrupt:  # the terminal told the command too; let it store what has finished
+            process.wait()
+            raise
+    if status:
+        session.error(f"trnlab {arguments[0]} ended with exit status {status}: {EXIT_STATUS.get(status, 'stopped')}")
+
+
+def install_for_development(session: nox.Session, *groups: str) -> None:
+    """The working tree itself, with every extra and these dependency groups."""
+    project = nox.project.load_toml(ROOT / "pyproject.toml")
+    session.install(*PINNED, "-e", f"{ROOT}[encoder,ray]", *nox.project.dependency_groups(project, *groups))

@@ -1,0 +1,13 @@
+import nox
+
+from sessions.common import install_for_development
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check format, style, types and the import rules."""
+    install_for_development(session, "lint", "test")
+    session.run("ruff", "format", "--check")
+    session.run("ruff", "check")
+    session.run("mypy")
+    session.run("lint-imports")

@@ -1,0 +1,10 @@
+import nox
+
+from sessions.common import install_for_development
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the project's tests. Arguments after -- reach pytest."""
+    install_for_development(session, "test")
+    session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--dist=loadfile"]))

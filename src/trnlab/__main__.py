@@ -1,0 +1,6 @@
+"""`python -m trnlab`."""
+
+from trnlab.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="trnlab")

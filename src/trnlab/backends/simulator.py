@@ -1,0 +1,102 @@
+"""The backend that runs every launch of a case on our simulator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from trnlab import sim
+from trnlab.backends.base import blank_result
+from trnlab.backends.launches import Tally
+from trnlab.cases.arrays import copy_inputs
+from trnlab.cases.case import Case
+from trnlab.cases.errors import Skip
+from trnlab.cases.judge import judge, launch_problem
+from trnlab.cases.model import Model
+from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
+from trnlab.cases.task import Task
+from trnlab.sim import timing
+from trnlab.sim.findings import Finding, KernelError
+
+UNCHECKED = "estimate only: the arithmetic was skipped, so the output was not checked"
+
+
+@dataclass(frozen=True)
+class Simulator:
+    arithmetic: bool = True
+    """Without it, large shapes are estimated quickly and their outputs are not checked."""
+    timeline: bool = True
+    name: str = "sim"
+
+    def blank(self, task: Task) -> Result:
+        method = f"model {timing.MODEL_VERSION}" + ("" if self.arithmetic else ", no arithmetic")
+        return blank_result(task, backend=self.name, machine=task.target, method=method)
+
+    def prepare(self) -> None:
+        if self.timeline:
+            import_module("trnlab.sim.timing.picture")
+
+    def run(self, case: Case, task: Task, workdir: Path) -> Result:
+        if not (self.arithmetic or task.timed):
+            raise Skip("a property sweep has no estimate")
+        tally = Tally(timed=task.timed)
+        output = self._launch(case, tally)
+        result = self.blank(task)
+        tally.fill(result)
+        if errors := tally.errors:
+            raised = any(finding.kind == "kernel-exception" for finding in errors)
+            result.status = Status.ERROR if raised else Status.FAILED
+            result.message = "\n".join(map(str, errors))
+            return result
+        if self.timeline:
+            result.artifacts |= tally.write_timeline(workdir)
+        _hold_against_budget(result, case)
+        if self.arithmetic:
+            return judge(result, case, output, workdir, tally.names)
+        problem = launch_problem(case, tally.names)
+        result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, UNCHECKED)
+        return result
+
+    def _launch(self, case: Case, tally: Tally) -> Any:
+        """The case's output; None if a launch had an error finding."""
+
+        def collect() -> None:
+            while launches:
+                tally.add(launches.pop(0))
+
+        def simulate(request: sim.Request) -> Any:
+            launch = sim.run(
+                request.kernel, request.args, request.kwargs, request.lnc, request.target, arithmetic=self.arithmetic
+            )
+            collect()
+            if tally.errors:
+                raise KernelError(*tally.errors)
+            return launch.outputs
+
+        args, kwargs = copy_inputs(case)
+        with sim.record() as launches, sim.serve(simulate):
+            try:
+                return case.kernel(*args, **kwargs)
+            except Exception:
+                collect()
+                if not tally.errors:
+                    raise
+                return None
+            finally:
+                collect()
+
+
+def _hold_against_budget(result: Result, case: Case) -> None:
+    """A budget is for measurements, so an estimate over it only warns."""
+    estimate = result.metrics.get(ESTIMATED_LATENCY)
+    if estimate is None:
+        return
+    if isinstance(case.kernel, Model):
+        result.metrics["estimated_batch_us"] = estimate / len(case.args[0])
+    if case.budget_us is not None:
+        result.metrics["budget_us"] = case.budget_us
+        if estimate > case.budget_us:
+            message = f"the estimate, {estimate:.1f} µs, is over the budget of {case.budget_us:g} µs. Measure it."
+            result.findings.append(Finding("over-budget", "warning", *case.site, message, rule="over-budget"))

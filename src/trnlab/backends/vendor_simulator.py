@@ -1,0 +1,53 @@
+"""The backend that runs cases on AWS's own `nki.simulate`: numerics only, with no findings and no estimate."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from trnlab import sim
+from trnlab.backends.base import blank_result
+from trnlab.cases.arrays import copy_inputs
+from trnlab.cases.case import Case
+from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.judge import judge
+from trnlab.cases.result import Result
+from trnlab.cases.task import Task
+
+
+@dataclass(frozen=True)
+class VendorSimulator:
+    version: str
+    name: str = "vendor-sim"
+    real_nki = True
+
+    @classmethod
+    def installed(cls) -> VendorSimulator:
+        version = sim.vendor_version()
+        if version is None:
+            raise UnfitEnvironmentError(
+                "--simulator vendor needs AWS's nki package, which is not installed (the nki on PyPI is only a "
+                "placeholder): pip install 'nki>=0.3' --extra-index-url https://pip.repos.neuron.amazonaws.com"
+            )
+        return cls(version)
+
+    def blank(self, task: Task) -> Result:
+        result = blank_result(task, backend=self.name, machine=task.target, method="nki.simulate")
+        result.toolchain["nki"] = self.version
+        return result
+
+    def prepare(self) -> None:
+        os.environ["NKI_SIMULATOR"] = "1"  # for the launches inside a callable
+        try:
+            import_module("nki")
+        except ImportError as error:
+            raise UnfitEnvironmentError(f"AWS's nki {self.version} does not import: {error}") from None
+
+    def run(self, case: Case, task: Task, workdir: Path) -> Result:
+        kernel = case.kernel
+        if type(kernel).__module__.partition(".")[0] == "nki":
+            kernel = import_module("nki").simulate(kernel[task.lnc])  # type: ignore[index]
+        args, kwargs = copy_inputs(case)
+        return judge(self.blank(task), case, kernel(*args, **kwargs), workdir, launched=None)

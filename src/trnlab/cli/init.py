@@ -1,0 +1,94 @@
+"""`trnlab init`."""
+
+from __future__ import annotations
+
+import json
+import tomllib
+from importlib import metadata, resources
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from trnlab.cases.errors import UsageError
+from trnlab.cli.options import example
+
+REQUIREMENTS = "requirements-trnlab.txt"
+TEMPLATES = {
+    "example_kernel.py": "example_kernel.py.in",
+    "example_suite.py": "example_suite.py.in",
+    "noxfile.py": "noxfile.py.in",
+    ".github/workflows/trnlab.yml": "pipeline.yml",
+    ".gitignore": "gitignore",
+}
+
+
+@click.command(epilog=example("trnlab init", "trnlab simulate"))
+@click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
+def init(folder: Path) -> None:
+    """Write an example kernel, its suite, a noxfile, the settings and a pipeline into FOLDER.
+
+    Files that exist are kept as they are. The [tool.trnlab] table is added to a pyproject.toml that has none.
+    """
+    requirement = _requirement()
+    files = {name: _template(template) for name, template in TEMPLATES.items()} | {REQUIREMENTS: f"{requirement}\n"}
+    try:
+        actions = {"pyproject.toml": _add_settings(folder / "pyproject.toml")}
+        actions |= {name: _create(folder / name, text) for name, text in files.items()}
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+    for name, action in actions.items():
+        click.echo(f"{action:<9}{folder / name}")
+    if actions[".gitignore"] == "kept" and b"mlruns" not in (folder / ".gitignore").read_bytes():
+        click.echo("\nAdd mlruns/ and .nox/ to your .gitignore.")
+    if actions[REQUIREMENTS] == "created" and "file:" in requirement:
+        click.echo(f"\n{REQUIREMENTS} names a file on this machine. For CI, put a URL that runners can reach there.")
+    click.echo("\nNext: trnlab simulate" + (" --suite example_suite.py" if actions["pyproject.toml"] == "kept" else ""))
+
+
+def _template(name: str) -> str:
+    return (resources.files("trnlab.cli") / "starter" / name).read_text(encoding="utf-8")
+
+
+def _create(path: Path, text: str) -> str:
+    if path.exists() or path.is_symlink():
+        return "kept"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return "created"
+
+
+def _add_settings(path: Path) -> str:
+    from trnlab import settings
+
+    table = _template("settings.toml")
+    if not path.exists():
+        return _create(path, table)
+    if settings.read_table(path) is not None:
+        return "kept"
+    before = path.read_bytes()
+    addition = ("\n" if before.endswith(b"\n") else "\n\n") + table
+    try:
+        tomllib.loads(before.decode("utf-8-sig") + addition)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"[tool.trnlab] cannot be added to {path} ({error}); add it by hand:\n{table}") from None
+    with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in before else "\n") as file:
+        file.write(addition)
+    return "extended"
+
+
+def _requirement() -> str:
+    """The trnlab that is running, by where it was installed from, without credentials."""
+    installed = metadata.distribution("trnlab")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if not origin:
+        return f"trnlab=={installed.version}"
+    parts = urlsplit(origin["url"])
+    url = origin["url"].partition("?")[0].replace(parts.netloc, _without_login(parts.netloc), 1)
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return f"trnlab @ {url}"
+
+
+def _without_login(netloc: str) -> str:
+    return netloc if netloc.startswith("git@") else netloc.rpartition("@")[2]

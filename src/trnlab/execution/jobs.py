@@ -1,0 +1,110 @@
+"""What workers are asked to do. Everything here runs the user's code."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from trnlab import sim
+from trnlab.backends.base import Backend
+from trnlab.cases import suite
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.cases.extras import skip_reason
+from trnlab.cases.result import Result, Status
+from trnlab.cases.sites import describe_exception
+from trnlab.cases.sweep import Row, Sweep
+from trnlab.cases.task import Task
+from trnlab.sim.findings import KernelError
+
+
+class Entry(NamedTuple):
+    case: str
+    params: dict[str, JsonValue]
+    full_only: bool
+
+
+class Listing(NamedTuple):
+    entries: list[Entry]
+    skipped: str = ""
+    """Why the suite cannot be imported here."""
+
+
+def start(backend: Backend | None) -> None:
+    """Give `import nki` its meaning and do the lab's own slow imports, before any clock runs."""
+    if not getattr(backend, "real_nki", False):
+        sim.install()
+    if backend is not None:
+        backend.prepare()
+
+
+def list_suite(source: str) -> Listing:
+    try:
+        cases = suite.load(source)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        if reason := skip_reason(error):
+            return Listing([], reason)
+        raise UsageError(f"the suite {source} does not import: {describe_exception(error)}") from None
+    return Listing([Entry(case, row.params, row.full_only) for case, (_, row) in cases.items()])
+
+
+def import_suite(source: str) -> str:
+    """Why the suite is skipped, or nothing."""
+    return list_suite(source).skipped
+
+
+def run_task(backend: Backend, task: Task, workdir: Path) -> Result:
+    cases = suite.load(task.source)
+    if task.case not in cases:
+        raise UsageError("the suite no longer has this case: its parameters must be the same on every import")
+    return run_row(backend, task, *cases[task.case], workdir)
+
+
+def run_row(backend: Backend, task: Task, sweep: Sweep, row: Row, workdir: Path) -> Result:
+    def attempt(drawn: Mapping[str, Any], folder: Path) -> Result:
+        example = task.model_copy(update={"timed": not row.strategies})
+        try:
+            return backend.run(sweep.build(task.case, task.seed, {**row.values, **drawn}), example, folder)
+        except (KeyboardInterrupt, UnfitEnvironmentError):
+            raise
+        except BaseException as error:
+            if row.strategies and type(error).__module__.startswith("hypothesis."):
+                raise  # assume() is Hypothesis's business
+            return _from_exception(backend.blank(task), error)
+
+    with launch_settings(task.lnc, task.target):
+        if not row.strategies:
+            return attempt({}, workdir)
+        from trnlab.execution.properties import run_property
+
+        return run_property(backend.blank(task), task, row.strategies, attempt, workdir)
+
+
+@contextmanager
+def launch_settings(lnc: int, target: str) -> Iterator[None]:
+    """Set the variables that tell a kernel call, as on a device, how many cores it has and of which chip."""
+    values = {"NEURON_LOGICAL_NC_CONFIG": str(lnc), "NEURON_PLATFORM_TARGET_OVERRIDE": target}
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _from_exception(blank: Result, error: BaseException) -> Result:
+    if reason := skip_reason(error):
+        return blank.model_copy(update={"status": Status.SKIPPED, "message": reason})
+    if isinstance(error, KernelError):
+        return blank.model_copy(update={"message": str(error), "findings": list(error.findings)})
+    traceback.print_exception(error)  # into the case's output
+    return blank.model_copy(update={"message": describe_exception(error)})

@@ -1,0 +1,72 @@
+"""Which tasks a sweep consists of."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trnlab.backends.base import Backend
+from trnlab.cases import sources
+from trnlab.cases.errors import UsageError
+from trnlab.cases.task import Task
+from trnlab.execution.jobs import Entry
+from trnlab.execution.pool import LocalPool
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the options ask for."""
+
+    sources: Sequence[str]
+    keyword: str = ""
+    full: bool = False
+
+
+@dataclass(frozen=True)
+class Planned:
+    source: str
+    entry: Entry
+    skipped: str = ""
+    """For the one entry that stands for a suite which cannot be imported here: the reason."""
+
+
+def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> list[Planned]:
+    """The chosen cases in the order in which they are written. It is never empty."""
+    known = []
+    for source, listing in zip(selection.sources, pool.list_suites(backend, selection.sources), strict=True):
+        entries = listing.entries or [Entry(f"{sources.suite_name(source)}/*", {}, full_only=False)]
+        known += [Planned(source, entry, listing.skipped) for entry in entries]
+    matching = [planned for planned in known if selection.keyword in planned.entry.case]
+    chosen = [planned for planned in matching if selection.full or not planned.entry.full_only]
+    if not chosen:
+        raise UsageError(_why_nothing(selection.keyword, known, matching))
+    return chosen
+
+
+def tasks_for(cases: Sequence[Planned], lncs: Sequence[int], target: str, seed: int, full: bool) -> list[Task]:
+    return [
+        Task(
+            source=planned.source,
+            suite=sources.suite_name(planned.source),
+            case=planned.entry.case,
+            params=planned.entry.params,
+            lnc=lnc,
+            target=target,
+            seed=seed,
+            full=full,
+        )
+        for planned in cases
+        for lnc in lncs
+    ]
+
+
+def _why_nothing(keyword: str, known: list[Planned], matching: list[Planned]) -> str:
+    if matching:
+        return f"the chosen cases, such as {matching[0].entry.case}, run only with --full"
+    if not known:
+        return "there is no suite to run: name one with --suite"
+    functions = {planned.entry.case.partition("[")[0] for planned in known if not planned.skipped}
+    hints = [f"did you mean {name}?" for name in difflib.get_close_matches(keyword, functions, n=1, cutoff=0.5)]
+    hints += [f"{planned.entry.case} is skipped: {planned.skipped}" for planned in known if planned.skipped]
+    return "; ".join([f"-k {keyword!r} matches none of the {len(known)} cases that `trnlab list --full` shows", *hints])

@@ -1,0 +1,114 @@
+"""Running many tasks at once on this machine."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import count
+from pathlib import Path
+from queue import LifoQueue
+from typing import Any, Protocol, Self, TypeVar
+
+from trnlab.backends.base import Backend
+from trnlab.cases.result import Result
+from trnlab.cases.task import Task
+from trnlab.execution.jobs import Listing
+from trnlab.execution.runner import InProcessRunner, Runner
+from trnlab.execution.workplace import Workplace
+
+T = TypeVar("T")
+
+
+class Pool(Protocol):
+    @property
+    def window(self) -> int:
+        """How many tasks may be under way, enough to keep every worker busy while results are logged."""
+
+    def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]: ...
+
+    def close(self) -> None:
+        """Stop all work at once."""
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalPool:
+    """Worker processes, started as they are needed. A thread waits on each."""
+
+    def __init__(self, place: Workplace, timeout_s: float, jobs: int | None = None) -> None:
+        self._runners = [Runner(place, timeout_s) for _ in range(jobs or cpu_count())]
+        self._idle: LifoQueue[Runner] = LifoQueue()
+        for runner in self._runners:
+            self._idle.put(runner)
+        self._threads = ThreadPoolExecutor(len(self._runners), thread_name_prefix="trnlab-worker")
+        self.window = 4 * len(self._runners)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def list_suites(self, backend: Backend | None, sources: Sequence[str]) -> list[Listing]:
+        futures = [self._submit(Runner.list_suite, backend, source) for source in sources]
+        return [future.result() for future in futures]
+
+    def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]:
+        return self._submit(Runner.run, backend, task, workdir)
+
+    def close(self) -> None:
+        for runner in self._runners:
+            runner.stop()
+        self._threads.shutdown(cancel_futures=True)
+        for runner in self._runners:
+            runner.close()
+
+    def _submit(self, method: Callable[..., T], *args: Any) -> Future[T]:
+        def on_idle_runner() -> T:
+            runner = self._idle.get()
+            try:
+                return method(runner, *args)
+            finally:
+                self._idle.put(runner)
+
+        return self._threads.submit(on_idle_runner)
+
+
+class InProcessPool(LocalPool):
+    """No workers at all, for `--debug`."""
+
+    def __init__(self, place: Workplace) -> None:
+        super().__init__(place, timeout_s=0, jobs=1)
+        self._runner = InProcessRunner(place, timeout_s=0)
+        self.window = 1
+
+    def _submit(self, method: Callable[..., T], *args: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_result(method(self._runner, *args))
+        return future
+
+
+def run_all(pool: Pool, backend: Backend, queue: deque[Task]) -> Iterator[tuple[Task, Result]]:
+    """Each task with its result, as they finish. The caller may add to `queue` meanwhile.
+
+    A result's artifacts exist only until the next result is asked for.
+    """
+    running: dict[Future[Result], tuple[Task, Path]] = {}
+    with tempfile.TemporaryDirectory(prefix="trnlab-", ignore_cleanup_errors=True) as scratch:
+        workdirs = (Path(scratch, str(number)) for number in count())
+        while queue or running:
+            while queue and len(running) < pool.window:
+                task, workdir = queue.popleft(), next(workdirs)
+                running[pool.submit(backend, task, workdir)] = task, workdir
+            wait(running, return_when=FIRST_COMPLETED)
+            # A task that stops the sweep comes last, so that what has finished beside it is kept.
+            future = min(filter(Future.done, running), key=lambda future: future.exception() is not None)
+            task, workdir = running.pop(future)
+            yield task, future.result()
+            shutil.rmtree(workdir, ignore_errors=True)

@@ -1,0 +1,112 @@
+"""Running one task to a result, whatever the user's code does."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from trnlab.backends.base import Backend
+from trnlab.cases import sources
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.cases.result import Result, Status
+from trnlab.cases.task import Task
+from trnlab.execution import jobs
+from trnlab.execution.process import WorkerLost, WorkerProcess
+from trnlab.execution.workplace import Workplace
+
+T = TypeVar("T")
+
+STDOUT = "stdout.txt"
+STDERR = "stderr.txt"
+_START_S = 300
+_LEAST_IMPORT_S = 15
+
+
+class Runner:
+    """Owns at most one worker process at a time, and replaces it when it is lost."""
+
+    def __init__(self, place: Workplace, timeout_s: float) -> None:
+        self._place = place
+        self._timeout_s = timeout_s
+        self._import_s = max(timeout_s, _LEAST_IMPORT_S)
+        self._process: WorkerProcess | None = None
+        self._folder: Path | None = None
+        self._imported: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self._stopped = False
+
+    def list_suite(self, backend: Backend | None, source: str) -> jobs.Listing:
+        self._start(backend, source)
+        try:
+            return self._call(self._import_s, jobs.list_suite, source)
+        except WorkerLost as lost:
+            raise UsageError(f"the suite {source} does not import: {lost}") from None
+
+    def run(self, backend: Backend, task: Task, workdir: Path) -> Result:
+        workdir.mkdir(parents=True)
+        self._start(backend, task.source)
+        try:
+            result = self._run(backend, task, workdir)
+        except (WorkerLost, UsageError) as problem:
+            result = backend.blank(task).model_copy(update={"message": str(problem)})
+        for name, text in zip((STDOUT, STDERR), self._take_output(), strict=True):
+            if text:
+                (workdir / name).write_text(text, encoding="utf-8")
+                result.artifacts[name] = workdir / name
+        return result
+
+    def stop(self) -> None:
+        """Kill the worker, from any thread, and start no other."""
+        with self._lock:
+            self._stopped = True
+            if self._process is not None:
+                self._process.kill()
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+        self._process = None
+        self._imported.clear()
+
+    def _run(self, backend: Backend, task: Task, workdir: Path) -> Result:
+        if task.source not in self._imported:
+            self._imported[task.source] = self._call(self._import_s, jobs.import_suite, task.source)
+        if reason := self._imported[task.source]:
+            return backend.blank(task).model_copy(update={"status": Status.SKIPPED, "message": reason})
+        self._take_output()  # what the imports printed is not this case's
+        return self._call(self._timeout_s, jobs.run_task, backend, task, workdir)
+
+    def _start(self, backend: Backend | None, source: str) -> None:
+        # Suites in different folders may each have a sibling of the same name, so they never share a process.
+        folder = Path(source).parent if sources.is_file(source) else None
+        with self._lock:
+            if self._stopped:
+                raise InterruptedError("the sweep was stopped")
+            if self._process is None or not self._process.alive or folder != self._folder:
+                self.close()
+                self._process, self._folder = WorkerProcess(self._place), folder
+        try:
+            self._call(_START_S, jobs.start, backend)
+        except WorkerLost as lost:
+            last_line = self._take_output()[1].strip().rpartition("\n")[2]
+            raise UnfitEnvironmentError(f"a worker did not start: {lost}. {last_line}") from None
+
+    def _call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
+        assert self._process is not None
+        return self._process.call(limit_s, function, *args)
+
+    def _take_output(self) -> tuple[str, str]:
+        return self._process.take_output() if self._process else ("", "")
+
+
+class InProcessRunner(Runner):
+    """Runs cases in this process with no time limit, so that `breakpoint()` has the terminal."""
+
+    def _start(self, backend: Backend | None, source: str) -> None:
+        self._place.enter_paths()
+        jobs.start(backend)
+
+    def _call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)

@@ -1,0 +1,28 @@
+"""The pytest plugin. Until `--trnlab` is given it adds its options and does nothing else."""
+
+from __future__ import annotations
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("trnlab")
+    group.addoption("--trnlab", action="store_true", help="run NKI kernels on trnlab's simulator, and collect sweeps")
+    group.addoption("--trnlab-lnc", type=int, choices=(1, 2), action="append", help="run sweeps only at this LNC")
+    group.addoption("--trnlab-full", action="store_true", help="add the sweeps' large shapes")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """This comes before any conftest.py, which may import nki."""
+    if early_config.known_args_namespace.trnlab:
+        from trnlab import sim
+
+        sim.install()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("trnlab"):
+        from trnlab.pytest_plugin.active import ActivePlugin
+
+        config.pluginmanager.register(ActivePlugin(config), "trnlab-active")

@@ -1,0 +1,137 @@
+"""A sweep on a terminal or in a CI log."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from trnlab.cases.result import Result
+from trnlab.report import console_findings
+from trnlab.report.console_findings import shorten
+from trnlab.report.console_table import STYLES, results_table
+from trnlab.report.summary import FAILING, Summary, outcome, printable
+from trnlab.tracking import scrub
+
+_BAR_WIDTH = 20
+_QUIET_S = 30
+_PRINTED_LINES = 40
+_MOST_EXPLAINED = 50
+_LOG_WIDTH = 1000
+
+
+def make_console(stderr: bool = False) -> Console:
+    """Users' text is never read as markup, and lines are left whole so that commands can be copied."""
+    plain = {"color_system": None} if os.environ.get("NO_COLOR") else {}
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, **plain)  # type: ignore[arg-type]
+    if not console.is_terminal:
+        console.width = _LOG_WIDTH
+    return console
+
+
+class SweepConsole:
+    def __init__(self, live: bool = True) -> None:
+        self._console = make_console()
+        self._live = live and self._console.is_interactive and not os.environ.get("CI")
+        self._started = time.monotonic()
+
+    def note(self, text: str) -> None:
+        self._console.print(printable(text), style="yellow")
+
+    @contextmanager
+    def progress(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+        """A bar, and the function that moves it on by one. A log gets a line for each tenth."""
+        if not self._live:
+            yield _LoggedBar(self._console, title, total).advance
+            return
+        columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=self._console, transient=True, refresh_per_second=4) as progress:
+            bar = progress.add_task(title, total=total)
+            yield lambda: progress.advance(bar)
+
+    def add(self, result: Result, files: Mapping[str, Path]) -> None:
+        """Show at once that a case went wrong, and what its code printed."""
+        printed = files["stdout.txt"].read_text(encoding="utf-8").splitlines() if "stdout.txt" in files else []
+        if printed or outcome(result) in FAILING:
+            self._console.print(_heading(result))
+        if len(printed) > _PRINTED_LINES:
+            printed = ["... (the case's run has more, in stdout.txt)", *printed[-_PRINTED_LINES:]]
+        for line in printed:
+            self._console.print(f"  | {printable(scrub(line), 500)}")
+
+    def conclude(self, summary: Summary) -> None:
+        self._console.print()
+        self._console.print(results_table(summary.results), soft_wrap=False)
+        for note in summary.clock_notes:
+            self._console.print(note, style="dim")
+        self._skips_and_caveats(summary)
+        console_findings.print_warnings(self._console, summary.results)
+        self._explain([result for name in ("accepted", *FAILING) for result in summary.by_outcome.get(name, ())])
+        if console_findings.in_github_actions():
+            for line in console_findings.annotations_of(summary.results):
+                self._console.out(line)
+        self._console.print()
+        self._console.print(f"{summary.headline} in {time.monotonic() - self._started:.0f} s", style="bold")
+
+    def sign_off(self, summary: Summary) -> None:
+        """The last lines, once the sweep is safely stored."""
+        run_id = summary.sweep.run_id if summary.sweep else ""
+        self._console.print(f"MLflow run {run_id}; browse it with `trnlab ui`")
+        for label, url in summary.links.items():
+            self._console.print(f"  {label}: {url}", style="dim")
+        if "regressed" in summary.by_outcome:
+            self._console.print(f'If the change is meant: trnlab accept {run_id} --reason "..."')
+        if summary.ok:
+            self._console.print("PASSED", style="bold green")
+        else:
+            self._console.print("FAILED (exit 1): a case failed or regressed", style="bold red")
+
+    def _skips_and_caveats(self, summary: Summary) -> None:
+        notes: dict[str, dict[str, None]] = {}
+        for result in summary.results:
+            texts = [result.details.get("caveats"), result.message if result.status in ("skipped", "passed") else ""]
+            for text in filter(None, texts):
+                notes.setdefault(f"skipped: {text}" if result.status == "skipped" else text, {})[result.case] = None
+        if summary.vanished:
+            notes["in the baseline, but no longer in the suite"] = dict.fromkeys(s.case for s in summary.vanished)
+        for text, cases in list(notes.items())[:_MOST_EXPLAINED]:
+            self._console.print(printable(f"{console_findings.some_of(list(cases))}: {shorten(text)}", 1000))
+
+    def _explain(self, results: list[Result]) -> None:
+        for result in results[:_MOST_EXPLAINED]:
+            accepted = [verdict.message for verdict in result.verdicts if verdict.outcome == "accepted"]
+            self._console.print()
+            self._console.print(_heading(result))
+            for line in shorten("\n".join([*accepted, result.message])).splitlines():
+                self._console.print(f"  {console_findings.inert(printable(line, 4000))}")
+        if len(results) > _MOST_EXPLAINED:
+            self._console.print(f"\n... and {len(results) - _MOST_EXPLAINED} more, in the report and in --results")
+
+
+class _LoggedBar:
+    def __init__(self, console: Console, title: str, total: int) -> None:
+        self._console, self._title, self._total = console, title, total
+        self._done = 0
+        self._print()
+
+    def advance(self) -> None:
+        self._done += 1
+        next_tenth = 10 * self._done // self._total > 10 * (self._done - 1) // self._total
+        if next_tenth or time.monotonic() - self._printed > _QUIET_S:
+            self._print()
+
+    def _print(self) -> None:
+        filled = _BAR_WIDTH * self._done // max(self._total, 1)
+        self._console.print(f"{self._title} [{'#' * filled:.<{_BAR_WIDTH}}] {self._done}/{self._total}")
+        self._printed = time.monotonic()
+
+
+def _heading(result: Result) -> Text:
+    name = outcome(result) if outcome(result) in STYLES else result.status.value
+    return Text.assemble((name.upper(), STYLES.get(name, "")), f" {printable(result.case, 300)} at LNC {result.lnc}")

@@ -1,0 +1,97 @@
+"""Findings as lines of text: for people, and as GitHub Actions annotations."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from trnlab.cases.result import Result, Status
+from trnlab.report.summary import printable
+from trnlab.sim.findings import Finding
+
+_MOST_WARNINGS = 50
+_COMMAND = re.compile(r"^(\s*:):|(##)\[")
+
+
+def short_path(path: str, folder: Path | None = None) -> str:
+    """Relative to the folder, by default the current one, if it lies inside."""
+    return path.removeprefix(f"{folder or Path.cwd()}{os.sep}")
+
+
+def shorten(text: str) -> str:
+    """The text with the current folder taken off the paths in it."""
+    return re.sub(rf"(?<![^\s'\"(]){re.escape(f'{Path.cwd()}{os.sep}')}", "", text)
+
+
+def inert(line: str) -> str:
+    """A line that a CI runner will not take for one of its commands."""
+    return _COMMAND.sub(lambda match: f"{match[0][:-1]} {match[0][-1]}", line)
+
+
+def some_of(cases: Sequence[str]) -> str:
+    return printable(cases[0], 160) + (f" and {len(cases) - 1:,} more" if len(cases) > 1 else "")
+
+
+def print_finding(console: Console, finding: Finding, indent: str = "") -> None:
+    for line in shorten(str(finding)).splitlines():
+        console.print(indent + inert(printable(line)), style="red" if finding.severity == "error" else "yellow")
+
+
+def print_warnings(console: Console, results: Iterable[Result]) -> None:
+    """Each warning once, however many cases share it."""
+    warnings = [(finding, cases) for finding, cases in _by_line(results) if finding.severity == "warning"]
+    if warnings:
+        console.print()
+    for finding, cases in warnings[:_MOST_WARNINGS]:
+        print_finding(console, finding)
+        console.print(f"  in {some_of(cases)}", style="dim")
+    if len(warnings) > _MOST_WARNINGS:
+        console.print(f"... and {len(warnings) - _MOST_WARNINGS} more warnings, in the report and in --results")
+
+
+def in_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def annotations_of(results: Sequence[Result]) -> Iterator[str]:
+    """Workflow commands that put findings, and the lines blamed for regressions, on the source."""
+    for finding, _ in _by_line(results):
+        yield annotation(finding)
+    blamed = {}
+    for result in results:
+        if result.status is Status.REGRESSED and (site := _blamed_site(result)):
+            blamed[site] = Finding("regression", "error", *site, f"{result.case}: {result.message}")
+    yield from map(annotation, blamed.values())
+
+
+def annotation(finding: Finding) -> str:
+    file = short_path(finding.file, Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()))
+    properties = f"file={_escape(file, ':,')},line={finding.line},title={_escape(finding.kind, ':,')}"
+    return f"::{finding.severity} {properties}::{_escape(printable(shorten(finding.message)))}"
+
+
+def _by_line(results: Iterable[Result]) -> list[tuple[Finding, list[str]]]:
+    groups: dict[tuple[str, ...], tuple[Finding, dict[str, None]]] = {}
+    for result in results:
+        for finding in result.findings:
+            key = finding.file, str(finding.line), finding.kind, finding.rule, finding.severity
+            groups.setdefault(key, (finding, {}))[1][result.case] = None
+    return [(finding, list(cases)) for finding, cases in groups.values()]
+
+
+def _blamed_site(result: Result) -> tuple[str, int] | None:
+    """The gate names a line by its file's name; the profile knows the whole path."""
+    causes = (cause for verdict in result.verdicts if verdict.outcome == "regressed" for cause in verdict.causes)
+    for cause in causes:
+        for line in result.profile:
+            if cause.startswith(f"{Path(line.file).name}:{line.line} "):
+                return line.file, line.line
+    return None
+
+
+def _escape(text: str, also: str = "") -> str:
+    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", text)
