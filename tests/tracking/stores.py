@@ -3,7 +3,9 @@
 import atexit
 import functools
 import shutil
+import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 from trnlab.cases.result import Result, Status
@@ -58,3 +60,10 @@ def record(store, results, lineage=None, **facts):
         judged = [sweep.log(gate.judge(each)) for each in results]
         sweep.finish({"summary.md": "# Summary", "report.html": "<p>Report</p>"})
     return sweep.run_id, judged
+
+
+def script(code):
+    """The command that runs the code in another process, with this module's helpers and `Store` at hand."""
+    root = str(Path(__file__).parents[2])
+    prelude = f"import sys; sys.path.insert(0, {root!r}); from {__name__} import *; from trnlab.tracking import Store"
+    return [sys.executable, "-c", f"{prelude}\n{textwrap.dedent(code)}"]

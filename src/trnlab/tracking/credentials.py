@@ -16,7 +16,8 @@ _SHORTEST_SECRET = 8
 # Up to the last `@`, because people type passwords that hold `@`, `/` or `#` without escaping them.
 _USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@\"'<>\\]*:(?!\d+/)[^\s\"'<>\\]*|[^\s/@\"'<>\\]+)@")
 _QUERY_SECRET = re.compile(
-    r"([?&;][\w.-]{0,40}(?:token|password|passwd|pwd|secret|signature|credential|key|sig|auth)=)[^\s&\"'<>\\]+", re.I
+    r"([?&;][\w.-]{0,40}(?:token|password|passwd|pwd|secret|signature|credential|(?:api|[_-]|\b)key|sig|auth)=)[^\s&\"'<>\\]+",
+    re.I,
 )
 _SECRET_VARIABLE = re.compile(r"(?:^|_)(?:TOKEN|PASSWORD|PASSWD|SECRET|(?:ACCESS|API|SECRET)_KEY(?:_ID)?)$")
 

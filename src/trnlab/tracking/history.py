@@ -36,6 +36,11 @@ def identity(provenance: Provenance) -> str:
     return json.dumps({**facts, **extent, "versions": versions})
 
 
+def as_sweep(identity: str, run_id: str, started_ms: int) -> Sweep:
+    """A sweep as the gate sees it, without its results."""
+    return Sweep(run_id=run_id, time=started_ms / 1000, **json.loads(identity))
+
+
 def write_index(results: Path, index: Path) -> None:
     """A line with the fields' names, then one per result: series key, byte offset, series and point."""
     with index.open("w", encoding="utf-8") as file:

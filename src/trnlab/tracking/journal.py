@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from trnlab.cases.result import FORMAT, Result
 from trnlab.tracking import layout, library
-from trnlab.tracking.connection import now_ms
+from trnlab.tracking.connection import Connection, now_ms
 from trnlab.tracking.credentials import Scrubber
 from trnlab.tracking.provenance import Provenance
 
@@ -27,8 +27,10 @@ class State(BaseModel):
 
     format: int = FORMAT
     started_ms: int
-    store: str
-    """The tracking URI without credentials; empty for the embedded store beside the journal."""
+    store: str = ""
+    """The tracking URI without credentials, unless the store is embedded."""
+    database: str = ""
+    """The name of the embedded store's file. It lies beside the journals, wherever the folder is moved."""
     experiment: str
     run_id: str = ""
     gated: bool = False
@@ -50,15 +52,17 @@ class Journal:
         self._scrubber = Scrubber()
 
     @classmethod
-    def create(cls, parent: Path, provenance: Provenance, store: str, experiment: str) -> Self:
-        journal = cls(parent / FOLDER / uuid.uuid4().hex)
+    def create(cls, connection: Connection, provenance: Provenance) -> Self:
+        where = {"database": connection.database.name} if connection.database else {"store": connection.label}
+        state = State.model_validate({"started_ms": now_ms(), "experiment": connection.experiment, **where})
+        journal = cls(connection.folder / FOLDER / uuid.uuid4().hex)
         try:
             with journal.explained():
                 journal.folder.mkdir(parents=True)
                 journal._lock.acquire()
                 provenance.write(journal.artifacts)
                 journal._results.touch()
-                journal._save(State(started_ms=now_ms(), store=store, experiment=experiment))
+                journal._save(state)
         except BaseException:
             journal.remove()
             raise

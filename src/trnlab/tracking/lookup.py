@@ -87,6 +87,10 @@ def case_file(connection: Connection, sweep_id: str, series: Series, name: str) 
         return None
     conditions = tag_is(layout.SWEEP_ID, sweep_id), tag_is(layout.SERIES, layout.series_key(series))
     case = next(connection.cases(*conditions, limit=1), None)
+    return file(connection, case, name) if case else None
+
+
+def file(connection: Connection, run: Run, name: str) -> bytes | None:
     with tempfile.TemporaryDirectory() as folder:
-        path = case and connection.download(case, name, Path(folder))
+        path = connection.download(run, name, Path(folder))
         return path.read_bytes() if path else None

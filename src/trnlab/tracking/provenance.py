@@ -45,6 +45,8 @@ class Provenance(BaseModel):
     """Module names, and paths inside the run's `suites` folder."""
     python_path: list[str] = []
     """The folders inside `suites` from which the suites import."""
+    workdir: str = "."
+    """The folder inside `suites` in which the command ran."""
     files: dict[str, Path] = Field(default={}, exclude=True)
     """The local files to log, by their name in the run."""
 
@@ -78,6 +80,7 @@ class Provenance(BaseModel):
             "packages": packages,
             "suites": sources.suites,
             "python_path": sources.python_path,
+            "workdir": sources.workdir,
         }
         if git:
             facts |= {name: getattr(git, name) for name in ("commit", "branch", "dirty", "commit_time", "subject")}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import threading
 import time
@@ -41,13 +40,11 @@ class Recorder:
         self._thread = threading.Thread(target=self._follow_journal, name="trnlab-upload", daemon=True)
 
         connection.require_writable()
-        store = "" if connection.database else connection.label
-        self._journal = Journal.create(connection.folder, provenance, store, connection.experiment)
+        self._journal = Journal.create(connection, provenance)
         self._connect()
         self.run_id = self._upload.run_id if self._upload else self._journal.key
         """The sweep's MLflow run. If the server was down, a key that commands take in its place."""
-        started = self._journal.state.started_ms / 1000
-        self.current = Sweep(run_id=self.run_id, time=started, **json.loads(history.identity(provenance)))
+        self.current = history.as_sweep(history.identity(provenance), self.run_id, self._journal.state.started_ms)
         """This sweep as the gate sees it."""
 
     def __enter__(self) -> Self:

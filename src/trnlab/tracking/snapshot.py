@@ -15,6 +15,8 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from trnlab import settings
+
 _PACKAGES = ("trnlab", "trnlab_kernels")
 _NEVER_LOCAL = {"trnlab", "nki", *sys.stdlib_module_names}
 _DATA_SUFFIXES = (".csv", ".npy", ".npz", ".pt", ".safetensors")
@@ -28,10 +30,11 @@ class Snapshot:
     files: dict[str, Path]
     suites: list[str]
     python_path: list[str]
+    workdir: str = "."
 
 
 def of_suites(suites: Sequence[str]) -> Snapshot:
-    """The suites' files, the modules that they import from outside site-packages, and small data files they name."""
+    """The settings, the suites, what they import from outside site-packages, and small data files that they name."""
     paths = {suite: Path(suite).resolve() for suite in suites if Path(suite).is_file()}
     walk = _ImportWalk([path.parent for path in paths.values()])
     for suite in suites:
@@ -39,6 +42,9 @@ def of_suites(suites: Sequence[str]) -> Snapshot:
             walk.add_file(paths[suite])
         else:
             walk.add_module(suite)
+    here = Path.cwd()
+    if (pyproject := settings.find_pyproject(here)) and settings.read_table(pyproject):
+        walk.files.add(pyproject)
     if not walk.files:
         return Snapshot({}, list(suites), [])
     base = Path(os.path.commonpath([*(path.parent for path in walk.files), *walk.roots]))
@@ -46,6 +52,7 @@ def of_suites(suites: Sequence[str]) -> Snapshot:
         files={path.relative_to(base).as_posix(): path for path in sorted(walk.files)},
         suites=[paths[suite].relative_to(base).as_posix() if suite in paths else suite for suite in suites],
         python_path=[root.relative_to(base).as_posix() for root in walk.roots],
+        workdir=here.relative_to(base).as_posix() if here.is_relative_to(base) else ".",
     )
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Result, Series
 from trnlab.gate import Sweep
-from trnlab.tracking import history, layout, lookup
+from trnlab.tracking import history, layout, lookup, views
 from trnlab.tracking.connection import Connection
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.provenance import Provenance
@@ -20,6 +20,19 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 _SHORTEST_UNLIKE_A_REF = 6
+
+
+@dataclass(frozen=True)
+class StoredSweep:
+    """A sweep as a report needs it."""
+
+    sweep: Sweep
+    results: list[Result]
+    problem: str
+    """Why it is no pass whatever its results say; empty for a complete sweep."""
+    links: dict[str, str]
+    report: Callable[[], str | None]
+    """Fetches the HTML report that was stored with it."""
 
 
 class Store:
@@ -63,11 +76,28 @@ class Store:
                 raise UsageError(f"sweep {sweep.info.run_id} is partial or was never gated, so it cannot be a baseline")
             return history.load(self.connection, [sweep])[0]
 
+    def read(self, run: str | None) -> StoredSweep:
+        """One sweep, complete or not."""
+        connection = self.connection
+        with connection.explained():
+            sweep = lookup.find(connection, run).sweep
+            run_id, tags = sweep.info.run_id, sweep.data.tags
+            problem = f"This sweep is {tags[layout.VERDICT]} and not complete, so it is no pass and no baseline."
+            return StoredSweep(
+                sweep=history.as_sweep(tags[layout.IDENTITY], run_id, sweep.info.start_time),
+                results=list(lookup.results(connection, sweep)),
+                problem="" if tags[layout.COMPLETE] == "true" else problem,
+                links=views.Links(connection.experiments, views.address(connection)).of_sweep(run_id),
+                report=lambda: self._text(sweep, layout.REPORT),
+            )
+
     def provenance(self, run: str | None) -> Provenance:
         with self.connection.explained():
             if journal := self._journal(run):
                 return journal.provenance
-            return self._provenance(lookup.find(self.connection, run).sweep)
+            if record := self._text(lookup.find(self.connection, run).sweep, layout.PROVENANCE):
+                return Provenance.model_validate_json(record)
+        raise UsageError(f"run {run} has no {layout.PROVENANCE}; run `trnlab sync` where it ran")
 
     def results(self, run: str | None, folder: Path | None = None) -> list[Result]:
         """A sweep's finished results, also if it was interrupted. With a folder, their artifacts are fetched too."""
@@ -84,14 +114,10 @@ class Store:
         with self.connection.explained():
             return lookup.case_file(self.connection, sweep_id, series, name)
 
-    def _provenance(self, sweep: Run) -> Provenance:
-        with tempfile.TemporaryDirectory() as folder:
-            path = self.connection.download(sweep, layout.PROVENANCE, Path(folder))
-            if path is None:
-                raise UsageError(
-                    f"sweep {sweep.info.run_id} has no {layout.PROVENANCE}; run `trnlab sync` where it ran"
-                )
-            return Provenance.model_validate_json(path.read_bytes())
+    def _text(self, run: Run, name: str) -> str | None:
+        with self.connection.explained():
+            data = lookup.file(self.connection, run, name)
+        return data.decode() if data else None
 
     def _journal(self, run: str | None) -> Journal | None:
         """A journal that is still here holds at least what the store does."""

@@ -68,8 +68,8 @@ class Upload:
             self._offset, self._position = offset, self._position + 1
         return True
 
-    def close(self) -> None:
-        """Send the sweep's own results and verdict. The tag that makes it a possible baseline is written last."""
+    def close(self) -> tuple[str, str]:
+        """Send the sweep's own files, and return its verdict and counts. What makes it a baseline is written last."""
         connection, state = self._connection, self._journal.state
         self._discard_unfinished_cases()
         history.write_index(self._journal.artifacts / layout.RESULTS, self._journal.artifacts / layout.INDEX)
@@ -91,6 +91,7 @@ class Upload:
         connection.client.set_terminated(self.run_id, status)
         if state.finished and state.gated:
             connection.client.set_tag(self.run_id, layout.COMPLETE, "true", synchronous=True)
+        return verdict, self._tally.text()
 
     def _sweep_links(self) -> dict[str, str]:
         links = self._links.of_sweep(self.run_id)

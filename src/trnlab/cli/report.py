@@ -1,0 +1,80 @@
+"""`trnlab report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from trnlab.cases.errors import UsageError
+from trnlab.cli.options import example, tracking_uri_option
+
+if TYPE_CHECKING:
+    from trnlab.report.summary import Summary
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(epilog=example("trnlab report --html report.html"))
+@click.argument("run", required=False)
+@click.option("--html", "html_file", type=_FILE, help="Write the self-contained HTML report.")
+@click.option("--markdown", "markdown_file", type=_FILE, help="Write the Markdown summary.")
+@click.option("--junit", "junit_file", type=_FILE, help="Write JUnit XML.")
+@click.option("--results", "results_file", type=_FILE, help="Write the results as JSON Lines.")
+@tracking_uri_option
+def report(
+    run: str | None,
+    html_file: Path | None,
+    markdown_file: Path | None,
+    junit_file: Path | None,
+    results_file: Path | None,
+    tracking_uri: str | None,
+) -> None:
+    """Show a stored sweep, by default the latest, and write its reports.
+
+    RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
+    """
+    from trnlab.cli.stored import open_store
+    from trnlab.report import html, junit, markdown
+    from trnlab.report.summary import Summary
+
+    stored = open_store(tracking_uri).read(run)
+    summary = Summary(stored.results, sweep=stored.sweep, problem=stored.problem, links=stored.links)
+    _show(summary)
+    if html_file:  # the stored page has the histories and timelines as they were when it was judged
+        _write(html_file, stored.report() or html.render(summary))
+    if markdown_file:
+        _write(markdown_file, markdown.render(summary))
+    if junit_file:
+        _write(junit_file, junit.render(summary))
+    if results_file:
+        _write(results_file, "".join(f"{result.model_dump_json(exclude={'artifacts'})}\n" for result in stored.results))
+
+
+def _show(summary: Summary) -> None:
+    from trnlab.report.console import make_console
+    from trnlab.report.console_findings import inert
+    from trnlab.report.console_table import results_table
+    from trnlab.report.summary import FAILING, printable
+
+    console = make_console()
+    console.print(results_table(summary.results), soft_wrap=False)
+    lines = list(summary.clock_notes)
+    for name in FAILING:
+        for result in summary.by_outcome.get(name, ()):
+            lines += ["", f"{name.upper()} {result.case} at LNC {result.lnc}"]
+            lines += [f"  {line}" for line in result.message.splitlines()]
+    lines += ["", *filter(None, [summary.headline, summary.fault])]
+    lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
+    for line in lines:
+        console.print(inert(printable(line, 4000)))
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    click.echo(f"Wrote {path}")

@@ -1,0 +1,77 @@
+"""Record who accepted a regression, and why."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import subprocess
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from trnlab.cases.errors import UsageError
+from trnlab.cases.result import Result, Status
+from trnlab.gate import Acceptance
+from trnlab.tracking import captions, layout, lookup
+from trnlab.tracking.connection import Connection, tag_is
+from trnlab.tracking.credentials import scrub
+from trnlab.tracking.provenance import current_user
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+LONGEST_REASON = 1000
+
+
+def default_signer() -> str:
+    """Git's user, if there is one."""
+    name, email = _git_setting("user.name"), _git_setting("user.email")
+    return f"{name} <{email}>" if name and email else name or email or current_user()
+
+
+def _git_setting(name: str) -> str:
+    if not shutil.which("git"):
+        return ""
+    return subprocess.run(["git", "config", name], capture_output=True, text=True).stdout.strip()
+
+
+def accept(connection: Connection, run: str, *, by: str, reason: str, keyword: str = "") -> list[Result]:
+    """Accept the regressions of a sweep, or of one case's run. Returns them."""
+    if not reason.strip() or len(reason) > LONGEST_REASON:
+        raise UsageError(f"--reason must say why the regression is acceptable, in at most {LONGEST_REASON} characters")
+    acceptance = Acceptance(layout.value(scrub(by), 200), scrub(reason.strip()), time.time())
+    with connection.explained():
+        sweep, case = lookup.find(connection, run)
+        if sweep.data.tags[layout.COMPLETE] != "true":
+            raise UsageError(f"sweep {sweep.info.run_id} is partial or was never gated, so it cannot set a new level")
+        regressed = [
+            result
+            for result in lookup.results(connection, sweep)
+            if result.status is Status.REGRESSED
+            and keyword in result.case
+            and (case is None or case.data.tags[layout.SERIES] == layout.series_key(result.series))
+        ]
+        if not regressed:
+            among = f" among the cases that contain {keyword!r}" if keyword else ""
+            raise UsageError(f"run {run} has no regression to accept{among} (a wrong result cannot be accepted)")
+        connection.require_writable()
+        _record(connection, sweep, regressed, acceptance)
+    return regressed
+
+
+def _record(connection: Connection, sweep: Run, regressed: list[Result], acceptance: Acceptance) -> None:
+    """The gate reads the sweep's tags, which come with its search. The rest is for people."""
+    by_series = {layout.series_key(result.series): result for result in regressed}
+    record = json.dumps(asdict(acceptance), ensure_ascii=False)
+    shown = {"accepted_by": acceptance.by, "accepted_reason": acceptance.reason}
+    note = f"**Accepted** by {captions.code(acceptance.by)}: {captions.code(acceptance.reason)}"
+
+    def noted(run: Run) -> dict[str, str]:
+        return {**shown, layout.DESCRIPTION: f"{note}\n\n{run.data.tags.get(layout.DESCRIPTION, '')}"}
+
+    connection.log(sweep.info.run_id, tags={layout.ACCEPTED + key: record for key in by_series} | noted(sweep))
+    number = int(sweep.data.tags[layout.SWEEP_NUMBER])
+    for case in list(connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id), "attributes.status = 'FAILED'")):
+        if result := by_series.get(case.data.tags[layout.SERIES]):
+            name = captions.case_name(result, "accepted", number)
+            connection.log(case.info.run_id, tags={**noted(case), layout.VERDICT: "accepted", layout.NAME: name})
