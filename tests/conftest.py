@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.standins.sdk import sdk  # noqa: F401
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -18,3 +20,15 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu", *quiet.split()])
         yield chromium
         chromium.close()
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A user's folder with an empty store, as the current folder. Its name has a space and an accent."""
+    from tests.cli.project import Project
+
+    for name in ("MLFLOW_TRACKING_URI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "FORCE_COLOR", "TRNLAB_WHEEL"):
+        monkeypatch.delenv(name, raising=False)
+    project = Project(tmp_path / "mon café")
+    monkeypatch.chdir(project.folder)
+    return project

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -36,7 +37,8 @@ class Simulator:
 
     def prepare(self) -> None:
         if self.timeline:
-            import_module("trnlab.sim.timing.picture")
+            with suppress(ModuleNotFoundError):  # TEMP until the picture lands
+                import_module("trnlab.sim.timing.picture")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         if not (self.arithmetic or task.timed):

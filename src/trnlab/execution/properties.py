@@ -107,7 +107,7 @@ def _find(strategy: Any, fails: Callable[[Any], bool], examples: int, seed: int,
     )
     hypothesis.configuration.set_hypothesis_home_dir(workdir / "hypothesis")
     # Hypothesis mixes in the literals of whatever modules are loaded, so examples would depend on a worker's past.
-    no_literals = mock.patch.object(providers, "_get_local_constants", return_value=providers.Constants())
+    no_literals = mock.patch.object(providers, "_get_local_constants", return_value=providers._local_constants)
     try:
         with no_literals, contextlib.suppress(_Enough):
             hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))

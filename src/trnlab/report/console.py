@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from trnlab.cases.result import Result
+from trnlab.cases.result import Result, Status
 from trnlab.report import console_findings
 from trnlab.report.console_findings import shorten
 from trnlab.report.console_table import STYLES, results_table
-from trnlab.report.summary import FAILING, Summary, outcome, printable
+from trnlab.report.summary import FAILING, OUTCOMES, Summary, outcome, printable
 from trnlab.tracking import scrub
 
 _BAR_WIDTH = 20
@@ -24,6 +25,7 @@ _QUIET_S = 30
 _PRINTED_LINES = 40
 _MOST_EXPLAINED = 50
 _LOG_WIDTH = 1000
+_ORDER = (Status.REGRESSED, Status.FAILED, Status.ERROR, Status.SKIPPED, Status.PASSED)
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -77,7 +79,7 @@ class SweepConsole:
             for line in console_findings.annotations_of(summary.results):
                 self._console.out(line)
         self._console.print()
-        self._console.print(f"{summary.headline} in {time.monotonic() - self._started:.0f} s", style="bold")
+        self._console.print(f"{_counts(summary)} in {time.monotonic() - self._started:.0f} s", style="bold")
 
     def sign_off(self, summary: Summary) -> None:
         """The last lines, once the sweep is safely stored."""
@@ -130,6 +132,14 @@ class _LoggedBar:
         filled = _BAR_WIDTH * self._done // max(self._total, 1)
         self._console.print(f"{self._title} [{'#' * filled:.<{_BAR_WIDTH}}] {self._done}/{self._total}")
         self._printed = time.monotonic()
+
+
+def _counts(summary: Summary) -> str:
+    """Such as `1 failed, 7 passed (2 new, 1 improved)`."""
+    statuses = Counter(result.status for result in summary.results)
+    kinds = [f"{count:,} {OUTCOMES[name]}" for name, count in summary.counts.items() if name not in statuses]
+    parts = [f"{statuses[status]:,} {OUTCOMES[status]}" for status in _ORDER if statuses[status]]
+    return ", ".join(parts) + (f" ({', '.join(kinds)})" if kinds else "")
 
 
 def _heading(result: Result) -> Text:

@@ -1,1 +1,3 @@
 """Instruction stream to schedule, estimate and timeline."""
+
+MODEL_VERSION = "1"
