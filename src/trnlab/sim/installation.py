@@ -7,6 +7,8 @@ import importlib.metadata
 import pkgutil
 import sys
 
+from trnlab.sim import legacy
+
 _PACKAGE = "trnlab.sim.nki"
 _PLACEHOLDER_VERSIONS = "0.0."
 
@@ -14,6 +16,7 @@ _PLACEHOLDER_VERSIONS = "0.0."
 def install() -> None:
     """From now on, `import nki` gives the simulator, whatever else is installed under that name."""
     package = importlib.import_module(_PACKAGE)
+    legacy.intercept_imports()
     if sys.modules.get("nki") is package:
         return
     for name in [name for name in sys.modules if name.partition(".")[0] == "nki"]:

@@ -108,8 +108,6 @@ def execute(
 def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     for finding in check_source(kernel.func):
         machine.report(finding)
-        if finding.kind == "legacy-api":
-            raise KernelError(finding)
     arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report)
 
     def body(core: Core) -> Any:

@@ -9,13 +9,13 @@ from typing import Any
 
 from trnlab.sim.context import call_site, current, error, fail
 from trnlab.sim.enums import Engine, Space
+from trnlab.sim.findings import MIGRATION_GUIDE
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
 from trnlab.sim.machine import Core
 from trnlab.sim.stream import Access, Instruction
 from trnlab.sim.tensor import Tensor
 
-MIGRATION_GUIDE = "https://awsdocs-neuron.readthedocs-hosted.com/en/latest/nki/migration/index.html"
 _RETIRED_KEYWORDS = {"mask", "dtype", "dst_rmw_op", "unique_indices", "use_gpsimd_dma", "imm", "shape"}
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
 _INDEX_WORK_ELEMENTS = 1 << 14

@@ -24,6 +24,7 @@ from trnlab.sim.isa.registers import VirtualRegister, register_alloc, register_l
 from trnlab.sim.isa.search import max8, nc_find_index8, nc_match_replace8, nonzero_with_count, sequence_bounds, topk
 from trnlab.sim.isa.selection import affine_select, iota, range_select, select_reduce, tensor_copy_predicated
 from trnlab.sim.language.control import get_nc_sub_version, get_nc_version
+from trnlab.sim.legacy import explain_missing as _explain_missing
 from trnlab.sim.nki.isa.constants import (
     dge_mode,
     dma_engine,
@@ -38,3 +39,5 @@ from trnlab.sim.nki.isa.constants import (
     unknown_engine,
     vector_engine,
 )
+
+__getattr__ = _explain_missing("nki.isa")

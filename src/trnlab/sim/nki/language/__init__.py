@@ -128,6 +128,7 @@ from trnlab.sim.language.operators import (
     where,
 )
 from trnlab.sim.language.reductions import all, max, mean, min, prod, rms_norm, softmax, sum, var
+from trnlab.sim.legacy import explain_missing as _explain_missing
 from trnlab.sim.objects import NKIObject
 from trnlab.sim.tensor import Tensor as NkiTensor
 
@@ -136,3 +137,5 @@ hbm = private_hbm = MemoryRegion.private_hbm
 affine_range = sequential_range = range = static_range
 bool = bool_
 tile_size = _TileSize()
+
+__getattr__ = _explain_missing("nki.language")
