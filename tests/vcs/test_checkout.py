@@ -37,6 +37,12 @@ def test_only_code_makes_a_tree_dirty(repo, name, dirty):
     assert vcs.describe(repo.root, ["suites/mine.py", "trnlab.suites.attention"]).dirty is dirty
 
 
+def test_a_store_that_was_committed_by_mistake_makes_no_tree_dirty(repo):
+    repo.commit({"mlruns/mlflow.db": "one run"})
+    repo.write({"mlruns/mlflow.db": "two runs"})
+    assert not vcs.describe(repo.root).dirty
+
+
 def test_ci_names_the_branch_of_its_own_detached_head(repo, monkeypatch):
     repo.git("switch", "--detach")
     monkeypatch.setenv("GITHUB_HEAD_REF", "feature")

@@ -10,6 +10,9 @@ from trnlab.cases.result import Result, Series, Status
 from trnlab.gate.blame import same_instructions
 from trnlab.gate.history import Lineage, Point, Reading, Sweep
 
+LATELY = 20
+"""The sweeps whose whole list of cases is read, to tell a new case from a new series of an old one."""
+
 
 class Standing(IntEnum):
     """How good a baseline a sweep makes. A case uses the best standing at which it has any result."""
@@ -137,12 +140,16 @@ class Baselines:
 
     def relatives(self, series: Series) -> set[Series] | None:
         """The earlier series of the same case. None if no sweep could have served as a baseline."""
-        return self._series_by_case.get(series.case, set()) if any(self._groups) else None
+        if not any(self._groups):
+            return None
+        if any(series in sweep.points for sweeps in self._groups for sweep in sweeps):
+            return {series}
+        return self._series_by_case.get(series.case, set())
 
     @cached_property
     def _series_by_case(self) -> dict[str, set[Series]]:
         by_case: dict[str, set[Series]] = {}
-        for series in set().union(*(sweep.points for sweeps in self._groups for sweep in sweeps)):
+        for series in set().union(*(sweep.points for sweeps in self._groups for sweep in sweeps[-LATELY:])):
             by_case.setdefault(series.case, set()).add(series)
         return by_case
 

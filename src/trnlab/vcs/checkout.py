@@ -13,6 +13,8 @@ from trnlab.gate.history import Lineage
 from trnlab.vcs.git import GitError, ask, git
 
 USUAL_DEFAULTS = ("main", "master", "trunk")
+GENERATED = frozenset({"mlruns", "__pycache__"})
+"""Every run changes these folders, so they make no tree dirty even if someone committed them."""
 CI_BRANCH = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "BRANCH_NAME")
 """CI systems check out a detached head, and name the branch in one of these."""
 CI_COMMIT = ("GITHUB_SHA", "CI_COMMIT_SHA", "BUILDKITE_COMMIT", "GIT_COMMIT")
@@ -54,6 +56,8 @@ def _is_dirty(root: Path, sources: Iterable[Path]) -> bool:
     entries = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal").split("\0")[:-1]
     suites = [source.resolve() for source in sources if source.exists()]
     for entry in entries:
+        if not GENERATED.isdisjoint(entry[3:].split("/")):
+            continue
         path = root / entry[3:]
         if not entry.startswith("??") or path.suffix == ".py" or any(suite.is_relative_to(path) for suite in suites):
             return True
