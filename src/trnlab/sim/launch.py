@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from trnlab.sim.allocate import WantsInt64
 from trnlab.sim.arguments import Arguments
 from trnlab.sim.checks.capacity import check_capacity, find_peak
 from trnlab.sim.checks.cores import check_cores
@@ -19,11 +20,13 @@ from trnlab.sim.findings import Finding, KernelError, Site
 from trnlab.sim.host import leaves, map_leaves
 from trnlab.sim.interleave import run_cores
 from trnlab.sim.isa.ordering import apply_schedule
+from trnlab.sim.language.regions import check_regions_closed
 from trnlab.sim.machine import Core, Machine
 from trnlab.sim.stream import Allocation, Stream
 from trnlab.sim.targets import find_target
 from trnlab.sim.tensor import Tensor
 from trnlab.sim.timing.estimate import Estimate
+from trnlab.sim.timing.model import estimate_stream
 
 if TYPE_CHECKING:
     from trnlab.sim.kernel import Kernel
@@ -67,7 +70,7 @@ class Launch:
     @cached_property
     def estimate(self) -> Estimate | None:
         """The modelled time on the target; None if the kernel could not finish."""
-        return None
+        return estimate_stream(self.stream) if self.exception is None else None
 
     def raise_on_error(self) -> None:
         """Raise the kernel's own exception as it was, or `KernelError` for error findings."""
@@ -84,10 +87,18 @@ def execute(
     chip = find_target(target)
     if lnc not in (None, *chip.lncs):
         raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
-    machine = Machine(chip, lnc, arithmetic)
+    try:
+        return _execute(Machine(chip, lnc, arithmetic), kernel, args, kwargs, keep_int64=False)
+    except WantsInt64:
+        return _execute(Machine(chip, lnc, arithmetic), kernel, args, kwargs, keep_int64=True)
+
+
+def _execute(
+    machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
+) -> Launch:
     outputs, exception = None, None
     try:
-        outputs = _run(machine, kernel, args, kwargs)
+        outputs = _run(machine, kernel, args, kwargs, keep_int64)
     except KernelError as stopped:
         exception = stopped
         for finding in stopped.findings:
@@ -105,10 +116,11 @@ def execute(
     return launch
 
 
-def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool) -> Any:
     for finding in check_source(kernel.func):
         machine.report(finding)
-    arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report)
+    arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report, keep_int64)
+    machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
 
     def body(core: Core) -> Any:
         if core.index == 1 and not machine.asked_for_core and machine.cores[0].waiting is None:
@@ -116,6 +128,7 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
         core_args, core_kwargs = arguments.for_one_core()
         returned = kernel.func(*core_args, **core_kwargs)
         apply_schedule(core, kernel.schedule, kernel.site)
+        check_regions_closed(core)
         for leaf in leaves(returned):
             if isinstance(leaf, Tensor):
                 leaf.bind()

@@ -116,6 +116,8 @@ class Instruction:
     """Another engine that the compiler is free to choose, with the cost there."""
     mode: Any = None
     """An activation's function, a DMA's descriptor mode, or a matmul's `(tile_position, tile_size)`."""
+    trigger: Engine = Engine.unknown
+    """The engine that the kernel chose to start a DMA."""
     flops: int = 0
     after: tuple[Instruction, ...] = ()
     """Order that the kernel asked for, beyond what the regions imply."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import operator_name
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
+from trnlab.sim.targets import PARTITIONS
 from trnlab.sim.tensor import Tensor
 
 _TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
@@ -34,11 +36,13 @@ def dma_copy(
     rules.require_space(DMA_SPACES, dst=dst, src=src)
     _require_same_count(dst, src)
     mode = _descriptor_mode(dge_mode, priority, dst, src)
+    _check_batching(dst, src)
     if mode is DgeMode.hwdge:
         rules.require_same_dtype(dst=dst, src=src)
-    if rules.engine_among(engine, Engine.sync, Engine.scalar) is not Engine.unknown and mode is not DgeMode.hwdge:
+    trigger = rules.engine_among(engine, Engine.sync, Engine.scalar)
+    if trigger is not Engine.unknown and mode is not DgeMode.hwdge:
         error("invalid-argument", "engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
-    if issue(Engine.dma, 0, [dst], [src], skip=_skips(oob_mode), mode=mode):
+    if issue(Engine.dma, 0, [dst], [src], skip=_skips(oob_mode), mode=mode, trigger=trigger):
         data, taint = load_as(src, dst.dtype)
         store_bits(dst, data, taint, _transferred(src))
 
@@ -142,6 +146,17 @@ def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> D
         problem = f"{current().op}: dge_mode.{mode.name} cannot make descriptors for these run-time addresses"
         error("invalid-argument", "dge-mode", problem, "use dge_mode.swdge, or leave the choice to the compiler")
     return DgeMode.swdge if gathers else mode
+
+
+def _check_batching(dst: Tensor, src: Tensor) -> None:
+    """From NKI 0.7, a gather can read more rows than it has partitions, with indices that run down the columns."""
+    for view in (dst, src):
+        if view.indirection and _is_gather(view) and view.shape[0] > view.indirection.indices.shape[0]:
+            shape = view.indirection.indices.shape
+            problem = f"{view.shape[0]} rows are moved with a vector_offset of shape {shape}"
+            fits = view is src and shape[0] == PARTITIONS and dst.is_contiguous()
+            remedy = f"use several columns only to gather, with {PARTITIONS} partitions, into a contiguous tile"
+            require(fits or math.prod(shape) < view.shape[0], "tile-limit", "batched-indices", problem, remedy)
 
 
 def _check_transpose_limits(src: Tensor, mode: DgeMode) -> None:

@@ -1,3 +1,5 @@
 """Instruction stream to schedule, estimate and timeline."""
 
-MODEL_VERSION = "1"
+from trnlab.sim.timing.chips import MODEL_VERSION
+
+__all__ = ["MODEL_VERSION"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+ENGINES = ("dma", "tensor", "vector", "scalar", "gpsimd")
+
 
 @dataclass(frozen=True)
 class LineCost:
@@ -32,9 +34,12 @@ class Span(NamedTuple):
     engine: str
     op: str
     start_us: float
+    """From the start of the launch, whose overhead comes first."""
     duration_us: float
     file: str
     line: int
+    issues: bool = False
+    """Whether this is the making of a DMA's descriptors. The transfer has a span of its own."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,131 @@
+"""The estimate of one launch: schedule its stream, then sum up by engine and by line."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from trnlab.sim.dtypes import float32
+from trnlab.sim.findings import Site
+from trnlab.sim.stream import Instruction, Stream
+from trnlab.sim.targets import PARTITIONS
+from trnlab.sim.timing.chips import CHIPS, MODEL_VERSION, Chip
+from trnlab.sim.timing.estimate import ENGINES, Estimate, LineCost, Span
+from trnlab.sim.timing.graph import Graph, build_graph
+from trnlab.sim.timing.pricing import Work, price_graph
+from trnlab.sim.timing.schedule import Schedule, run_schedule
+from trnlab.sim.timing.statements import read_statements
+
+
+def estimate_stream(stream: Stream) -> Estimate:
+    chip = CHIPS[stream.target.name]
+    graph = build_graph(stream)
+    works = price_graph(graph, chip)
+    schedule = run_schedule(graph, works, chip)
+    latency = chip.launch_us + schedule.end_us
+    timeline, tallies = _account(graph, works, schedule, chip)
+    busy = {engine: time / latency for engine, time in _busy_us(timeline, stream.lnc).items()}
+    hbm_bytes = sum(work.transfer.hbm_bytes for work in works if work and work.transfer)
+    return Estimate(
+        latency_us=latency,
+        launch_us=chip.launch_us,
+        model_version=MODEL_VERSION,
+        busy=busy,
+        bottleneck=max(busy, key=busy.__getitem__),
+        hbm_bytes=hbm_bytes,
+        flops=sum(step.flops for step in stream.instructions),
+        roofline_us=_roofline_us(stream, hbm_bytes, chip),
+        lines=_lines(tallies),
+        timeline=tuple(timeline),
+        caveats=(*stream.caveats, *_caveats(graph)),
+    )
+
+
+@dataclass(slots=True)
+class _Tally:
+    count: int = 0
+    nbytes: int = 0
+    busy_us: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """By core."""
+
+
+_Tallies = dict[tuple[Site, str, str], _Tally]
+
+
+def _account(graph: Graph, works: list[Work | None], schedule: Schedule, chip: Chip) -> tuple[list[Span], _Tallies]:
+    """A line is charged what its instructions cost, not what they waited, so it moves only when the line does."""
+    steps, launch = graph.stream.instructions, chip.launch_us
+    timeline: list[Span] = []
+    tallies: _Tallies = defaultdict(_Tally)
+    for task, work in enumerate(works):
+        if work is None:
+            continue
+        step, core, transfer = steps[work.position], work.core, work.transfer
+        op = step.op if task == work.position else "spill"
+        file, line = step.site
+        start, hold = launch + schedule.starts[task], schedule.holds[task]
+        tally = tallies[step.site, op, "dma" if transfer else work.queue]
+        tally.count += 1
+        if transfer is None:
+            timeline.append(Span(core, work.queue, op, start, hold, file, line))
+            tally.busy_us[core] += work.hold_us or work.delay_us
+            continue
+        begun, ended = schedule.moves[task]
+        timeline.append(Span(core, work.queue, op, start, hold, file, line, issues=True))
+        timeline.append(Span(core, "dma", op, launch + begun, ended - begun, file, line))
+        tally.busy_us[core] += max(hold, transfer.duration_us)
+        tally.nbytes += transfer.nbytes
+    return timeline, tallies
+
+
+def _lines(tallies: _Tallies) -> tuple[LineCost, ...]:
+    statements = read_statements(site for site, _, _ in tallies)
+    return tuple(
+        LineCost(*site, *statements[site], op, engine, t.count, max(t.busy_us.values()), t.nbytes, len(t.busy_us))
+        for (site, op, engine), t in sorted(tallies.items())
+    )
+
+
+def _busy_us(timeline: list[Span], lnc: int) -> dict[str, float]:
+    """DMA counts as busy while any transfer is being described or moved."""
+    intervals: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
+    for core, engine, _, start, duration, _, _, issues in timeline:
+        intervals[engine, core].append((start, duration))
+        if issues:
+            intervals["dma", core].append((start, duration))
+    return {engine: max(_covered(intervals[engine, core]) for core in range(lnc)) for engine in ENGINES}
+
+
+def _covered(intervals: Iterable[tuple[float, float]]) -> float:
+    total = reached = 0.0
+    for start, duration in sorted(intervals):
+        if (end := start + duration) > reached:
+            total += duration if start > reached else end - reached
+            reached = end
+    return total
+
+
+def _roofline_us(stream: Stream, hbm_bytes: int, chip: Chip) -> float:
+    """The least time for the launch's FLOPs or its HBM traffic, at the peak rates of all of its cores."""
+    bandwidth = min(chip.hbm_bytes_per_us, stream.lnc * chip.dma_engines * chip.dma_peak_bytes_per_us)
+    peak_flops = stream.lnc * 2 * PARTITIONS * PARTITIONS * chip.tensor_mhz
+    flops = sum(step.flops / _relative_peak(step, chip) for step in stream.instructions if step.flops)
+    return max(hbm_bytes / bandwidth, flops / peak_flops)
+
+
+def _relative_peak(step: Instruction, chip: Chip) -> float:
+    """The Tensor Engine's peak for a product's input type, over that for bfloat16."""
+    dtype = step.reads[0].dtype
+    if dtype is float32:
+        return max(1 / 4, step.flops / (2 * PARTITIONS * PARTITIONS * step.cycles))  # a ones-and-zeros hint does better
+    return chip.eight_bit_speedup if dtype.itemsize == 1 or dtype.lane is not None else 1
+
+
+def _caveats(graph: Graph) -> list[str]:
+    caveats = []
+    if graph.spills:
+        caveats.append("the tiles do not fit on chip, and the cost of spilling them is a rough guess")
+    if graph.stream.target.name != "trn2":
+        caveats.append(f"the model has not been checked against measurements on {graph.stream.target.name}")
+    return caveats

@@ -1,0 +1,114 @@
+"""Each task's queue and time."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from trnlab.sim.enums import Engine
+from trnlab.sim.stream import Access, Allocation, Instruction, Stream
+from trnlab.sim.timing.chips import Chip
+from trnlab.sim.timing.graph import Graph
+from trnlab.sim.timing.transfers import Transfer, price_issue, price_spill, price_transfer
+
+
+class Work(NamedTuple):
+    position: int
+    """Of the instruction in the stream; for a spill, of the one that caused it."""
+    core: int
+    queue: str
+    """An engine, or "scalar dge", the descriptor unit that works beside the Scalar Engine."""
+    hold_us: float
+    """How long it keeps the queue from other work."""
+    own_delay_us: float
+    """From then until the same engine can use the result."""
+    delay_us: float
+    """The same for other engines. For a DMA, both count from the end of the transfer."""
+    transfer: Transfer | None = None
+
+
+def price_graph(graph: Graph, chip: Chip) -> list[Work | None]:
+    """One entry for each task; None for a join."""
+    pricer = _Pricer(graph.stream, chip)
+    steps = graph.stream.instructions
+    works: list[Work | None] = [pricer.price(position, step) for position, step in enumerate(steps)]
+    works += [None] * (len(graph.needs) - len(works))
+    for task, (position, size) in graph.spills.items():
+        delay = chip.dma_latency_us
+        works[task] = Work(
+            position, steps[position].core, "sync", chip.hardware_issue_us, delay, delay, price_spill(size, chip)
+        )
+    return works
+
+
+class _Pricer:
+    def __init__(self, stream: Stream, chip: Chip) -> None:
+        self._chip = chip
+        self._clocks = {
+            "vector": chip.vector_mhz,
+            "scalar": chip.scalar_mhz,
+            "gpsimd": chip.gpsimd_mhz,
+            "sync": chip.sync_mhz,
+        }
+        self._load = [dict.fromkeys(self._clocks, 0.0) for _ in range(stream.lnc)]
+        self._loaded: dict[object, int] = {}
+        self._writes: Counter[Allocation] = Counter(
+            [access.allocation for step in stream.instructions for access in step.writes]
+        )
+        self._array_tiles: dict[object, set[object]] = defaultdict(set)
+        for step in stream.instructions:
+            if step.mode and step.engine is Engine.tensor:
+                self._array_tiles[step.mode[1]].add(step.mode[0])
+
+    def price(self, position: int, step: Instruction) -> Work:
+        chip, engine = self._chip, step.engine
+        if step.op in ("core_barrier", "branch"):
+            return Work(position, step.core, engine.name, 0.0, chip.rendezvous_us, chip.rendezvous_us)
+        if engine is Engine.tensor:
+            side_by_side = len(self._array_tiles[step.mode[1]]) if step.mode else 1
+            delay = chip.array_depth_cycles / chip.tensor_mhz + chip.semaphore_us
+            return Work(position, step.core, "tensor", step.cycles / side_by_side / chip.tensor_mhz, 0.0, delay)
+        if engine is Engine.dma:
+            queue, hold = price_issue(step, chip)
+            if self._is_reload(position, step):
+                hold *= chip.reload_issue_share
+            delay = chip.dma_latency_us
+            return Work(position, step.core, queue, hold, delay, delay, price_transfer(step, chip))
+        return self._price_compute(position, step)
+
+    def _price_compute(self, position: int, step: Instruction) -> Work:
+        """Where the compiler may choose, the engine that has had less to do so far gets the instruction."""
+        chip, load = self._chip, self._load[step.core]
+        slowdown = 2 if any(map(self._is_strided, step.writes + step.reads)) else 1
+        queue = step.engine.name
+        hold = self._hold(queue, slowdown * step.cycles)
+        if step.alternative:
+            other = step.alternative[0].name
+            other_hold = self._hold(other, slowdown * step.alternative[1])
+            if load[other] + other_hold < load[queue] + hold:
+                queue, hold = other, other_hold
+        load[queue] += hold
+        own_delay = chip.dependent_cycles / self._clocks[queue]
+        return Work(position, step.core, queue, hold, own_delay, own_delay + chip.semaphore_us)
+
+    def _hold(self, queue: str, cycles: float) -> float:
+        return (cycles + (self._chip.access_cycles if queue in ("vector", "scalar") else 0)) / self._clocks[queue]
+
+    def _is_strided(self, access: Access) -> bool:
+        for axis in range(len(access.shape) - 1, 0, -1):
+            if access.shape[axis] > 1:
+                return abs(access.strides[axis]) > self._chip.strided_bytes
+        return False
+
+    def _is_reload(self, position: int, step: Instruction) -> bool:
+        """Whether it fills a tile that nothing else writes with constant data that was loaded a moment ago."""
+        if len(step.reads) != 1:
+            return False
+        dst, src = step.writes[0], step.reads[0]
+        if not dst.whole or dst.allocation.address or self._writes[dst.allocation] > 1 or self._writes[src.allocation]:
+            return False
+        key = step.core, step.op, src.allocation, src.offset, src.shape, src.strides, dst.dtype
+        if key in self._loaded and position - self._loaded[key] <= self._chip.reload_window:
+            return True
+        self._loaded[key] = position
+        return False
