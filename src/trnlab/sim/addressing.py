@@ -60,7 +60,8 @@ def overrun(access: Access) -> str | None:
         return f"partitions {first} to {first + access.partitions - 1} of {allocation}"
     if start < 0 or end > allocation.row_bytes:
         size, where = access.dtype.itemsize, " per partition" if allocation.on_chip else ""
-        return f"elements {start // size} to {end // size - 1} of the {allocation.row_bytes // size}{where} in {allocation}"
+        held = f"{allocation.row_bytes // size}{where} in {allocation}"
+        return f"elements {start // size} to {end // size - 1} of the {held}"
     return None
 
 

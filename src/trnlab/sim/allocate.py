@@ -8,13 +8,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from trnlab.sim.context import call_site, current, error, fail
+from trnlab.sim.dtypes import int64, require_dtype_name
 from trnlab.sim.enums import ON_CHIP, Space
 from trnlab.sim.memory import Memory
 from trnlab.sim.placement import Arena, PlacedMemory
 from trnlab.sim.shadow import Shadow
 from trnlab.sim.stream import Allocation
 from trnlab.sim.targets import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
-from trnlab.sim.tensor import Tensor, require_dtype_name
+from trnlab.sim.tensor import Tensor
+
+
+class WantsInt64(BaseException):
+    """A kernel that makes an int64 tensor is written for NKI 0.7, so it starts again with such arguments whole."""
 
 
 def ndarray(
@@ -28,6 +33,8 @@ def ndarray(
     core = current()
     core.machine.count_step()
     space, sizes, element = _require_space(buffer), _require_shape(shape), require_dtype_name(dtype)
+    if element is int64:
+        _admit_int64(address)
     on_chip = space in ON_CHIP
     partitions = sizes[0] if on_chip else 1
     row_bytes = math.prod(sizes) // partitions * element.itemsize
@@ -59,17 +66,18 @@ def registers(name: str, count: int, dtype: object) -> Tensor:
     )
 
 
+def _admit_int64(address: Sequence[int] | None) -> None:
+    if current().machine.narrowed_int64:
+        raise WantsInt64
+    if address is not None:
+        fail("not-simulated", "placed-int64", "the simulator cannot place an int64 tile", "leave address= out")
+
+
 def _require_space(buffer: Any) -> Space:
-    if isinstance(buffer, Space):
-        return buffer
-    if buffer is None:
-        return Space.sbuf
-    fail(
-        "invalid-argument",
-        "buffer-object",
-        f"buffer={buffer!r} is not a memory",
-        "pass nl.sbuf, nl.psum or nl.shared_hbm",
-    )
+    if buffer is not None and not isinstance(buffer, Space):
+        problem = f"buffer={buffer!r} is not a memory"
+        fail("invalid-argument", "buffer-object", problem, "pass nl.sbuf, nl.psum or nl.shared_hbm")
+    return buffer or Space.sbuf
 
 
 def _require_shape(shape: Any) -> tuple[int, ...]:

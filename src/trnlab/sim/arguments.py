@@ -31,8 +31,9 @@ class Arguments:
         kwargs: Mapping[str, Any],
         site: Site,
         report: Callable[[Finding], None],
+        keep_int64: bool,
     ) -> None:
-        self._site, self._report = site, report
+        self._site, self._report, self._keep_int64 = site, report, keep_int64
         self.inputs: list[tuple[Tensor, np.ndarray]] = []
         names = list(inspect.signature(function).parameters)
         self._args = [self._convert(names[i] if i < len(names) else f"#{i}", arg) for i, arg in enumerate(args)]
@@ -87,7 +88,7 @@ class Arguments:
 
     def _narrowed(self, name: str, array: np.ndarray) -> np.ndarray:
         """The frameworks narrow 64-bit tensors on the way to the device."""
-        if array.dtype.name not in _NARROWER:
+        if array.dtype.name not in _NARROWER or (self._keep_int64 and array.dtype == np.int64):
             return array
         narrowed = array.astype(_NARROWER[array.dtype.name])
         wraps = array.dtype.kind != "f" and not np.array_equal(narrowed, array)

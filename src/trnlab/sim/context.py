@@ -63,6 +63,10 @@ def fail(kind: str, rule: str, problem: str, remedy: str) -> NoReturn:
     stop(describe("error", kind, rule, problem, remedy, call_site()))
 
 
+def refuse_view(problem: str, remedy: str) -> NoReturn:
+    fail("invalid-view", "view-form", problem, remedy)
+
+
 def stop(finding: Finding) -> NoReturn:
     current().machine.report(finding)
     raise KernelError(finding)

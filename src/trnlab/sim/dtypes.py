@@ -7,6 +7,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from trnlab.sim.context import fail
+
 _BY_NAME: dict[str, DType] = {}
 
 
@@ -53,6 +55,8 @@ bool_ = DType("bool", np.bool_)
 int8 = DType("int8", np.int8)
 int16 = DType("int16", np.int16)
 int32 = DType("int32", np.int32)
+int64 = DType("int64", np.int64)
+"""From NKI 0.7, for DMAs and scalars only."""
 uint8 = DType("uint8", np.uint8)
 uint16 = DType("uint16", np.uint16)
 uint32 = DType("uint32", np.uint32)
@@ -87,6 +91,13 @@ def find_dtype(spec: object) -> DType | None:
     if type(spec).__module__ == "torch":
         return _BY_NAME.get(str(spec).removeprefix("torch."))
     return None
+
+
+def require_dtype_name(spec: object) -> DType:
+    dtype = find_dtype(spec)
+    if dtype is None:
+        fail("dtype", "unknown-dtype", f"{spec!r} is not an NKI data type", "use one of nki.language's")
+    return dtype
 
 
 def narrow(values: np.ndarray, dtype: DType) -> np.ndarray:

@@ -6,6 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trnlab.sim.context import fail, warn
+from trnlab.sim.patterns import with_scalar_index
 
 if TYPE_CHECKING:
     from trnlab.sim.tensor import Tensor
@@ -49,7 +50,7 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
         strides.append(1)
     view = tensor.derive(tuple(shape), tuple(strides), offset)
     view.clamped = clamped
-    return view if run_time is None else view.with_scalar_index(tensor, *run_time)
+    return view if run_time is None else with_scalar_index(view, tensor, *run_time)
 
 
 def _one_key_per_axis(tensor: Tensor, key: Any) -> tuple[Any, ...]:

@@ -47,6 +47,8 @@ class Machine:
         self.budget = Budget(_limit("TRNLAB_MAX_BYTES", MAX_BYTES))
         self.sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
         self.asked_for_core = False
+        self.narrowed_int64 = False
+        """Whether an int64 argument was narrowed."""
         self._findings: dict[tuple[str, str, str, int], Finding] = {}
         self._steps, self._max_steps = 0, _limit("TRNLAB_MAX_INSTRUCTIONS", MAX_INSTRUCTIONS)
 
@@ -92,4 +94,5 @@ class Core:
         """Inside `no_reorder`, the instructions so far."""
         self.loop: LoopBody | None = None
         self.trips: Counter[Site] = Counter()
+        self.regions: list[tuple[str, Site]] = []
         self.waiting: Wait | None = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from trnlab.sim.stream import Access
 
-_EVERY_BYTE = {1: 0x01, 2: 0x0101, 4: 0x01010101}
+_EVERY_BYTE = {1: 0x01, 2: 0x0101, 4: 0x01010101, 8: 0x0101010101010101}
 
 
 class Shadow:
@@ -31,7 +31,9 @@ class Shadow:
         codes = access.take(self._codes, access.dtype.bits)
         if not codes.max(initial=0):
             return 0
-        if codes.itemsize == 4:
+        if codes.itemsize == 8:
+            codes = np.maximum(codes >> 32, codes & 0xFFFFFFFF)
+        if codes.itemsize >= 4:
             codes = np.maximum(codes >> 16, codes & 0xFFFF)
         if codes.itemsize > 1:
             codes = np.maximum(codes >> 8, codes & 0xFF)

@@ -5,33 +5,20 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from trnlab.sim import addressing, layout
+from trnlab.sim import addressing, layout, patterns
 from trnlab.sim.addressing import Indirection
-from trnlab.sim.context import error, fail
-from trnlab.sim.dtypes import DType, find_dtype
+from trnlab.sim.context import fail, refuse_view
+from trnlab.sim.dtypes import DType, require_dtype_name
 from trnlab.sim.enums import Space
 from trnlab.sim.indexing import DynamicSlice, subscript
 from trnlab.sim.layout import Shape
 from trnlab.sim.memory import Memory
 from trnlab.sim.stream import Access
 from trnlab.sim.syntax import TensorSyntax
-
-
-def require_dtype_name(spec: object) -> DType:
-    dtype = find_dtype(spec)
-    if dtype is None:
-        fail(
-            "dtype", "unknown-dtype", f"{spec!r} is not an NKI data type", "use one of nki.language's, such as float32"
-        )
-    return dtype
-
-
-def _refuse(problem: str, remedy: str) -> NoReturn:
-    fail("invalid-view", "view-form", problem, remedy)
 
 
 class Tensor(TensorSyntax):
@@ -126,7 +113,7 @@ class Tensor(TensorSyntax):
     __getitem__ = subscript
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> Tensor:
-        dim = self._axis(dim)
+        dim = self.checked_axis(dim)
         if not 0 <= start < end <= self.shape[dim]:
             fail(
                 "out-of-bounds",
@@ -139,11 +126,11 @@ class Tensor(TensorSyntax):
     def select(self, dim: int, index: Any) -> Tensor:
         if isinstance(index, int) and index < 0:
             index = DynamicSlice(index, 1)  # unlike in brackets, a negative index does not count from the end
-        return self[(np.s_[:],) * self._axis(dim) + (index,)]
+        return self[(np.s_[:],) * self.checked_axis(dim) + (index,)]
 
     def permute(self, dims: Sequence[int]) -> Tensor:
         if sorted(dims) != list(range(self.ndim)):
-            _refuse(f"{tuple(dims)} is not a permutation of the axes of shape {self.shape}", "name each axis once")
+            refuse_view(f"{tuple(dims)} is not a permutation of the axes of shape {self.shape}", "name each axis once")
         if dims[0] != 0:
             self._require_free_axis(0, "permuted")
         return self.derive(tuple(self.shape[d] for d in dims), tuple(self.strides[d] for d in dims), self.offset)
@@ -155,17 +142,17 @@ class Tensor(TensorSyntax):
         return self._replace_unit_axis(dim, "removed", (), ())
 
     def expand_dim(self, dim: int) -> Tensor:
-        dim = self._axis(dim, self.ndim + 1)
+        dim = self.checked_axis(dim, self.ndim + 1)
         self._require_free_axis(dim, "displaced")
         stride = self.shape[dim] * self.strides[dim] if dim < self.ndim else 1
         return self._splice(dim, dim, (1,), (stride,))
 
     def reshape_dim(self, dim: int, shape: Sequence[int]) -> Tensor:
-        dim = self._axis(dim)
+        dim = self.checked_axis(dim)
         return self._regroup(dim, dim + 1, shape)
 
     def flatten_dims(self, start_dim: int, end_dim: int) -> Tensor:
-        return self._regroup(self._axis(start_dim), self._axis(end_dim) + 1, (-1,))
+        return self._regroup(self.checked_axis(start_dim), self.checked_axis(end_dim) + 1, (-1,))
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
         shape = _complete(shape, self.size)
@@ -179,7 +166,9 @@ class Tensor(TensorSyntax):
         sources, targets = ([(g,) if isinstance(g, str) else g for g in side] for side in (src_pattern, dst_pattern))
         names, order = ([name for group in side for name in group] for side in (sources, targets))
         if len(sources) != self.ndim or sorted(names) != sorted(order):
-            _refuse(f"{src_pattern} -> {dst_pattern} does not fit shape {self.shape}", "name each axis on both sides")
+            refuse_view(
+                f"{src_pattern} -> {dst_pattern} does not fit shape {self.shape}", "name each axis on both sides"
+            )
         view = self
         for axis, group in reversed(list(enumerate(sources))):
             view = view.reshape_dim(axis, [(fixed_sizes or {}).get(name, -1) for name in group])
@@ -195,7 +184,7 @@ class Tensor(TensorSyntax):
             return self.derive(self.shape, self.strides, self.offset, new)
         counts = [self.dtype.itemsize * n for n in (self.offset, self.shape[-1], *self.strides[:-1])]
         if (self.strides[-1] != 1 and self.shape[-1] > 1) or any(count % new.itemsize for count in counts):
-            _refuse(
+            refuse_view(
                 f"shape {self.shape} with strides {self.strides} cannot be read as {new}",
                 "make the last axis contiguous and a whole number of the new elements",
             )
@@ -204,84 +193,23 @@ class Tensor(TensorSyntax):
 
     reinterpret_cast = view
 
-    def ap(
-        self,
-        pattern: Sequence[Sequence[int]],
-        offset: int | None = None,
-        scalar_offset: Any = None,
-        vector_offset: Tensor | None = None,
-        indirect_dim: int = 0,
-        dtype: object = None,
-    ) -> Tensor:
-        """A `[[step, count], ...]` pattern on the whole allocation. Only a default offset comes from this view."""
-        new = self.dtype if dtype is None else require_dtype_name(dtype)
-        strides, shape = (tuple(map(operator.index, column)) for column in zip(*pattern, strict=True))
-        start = self.offset * self.dtype.itemsize // new.itemsize if offset is None else operator.index(offset)
-        view = Tensor(self.memory, new, shape, strides, start)
-        allocation = self.memory.allocation
-        if allocation.on_chip and shape[0] > 1 and (strides[0] < 0 or strides[0] * new.itemsize % allocation.row_bytes):
-            fail(
-                "invalid-view",
-                "partition-step",
-                f"the pattern's first step is {strides[0]}, but a partition of {allocation} holds "
-                f"{allocation.row_bytes // new.itemsize} elements",
-                "make the first step the tile's free size",
-            )
-        if scalar_offset is not None and vector_offset is not None:
-            _refuse("the pattern has both scalar_offset and vector_offset", "keep one")
-        if scalar_offset is not None:
-            return view.with_scalar_index(self, indirect_dim, scalar_offset)
-        if vector_offset is not None:
-            return view._with_row_indices(self, indirect_dim, vector_offset)
-        if min(shape) > 0 and (outside := addressing.overrun(view.bind())):
-            fail("out-of-bounds", "pattern", f"the pattern reaches {outside}", "lower its offset or its counts")
-        return view
-
-    # Views with run-time addresses
-
-    def as_index(self) -> Tensor:
+    @property
+    def data(self) -> Tensor:
+        """So that a tensor serves wherever a tile grid does."""
         return self
 
-    def vector_select(self, dim: int, vector_offset: Tensor) -> Tensor:
-        view = self.derive((vector_offset.shape[0], *self.shape[1:]), self.strides, self.offset)
-        return view._with_row_indices(self, dim, vector_offset)
+    # Explicit patterns, and run-time addresses
 
-    def indirect(self, index: Tensor, num_elem: int | None = None) -> Tensor:
-        """Free elements picked by `index`, which each group of partitions reads down its columns."""
-        flat = self.reshape((self.shape[0], -1))
-        # NKI documents `index.size` as the default, but one group of 16 partitions holds no more than this.
-        count = min(index.shape[0], 16) * index.free_size if num_elem is None else num_elem
-        view = flat.derive((flat.shape[0], count), flat.strides, flat.offset)
-        return view._with_indirection("columns", index, flat, 1)
+    ap, vector_select, indirect = patterns.ap, patterns.vector_select, patterns.indirect
 
-    def with_scalar_index(self, source: Tensor, axis: int, index: Any) -> Tensor:
-        if not hasattr(index, "as_index") or index.as_index().size != 1:
-            _refuse("a run-time offset must be a register or a tile of one element", "pass a constant as offset=")
-        return self._with_indirection("scalar", index.as_index(), source, axis)
-
-    def _with_row_indices(self, source: Tensor, axis: int, indices: Tensor) -> Tensor:
-        if self.memory.allocation.on_chip:
-            fail("wrong-memory-space", "gather-source", "vector_offset indexes only HBM", "use nc_n_gather on chip")
-        if axis != 0:
-            _refuse(f"vector_offset indexes axis 0, not axis {axis}", "reshape the tensor so that the axis is first")
-        return self._with_indirection("rows", indices, source, axis)
-
-    def _with_indirection(self, kind: Any, indices: Tensor, source: Tensor, axis: int) -> Tensor:
-        if self.indirection is not None:
-            _refuse("the view already has a run-time index", "use one run-time index for each view")
-        if not isinstance(indices, Tensor) or indices.buffer not in (Space.sbuf, Space.register):
-            fail("wrong-memory-space", "index-space", "run-time indices must be in SBUF", "load them first")
-        if not indices.dtype.is_integer:
-            error("dtype", "index-dtype", f"run-time indices are {indices.dtype}", "use int32 or uint32")
-        axis = source._axis(axis)
-        self.indirection = Indirection(kind, indices, source.strides[axis] * source.dtype.itemsize, source.shape[axis])
+    def as_index(self) -> Tensor:
         return self
 
     # Shared by the above
 
     def require_static_first_axis(self, action: str) -> None:
         if self.indirection is not None and self.indirection.kind != "scalar":
-            _refuse(f"the gathered axis of an indirect view cannot be {action}", "change the index tile instead")
+            refuse_view(f"the gathered axis of an indirect view cannot be {action}", "change the index tile instead")
 
     def _first_axis_is_fixed(self) -> bool:
         return self.memory.allocation.on_chip or self.indirection is not None
@@ -290,12 +218,12 @@ class Tensor(TensorSyntax):
         if axis == 0:
             self.require_static_first_axis(action)
             if self.memory.allocation.on_chip:
-                _refuse(f"the partition axis of shape {self.shape} cannot be {action}", "use a transpose or a DMA")
+                refuse_view(f"the partition axis of shape {self.shape} cannot be {action}", "use a transpose or a DMA")
 
-    def _axis(self, dim: int, count: int | None = None) -> int:
+    def checked_axis(self, dim: int, count: int | None = None) -> int:
         count = count or self.ndim
         if not -count <= dim < count:
-            _refuse(f"shape {self.shape} has no axis {dim}", f"use an axis below {count}")
+            refuse_view(f"shape {self.shape} has no axis {dim}", f"use an axis below {count}")
         return dim % count
 
     def _splice(self, first: int, last: int, shape: Shape, strides: Shape) -> Tensor:
@@ -306,10 +234,10 @@ class Tensor(TensorSyntax):
         )
 
     def _replace_unit_axis(self, dim: int, action: str, shape: Shape, strides: Shape) -> Tensor:
-        dim = self._axis(dim)
+        dim = self.checked_axis(dim)
         self._require_free_axis(dim, action)
         if self.shape[dim] != 1:
-            _refuse(f"axis {dim} of shape {self.shape} cannot be {action}", "pick an axis of length 1")
+            refuse_view(f"axis {dim} of shape {self.shape} cannot be {action}", "pick an axis of length 1")
         return self._splice(dim, dim + 1, shape, strides)
 
     def _regroup(self, first: int, last: int, sizes: Sequence[int]) -> Tensor:
@@ -320,7 +248,9 @@ class Tensor(TensorSyntax):
         self._require_free_axis(first, "split or merged")
         strides = layout.reshaped_strides(old, self.strides[first:last], shape)
         if strides is None:
-            _refuse(f"shape {self.shape} with strides {self.strides} has no view with axes {shape}", "copy it first")
+            refuse_view(
+                f"shape {self.shape} with strides {self.strides} has no view with axes {shape}", "copy it first"
+            )
         return self._splice(first, last, shape, strides)
 
 
@@ -330,5 +260,5 @@ def _complete(sizes: Sequence[int], count: int) -> Shape:
     if shape.count(-1) == 1 and (known := -math.prod(shape)):
         shape = tuple(count // known if size == -1 else size for size in shape)
     if math.prod(shape) != count or any(size < 1 for size in shape):
-        _refuse(f"{count} elements cannot take shape {tuple(sizes)}", "keep the number of elements")
+        refuse_view(f"{count} elements cannot take shape {tuple(sizes)}", "keep the number of elements")
     return shape

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from trnlab.sim.checks.twins import Twins
 from trnlab.sim.context import describe
 from trnlab.sim.enums import Space
 from trnlab.sim.findings import Finding, Severity
@@ -33,10 +33,10 @@ class _Conflict(NamedTuple):
 
 
 def check_races(stream: Stream) -> Iterator[tuple[Allocation, Finding]]:
-    lineage = _Lineage(stream)
+    twins = Twins(stream)
     for allocation, phases in _shared_uses(stream, named_barriers_only=False).items():
         for conflict in _conflicts(allocation, phases):
-            yield allocation, _describe(allocation, conflict, lineage)
+            yield allocation, _describe(allocation, conflict, twins)
 
 
 def check_barrier_tensors(stream: Stream) -> Iterator[Finding]:
@@ -104,9 +104,10 @@ def _conflicts(allocation: Allocation, phases: list[list[_Use]]) -> Iterator[_Co
 
 
 def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use]) -> Iterator[_Conflict]:
-    if last := int(numbers.max(initial=0)):
-        elements = np.count_nonzero(numbers.any(axis=-1))
-        yield _Conflict(uses[last - 1].step, use, int(elements))
+    if numbers.any():
+        for number, elements in zip(*np.unique(numbers.max(axis=-1), return_counts=True), strict=True):
+            if number:
+                yield _Conflict(uses[number - 1].step, use, int(elements))
 
 
 class _WriterMap:
@@ -129,46 +130,7 @@ class _WriterMap:
         return np.ndarray(shape, np.uint32, self._numbers.data, access.offset // self._grain * scale, strides)
 
 
-class _Lineage:
-    """Which regions of the arguments each store's values came from.
-
-    Two cores that store equal values may be doing the same work, or the inputs may just happen to agree. Only in
-    the first case do the values have the same sources.
-    """
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
-    def same(self, first: Instruction, second: Instruction) -> bool:
-        return self._sources[first] == self._sources[second]
-
-    @cached_property
-    def _sources(self) -> dict[Instruction, int]:
-        """Sets of regions, as bit masks."""
-        bits: dict[object, int] = {}
-        held: defaultdict[Allocation, int] = defaultdict(int)
-        sources: dict[Instruction, int] = {}
-        for step in self._stream.instructions:
-            mask = 0
-            for read in step.reads:
-                mask |= held[read.allocation]
-                if read.allocation.is_input:
-                    region = read.allocation, read.offset, read.shape, read.strides, read.start, read.stop
-                    mask |= 1 << bits.setdefault(region, len(bits))
-            sources[step] = mask
-            if step.partner is not None and step.op != "core_barrier":
-                # Each half of an exchange delivers the other's values, so both are settled at the later one.
-                if step.partner in sources:
-                    for receiver, sender in ((step, step.partner), (step.partner, step)):
-                        held[receiver.writes[0].allocation] |= sources[sender]
-                if step.op == "sendrecv":
-                    continue
-            for write in step.writes:
-                held[write.allocation] = mask if write.whole else held[write.allocation] | mask
-        return sources
-
-
-def _describe(allocation: Allocation, conflict: _Conflict, lineage: _Lineage) -> Finding:
+def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Finding:
     write, (step, _, is_write), elements = conflict
     severity: Severity = "error"
     kind, remedy = "core-race", "put a core_barrier on this tensor between them"
@@ -179,7 +141,7 @@ def _describe(allocation: Allocation, conflict: _Conflict, lineage: _Lineage) ->
     )
     if is_write:
         remedy = "give each core its own part of the tensor, or " + remedy
-        if not step.changed and lineage.same(write, step):
+        if write in twins and step in twins:
             severity, kind, rule = "warning", "duplicated-work", "same-store-on-both-cores"
-            problem += "; both compute the same values"
+            problem += "; both cores make the same stores"
     return describe(severity, kind, rule, problem, remedy, step.site, (write.site,))

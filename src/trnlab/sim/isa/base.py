@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from trnlab.sim.context import call_site, current, error, fail
+from trnlab.sim.dtypes import int64
 from trnlab.sim.enums import Engine, Space
 from trnlab.sim.findings import MIGRATION_GUIDE
 from trnlab.sim.isa.ordering import NkiInstruction
@@ -114,6 +115,8 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
             f"{core.op} runs on the GpSimd Engine here, which cannot reach {allocation} in PSUM",
             "copy it to SBUF first",
         )
+    if tile.dtype is int64 and engine in _COMPUTE_ENGINES:
+        error("dtype", "int64-arithmetic", f"{core.op} cannot use int64", "use int32; only DMAs and scalars take int64")
     unusual = access.partition or access.partitions != access.shape[0]
     if unusual and allocation.on_chip and engine in _COMPUTE_ENGINES and tile not in unaligned:
         _check_partitions(core, access)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.checks.initialisation import UNWRITTEN
-from trnlab.sim.context import current, error, fail
+from trnlab.sim.context import current, error, fail, warn
 from trnlab.sim.enums import ON_CHIP, Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
@@ -64,7 +64,8 @@ def fill_value(dst: Tensor, value: Any) -> np.ndarray:
     if dst.dtype.is_integer and isinstance(value, int | np.integer):
         return np.asarray(int(value) & 0xFFFFFFFF).astype(dst.dtype.storage)
     if dst.dtype.is_integer and op == "memset":
-        error("dtype", "float-fill", f"memset fills a tile of {dst.dtype} with the float {value}", "pass an integer")
+        problem = f"memset fills a tile of {dst.dtype} with the float {value}"
+        (error if value else warn)("dtype", "float-fill", problem, "pass an integer")  # AWS's own library passes 0.0
     return constant(value, dst.dtype)
 
 

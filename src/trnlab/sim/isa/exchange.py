@@ -14,11 +14,11 @@ from trnlab.sim.interleave import wait_until
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import alu_operator
-from trnlab.sim.isa.rules import SBUF, require
+from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
 from trnlab.sim.tensor import Tensor
 
-_BARRIER_PIPE = "barrier"
+_BARRIER_PIPE, _COMPUTE_PIPE = "barrier", "sendrecv_compute"
 _GPSIMD_DMA_ELEMENTS = 256
 
 
@@ -43,27 +43,26 @@ def sendrecv(
     dma_engine: DmaEngine = DmaEngine.dma,
 ) -> None:
     """Send `src` to a core, and wait for a core's tile in `dst`."""
-    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, dma_engine)
+    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, dma_engine, Space.sbuf)
     sent = load_as(src, dst.dtype).moved(np.copy) if computes else None
     if received := _exchange(sent, dst, send_to_rank, recv_from_rank, pipe_id):
         store_bits(dst, *received)
 
 
 @instruction(since=3)
-def sendrecv_compute(
-    src: Tensor, dst: Tensor, send_to_rank: int, recv_from_rank: int, pipe_id: int, reduce_op: Any
-) -> None:
-    """From NKI 0.7: dst = reduce_op(src, the other core's src)."""
+def sendrecv_compute(src: Tensor, dst: Tensor, send_to_rank: int, recv_from_rank: int, reduce_op: Any) -> None:
+    """From NKI 0.7: dst = reduce_op(src, the other core's src), both in SBUF or both in private HBM."""
     operator = alu_operator(reduce_op, ["add", "maximum", "minimum"], "reduce_op")
-    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, DmaEngine.dma)
+    space = Space.private_hbm if getattr(src, "buffer", None) is Space.private_hbm else Space.sbuf
+    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, DmaEngine.dma, space)
     sent = load(src).moved(np.copy) if computes else None
-    if (received := _exchange(sent, dst, send_to_rank, recv_from_rank, pipe_id)) and sent:
+    if (received := _exchange(sent, dst, send_to_rank, recv_from_rank, _COMPUTE_PIPE)) and sent:
         store(dst, operator.apply(sent.data, received.data), taint_of(sent, received))
 
 
-def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_engine: Any) -> bool:
-    rules.require_space(SBUF, src=src, dst=dst)
-    rules.require_tiles(src=src, dst=dst)
+def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_engine: Any, space: Space) -> bool:
+    rules.require_space((space,), src=src, dst=dst)
+    rules.require_extent(src.shape[0], src.free_size, dst=dst)
     rules.require_same_dtype(src=src, dst=dst)
     if receiver not in (0, 1) or sender not in (0, 1):
         fail("invalid-argument", "rank", f"{current().op} names cores {receiver} and {sender}", "use 0 or 1")
@@ -73,7 +72,7 @@ def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_en
     return issue(Engine.dma, 0, [dst], [src], mode=mode)
 
 
-def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe: int) -> Values | None:
+def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe: Any) -> Values | None:
     """The other side's values; None if its arithmetic was skipped."""
     form: tuple[int, int, DType] = dst.shape[0], dst.free_size, dst.dtype
     what = f"for core {sender} to send on pipe {pipe}"

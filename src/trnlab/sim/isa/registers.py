@@ -21,10 +21,10 @@ from trnlab.sim.tensor import Tensor
 class VirtualRegister:
     """A value that exists only at run time."""
 
-    def __init__(self, frozen: bool = False) -> None:
-        self._cell = registers("a register", 1, dtypes.int32)
-        self.frozen = frozen
-        """Set for a loop's index, which the kernel may only read."""
+    def __init__(self, dtype: dtypes.DType = dtypes.int32) -> None:
+        self._cell = registers("a register", 1, dtype)
+        self.frozen = False
+        """Set for a loop's index and for a scalar, which the kernel may only read."""
 
     def as_index(self) -> Tensor:
         return self._cell
@@ -85,7 +85,7 @@ def register_move(dst: VirtualRegister, src: Any) -> None:
 def register_load(dst: VirtualRegister, src: Tensor) -> None:
     """Set a register from one element of SBUF or HBM. A float's bits are taken as they are."""
     cell = _writable(dst)
-    _require_one_element(src=src)
+    require_one_element(src=src)
     cell.memory.skipped = False
     if issue(Engine.sync, costs.MIN_ISSUE, [cell], [src]):
         data, taint = load_bits(src)
@@ -95,7 +95,7 @@ def register_load(dst: VirtualRegister, src: Tensor) -> None:
 @instruction()
 def register_store(dst: Tensor, src: VirtualRegister) -> None:
     """Write a register to one element of SBUF or HBM."""
-    _require_one_element(dst=dst)
+    require_one_element(dst=dst)
     cell = _cell(src)
     if issue(Engine.sync, costs.MIN_ISSUE, [dst], [cell]):
         data, taint = load_bits(cell)
@@ -116,6 +116,6 @@ def _writable(register: VirtualRegister) -> Tensor:
     return cell
 
 
-def _require_one_element(**tensors: Tensor) -> None:
+def require_one_element(**tensors: Tensor) -> None:
     rules.require_space(DMA_SPACES, **tensors)
     rules.require_extent(1, 1, **tensors)

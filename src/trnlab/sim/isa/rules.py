@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from trnlab.sim.context import current, error, fail
+from trnlab.sim.context import current, error, fail, warn
 from trnlab.sim.dtypes import DType, float32
 from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
 from trnlab.sim.targets import first_with
@@ -125,11 +125,11 @@ def require_within(low: int, high: int, size: int, what: str) -> None:
 
 
 def member(kind: type[Member], value: Any, name: str) -> Member:
-    """An enum argument. Before NKI 0.3 its number was accepted too."""
+    """An enum argument. NKI documents its number as refused, yet AWS's own library passes one."""
     if isinstance(value, kind):
         return value
     known = any(value == option.value for option in kind)
-    (error if known else fail)(
+    (warn if known else fail)(
         "invalid-argument",
         "enum-member",
         f"{current().op}: {name}={value!r} is not a member of its enum",

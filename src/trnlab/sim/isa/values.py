@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -105,8 +106,8 @@ def store_bits(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = 
     data = _fit(np.asarray(data), access)
     taint = _fit(taint, access) if taint is not None and taint.any() else None
     where = None if where is None else _fit(where, access)
-    if memory.written and access.allocation.space is Space.shared_hbm and current().machine.stream.lnc > 1:
-        current().latest.changed = _alters(dst, data)
+    if access.allocation.space is Space.shared_hbm and current().machine.stream.lnc > 1:
+        current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8))
     memory.write(access, data, taint, where)
     if memory.matmul_state is not None:
         if access.whole and where is None:
@@ -122,15 +123,6 @@ def _fit(array: np.ndarray, access: Access) -> np.ndarray:
             array = np.broadcast_to(array, (shape[0], access.nbytes // access.dtype.itemsize // shape[0]))
         array = array.reshape(shape)
     return array if access.kept is None else array[access.kept]
-
-
-def _alters(dst: Tensor, data: np.ndarray) -> bool:
-    """Unwritten memory is all ones."""
-    assert dst.access is not None
-    bits = dst.dtype.bits
-    old = dst.memory.read(dst.access).view(bits)
-    new = data.view(bits)
-    return bool(((old != new) & (old != np.iinfo(bits).max)).any())
 
 
 def _refuse_packed(dtype: DType) -> None:

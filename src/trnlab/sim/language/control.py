@@ -12,7 +12,8 @@ from trnlab.sim import targets
 from trnlab.sim.context import call_site, current, error, fail, running
 from trnlab.sim.enums import NcVersion
 from trnlab.sim.isa.reduction import BN_STATS_FMAX
-from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, warn_deprecated_loop
+from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, register_move, warn_deprecated_loop
+from trnlab.sim.isa.scalars import NkiScalar
 from trnlab.sim.kernel import target_from_environment
 from trnlab.sim.stream import LoopBody
 from trnlab.sim.tensor import Tensor
@@ -43,7 +44,7 @@ def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], Virt
     _refuse_in_ordered_block()
     condition, trips = init, 0
     while True:
-        if not isinstance(condition, VirtualRegister):
+        if type(condition) is not VirtualRegister:
             problem = f"a while_loop's condition is a {type(condition).__name__}, not a register"
             fail("device-loop", "condition", problem, "start with a register, and return one from the body")
         mark_branch(condition)
@@ -60,13 +61,16 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
     """If skipped arithmetic would have given a bound, the loop makes one trip."""
     if not isinstance(step, int | np.integer) or step < 1:
         fail("device-loop", "step", f"a device loop's step is {step!r}", "use a positive compile-time integer")
+    if any(isinstance(bound, NkiScalar) and bound.dtype != "int32" for bound in (lower, upper)):
+        error("dtype", "scalar-width", "a device loop's bound is an int64 scalar", "load it from an int32 tile")
     first, last = (b.value("a loop's count") if isinstance(b, VirtualRegister) else b for b in (lower, upper))
     if isinstance(first, Tensor) or isinstance(last, Tensor):
         fail("device-loop", "bound", "a device loop's bound is a tensor", "load it into a register first")
     for value in range(1) if first is None or last is None else range(first, last, step):
         mark_branch(lower, upper)
         current().trips[call_site()] += 1
-        index = register_alloc(value)
+        index = NkiScalar()
+        register_move(index, value)
         index.frozen = True
         yield index
 

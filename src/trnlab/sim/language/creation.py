@@ -9,7 +9,7 @@ import numpy as np
 
 from trnlab.sim import dtypes
 from trnlab.sim.allocate import ndarray
-from trnlab.sim.context import call_site, current
+from trnlab.sim.context import call_site, current, fail
 from trnlab.sim.enums import HBM, ON_CHIP, DgeMode, Engine, Space
 from trnlab.sim.isa.base import issue
 from trnlab.sim.isa.copy import fill_value, memset
@@ -17,10 +17,11 @@ from trnlab.sim.isa.dma import dma_copy
 from trnlab.sim.isa.elementwise import tensor_scalar
 from trnlab.sim.isa.randomness import rand2, rng, set_rng_seed
 from trnlab.sim.isa.values import store_bits
+from trnlab.sim.language.grids import NkiGrid
 from trnlab.sim.language.operators import multiply, right_shift
 from trnlab.sim.memory import InputMemory
 from trnlab.sim.stream import Allocation
-from trnlab.sim.tensor import Tensor, require_dtype_name
+from trnlab.sim.tensor import Tensor
 
 
 def is_sbuf(buffer: Any) -> bool:
@@ -68,14 +69,18 @@ def zeros_like(x: Tensor, dtype: Any = None, buffer: Any = None, name: str = "")
 
 
 def empty_like(
-    x: Tensor,
+    x: Tensor | NkiGrid,
     dtype: Any = None,
     buffer: Any = None,
     name: str = "",
     transpose_axes: Sequence[int] | None = None,
     address: Sequence[int] | None = None,
-) -> Tensor:
+) -> Any:
     """With `transpose_axes`, from NKI 0.7: a destination in SBUF for `dma_transpose`."""
+    if isinstance(x, NkiGrid):
+        if transpose_axes is not None:
+            fail("not-simulated", "transposed-grid", "the simulator cannot transpose a grid", "pass one tile's data")
+        return x.allocate_like(dtype or x.dtype, buffer or x.buffer, name, address)
     if transpose_axes is not None:
         return ndarray([x.shape[axis] for axis in transpose_axes], dtype or x.dtype, buffer, name, address)
     return ndarray(x.shape, dtype or x.dtype, buffer or x.buffer, name, address)
@@ -84,7 +89,7 @@ def empty_like(
 def shared_constant(constant: Any) -> Tensor:
     """An array, or a `.npy` file, as a tensor in shared HBM."""
     array = constant if isinstance(constant, np.ndarray) else np.load(constant)
-    dtype, size = require_dtype_name(array.dtype), array.nbytes
+    dtype, size = dtypes.require_dtype_name(array.dtype), array.nbytes
     allocation = Allocation(Space.shared_hbm, dtype, array.shape or (1,), call_site(), "", False, 1, size, size)
     return Tensor.of(InputMemory(allocation, array))
 

@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+import operator
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, NoReturn
 
 from trnlab.sim.context import fail
 from trnlab.sim.objects import NKIObject
 
 
+class rg_partition_op(Enum):
+    div = "div"
+    mod = "mod"
+    bitwise_and = "and"
+
+
 class ReplicaGroup(NKIObject):
     def __init__(self, value: Sequence[Sequence[int]]) -> None:
         self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ReplicaGroup) and self.value == other.value
+
+    @staticmethod
+    def from_partition_op(world_size: int, op: rg_partition_op, operand: int) -> ReplicaGroup:
+        """Ranks for which `op(rank, operand)` is the same form one list."""
+        apply = {"div": operator.floordiv, "mod": operator.mod, "and": operator.and_}[op.value]
+        lists = defaultdict(list)
+        for rank in range(world_size):
+            lists[apply(rank, operand)].append(rank)
+        return ReplicaGroup(list(lists.values()))
 
 
 def _refusal(name: str) -> Callable[..., NoReturn]:

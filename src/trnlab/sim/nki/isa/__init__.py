@@ -21,6 +21,7 @@ from trnlab.sim.isa.reduction import (
     tensor_tensor_scan,
 )
 from trnlab.sim.isa.registers import VirtualRegister, register_alloc, register_load, register_move, register_store
+from trnlab.sim.isa.scalars import NkiScalar, scalar_load, scalar_store
 from trnlab.sim.isa.search import max8, nc_find_index8, nc_match_replace8, nonzero_with_count, sequence_bounds, topk
 from trnlab.sim.isa.selection import affine_select, iota, range_select, select_reduce, tensor_copy_predicated
 from trnlab.sim.language.control import get_nc_sub_version, get_nc_version

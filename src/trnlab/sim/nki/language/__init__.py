@@ -17,6 +17,7 @@ from trnlab.sim.dtypes import (
     int8,
     int16,
     int32,
+    int64,
     tfloat32,
     uint8,
     uint16,
@@ -50,6 +51,7 @@ from trnlab.sim.language.creation import (
     zeros,
     zeros_like,
 )
+from trnlab.sim.language.grids import NkiBlockGrid, NkiGrid, NkiTileGrid, alloc_blocks, alloc_tiles, blocks, tiles
 from trnlab.sim.language.movement import (
     broadcast_to,
     copy,
@@ -128,6 +130,7 @@ from trnlab.sim.language.operators import (
     where,
 )
 from trnlab.sim.language.reductions import all, max, mean, min, prod, rms_norm, softmax, sum, var
+from trnlab.sim.language.regions import profiler_region_close, profiler_region_open
 from trnlab.sim.legacy import explain_missing as _explain_missing
 from trnlab.sim.objects import NKIObject
 from trnlab.sim.tensor import Tensor as NkiTensor

@@ -16,6 +16,7 @@ from trnlab.sim.dtypes import (
     int8,
     int16,
     int32,
+    int64,
     tfloat32,
     uint8,
     uint16,

@@ -1,0 +1,58 @@
+"""Stores that both cores make alike. They waste time, but their order does not matter."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+
+from trnlab.sim.enums import Space
+from trnlab.sim.stream import Access, Allocation, Instruction, Stream
+
+
+class Twins:
+    """The stores for which the other core has one with the same line, region, values and sources.
+
+    Equal values alone prove nothing, since the inputs may just happen to agree.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def __contains__(self, store: Instruction) -> bool:
+        return store in self._stores
+
+    @cached_property
+    def _stores(self) -> set[Instruction]:
+        alike = defaultdict(list)
+        for step, sources in _sources(self._stream).items():
+            for write in step.writes:
+                if write.allocation.space is Space.shared_hbm:
+                    alike[step.site, _region(write), step.digest, sources].append(step)
+        return {step for steps in alike.values() if len({step.core for step in steps}) == 2 for step in steps}
+
+
+def _region(access: Access) -> tuple[object, ...]:
+    picks = None if access.picks is None else access.picks.tobytes()
+    return access.allocation, access.offset, access.shape, access.strides, picks
+
+
+def _sources(stream: Stream) -> dict[Instruction, int]:
+    """For each instruction, the regions of the arguments that its values came from, as a bit mask."""
+    bits: dict[object, int] = {}
+    held: defaultdict[Allocation, int] = defaultdict(int)
+    sources: dict[Instruction, int] = {}
+    for step in stream.instructions:
+        mask = 0
+        for read in step.reads:
+            mask |= held[read.allocation]
+            if read.allocation.is_input and step.op != "core_barrier":
+                mask |= 1 << bits.setdefault(_region(read), len(bits))
+        sources[step] = mask
+        if step.op != "sendrecv":
+            for write in step.writes:
+                held[write.allocation] = mask if write.whole else held[write.allocation] | mask
+        # Each half of an exchange delivers the other's values, so both are settled at the later one.
+        if step.partner in sources and step.op != "core_barrier":
+            for receiver, sender in ((step, step.partner), (step.partner, step)):
+                held[receiver.writes[0].allocation] |= sources[sender]
+    return sources

@@ -1,0 +1,23 @@
+"""Profiler regions, from NKI 0.7. They only label AWS's profiles, so all that matters here is that they pair up."""
+
+from __future__ import annotations
+
+from trnlab.sim.context import call_site, current, describe, error
+from trnlab.sim.machine import Core
+
+
+def profiler_region_open(label: str, color: str = "") -> None:
+    current().regions.append((label, call_site()))
+
+
+def profiler_region_close() -> None:
+    if regions := current().regions:
+        regions.pop()
+    else:
+        error("invalid-argument", "region-not-open", "no profiler region is open here", "open one first")
+
+
+def check_regions_closed(core: Core) -> None:
+    for label, site in core.regions:
+        problem, remedy = f"the profiler region {label!r} is never closed", "call nl.profiler_region_close"
+        core.machine.report(describe("error", "invalid-argument", "region-left-open", problem, remedy, site))
