@@ -1,0 +1,34 @@
+"""`sd_attention` on torch tensors."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from trnlab_kernels.ops.launch import load_kernel
+
+_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+_MAX_HEAD = 256
+
+
+def sd_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float = 0.125) -> torch.Tensor:
+    """softmax(scale * q.T @ k) @ v, transposed: q is (B, d, S), k is (B, d, K), v is (B, K, d), the result (B, d, S)."""
+    shapes = f"q {tuple(q.shape)}, k {tuple(k.shape)} and v {tuple(v.shape)}"
+    if not q.ndim == k.ndim == v.ndim == 3 or q.shape[:2] != k.shape[:2] or v.shape != k.mT.shape:
+        raise ValueError(f"sd_attention needs q (B, d, S), k (B, d, K) and v (B, K, d), not {shapes}")
+    if not 1 <= q.shape[1] <= _MAX_HEAD:
+        raise ValueError(f"sd_attention takes head sizes d from 1 to {_MAX_HEAD}, not {q.shape[1]}")
+    if not q.dtype == k.dtype == v.dtype or q.dtype not in _DTYPES:
+        raise TypeError(
+            f"sd_attention needs one dtype out of float32, bfloat16 and float16, not {q.dtype}, {k.dtype} and {v.dtype}"
+        )
+    if not math.isfinite(scale):
+        raise ValueError(f"sd_attention needs a finite scale, not {scale}")
+    if q.numel() == 0:
+        return torch.empty_like(q)
+    if k.numel() == 0:
+        raise ValueError(f"sd_attention needs at least one key, and has {shapes}")
+    kernel = load_kernel("attention", "sd_attention")
+    result: torch.Tensor = kernel(q.contiguous(), k.contiguous(), v.contiguous(), float(scale))
+    return result

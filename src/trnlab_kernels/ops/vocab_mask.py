@@ -1,0 +1,40 @@
+"""`get_masked_input_and_mask` on torch tensors."""
+
+from __future__ import annotations
+
+import operator
+
+import torch
+
+from trnlab_kernels.ops.launch import load_kernel
+
+_LARGEST = 2**31 - 1
+
+
+def get_masked_input_and_mask(
+    ids: torch.Tensor, org_start: int, org_end: int, padding: int, added_start: int, added_end: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each id's index in this vocabulary shard, in the ids' dtype, and a mask that is true where it has none.
+
+    The shard holds ids `org_start` to `org_end`, then `padding` unused rows, then ids `added_start` to `added_end`.
+    """
+    if ids.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"get_masked_input_and_mask needs int32 or int64 ids, not {ids.dtype}")
+    bounds = [operator.index(bound) for bound in (org_start, org_end, padding, added_start, added_end)]
+    _check_bounds(*bounds)
+    if ids.numel() == 0:
+        return torch.empty_like(ids), torch.empty_like(ids, dtype=torch.bool)
+    # The device has no 64-bit integers, so an int64 goes as its two words.
+    words = ids.reshape(-1).contiguous().unsqueeze(1).view(torch.int32)
+    local, mask = load_kernel("vocab_mask", "get_masked_input_and_mask")(words, *bounds)
+    return local.reshape(ids.shape).to(ids.dtype), mask.view(torch.bool).reshape(ids.shape)
+
+
+def _check_bounds(org_start: int, org_end: int, padding: int, added_start: int, added_end: int) -> None:
+    ranges = f"[{org_start}, {org_end}) and [{added_start}, {added_end})"
+    if not (0 <= org_start <= org_end and 0 <= added_start <= added_end and padding >= 0):
+        raise ValueError(f"the ranges {ranges} must run upwards from 0 or more, and padding {padding} not be negative")
+    if max(org_start, added_start) < min(org_end, added_end):
+        raise ValueError(f"the ranges {ranges} overlap")
+    if max(org_end, added_end, org_end - org_start + padding + added_end - added_start) > _LARGEST:
+        raise ValueError(f"the ranges {ranges} with padding {padding} pass the limit of {_LARGEST:,}")
