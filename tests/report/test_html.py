@@ -41,7 +41,7 @@ def test_a_regression_comes_first_with_its_size_commit_line_and_pictures(show, t
     assert "suite/gone[S=1]" in report.locator("#vanished").inner_text()
     assert "1.25×" in report.locator("tr.case", has_text="f[S=4]").inner_text()  # noqa: RUF001
     assert report.locator("#sizes circle").count() == 4
-    assert report.locator("#roofline circle").count() == 5
+    assert (report.locator("#roofline circle").count(), report.locator("#roofline .roof").count()) == (5, 2)
 
 
 def test_a_measured_history_shows_its_noise(show):

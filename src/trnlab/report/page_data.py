@@ -14,6 +14,7 @@ from trnlab.gate.changes import change_points
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
 from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
+from trnlab.sim.timing.chips import CHIPS, Chip
 
 MAX_MESSAGE = 4000
 MAX_FINDINGS = 10
@@ -32,7 +33,13 @@ class PageData:
     def build(self) -> dict[str, Any]:
         cases = [self._case(result) for results in self._summary.by_outcome.values() for result in results]
         sweeps = [{"run": sweep.run_id, "commit": sweep.commit[:8], "time": sweep.time} for sweep in self._sweeps]
-        return {"outcomes": OUTCOMES, "cases": cases, "sweeps": sweeps}
+        return {"outcomes": OUTCOMES, "cases": cases, "sweeps": sweeps, "roofs": self._roofs()}
+
+    def _roofs(self) -> list[dict[str, float]]:
+        """The peak rates per microsecond at each LNC. An instance type starts with its chip's name."""
+        setups = sorted({(result.machine.partition(".")[0], result.lnc) for result in self._summary.results})
+        rates = [(lnc, *_peak_rates(CHIPS[name], lnc)) for name, lnc in setups if name in CHIPS]
+        return [{"lnc": lnc, "bytes": bandwidth, "flops": flops} for lnc, bandwidth, flops in rates]
 
     def _case(self, result: Result) -> dict[str, Any]:
         time = latency(result)
@@ -87,6 +94,11 @@ class PageData:
             "noise": _short(verdict.noise_pct),
             "limit": _short(verdict.detectable_pct),
         }
+
+
+def _peak_rates(chip: Chip, lnc: int) -> tuple[float, float]:
+    bandwidth = min(chip.hbm_bytes_per_us, lnc * chip.dma_engines * chip.dma_peak_bytes_per_us)
+    return bandwidth, lnc * 2 * 128 * 128 * chip.tensor_mhz
 
 
 def _short(value: float | None) -> float | None:

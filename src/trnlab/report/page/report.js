@@ -191,10 +191,16 @@ function drawRoofline() {
   const intensity = (item) => item.flops / item.bytes;
   const rate = (item, microseconds) => item.flops / microseconds / 1e6;
   const rates = items.flatMap((item) => [rate(item, item.latency), rate(item, item.bound)]);
-  const labels = { xLabel: "FLOPs per HBM byte", yLabel: `TFLOP/s, from ${clocks.join(" or ")}`, height: 340 };
-  const plot = new Plot(logAxis(items.map(intensity)), logAxis(rates), labels);
+  const ridge = (roof) => roof.flops / roof.bytes;
+  const [low, high] = extent([...items.map(intensity), ...data.roofs.flatMap((roof) => [ridge(roof) / 4, ridge(roof) * 4])]);
+  const outline = (roof) => [low, ridge(roof), high].map((x) => [x, Math.min(roof.flops, x * roof.bytes) / 1e6]);
+  const heights = data.roofs.flatMap(outline).map(([, y]) => y);
+  const used = [...new Set(items.map((item) => item.clock))].join(" or ");
+  const labels = { xLabel: "FLOPs per HBM byte", yLabel: `TFLOP/s, from ${used}`, height: 340 };
+  const plot = new Plot(logAxis([low, high]), logAxis([...rates, ...heights]), labels);
+  for (const roof of data.roofs) plot.trace(outline(roof), `roof lnc${roof.lnc}`);
   for (const item of items) {
-    plot.dash(intensity(item), rate(item, item.bound), `lnc${item.lnc}`);
+    plot.dash(intensity(item), rate(item, item.bound), `lnc${item.lnc} faint`);
     const share = `${figure((100 * item.bound) / item.latency, 2)}% of its bound`;
     plot.dot(intensity(item), rate(item, item.latency), `lnc${item.lnc}`, `${hint(item)}, ${share}`);
   }
