@@ -13,7 +13,7 @@ _MAX_HEAD = 256
 
 
 def sd_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float = 0.125) -> torch.Tensor:
-    """softmax(scale * q.T @ k) @ v, transposed: q is (B, d, S), k is (B, d, K), v is (B, K, d), the result (B, d, S)."""
+    """softmax(scale * q.T @ k) @ v, transposed: q (B, d, S), k (B, d, K) and v (B, K, d) give (B, d, S)."""
     shapes = f"q {tuple(q.shape)}, k {tuple(k.shape)} and v {tuple(v.shape)}"
     if not q.ndim == k.ndim == v.ndim == 3 or q.shape[:2] != k.shape[:2] or v.shape != k.mT.shape:
         raise ValueError(f"sd_attention needs q (B, d, S), k (B, d, K) and v (B, K, d), not {shapes}")
