@@ -32,7 +32,9 @@ def show(browser):
 def test_a_regression_comes_first_with_its_size_commit_line_and_pictures(show, tmp_path):
     png = tmp_path / "timeline.png"
     imsave(png, np.zeros((2, 2)))
-    report = show(every_outcome(timeline_before=lambda *_: png.read_bytes(), timeline_after=lambda _: png))
+    summary = every_outcome(timeline_before=lambda run_id, series: png.read_bytes())
+    summary.results[-1].artifacts["timeline.png"] = png
+    report = show(summary)
     card = report.locator(".card").first
     for part in ("suite/f[S=1]", "+50.0% estimated latency", "c0ffee00", "attention.py:84 dma_copy"):
         assert part in card.inner_text()

@@ -75,7 +75,7 @@ def _timelines(summary: Summary, result: Result) -> dict[str, str]:
     slower = next((v for v in result.verdicts if v.outcome == "regressed" and "latency" in v.metric), None)
     if slower is None or not slower.compared_with:
         return {}
-    after = summary.timeline_after(result)
+    after = result.artifacts.get("timeline.png")
     pictures = {
         "Before": summary.timeline_before(slower.compared_with[-1], result.series),
         "After": after and after.read_bytes(),

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
@@ -86,7 +85,6 @@ class Summary:
     """Supplies the histories."""
     timeline_before: Callable[[str, Series], bytes | None] = lambda run_id, series: None
     """The picture of a series' timeline in an earlier sweep run."""
-    timeline_after: Callable[[Result], Path | None] = lambda result: result.artifacts.get("timeline.png")
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:
