@@ -39,10 +39,13 @@ FUNCTIONS = {
     "broadcast": (lambda x, y: nl.expand_dims(x, 1).broadcast(1, 2), np.stack([X, X], 1)),
     "select-squeeze": (lambda x, y: x.reshape_dim(1, (1, 2, -1)).select(2, 1).squeeze_dim(1), X[:, 3:]),
     "view": (lambda x, y: x.view(nl.uint16)[:, 1::2], X.view(np.uint16)[:, 1::2]),
-    "sliding-windows": (lambda x, y: x.ap([[6, 8], [1, 4], [1, 3]], offset=32 * 6), np.lib.stride_tricks.sliding_window_view(X[32:], 3, 1)),
+    "sliding-windows": (
+        lambda x, y: x.ap([[6, 8], [1, 4], [1, 3]], offset=32 * 6),
+        np.lib.stride_tricks.sliding_window_view(X[32:], 3, 1),
+    ),
     "backwards": (lambda x, y: x.ap([[6, 40], [-1, 6]], offset=5), X[:, ::-1]),
     "inherited-offset": (lambda x, y: x[:, 2:].ap([[6, 40], [2, 2]]), X[:, 2::2]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("function", "expected"), FUNCTIONS.values(), ids=FUNCTIONS)

@@ -66,19 +66,46 @@ ELEMENTWISE = {
     "logical": (lambda d, x, y, c: nisa.tensor_tensor(d, x, y, nl.logical_xor), (X != 0) != (Y != 0)),
     "abs_max": (lambda d, x, y, c: nisa.tensor_tensor(d, x, y, nl.abs_max), np.where(X * X > Y * Y, X, Y)),
     "other-shape": (lambda d, x, y, c: nisa.tensor_tensor(d, x.reshape((32, 3, 4)), y, nl.add), X + Y),
-    "tensor_scalar": (lambda d, x, y, c: nisa.tensor_scalar(d, x, nl.subtract, c, True, nl.subtract, 3.0, True), 3 - (COLUMN - X)),
+    "tensor_scalar": (
+        lambda d, x, y, c: nisa.tensor_scalar(d, x, nl.subtract, c, True, nl.subtract, 3.0, True),
+        3 - (COLUMN - X),
+    ),
     "unary": (lambda d, x, y, c: nisa.tensor_scalar(d, x, nl.abs, 0), np.sqrt(X * X)),
-    "scalar_tensor_tensor": (lambda d, x, y, c: nisa.scalar_tensor_tensor(d, x, nl.multiply, c, nl.subtract, y, reverse1=True), Y - X * COLUMN),
-    "activate2": (lambda d, x, y, c: nisa.activate2(d, nl.prelu, x, c, 1.0, nl.multiply, nl.subtract, 0.5), np.maximum(X * COLUMN - 1, (X * COLUMN - 1) / 2)),
-    "in-place": (lambda d, x, y, c: (nisa.tensor_copy(x[:, 1:], x[:, :-1]), nisa.tensor_copy(d, x)), X[:, [0, *range(11)]]),
+    "scalar_tensor_tensor": (
+        lambda d, x, y, c: nisa.scalar_tensor_tensor(d, x, nl.multiply, c, nl.subtract, y, reverse1=True),
+        Y - X * COLUMN,
+    ),
+    "activate2": (
+        lambda d, x, y, c: nisa.activate2(d, nl.prelu, x, c, 1.0, nl.multiply, nl.subtract, 0.5),
+        np.maximum(X * COLUMN - 1, (X * COLUMN - 1) / 2),
+    ),
+    "in-place": (
+        lambda d, x, y, c: (nisa.tensor_copy(x[:, 1:], x[:, :-1]), nisa.tensor_copy(d, x)),
+        X[:, [0, *range(11)]],
+    ),
     "dma_compute": (lambda d, x, y, c: nisa.dma_compute(d, [x, y, x], nl.add), 2 * X + Y),
-    "affine_select": (lambda d, x, y, c: nisa.affine_select(d, [[-1, 12]], 1, x, -9.0, nl.greater_equal, 2), np.where(np.tri(32, 12, 2), X, -9)),
-    "predicated": (lambda d, x, y, c: (nisa.tensor_copy(d, y), nisa.tensor_copy_predicated(d, x, nl.greater(x, 0, nl.uint8), True)), np.where(X > 0, Y, X)),
-    "select_reduce": (lambda d, x, y, c: nisa.select_reduce(d, nl.greater(y, 0, nl.uint8), x, c), np.where(Y > 0, X, COLUMN)),
-    "shuffle": (lambda d, x, y, c: (nisa.tensor_copy(d, y), nisa.nc_stream_shuffle(d, x, [255, *range(31)])), np.vstack([Y[:1], X[:31]])),
+    "affine_select": (
+        lambda d, x, y, c: nisa.affine_select(d, [[-1, 12]], 1, x, -9.0, nl.greater_equal, 2),
+        np.where(np.tri(32, 12, 2), X, -9),
+    ),
+    "predicated": (
+        lambda d, x, y, c: (
+            nisa.tensor_copy(d, y),
+            nisa.tensor_copy_predicated(d, x, nl.greater(x, 0, nl.uint8), True),
+        ),
+        np.where(X > 0, Y, X),
+    ),
+    "select_reduce": (
+        lambda d, x, y, c: nisa.select_reduce(d, nl.greater(y, 0, nl.uint8), x, c),
+        np.where(Y > 0, X, COLUMN),
+    ),
+    "shuffle": (
+        lambda d, x, y, c: (nisa.tensor_copy(d, y), nisa.nc_stream_shuffle(d, x, [255, *range(31)])),
+        np.vstack([Y[:1], X[:31]]),
+    ),
     "dropout-none": (lambda d, x, y, c: nisa.dropout(d, x, 0.0), X),
     "dropout-all": (lambda d, x, y, c: nisa.dropout(d, x, 1.0), 0 * X),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("body", "expected"), ELEMENTWISE.values(), ids=ELEMENTWISE)
