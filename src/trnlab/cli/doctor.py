@@ -72,7 +72,7 @@ def _inventory(toolkit: Toolkit) -> Iterator[str]:
         yield _line("ok", "system packages", _versions(toolkit.system_versions))
     for name, environment in toolkit.environments.items():
         yield _line("ok", f"{name} environment", _versions(environment.versions))
-    for reason in toolkit.gaps.values():
+    for reason in () if toolkit.problems else toolkit.gaps.values():
         yield _line("absent", "torch formulas and models will not run", reason)
 
 

@@ -82,9 +82,9 @@ class Neuron:
             _add_comparison(result, launches.served)
         if launches.served and sampling:
             _add_times(result, launches.served)
-            hold_to_budget(result, DEVICE_LATENCY, case.budget_us)
-            if case.torch_reference is not None:
+            if case.torch_reference is not None and result.status is Status.PASSED:
                 add_speedup(result, bench, case, sampling)
+            hold_to_budget(result, DEVICE_LATENCY, case.budget_us)
         return result
 
     def _run_model(self, result: Result, bench: Workbench, case: Case, task: Task) -> Result:

@@ -225,17 +225,18 @@ def _lookup(name: str) -> Any:
 
 def _nki_names() -> dict[int, str]:
     """The public name of each object in the simulator's `nki`, by the object's identity."""
-    names: dict[int, str] = {}
     modules = [name for name in list(sys.modules) if _top(name) == "nki"]
-    for module in sorted(modules, key=lambda name: (name not in ("nki.language", "nki.isa"), len(name), name)):
-        names[id(sys.modules[module])] = module
-        for attribute, value in vars(sys.modules[module]).items():
-            if attribute.startswith("_") or not _is_simulators(value):
-                continue
-            names.setdefault(id(value), f"{module}:{attribute}")
-            for member in value if isinstance(value, enum.EnumMeta) else ():
-                names.setdefault(id(member), f"{module}:{attribute}.{member.name}")  # type: ignore[attr-defined]
-    return names
+    modules.sort(key=lambda name: (name not in ("nki.language", "nki.isa"), len(name), name))
+    public = [
+        (f"{module}:{attribute}", value)
+        for module in modules
+        for attribute, value in vars(sys.modules[module]).items()
+        if not attribute.startswith("_") and _is_simulators(value)
+    ]
+    enums = [(name, value.__members__) for name, value in public if isinstance(value, enum.EnumMeta)]
+    members = [(f"{name}.{key}", member) for name, members in enums for key, member in members.items()]
+    every = [*((module, sys.modules[module]) for module in modules), *public, *members]
+    return {id(value): name for name, value in reversed(every)}  # an object's first name wins
 
 
 def _is_simulators(value: Any) -> bool:

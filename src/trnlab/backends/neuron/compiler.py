@@ -73,6 +73,7 @@ def _compile(bench: Workbench, bundle: Bundle, folder: Path) -> None:
     artifacts = Path(tempfile.mkdtemp(prefix="compiler-", dir=folder)) / "artifacts"
     job = {"bundle": bundle.write(folder / "bundle"), "lnc": bench.lnc}
     variables = {"NKI_ARTIFACTS_DIR": str(artifacts)}
+    earlier_output = len(_output(folder))
     try:
         if bench.toolkit.host and _runs_what_it_compiles(bench.toolkit.environments["nki"]):
             facts = bench.run_on_core("nki", "stage_compile.py", job, folder, variables)
@@ -88,10 +89,13 @@ def _compile(bench: Workbench, bundle: Bundle, folder: Path) -> None:
         bench.keep(folder / COMPILER_LOG_NAME)
     neff = next(filter(_holds_something, [artifacts / NEFF_NAME, *sorted(artifacts.rglob("*.neff"))]), None)
     if neff is None:
-        output = (folder / LOG_NAME).read_text(errors="replace")
-        raise failures.classify(f"{log}\n{output}", otherwise=failures.NOT_COMPILED)
+        raise failures.classify(f"{log}\n{_output(folder)[earlier_output:]}", otherwise=failures.NOT_COMPILED)
     neff.replace(folder / NEFF_NAME)
     (folder / FACTS_NAME).write_text(json.dumps(facts))
+
+
+def _output(folder: Path) -> str:
+    return (folder / LOG_NAME).read_text(errors="replace") if (folder / LOG_NAME).exists() else ""
 
 
 def _runs_what_it_compiles(environment: Environment) -> bool:

@@ -49,7 +49,7 @@ def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool)
 
 def _try_kernel(bench: Workbench, compile_only: bool) -> Iterator[Check]:
     sim.install()
-    from trnlab.backends.neuron.probe_kernel import double
+    from trnlab.suites._doctor_kernel import double
 
     x = np.random.default_rng(0).standard_normal((128, 8192), np.float32)
     call = Call(sim.Request(double, (x,), {}, bench.lnc, bench.target))

@@ -24,8 +24,8 @@ from trnlab.cases.errors import Skip
 COMPILERS_PER_CASE = 4
 
 
-class _Unfinished(BaseException):
-    """Ends a rehearsal at a launch that the simulator cannot finish, whatever the case's own code catches."""
+class _Unfinished(Exception):
+    """Ends a rehearsal at a launch that the simulator cannot finish."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Launches:
 
     def rehearse(self, work: Callable[[], Any]) -> None:
         """Run `work` on the simulator. Raises KernelError at an error finding, unless findings are ignored."""
-        with contextlib.suppress(_Unfinished), sim.serve(self._from_simulator):
-            work()
+        with contextlib.suppress(_Unfinished):
+            _serve(self._from_simulator, work)
 
     def compile(self) -> None:
         """Compile what the rehearsal launched, side by side."""
@@ -71,8 +71,7 @@ class Launches:
 
     def perform(self, work: Callable[[], Any]) -> Any:
         """Run `work` with each launch on the device."""
-        with sim.serve(self._from_device):
-            return work()
+        return _serve(self._from_device, work)
 
     def _from_simulator(self, request: sim.Request) -> Any:
         call = self._admit(request)
@@ -178,6 +177,26 @@ class Launches:
             np.savez_compressed(file, allow_pickle=False, **kept)
             self.bench.keep(file)
         return largest, differences
+
+
+def _serve(handler: Callable[[sim.Request], Any], work: Callable[[], Any]) -> Any:
+    """A launch that fails ends the case, even if the case's code catches the error and falls back to the CPU."""
+    failures: list[Exception] = []
+
+    def watched(request: sim.Request) -> Any:
+        try:
+            if not failures:
+                return handler(request)
+        except Exception as error:
+            failures.append(error)
+        raise failures[0]
+
+    try:
+        with sim.serve(watched):
+            return work()
+    finally:
+        if failures:
+            raise failures[0]
 
 
 def _portable(array: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from trnlab.backends.neuron import host as hosts
 from trnlab.backends.neuron.install import install
-from trnlab.backends.neuron.sdk import Environment, find_environment
+from trnlab.backends.neuron.sdk import NEVER_INHERITED, Environment, find_environment
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.execution.cores import usable_cores
 
@@ -47,7 +47,8 @@ class Toolkit:
 
 def compiler_settings() -> dict[str, str]:
     """The user's variables that can change what the compiler makes."""
-    return {name: value for name, value in sorted(os.environ.items()) if name.startswith(("NEURON_CC_", "NKI_"))}
+    names = [name for name in os.environ if name.startswith(("NEURON_CC_", "NKI_")) and name not in NEVER_INHERITED]
+    return {name: os.environ[name] for name in sorted(names)}
 
 
 def survey(job: str, target: str, release: str, build: bool) -> Toolkit:

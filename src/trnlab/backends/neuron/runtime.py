@@ -51,7 +51,8 @@ def execute(
     job = {
         "neff": neff,
         "inputs": {
-            name: write_array(folder / f"input-{i}.bin", narrow(array)) for i, (name, array) in enumerate(inputs.items())
+            name: write_array(folder / f"input-{i}.bin", narrow(array))
+            for i, (name, array) in enumerate(inputs.items())
         },
         "by_position": by_position,
         "result_dtypes": [dtype.name for dtype in result_dtypes],

@@ -13,6 +13,8 @@ from typing import Any
 import stage_bundle
 import stage_files
 
+EXPECTED_ENDING = "nki.runtime is not available"
+
 
 def compile_launch(job: dict[str, Any]) -> dict[str, Any]:
     with stage_bundle.opened(job["bundle"]) as launch:
@@ -22,8 +24,9 @@ def compile_launch(job: dict[str, Any]) -> dict[str, Any]:
         kernel[job["lnc"]](*args, **kwargs)
         ending = "ran"
     except Exception as error:
-        traceback.print_exc()
         ending = f"{type(error).__name__}: {error}"
+        if EXPECTED_ENDING not in ending:
+            traceback.print_exc()
     return {"seconds": time.perf_counter() - started, "ending": ending}
 
 

@@ -1,4 +1,7 @@
-"""The kernel with which `trnlab doctor` tries a device. It is valid on every chip and at either LNC."""
+"""The kernel with which `trnlab doctor` tries a device. It is valid on every chip and at either LNC.
+
+It lives here because the suites are the only part of the lab that the SDK's environments can import.
+"""
 
 import nki
 import nki.isa as nisa

@@ -1,0 +1,72 @@
+import importlib
+import sys
+
+import numpy as np
+import pytest
+
+from trnlab import sim
+from trnlab.backends.neuron.bundle import pack
+from trnlab.backends.neuron.launch import Call
+from trnlab.backends.neuron.runtime import Written
+
+KERNEL = """
+import nki
+import nki.isa as nisa
+import nki.language as nl
+from bundled_project import helpers
+
+ENGINE = nisa.engine.vector
+
+@nki.jit
+def kernel(x, dtype):
+    return helpers.first(x, ENGINE)
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    sim.install()
+    folder = tmp_path / "bundled_project"
+    folder.mkdir()
+    (folder / "kernel.py").write_text(KERNEL)
+    (folder / "helpers.py").write_text("from . import deep\ndef first(x, engine):\n    return deep.second(x)\n")
+    (folder / "deep.py").write_text("TILE = 128\ndef second(x):\n    raise ValueError(TILE)\n")
+    (folder / "unrelated.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    yield folder, importlib.import_module("bundled_project.kernel").kernel
+    for name in [name for name in sys.modules if name.startswith("bundled_project")]:
+        del sys.modules[name]
+
+
+def digest(kernel, x):
+    return pack((kernel, x), shapes_only=[x]).digest
+
+
+def test_the_digest_follows_shapes_and_reached_source_but_not_values(project):
+    folder, kernel = project
+    first = digest(kernel, np.zeros((2, 3), "float32"))
+    (folder / "unrelated.py").write_text("# edited")
+    assert digest(kernel, np.ones((2, 3), "float32")) == first
+    assert digest(kernel, np.zeros((3, 2), "float32")) != first
+    assert digest(kernel, np.zeros((2, 3), "int32")) != first
+    (folder / "deep.py").write_text("TILE = 64")
+    assert digest(kernel, np.zeros((2, 3), "float32")) != first
+
+
+def test_the_simulators_objects_travel_by_their_names_in_nki(project):
+    import nki.isa as nisa
+    import nki.language as nl
+
+    packed = pack((project[1], nl.bfloat16, nl.add, nl.sbuf, nisa.dge_mode.swdge, nisa.dma_copy, nl)).value
+    assert b"trnlab" not in packed
+    for name in b"nki.language:bfloat16", b"nki.language:sbuf", b"nki.isa:dge_mode.swdge", b"nki.isa:dma_copy":
+        assert name in packed
+
+
+def test_outputs_of_a_launch_that_simulation_cannot_finish_take_an_inputs_dtype(project):
+    x = np.ones((2, 3), "bfloat16")
+    call = Call(sim.Request(project[1], (x, "bfloat16"), {}, 1, "trn2"))
+    simulated = call.simulate()
+    assert not simulated.finished
+    output = call.deliver(simulated, simulated.name(Written([x.view("V2")], {}), call.inputs))
+    assert (output.dtype, output.tolist()) == (x.dtype, x.tolist())

@@ -1,0 +1,144 @@
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.backends.neuron.running import run
+from trnlab.backends.neuron import failures, workbench
+from trnlab.cases.errors import UnfitEnvironmentError
+
+TIME_OUT = "TDRV:exec (FATAL-RT-UNDEFINED-STATE) execution timeout (30000 ms) on model m\nNRT_TIMEOUT(5): Failed"
+BUSY = "NRT:nrt_allocate_neuron_cores NeuronCore(s) not available - Requested:nc1-nc1 Available:0\nNRT_FAILURE(1): x"
+MESSAGES = {
+    "hardware-fault": [
+        f"[ND 0][NC 0] Uncorrectable memory error is detected, metadata: 0x16\n{TIME_OUT}",
+        f"{TIME_OUT}\nUncorrectable HBM memory error is detected. Execution results may be invalid.",
+        f"[MLA 0][NC 0] DMA TX engine 0 is in an abort state\n{TIME_OUT}",
+        "NEURON_HW_ERR=SRAM_UNCORRECTABLE_ERROR",
+        "NRT Error NRT_EXEC_HW_ERR_REPAIRABLE_HBM_UE(1205)",
+    ],
+    "core-busy": [
+        BUSY,
+        "Logical Neuron Core(s) not available - Requested:lnc0-lnc0 Available:0 (cores busy, ret=-16)",
+        "NRT Error NRT_EXEC_NC_BUSY(1005)",
+    ],
+    "no-driver": ["Unable to determine Neuron Driver version.", "TDRV not initialized", "Failed to initialize devices"],
+    "driver-mismatch": [
+        "This runtime requires Neuron Driver version 2.0 or greater.",
+        "The runtime is not compatible with the installed aws-neuron-dkms",
+    ],
+    "too-few-cores": ["Could not open the nd1\nFailed to initialize devices", "Could not find VNC id 4"],
+    "no-runtime": ["ImportError: libnrt.so.1: cannot open shared object file", "nki.runtime is not available"],
+    "runtime-too-old": ["NEFF version mismatch supported: 1.1 received: 2.0", "Unsupported hardware operator code 214"],
+    "no-compiler-backend": ["error while loading shared libraries: libarchive.so.13\nexit code 70"],
+    "wrong-lnc": ["Mismatch detected between Runtime configuration and NEFF", "NEFF compiled with --lnc=2"],
+    "wrong-target": [
+        "NRT Error NRT_FAILURE(6): Failed to load model",
+        "NRT Error NRT_FAILURE(1): Failed to load model",
+    ],
+    "bad-input": ["NRT Error NRT_INVALID(2): Failed to execute model"],
+    "out-of-memory": ["NRT Error NRT_RESOURCE(4)", "[NCC_EOOM001] too large"],
+    "out-of-bounds": ["NRT Error NRT_EXEC_OOB(1006): Failed to execute model", "failed due to out-of-bound access"],
+    "nan-produced": ["NRT Error NRT_EXEC_COMPLETED_WITH_NUM_ERR(1003)"],
+    "hang": [TIME_OUT, "inference timeout (600000 ms) on Neuron Device 0"],
+    "trace-overflow": [f"Failure: NRT_EXEC_SW_NQ_OVERFLOW in nrt_execute()\n{TIME_OUT}"],
+    "does-not-fit": ["[NCC_INLA001] Allocated memory out of bound {x}@SB"],
+    "compiler-error": ["[NCC_INKI003] Insufficient number of outputs", "module failed verification"],
+    "unknown": ["Segmentation fault", ""],
+}
+
+
+@pytest.mark.parametrize(("kind", "output"), [(kind, text) for kind, texts in MESSAGES.items() for text in texts])
+def test_the_vendors_messages_are_classified(kind, output):
+    assert failures.classify(output).kind.name == kind
+
+
+def test_every_kind_has_an_example():
+    assert failures.KINDS_BY_NAME.keys() <= MESSAGES.keys()
+
+
+def kept_output(result):
+    return "".join(file.read_text() for file in result.artifacts.values() if file.suffix in (".log", ".txt"))
+
+
+def test_a_busy_core_is_left_for_another(sdk, monkeypatch):
+    monkeypatch.setattr(workbench, "FIRST_WAIT_S", 0)
+    sdk.plan("load", BUSY, BUSY)
+    result = run(sdk, "plain")
+    assert (result.status, result.details["retries"]) == ("passed", "core-busy, core-busy")
+    assert [event["core"] for event in sdk.events("load")] == [0, 2, 4]
+
+
+def test_a_hang_is_tried_once_more_in_a_new_process(sdk):
+    sdk.plan("execute", TIME_OUT, TIME_OUT)
+    result = run(sdk, "plain")
+    assert (result.status, result.details["failure"]) == ("error", "hang")
+    assert len({event["pid"] for event in sdk.events("load")}) == 2
+    assert "FATAL-RT-UNDEFINED-STATE" in kept_output(result)
+
+
+def test_a_stage_that_never_answers_is_killed(sdk, monkeypatch):
+    assert run(sdk, "plain", compile_only=True).status == "passed"
+    monkeypatch.setitem(workbench.RETRIES, failures.Action.RETRY, 0)
+    sdk.plan("import-nrtpy", "hang")
+    result = run(sdk, "plain", timeout_s=1)
+    assert (result.status, result.details["failure"]) == ("error", "hang")
+    assert not [child for child in psutil.Process().children(True) if "stage_run.py" in " ".join(child.cmdline())]
+
+
+def test_a_compiler_that_never_answers_is_no_hang_of_the_kernel(sdk):
+    sdk.plan("compile", "hang")
+    assert run(sdk, "plain", timeout_s=0.5).details["failure"] == "compiler-time-out"
+
+
+def test_an_overflowing_trace_is_retried_without_dge_notifications(sdk):
+    sdk.plan("trace", MESSAGES["trace-overflow"][0])
+    assert run(sdk, "plain").status == "passed"
+    assert [event["dge"] for event in sdk.events("load")] == [None, "0"]
+
+
+def test_a_neff_that_does_not_load_is_compiled_again(sdk):
+    sdk.plan("load", "NRT_FAILURE(6): Failed to load model")
+    assert run(sdk, "plain").status == "passed"
+    assert len(sdk.events("compile")) == 2
+
+
+def test_a_compiler_error_fails_its_case_and_is_not_cached(sdk):
+    sdk.plan("compile", "[NCC_INLA001] Allocated memory out of bound {tile}@SB")
+    result = run(sdk, "plain")
+    assert (result.status, result.details["failure"]) == ("failed", "does-not-fit")
+    assert "{tile}@SB" in result.message
+    assert "NCC_INLA001" in result.artifacts["1-scale/log-neuron-cc.txt"].read_text()
+    assert not sdk.events("load")
+    assert run(sdk, "plain", compile_only=True).metrics["neffs_cached"] == 0
+
+
+def test_a_case_cannot_hide_a_failed_launch_by_falling_back(sdk):
+    sdk.plan("execute", "NRT_EXEC_OOB(1006): Failed to execute model")
+    result = run(sdk, "falls_back")
+    assert (result.status, result.details["failure"]) == ("failed", "out-of-bounds")
+    assert len(sdk.events("load")) == 1
+
+
+def test_a_runner_that_is_unfit_stops_the_sweep_and_its_output_is_kept(sdk):
+    sdk.plan("load", "NRT:nrt_init Unable to determine Neuron Driver version.\nNRT_FAILURE(1): init")
+    with pytest.raises(UnfitEnvironmentError, match="aws-neuronx-dkms") as raised:
+        run(sdk, "plain")
+    assert "NRT:nrt_init" in Path(re.search(r"output is in (.*)\.$", str(raised.value))[1]).read_text()
+
+
+def test_an_empty_trace_is_an_error(sdk):
+    sdk.plan("trace", "empty")
+    result = run(sdk, "plain")
+    assert (result.status, result.details["failure"]) == ("error", "empty-trace")
+
+
+def test_a_trace_that_does_not_decode_is_kept_with_a_warning(sdk):
+    sdk.plan("view", "cannot read the session", "cannot read the session")
+    result = run(sdk, "plain")
+    assert result.status == "passed"
+    assert "profile_total_us" not in result.metrics
+    assert len([finding for finding in result.findings if "neuron-explorer" in finding.message]) == 2
+    assert "1-scale/profile.ntff" in result.artifacts
+    assert "cannot read the session" in kept_output(result)

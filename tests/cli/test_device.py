@@ -1,0 +1,138 @@
+"""`trnlab device` and `trnlab doctor` from end to end, on the stand-in SDK."""
+
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from tests.backends.neuron.running import SUITES
+from tests.tracking.stores import new_store
+from trnlab.cli import main
+from trnlab.tracking import Store
+
+HARDWARE_FAULT = "Uncorrectable HBM memory error is detected.\nNRT_TIMEOUT(5): Failed to execute model"
+NO_DRIVER = "Unable to determine Neuron Driver version.\nNRT_FAILURE(1): init"
+SIZED = ("--suite", "device_kernels.py", "-k", "sized")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    folder = shutil.copytree(SUITES, tmp_path / "a project")
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", new_store(folder))
+    monkeypatch.setenv("TRNLAB_WHEEL", __file__)  # saves packing a real one
+    return folder
+
+
+def trnlab(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def device(project, *arguments):
+    results = project / "results.jsonl"
+    results.unlink(missing_ok=True)
+    ended = trnlab("device", "--results", str(results), *arguments)
+    return ended, [json.loads(line) for line in results.read_text().splitlines()] if results.exists() else []
+
+
+def test_a_sweep_at_both_lncs_shares_the_cores_and_is_tracked(sdk, project):
+    sdk.set(physical_cores=4, load_s=0.3)  # the stand-in objects if two jobs ever share a pair
+    ended, results = device(project, *SIZED, "--jobs", "3")
+    assert ended.exit_code == 0, ended.output
+    assert sorted((result["lnc"], result["status"]) for result in results) == [(1, "passed")] * 3 + [(2, "passed")] * 3
+    stored = Store().results(results[0]["run_id"], project / "fetched")
+    assert all({"1-scale/kernel.neff", "1-scale/profile.ntff"} <= result.artifacts.keys() for result in stored)
+    assert Store().provenance(None).versions["neuronx-cc"] == "2.28.7631.0+standin"
+
+    sdk.set(device_us=30.0, load_s=0)
+    ended, (result,) = device(project, "--suite", "device_kernels.py", "-k", "sized[rows=1]", "--lnc", "1")
+    assert (ended.exit_code, result["status"]) == (1, "regressed"), ended.output
+    assert len(sdk.events("compile")) == 6
+
+
+def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):
+    sdk.plan("load", "", NO_DRIVER)
+    ended, (first,) = device(project, *SIZED, "--lnc", "2", "--jobs", "1", "--seed", "7")
+    assert ended.exit_code == 3
+    refused = trnlab("device", "--resume", first["run_id"], "--seed", "8")
+    assert (refused.exit_code, "another --seed" in refused.output) == (2, True)
+
+    ended, results = device(project, "--resume", first["run_id"], "--jobs", "1")
+    assert ended.exit_code == 0, ended.output
+    assert [(result["params"]["rows"], result["lnc"]) for result in results] == [(1, 2), (2, 2), (3, 2)]
+    assert len(sdk.events("load")) == 4
+    assert Store().provenance(None).seed == 7
+
+    with (project / "device_kernels.py").open("a") as suite:
+        suite.write("# edited\n")
+    assert "a suite changed" in trnlab("device", "--resume", first["run_id"]).output
+
+
+def test_a_hardware_fault_discards_the_sweep(sdk, project):
+    sdk.plan("execute", "", "", HARDWARE_FAULT)
+    ended, (passed, faulted) = device(project, *SIZED, "--lnc", "1", "--jobs", "1")
+    assert ended.exit_code == 3
+    assert "Replace the instance" in ended.output
+    assert (faulted["details"]["failure"], faulted["metrics"]) == ("hardware-fault", {})
+    assert Store().history("neuron") == []
+    refused = trnlab("device", "--resume", passed["run_id"])
+    assert (refused.exit_code, "hardware fault" in refused.output) == (2, True)
+
+
+def test_compiling_needs_no_device(sdk, project):
+    sdk.plan("neuron-ls", "no-device")
+    sdk.plan("compile", "", "[NCC_INKI003] Insufficient number of outputs")
+    ended, results = device(project, *SIZED, "--lnc", "1", "--jobs", "1", "--compile-only")
+    assert ended.exit_code == 1
+    assert [result["status"] for result in results] == ["passed", "failed", "passed"]
+    assert "trnlab device --compile-only --suite" in results[1]["message"]
+    assert not any("latency" in metric for result in results for metric in result["metrics"])
+
+
+def test_torch_is_timed_on_this_cpu_once_per_case(project):
+    pytest.importorskip("torch")
+    arguments = "--backend", "torch", "--torch-device", "cpu", "--suite", "device_torch.py", "-k", "fault=none"
+    ended, (result,) = device(project, *arguments)
+    assert ended.exit_code == 0, ended.output
+    assert "framework" in ended.output
+    assert result["metrics"]["host_latency_p50_us"] > 0
+
+
+@pytest.mark.parametrize("command", ["device", "doctor"])
+def test_without_a_device_nothing_is_logged(sdk, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    sdk.plan("neuron-ls", "no-device")
+    ended = trnlab(command)
+    assert (ended.exit_code, "No Neuron device" in ended.output) == (3, True)
+    assert list(tmp_path.iterdir()) == [sdk.root]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--torch-device", "cpu"],
+        ["--backend", "torch"],
+        ["--backend", "torch", "--torch-device", "cpu", "--compile-only"],
+    ],
+)
+def test_options_that_contradict_each_other_are_wrong_usage(arguments):
+    assert trnlab("device", *arguments).exit_code == 2
+
+
+def test_doctor_tries_every_stage_at_each_lnc_on_the_same_cores(sdk, tmp_path):
+    ended = trnlab("doctor", "--report", str(tmp_path / "report.md"))
+    assert ended.exit_code == 0, ended.output
+    assert [(event["lnc"], event["core"]) for event in sdk.events("load")] == [(1, 0), (2, 0)]
+    report = (tmp_path / "report.md").read_text()
+    for said in "nki.runtime is not available", "200 samples of 100 runs", "1.00 times total_time", '"total_time"':
+        assert said in report
+
+
+def test_doctor_reports_what_fails(sdk, tmp_path):
+    sdk.plan("execute", "corrupt", "corrupt", HARDWARE_FAULT)
+    ended = trnlab("doctor", "--report", str(tmp_path / "report.md"))
+    assert ended.exit_code == 3
+    report = (tmp_path / "report.md").read_text()
+    assert "FAILED LNC 1: run: exact: False" in report
+    assert "FAILED LNC 2: [hardware-fault]" in report

@@ -1,0 +1,94 @@
+"""`nki`, whose standalone call "compiles" a kernel by pickling it."""
+
+import base64
+import dataclasses
+import inspect
+import os
+import sys
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import standin
+
+from trnlab import sim
+from trnlab.sim.host import leaves, map_leaves
+
+ARTIFACTS = os.environ.get("NKI_ARTIFACTS_DIR")  # read at import, as the real one does
+
+
+def named(value, name):
+    if isinstance(value, np.ndarray):
+        yield name, value
+    elif isinstance(value, tuple) or dataclasses.is_dataclass(value):
+        for key, item in enumerate(value) if isinstance(value, tuple) else vars(value).items():
+            yield from named(item, f"{name}_{key}")
+
+
+def describe(array):
+    return {"shape": list(array.shape), "dtype": array.dtype.name, "size": array.nbytes}
+
+
+def interface(request):
+    """The inputs' and outputs' names, found by running the kernel on made-up values."""
+    rng = np.random.default_rng(0)
+
+    def fill(leaf):
+        is_float = isinstance(leaf, np.ndarray) and "float" in leaf.dtype.name
+        return rng.random(leaf.shape).astype(leaf.dtype) if is_float else leaf
+
+    args, kwargs = map_leaves(fill, (request.args, request.kwargs))
+    arguments = inspect.signature(request.kernel.func).bind(*args, **kwargs).arguments
+    arrays = {path: array for name, value in arguments.items() for path, array in named(value, name)}
+    standin.require(all(array.itemsize < 8 for array in arrays.values()), "a device has no 64-bit types")
+    before = {name: array.tobytes() for name, array in arrays.items()}
+    returned = list(leaves(sim.run(request.kernel, args, kwargs, request.lnc, request.target).outputs))
+    changed = [name for name, array in arrays.items() if array.tobytes() != before[name]]
+    fresh = [i for i, array in enumerate(returned) if array is not None]
+    fresh = [i for i in fresh if not any(array_is(returned[i], arrays[name]) for name in changed)]
+    inputs = {name + ".must_alias_input" * (name in changed): describe(array) for name, array in arrays.items()}
+    outputs = {f"output_{number}": describe(returned[i]) | {"index": i} for number, i in enumerate(fresh)}
+    return inputs, dict(reversed((outputs | {name: describe(arrays[name]) for name in changed}).items()))
+
+
+def array_is(returned, given):
+    return returned.shape == given.shape and returned.tobytes() == given.tobytes()
+
+
+def pickled(request):
+    for name, module in list(sys.modules.items()):
+        file = str(vars(module).get("__file__")) if inspect.ismodule(module) else ""
+        installed = not file.startswith("/") or file.startswith((sys.base_prefix + "/lib", sys.prefix + "/lib"))
+        if not installed and name == module.__name__ and not name.startswith(("trnlab.sim", "trnlab_kernels", "__")):
+            cloudpickle.register_pickle_by_value(module)
+    return base64.b64encode(cloudpickle.dumps((request.kernel.func, request.args, request.kwargs))).decode()
+
+
+def standalone(request):
+    standin.check_variables("NEURON_LOGICAL_NC_CONFIG", "NEURON_PLATFORM_TARGET_OVERRIDE")
+    standin.require(request.kernel.lnc == standin.lnc(), "the brackets must match NEURON_LOGICAL_NC_CONFIG")
+    standin.require(os.environ["PATH"].startswith(str(standin.ENVIRONMENT / "bin")), "neuronx-cc is started by name")
+    standin.require(ARTIFACTS and Path(ARTIFACTS).is_absolute(), "NKI_ARTIFACTS_DIR must be set before the import")
+    standin.require(not any(Path(ARTIFACTS).glob("*")), "[NCC_IDRV077] the artifacts' folder was used before")
+    inspect.getsource(request.kernel.func)
+    has_runtime = "nrtpy" in standin.VERSIONS or standin.VERSIONS["nki"] < "0.7"
+    core = os.environ.get("NEURON_RT_VISIBLE_CORES")
+    standin.log("compile", kernel=request.kernel.name, lnc=request.lnc, target=request.target, core=core)
+    log = Path(ARTIFACTS, "neuronx-cc", "log-neuron-cc.txt")
+    log.parent.mkdir(parents=True)
+    if fault := standin.next_fault("compile"):
+        log.write_text(f"INFO starting\nERROR {fault}\nINFO done\n")
+        raise RuntimeError("neuronx-cc compilation failed with exit code 70")
+    log.write_text("".join(f"INFO Time-aware simulation time: {24000 + 1000 * i}\n" for i in range(request.lnc)))
+    inputs, outputs = interface(request)
+    facts = {"lnc": request.lnc, "target": request.target, "inputs": inputs, "outputs": outputs}
+    standin.write(Path(ARTIFACTS, "kernel.neff"), "program", launch=pickled(request), **facts)
+    if not has_runtime:
+        raise ImportError("nki.runtime is not available")
+    standin.claim_core()
+
+
+sim.install()
+if "torch-neuronx" not in standin.VERSIONS:
+    sim.SERVING = sim.serve(standalone)  # kept, since a collected context would end
+    sim.SERVING.__enter__()

@@ -1,0 +1,147 @@
+"""`nrtpy`, as its API reference describes it."""
+
+import base64
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import ml_dtypes  # noqa: F401
+import numpy as np
+import standin
+
+if fault := standin.next_fault("import-nrtpy"):
+    raise ImportError(fault)
+
+ALIAS = ".must_alias_input"
+
+
+class NrtError(RuntimeError):
+    pass
+
+
+def _fail(fault):
+    """The runtime logs its reasons, and then raises with a status alone."""
+    *lines, status = fault.split("\n")
+    for line in lines:
+        print(f"2026-Jan-01 00:00:00.000000 1:1 ERROR  {line}", file=sys.stderr)
+    raise NrtError(f"NRT Error {status}")
+
+
+class NrtpyTensor:
+    def __init__(self, array, name):
+        self._array, self.name, self.shape, self.dtype = array, name, array.shape, array.dtype
+
+    @classmethod
+    def from_numpy(cls, array, name=None, core_id=0):
+        standin.require(core_id == 0, "inside a process, core ids start at 0")
+        return cls(np.array(array, order="C"), name)
+
+    def write_from_numpy(self, array):
+        if array.nbytes != self._array.nbytes:
+            raise ValueError("the sizes differ")
+        self._array[...] = np.frombuffer(array.tobytes(), self.dtype).reshape(self.shape)
+
+    def numpy(self):
+        return self._array.copy()
+
+
+class NrtpyModel:
+    @classmethod
+    def load_from_neff(cls, neff_path, name=None, core_id=0, cc_enabled=False, rank_id=0, world_size=1):
+        standin.require(core_id == 0, "inside a process, core ids start at 0")
+        core = standin.claim_core()
+        standin.log("load", core=core, lnc=standin.lnc(), dge=os.environ.get("NEURON_RT_ENABLE_DGE_NOTIFICATIONS"))
+        if fault := standin.next_fault("load"):
+            _fail(fault)
+        time.sleep(standin.SETTINGS.get("load_s", 0))
+        return cls(Path(neff_path))
+
+    def __init__(self, path):
+        self._path, self._program = path, standin.read(path, "program")
+        standin.require(self._program["lnc"] == standin.lnc(), "a NEFF runs only at the LNC that it was compiled for")
+        self._us = standin.SETTINGS["device_us" if "launch" in self._program else "formula_us"]
+        self._runs, self._warm = 0, False
+        self.input_tensors_info, self.output_tensors_info = (
+            {
+                name: SimpleNamespace(shape=info["shape"], size=info["size"])
+                for name, info in self._program[side].items()
+            }
+            for side in ("inputs", "outputs")
+        )
+
+    def __call__(self, inputs, outputs=None, save_trace=False, ntff_name=None):
+        given, outputs = outputs, self._check(inputs, outputs)
+        standin.log("execute", trace=save_trace)
+        fault = standin.next_fault("trace" if save_trace else "execute")
+        if fault not in ("", "corrupt", "empty"):
+            _fail(fault)
+        for name, array in self._compute(inputs).items():
+            if fault == "corrupt":
+                array.flat[5] += 1
+            outputs[name].write_from_numpy(array)
+        self._runs += 1
+        if save_trace:
+            self._save_trace(Path(ntff_name or self._path.with_suffix(".ntff")), fault)
+        return None if given else outputs
+
+    def benchmark(self, inputs, outputs=None, warmup_iter=5, benchmark_iter=5, mode="device"):
+        if mode not in ("device", "host") or benchmark_iter < 1:
+            raise ValueError("bad mode or benchmark_iter")
+        standin.require(self._runs, "read the outputs before benchmarking, which changes in-place inputs")
+        self._check(inputs, outputs)
+        standin.log("benchmark", mode=mode, warmup=warmup_iter, iterations=benchmark_iter)
+        self._warm = True
+        count = benchmark_iter * (standin.lnc() if mode == "device" else 1)  # one event for each physical core
+        base = self._us + 40 * (mode == "host")
+        return SimpleNamespace(durations_ms=[(base + (i % 5 - 2) / 10) / 1000 for i in range(count)])
+
+    def _save_trace(self, file, fault):
+        standin.require(self._warm, "a trace must be of a warm run")
+        standin.write(file, "trace", runs=[{"neff": hashlib.sha1(self._path.read_bytes()).hexdigest(), "us": self._us}])
+        if fault == "empty":
+            file.write_bytes(b"")
+
+    def _check(self, inputs, outputs):
+        for side, tensors in ("inputs", inputs), ("outputs", outputs):
+            if tensors is not None:
+                found = {name: (list(tensor.shape), tensor.dtype.name) for name, tensor in tensors.items()}
+                wanted = {name: (info["shape"], info["dtype"]) for name, info in self._program[side].items()}
+                standin.require(found == wanted, f"the {side} must be {wanted}, not {found}")
+        for name in (name for name in inputs if name.endswith(ALIAS)):
+            standin.require(outputs and outputs[name.removesuffix(ALIAS)] is inputs[name], f"{name} must be aliased")
+        return outputs or {
+            name: NrtpyTensor(np.zeros(info["shape"], f"V{np.dtype(info['dtype']).itemsize}"), name)
+            for name, info in self._program["outputs"].items()
+        }
+
+    def _compute(self, inputs):
+        if "launch" in self._program:
+            return self._simulate({name.removesuffix(ALIAS): tensor.numpy() for name, tensor in inputs.items()})
+        # A torch graph is not computed: its recorded outputs are right for its recorded inputs alone.
+        digests = {name: hashlib.sha1(tensor.numpy().tobytes()).hexdigest() for name, tensor in inputs.items()}
+        right = digests == {name: info["digest"] for name, info in self._program["inputs"].items()}
+        recorded = {
+            name: np.frombuffer(bytes.fromhex(info["data"]), np.uint8)
+            for name, info in self._program["outputs"].items()
+        }
+        return {name: data * np.uint8(right) for name, data in recorded.items()}
+
+    def _simulate(self, arrays):
+        from trnlab import sim
+        from trnlab.sim.host import leaves
+
+        sim.install()
+        function, args, kwargs = pickle.loads(base64.b64decode(self._program["launch"]))
+        arguments = tuple(inspect.signature(function).bind(*args, **kwargs).arguments.values())
+        slots = [leaf for leaf in leaves(arguments) if isinstance(leaf, np.ndarray)]
+        slots = dict(zip((name.removesuffix(ALIAS) for name in self._program["inputs"]), slots, strict=True))
+        for name, slot in slots.items():
+            slot[...] = arrays[name]
+        returned = list(leaves(sim.run(function, args, kwargs, self._program["lnc"], self._program["target"]).outputs))
+        outputs = self._program["outputs"].items()
+        return {name: np.array(returned[info["index"]] if "index" in info else slots[name]) for name, info in outputs}

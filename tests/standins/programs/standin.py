@@ -1,0 +1,102 @@
+"""What every part of the stand-in shares: its settings, its log, its planned faults and its strictness."""
+
+import fcntl
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(os.environ["STANDIN_ROOT"])
+SETTINGS = json.loads((ROOT / "settings.json").read_text())
+NOTICE = "A test's stand-in. This is not a NEFF, an NTFF or a measurement."
+
+FLAG = ("0", "1")
+# Each variable that the lab may pass on, with its valid values; None allows any.
+VARIABLES = {
+    "NEURON_CC_FLAGS": None,
+    "NEURON_LOGICAL_NC_CONFIG": ("1", "2"),
+    "NEURON_PLATFORM_TARGET_OVERRIDE": ("trn1", "inf2", "gen2", "trn2", "gen3", "trn3", "gen4"),
+    "NEURON_RT_ENABLE_DGE_NOTIFICATIONS": FLAG,
+    "NEURON_RT_EXEC_TIMEOUT": tuple(map(str, range(1000))),
+    "NEURON_RT_NUM_CORES": tuple(map(str, range(1, 129))),
+    "NEURON_RT_VISIBLE_CORES": tuple(map(str, range(128))),
+    "NKI_ARTIFACTS_DIR": None,
+    "NKI_DEBUG_INFO": ("True", "False"),
+    "NKI_DISABLE_COMPILE_CACHE": FLAG,
+    "NKI_ENABLE_TRACE_CACHE": FLAG,
+    "TORCH_NEURONX_COMPILE_ONLY": FLAG,
+    "TORCH_NEURONX_DEBUG_DIR": None,
+    "TORCH_NEURONX_DISABLE_FALLBACK_EXECUTION": FLAG,
+    "TORCH_NEURONX_NEFF_CACHE_DIR": None,
+    "TORCH_NEURONX_PRESERVE_COMPILATION_ARTIFACTS": FLAG,
+}
+_held = []
+
+
+def log(step, **facts):
+    with (ROOT / "events.jsonl").open("a") as file:
+        file.write(json.dumps({"step": step, "pid": os.getpid(), **facts}) + "\n")
+
+
+def require(condition, rule):
+    """A broken rule fails the test, whatever the lab makes of this process's end."""
+    if not condition:
+        log("violation", rule=rule)
+        print(f"stand-in: {rule}", file=sys.stderr, flush=True)
+        os._exit(97)
+
+
+def check_variables(*required):
+    for name, value in os.environ.items():
+        if name.startswith(("NEURON_", "NKI_", "TORCH_NEURONX_")):
+            require(name in VARIABLES, f"{name} must not be set")
+            require(VARIABLES[name] is None or value in VARIABLES[name], f"{name} cannot be {value!r}")
+    for name in required:
+        require(name in os.environ, f"{name} must be set")
+
+
+def next_fault(step):
+    """The next fault that the test planned for this step, or an empty string."""
+    plan = ROOT / "faults" / f"{step}.json"
+    if not plan.exists():
+        return ""
+    with plan.open("r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        fault, *rest = json.load(file) or [""]
+        file.seek(0)
+        file.truncate()
+        json.dump(rest, file)
+    if fault == "hang":
+        time.sleep(600)
+    return fault
+
+
+def lnc():
+    return int(os.environ["NEURON_LOGICAL_NC_CONFIG"])
+
+
+def claim_core():
+    """Hold the visible core until this process ends, as the runtime does."""
+    check_variables("NEURON_LOGICAL_NC_CONFIG", "NEURON_RT_VISIBLE_CORES", "NEURON_RT_EXEC_TIMEOUT")
+    require("/opt/aws/neuron/lib" in os.environ.get("LD_LIBRARY_PATH", "").split(":"), "libnrt must be on the path")
+    core = int(os.environ["NEURON_RT_VISIBLE_CORES"])
+    require((core + 1) * lnc() <= SETTINGS["physical_cores"], f"there is no core {core} at LNC {lnc()}")
+    if not _held:
+        _held.append((ROOT / "held" / f"pair-{core * lnc() // 2}").open("w"))
+        try:
+            fcntl.flock(_held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            require(False, f"core {core} at LNC {lnc()}, or its neighbour, is in use")
+    return core
+
+
+def write(path, kind, **contents):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(json.dumps({"notice": NOTICE, "kind": kind, **contents}))
+
+
+def read(path, kind):
+    contents = json.loads(Path(path).read_text())
+    require(contents["kind"] == kind, f"{path} is no {kind}")
+    return contents
