@@ -53,12 +53,12 @@ def provenance(**fields):
     return Provenance(**{"backend": "sim", "seed": 0, "files": {"wheel/token.whl": Path(__file__)}} | fields)
 
 
-def record(store, results, lineage=None, **facts):
+def record(store, results, render=None, **facts):
     """Gate and log one whole sweep. Returns its run id and the judged results."""
     with store.start_sweep(provenance(**facts)) as sweep:
-        gate = Gate(sweep.current, sweep.history(), lineage=lineage)
+        gate = Gate(sweep.current, sweep.history())
         judged = [sweep.log(gate.judge(each)) for each in results]
-        sweep.finish({"summary.md": "# Summary", "report.html": "<p>Report</p>"})
+        sweep.finish(render(judged, sweep.current, gate) if render else {"report.html": "<p>Report</p>"})
     return sweep.run_id, judged
 
 

@@ -64,6 +64,12 @@ def test_four_sweeps_on_one_new_store_all_succeed_in_silence():
     assert [(sweep.communicate()[0], sweep.returncode) for sweep in sweeps] == [("", 0)] * 4
     assert [len(sweep.points) for sweep in Store().history("sim")] == [5] * 4
     assert [path.name for path in Path().iterdir()] == ["mlruns"]
+    assert Path("mlruns/.gitignore").read_text() == "*\n"
+
+
+def test_a_folder_that_was_there_is_not_hidden_from_git(store):
+    record(store, [result()])
+    assert not Path("mlruns/.gitignore").exists()
 
 
 def test_an_interrupted_sweep_keeps_its_results_and_is_no_baseline(store, tmp_path):

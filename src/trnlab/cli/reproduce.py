@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,16 +29,28 @@ def reproduce(run: str, no_install: bool, tracking_uri: str | None) -> None:
         original = reproduction.fetch(open_store(tracking_uri).connection, run, Path(folder))
         total = len(original.results)
         click.echo(f"Reproducing {total} results of sweep {original.run_id} with seed {original.provenance.seed}")
-        again = {(r.case, r.lnc): r for r in reproduction.rerun(original, click.echo, install_pins=not no_install)}
+        subcommand = _subcommand(original.provenance.options)
+        again = {(r.case, r.lnc): r for r in reproduction.rerun(original, subcommand, click.echo, not no_install)}
+    simulated = subcommand[0] == "simulate"
     differing = 0
     for before in original.results:
-        if lines := list(reproduction.differences(before, again.get((before.case, before.lnc)))):
+        if lines := list(reproduction.differences(before, again.get((before.case, before.lnc)), simulated)):
             differing += 1
             click.echo(printable("\n    ".join([f"{before.case} at LNC {before.lnc} differs", *lines])))
     if differing:
         click.echo(f"{differing} of {total} results differ.")
         raise SystemExit(1)
-    if original.provenance.backend == reproduction.SIMULATOR:
+    if simulated:
         click.echo(f"All {total} results are bit-identical.")
     else:
         click.echo(f"All {total} results have the same status and accuracy. Measured times are not compared.")
+
+
+def _subcommand(options: dict[str, Any]) -> list[str]:
+    """The command that recorded these options, with the flags that are its own."""
+    if "device" in options:
+        from trnlab.cli.device import DeviceOptions
+
+        return ["device", *DeviceOptions(**options["device"]).words]
+    flags = ["--estimate-only"] if options.get("estimate_only") else []
+    return ["simulate", f"--simulator={options.get('simulator', 'trnlab')}", *flags]

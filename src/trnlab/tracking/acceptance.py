@@ -67,7 +67,7 @@ def _record(connection: Connection, sweep: Run, regressed: list[Result], accepta
     note = f"**Accepted** by {captions.code(acceptance.by)}: {captions.code(acceptance.reason)}"
 
     def noted(run: Run) -> dict[str, str]:
-        return {**shown, layout.DESCRIPTION: f"{note}\n\n{run.data.tags.get(layout.DESCRIPTION, '')}"}
+        return {**shown, layout.DESCRIPTION: f"{run.data.tags.get(layout.DESCRIPTION, '')}\n\n{note}"}
 
     connection.log(sweep.info.run_id, tags={layout.ACCEPTED + key: record for key in by_series} | noted(sweep))
     number = int(sweep.data.tags[layout.SWEEP_NUMBER])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from trnlab.cases.result import Result, Status, Verdict
+from trnlab.gate.rules import LABELS
 from trnlab.tracking import layout
 from trnlab.tracking.provenance import Provenance
 
@@ -51,7 +52,7 @@ def case_name(result: Result, verdict: str, number: int) -> str:
 def cause(result: Result) -> str:
     """The line to look at, or else what went wrong."""
     verdict = headline(result)
-    if verdict and verdict.causes:
+    if verdict and verdict.causes and verdict.outcome != "unchanged":
         return verdict.causes[0]
     if errors := [finding for finding in result.findings if finding.severity == "error"]:
         return f"{PurePath(errors[0].file).name}:{errors[0].line} {errors[0].kind}"
@@ -78,8 +79,8 @@ def case_tags(result: Result) -> dict[str, object]:
 
 
 def case_description(result: Result, verdict: str, links: dict[str, str]) -> str:
-    """Only the first lines show until it is expanded, so the answer and the links come first."""
-    paragraphs = [f"**{verdict.capitalize()}** {_summary(result)}", _menu(links)]
+    """Until it is expanded, only its first lines show, and only links in the very first can be clicked."""
+    paragraphs = [f"**{verdict.capitalize()}** · {_menu(links)}  \n{_summary(result)}"]
     details = [
         result.message,
         *(v.message for v in result.verdicts if v.message not in result.message),
@@ -103,7 +104,7 @@ class Tally:
         if result.status in BAD:
             percent = change(result) if result.status is Status.REGRESSED else None
             name = layout.value(f"{result.case} lnc{result.lnc}", 150)
-            line = f"[{result.status.value}]({case_link}) {code(name)} {_summary(result)}"
+            line = f"[{result.status.value}]({case_link}) {code(name)} · {_summary(result)}"
             heapq.heappush(self._worst, (math.inf if percent is None else percent, -self.counts.total(), name, line))
             if len(self._worst) > _LISTED:
                 heapq.heappop(self._worst)
@@ -146,12 +147,12 @@ def _summary(result: Result) -> str:
     words = []
     verdict, percent = headline(result), change(result)
     if verdict and percent is not None:
-        words.append(f"**{percent:+.1f}%** {code(verdict.metric)}")
+        words.append(f"**{percent:+.1f}%** {LABELS.get(verdict.metric) or code(verdict.metric)}")
     if commit := since_commit(result):
         words.append(f"since {code(commit[:10])}")
     if reason := cause(result):
         words.append(code(layout.value(reason, 200)))
-    return " ".join(words)
+    return " · ".join(words)
 
 
 def _menu(links: dict[str, str]) -> str:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -35,6 +34,13 @@ def local_folder(artifact_uri: str) -> Path | None:
     return Path(unquote(artifact_uri.removeprefix("file://"))) if artifact_uri.startswith("file:///") else None
 
 
+def make_folder(folder: Path) -> None:
+    """A folder that we create is hidden from git. One that is there may hold the user's own files."""
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        (folder / ".gitignore").write_text("*\n")
+
+
 def prepare(database: Path) -> None:
     """Make sure that a sound store of our MLflow version is there, with its artifacts where it says they are."""
     if not database.exists():
@@ -54,7 +60,7 @@ def require_writable(database: Path) -> None:
 def _create(database: Path) -> None:
     """MLflow's migrations survive neither a rival nor a kill, so they run under a lock and another name."""
     require_writable(database)
-    database.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(database.parent)
     with FileLock(database.with_name(f".{database.name}.lock")):
         if database.exists():
             return
@@ -93,10 +99,9 @@ def _schema_revisions() -> list[str]:
     """The installed MLflow's schema revisions, newest first."""
     library.load()
     from alembic.script import ScriptDirectory
+    from mlflow.store import db_migrations
 
-    spec = find_spec("mlflow.store.db_migrations")
-    assert spec and spec.origin
-    return [script.revision for script in ScriptDirectory(Path(spec.origin).parent).walk_revisions()]
+    return [script.revision for script in ScriptDirectory(db_migrations.__path__[0]).walk_revisions()]
 
 
 def _relocate(connection: sqlite3.Connection, database: Path) -> None:

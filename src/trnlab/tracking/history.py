@@ -132,6 +132,7 @@ class _Archive:
         else:
             path = connection.folder / CACHE / run.info.run_id / name
             if not path.exists():
+                embedded.make_folder(connection.folder)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=path.parent) as draft:
                     if fetched := connection.download(run, name, Path(draft)):

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from trnlab.cases.result import FORMAT, Result
-from trnlab.tracking import layout, library
+from trnlab.tracking import embedded, layout, library
 from trnlab.tracking.connection import Connection, now_ms
 from trnlab.tracking.credentials import Scrubber
 from trnlab.tracking.provenance import Provenance
@@ -58,6 +58,7 @@ class Journal:
         journal = cls(connection.folder / FOLDER / uuid.uuid4().hex)
         try:
             with journal.explained():
+                embedded.make_folder(connection.folder)
                 journal.folder.mkdir(parents=True)
                 journal._lock.acquire()
                 provenance.write(journal.artifacts)

@@ -23,7 +23,6 @@ ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
 }
 
 _CAUSES = {
@@ -50,7 +49,9 @@ def load() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     importlib.import_module("mlflow")
-    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    if "MLFLOW_LOGGING_LEVEL" not in os.environ:  # failures are reported by `explained`, once and without secrets
+        for logger in ("mlflow", "alembic", "urllib3"):
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
 
 
 def connect(uri: str) -> MlflowClient:

@@ -19,7 +19,6 @@ from trnlab.tracking.connection import Connection
 from trnlab.tracking.credentials import scrub
 from trnlab.tracking.provenance import Provenance, installed_packages
 
-SIMULATOR = "sim"
 _ACCURACY = ("max_abs_err", "max_rel_err", "mismatches")
 
 
@@ -51,7 +50,7 @@ def fetch(connection: Connection, run: str, folder: Path) -> Original:
     return Original(sweep.info.run_id, Provenance.model_validate_json(record.read_bytes()), results, bool(case), folder)
 
 
-def rerun(original: Original, say: Callable[[str], None], install_pins: bool = True) -> list[Result]:
+def rerun(original: Original, subcommand: list[str], say: Callable[[str], None], install_pins: bool) -> list[Result]:
     """Run the logged wheel in front of this environment, into a store of its own that is then thrown away."""
     folder, provenance = original.folder, original.provenance
     if (python := provenance.versions.get("python")) != platform.python_version():
@@ -70,28 +69,28 @@ def rerun(original: Original, say: Callable[[str], None], install_pins: bool = T
     environment = {n: v for n, v in os.environ.items() if n not in ("MLFLOW_TRACKING_URI", "GITHUB_STEP_SUMMARY")}
     environment |= {"PYTHONPATH": os.pathsep.join(map(str, path)), "TRNLAB_WHEEL": str(wheel)}
     scratch = ["--tracking-uri", embedded.uri_of(folder / embedded.DEFAULT), "--results", str(output)]
-    command = [sys.executable, "-m", "trnlab", *_arguments(original), *scratch]
+    command = [sys.executable, "-m", "trnlab", *subcommand, *_arguments(original), *scratch]
     done = subprocess.run(command, cwd=suites / provenance.workdir, env=environment, capture_output=True, text=True)
     if done.returncode not in (0, 1) or not output.exists():
         raise UnfitEnvironmentError(scrub(f"the rerun exited {done.returncode}:\n{done.stderr.strip()[-2000:]}"))
     return [Result.model_validate_json(line) for line in output.read_bytes().splitlines()]
 
 
-def differences(before: Result, after: Result | None) -> Iterator[str]:
+def differences(before: Result, after: Result | None, simulated: bool) -> Iterator[str]:
     """What is not the same to the last bit. Of a measured result, only the status and the accuracy are compared."""
     if after is None:
         yield "the rerun has no such case"
         return
-    old, new = _facts(before), _facts(after)
+    old, new = _facts(before, simulated), _facts(after, simulated)
     for name in dict.fromkeys([*old, *new]):
         if old.get(name) != new.get(name):
             yield f"{name}: {old.get(name, '(none)')} -> {new.get(name, '(none)')}"
 
 
-def _facts(result: Result) -> dict[str, str]:
+def _facts(result: Result, simulated: bool) -> dict[str, str]:
     """A float's repr is exact, and equal for two NaNs. The rerun has no baseline, so it cannot regress."""
     facts = {"status": Status.PASSED.value if result.status is Status.REGRESSED else result.status.value}
-    if result.backend != SIMULATOR:
+    if not simulated:
         return facts | {name: repr(result.metrics[name]) for name in _ACCURACY if name in result.metrics}
     facts["findings"] = ", ".join(f"{finding.kind} at line {finding.line}" for finding in result.findings) or "(none)"
     facts["output"] = result.details.get("output_digest", "(none)")
@@ -100,8 +99,7 @@ def _facts(result: Result) -> dict[str, str]:
 
 def _arguments(original: Original) -> list[str]:
     provenance, options, results = original.provenance, original.provenance.options, original.results
-    command = options.get("command")
-    arguments = [str(word) for word in command] if isinstance(command, list) else ["simulate"]
+    arguments = []
     for suite in provenance.suites:
         file = original.folder / layout.SUITES / suite
         arguments.append(f"--suite={file if file.is_file() else suite}")

@@ -157,9 +157,7 @@ def pack_installed_wheel(folder: Path) -> Path:
 
 def _package_files() -> Iterator[tuple[str, bytes]]:
     for package in _PACKAGES:
-        spec = find_spec(package)
-        assert spec and spec.origin
-        folder = Path(spec.origin).parent
+        folder = Path(__file__).parents[2] / package
         for path in sorted(folder.rglob("*")):
             if path.is_file() and "__pycache__" not in path.parts:
                 yield path.relative_to(folder.parent).as_posix(), path.read_bytes()

@@ -56,7 +56,7 @@ def _upload(connection: Connection, journal: Journal, make_gate: MakeGate, rende
         earlier = history.earlier_sweeps(connection, provenance.backend)
         gate = make_gate(current, [sweep for sweep in earlier if sweep.time < current.time])
     results = (result.model_copy(update={"run_id": upload.run_id}) for result, _ in journal.read())
-    journal.rewrite(map(gate.judge, results) if gate else results)
+    journal.rewrite(map(gate.judge, map(_without_ungated_note, results)) if gate else results)
     if gate:
         for name, text in render(list(journal.results()), current, gate).items():
             journal.write_artifact(name, text)
@@ -65,3 +65,8 @@ def _upload(connection: Connection, journal: Journal, make_gate: MakeGate, rende
     upload.send_results()
     verdict, counts = upload.close()
     return Synced(upload.run_id, connection.label, verdict, counts)
+
+
+def _without_ungated_note(result: Result) -> Result:
+    lines = [line for line in result.message.split("\n") if not line.startswith("NOT GATED")]
+    return result.model_copy(update={"message": "\n".join(lines)})

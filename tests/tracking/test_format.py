@@ -1,0 +1,43 @@
+"""`format_1/` was written by trnlab 0.1.0 in another folder. It is never regenerated: a new format adds a folder."""
+
+import contextlib
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from tests.tracking.stores import record, result
+from trnlab.gate import Gate
+from trnlab.tracking import Store, layout, syncing
+
+
+@pytest.fixture
+def old_store():
+    """Sweep 1 passed, sweep 2 regressed and was accepted, and sweep 3 is still in the journal."""
+    shutil.copytree(Path(__file__).with_name("format_1"), "mlruns")
+    with contextlib.closing(sqlite3.connect("mlruns/mlflow.db")) as database:
+        database.executescript(Path("mlruns/mlflow.sql").read_text(encoding="utf-8"))
+    return Store()
+
+
+def test_its_results_and_acceptances_are_read(old_store):
+    (slower,) = old_store.results("#2")
+    assert (slower.format, slower.status, slower.metrics["estimated_latency_us"]) == (1, "regressed", 140)
+    assert [(a.by, a.reason) for a in old_store.sweep("#2").acceptances.values()] == [("A. User", "wider mask")]
+    assert old_store.provenance("#1").seed == 0
+    assert old_store.download(slower.run_id, slower.series, layout.RESULT)
+
+
+@pytest.mark.parametrize("index_fields", [None, '["what an older gate looked at"]'])
+def test_it_serves_as_a_baseline(old_store, index_fields):
+    for index in Path("mlruns").rglob(layout.INDEX) if index_fields else ():
+        index.write_text(index_fields)
+    _, (judged,) = record(old_store, [result(latency=154, transfers=600)])
+    assert "+10.0%" in judged.message
+    assert "512 -> 600 transfers" in judged.message
+
+
+def test_its_journal_is_uploaded(old_store):
+    (synced,) = syncing.sync(old_store.connection, False, Gate, lambda *_: {})
+    assert (synced.verdict, synced.counts) == ("passed", "1 passed")
