@@ -1,0 +1,69 @@
+"""Shorthands for instructions that put their result in a fresh SBUF tile."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import nki.isa as nisa
+import nki.language as nl
+
+P_MAX = 128
+EXPONENT_BITS = 0x7F800000
+
+
+def sbuf(shape: tuple[int, ...], dtype: Any = nl.float32) -> Any:
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
+
+
+def load(source_hbm: Any) -> Any:
+    tile_sb = sbuf(source_hbm.shape, source_hbm.dtype)
+    nisa.dma_copy(dst=tile_sb, src=source_hbm)
+    return tile_sb
+
+
+def filled(shape: tuple[int, ...], value: float, dtype: Any = nl.float32) -> Any:
+    tile_sb = sbuf(shape, dtype)
+    nisa.memset(dst=tile_sb, value=value)
+    return tile_sb
+
+
+def cast(data: Any, dtype: Any) -> Any:
+    result_sb = sbuf(data.shape, dtype)
+    nisa.tensor_copy(dst=result_sb, src=data)
+    return result_sb
+
+
+def combine(left: Any, op: Any, right: Any, dtype: Any = nl.float32) -> Any:
+    """left op right, element by element."""
+    result_sb = sbuf(left.shape, dtype)
+    nisa.tensor_tensor(dst=result_sb, data1=left, data2=right, op=op)
+    return result_sb
+
+
+def apply(data: Any, op0: Any, operand0: Any, op1: Any = None, operand1: Any = None) -> Any:
+    """(data op0 operand0) op1 operand1, where an operand is a number or one value for each partition."""
+    result_sb = sbuf(data.shape)
+    nisa.tensor_scalar(dst=result_sb, data=data, op0=op0, operand0=operand0, op1=op1, operand1=operand1)
+    return result_sb
+
+
+def apply_and_combine(data: Any, op0: Any, operand0: Any, op1: Any, right: Any) -> Any:
+    """(data op0 operand0) op1 right, where `right` is a whole tile."""
+    result_sb = sbuf(data.shape)
+    nisa.scalar_tensor_tensor(dst=result_sb, data=data, op0=op0, operand0=operand0, op1=op1, operand1=right)
+    return result_sb
+
+
+def reduce_last(data: Any, op: Any) -> Any:
+    """The last axis reduced. It stays, with length 1, if it is the only free axis."""
+    rank = len(data.shape)
+    result_sb = sbuf(data.shape[: rank - 1] if rank > 2 else (data.shape[0], 1))
+    nisa.tensor_reduce(dst=result_sb, op=op, data=data, axis=(rank - 1,))
+    return result_sb
+
+
+def keep_bits(data: Any, mask: int) -> Any:
+    """The float32 values whose bits are those of `data` under a mask, given as a signed integer."""
+    result_sb = sbuf(data.shape)
+    nisa.tensor_scalar(dst=result_sb.view(nl.int32), data=data.view(nl.int32), op0=nl.bitwise_and, operand0=mask)
+    return result_sb
