@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from trnlab.sim.context import current, fail, stop, warn
+from trnlab.sim.context import call_site, current, describe, fail, stop, warn
+from trnlab.sim.findings import Site
 from trnlab.sim.layout import reach
 from trnlab.sim.stream import Access
 
@@ -63,6 +64,13 @@ def overrun(access: Access) -> str | None:
         held = f"{allocation.row_bytes // size}{where} in {allocation}"
         return f"elements {start // size} to {end // size - 1} of the {held}"
     return None
+
+
+def require_inside(access: Access, site: Site) -> None:
+    """Blame the line that made the pattern."""
+    if outside := overrun(access):
+        problem, remedy = f"the pattern reaches {outside}", "lower its offset or its counts"
+        stop(describe("error", "out-of-bounds", "pattern", problem, remedy, site, (call_site(),)))
 
 
 def resolve(view: Tensor, skip: bool, group: int) -> Access:

@@ -16,7 +16,7 @@ from trnlab.sim.checks.initialisation import check_written
 from trnlab.sim.checks.python_subset import check_source
 from trnlab.sim.context import describe, is_kernel_code
 from trnlab.sim.enums import ON_CHIP, Space
-from trnlab.sim.findings import Finding, KernelError, Site
+from trnlab.sim.findings import Finding, KernelError, Severity, Site
 from trnlab.sim.host import leaves, map_leaves
 from trnlab.sim.interleave import run_cores
 from trnlab.sim.isa.ordering import apply_schedule
@@ -146,10 +146,15 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
 def _check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> None:
     allocation = tensor.memory.allocation
     if allocation.space is not Space.shared_hbm:
-        problem = f"the kernel returns {allocation}, which is in {allocation.space.name}"
+        problem = f"the kernel returns {allocation}, which is in {allocation.space.name}; NKI documents that as refused"
         remedy = "return a tensor made with buffer=nl.shared_hbm"
-        machine.report(describe("error", "wrong-memory-space", "output-space", problem, remedy, allocation.site))
-    elif machine.arithmetic:
+        # AWS's tutorials still return private HBM. Cores that split the work would each hold only their part.
+        is_whole = allocation.space is Space.private_hbm and (machine.stream.lnc == 1 or not machine.asked_for_core)
+        severity: Severity = "warning" if is_whole else "error"
+        machine.report(describe(severity, "wrong-memory-space", "output-space", problem, remedy, allocation.site))
+        if not is_whole:
+            return
+    if machine.arithmetic:
         codes = tensor.memory.shadow.get(tensor.bind())
         for finding in machine.origins.reaching(codes, raced):
             machine.report(finding)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from trnlab.sim import addressing
 from trnlab.sim.addressing import Indirection
-from trnlab.sim.context import error, fail, refuse_view
+from trnlab.sim.context import call_site, error, fail, refuse_view, warn
 from trnlab.sim.dtypes import int64, require_dtype_name
 from trnlab.sim.enums import Space
 
@@ -29,6 +29,9 @@ def ap(
     new = tensor.dtype if dtype is None else require_dtype_name(dtype)
     strides, shape = (tuple(map(_constant, column)) for column in zip(*pattern, strict=True))
     start = tensor.offset * tensor.dtype.itemsize // new.itemsize + (0 if offset is None else _constant(offset))
+    if offset is not None and tensor.offset:
+        problem = "offset= is added to the view's own, as the API reference says; the access-pattern guide replaces it"
+        warn("invalid-view", "offset-on-view", problem, "call .ap() on the whole tensor, or leave offset= out")
     view = type(tensor)(tensor.memory, new, shape, strides, start)
     allocation = tensor.memory.allocation
     if allocation.on_chip and shape[0] > 1 and (strides[0] < 0 or strides[0] * new.itemsize % allocation.row_bytes):
@@ -45,8 +48,8 @@ def ap(
         return with_scalar_index(view, tensor, indirect_dim, scalar_offset)
     if vector_offset is not None:
         return _with_row_indices(view, tensor, indirect_dim, vector_offset)
-    if min(shape) > 0 and (outside := addressing.overrun(view.bind())):
-        fail("out-of-bounds", "pattern", f"the pattern reaches {outside}", "lower its offset or its counts")
+    if min(shape) > 0 and addressing.overrun(view.bind()):
+        view.access, view.overrun_site = None, call_site()
     return view
 
 

@@ -123,6 +123,8 @@ class Instruction:
     """Order that the kernel asked for, beyond what the regions imply."""
     partner: Instruction | None = None
     """For a barrier or an exchange: the other core's half of it."""
+    constants: tuple[float, ...] = ()
+    """At LNC 2: the numbers among its arguments."""
     digest: int = 0
     """For a store to shared HBM at LNC 2: a checksum of its values."""
 

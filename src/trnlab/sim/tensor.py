@@ -14,6 +14,7 @@ from trnlab.sim.addressing import Indirection
 from trnlab.sim.context import fail, refuse_view
 from trnlab.sim.dtypes import DType, require_dtype_name
 from trnlab.sim.enums import Space
+from trnlab.sim.findings import Site
 from trnlab.sim.indexing import DynamicSlice, subscript
 from trnlab.sim.layout import Shape
 from trnlab.sim.memory import Memory
@@ -24,7 +25,7 @@ from trnlab.sim.syntax import TensorSyntax
 class Tensor(TensorSyntax):
     """`shape`, `strides` and `offset` count elements of the flattened allocation."""
 
-    __slots__ = ("access", "clamped", "dtype", "indirection", "memory", "offset", "shape", "strides")
+    __slots__ = ("access", "clamped", "dtype", "indirection", "memory", "offset", "overrun_site", "shape", "strides")
 
     def __init__(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape, offset: int = 0) -> None:
         self.memory = memory
@@ -35,6 +36,8 @@ class Tensor(TensorSyntax):
         self.indirection: Indirection | None = None
         self.clamped = False
         """Whether a slice that made this view ran past the end of its axis."""
+        self.overrun_site: Site | None = None
+        """Where a pattern that leaves the allocation was made. It is a fault only once an instruction uses it."""
         self.access: Access | None = None
 
     @classmethod
@@ -44,7 +47,7 @@ class Tensor(TensorSyntax):
 
     def derive(self, shape: Shape, strides: Shape, offset: int, dtype: DType | None = None) -> Tensor:
         view = Tensor(self.memory, dtype or self.dtype, shape, strides, offset)
-        view.indirection, view.clamped = self.indirection, self.clamped
+        view.indirection, view.clamped, view.overrun_site = self.indirection, self.clamped, self.overrun_site
         return view
 
     def bind(self, skip: bool = False, group: int = 16) -> Access:
@@ -55,6 +58,8 @@ class Tensor(TensorSyntax):
             if min(self.shape) < 1:
                 fail("out-of-bounds", "empty-view", f"an operand has shape {self.shape}", "skip an empty last tile")
             self.access = addressing.locate(self)
+            if self.overrun_site is not None:
+                addressing.require_inside(self.access, self.overrun_site)
         return self.access
 
     # Queries

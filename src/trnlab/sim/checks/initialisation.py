@@ -11,6 +11,7 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from trnlab.sim.context import call_site, current, describe
+from trnlab.sim.enums import Space
 from trnlab.sim.findings import Finding, Site
 from trnlab.sim.stream import Allocation, Stream
 
@@ -69,10 +70,8 @@ def check_written(
         return
     unwritten = np.broadcast_to(codes == UNWRITTEN, shape)
     first = tuple(int(index) for index in np.unravel_index(unwritten.argmax(), shape))
-    # Which rows a scatter fills depends on the data, and its caller may know which ones to read.
-    scattered = any(w.dynamic and w.allocation is output for step in stream.instructions for w in step.writes)
     yield describe(
-        "warning" if scattered else "error",
+        "warning" if _is_steered_by_data(output, stream) else "error",
         "unwritten-output",
         "output-not-covered",
         f"{np.count_nonzero(unwritten):,} of the {unwritten.size:,} elements of the returned {output} are never "
@@ -80,3 +79,12 @@ def check_written(
         "store every element, the ragged last tile included",
         output.site,
     )
+
+
+def _is_steered_by_data(output: Allocation, stream: Stream) -> bool:
+    """Whether data chose which parts were stored, so that the caller may know which ones to read."""
+    steps = stream.instructions
+    scatters = [step for step in steps if any(write.dynamic and write.allocation is output for write in step.writes)]
+    # An instruction's last read is its run-time index. A register that nothing loads only counts a loop's trips.
+    loads_registers = any(step.op in ("register_load", "scalar_load") for step in steps)
+    return any(loads_registers or step.reads[-1].allocation.space is not Space.register for step in scatters)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cached_property
 
+import numpy as np
+
 from trnlab.sim.enums import Space
 from trnlab.sim.stream import Access, Allocation, Instruction, Stream
 
 
 class Twins:
-    """The stores for which the other core has one with the same line, region, values and sources.
+    """The stores for which the other core has one with the same line, region, values, sources and recipe.
 
     Equal values alone prove nothing, since the inputs may just happen to agree.
     """
@@ -23,17 +25,39 @@ class Twins:
 
     @cached_property
     def _stores(self) -> set[Instruction]:
-        alike = defaultdict(list)
+        alike, recipes = defaultdict(list), _recipes(self._stream)
         for step, sources in _sources(self._stream).items():
             for write in step.writes:
                 if write.allocation.space is Space.shared_hbm:
-                    alike[step.site, _region(write), step.digest, sources].append(step)
+                    alike[step.site, _region(write), step.digest, sources, recipes[step]].append(step)
         return {step for steps in alike.values() if len({step.core for step in steps}) == 2 for step in steps}
 
 
 def _region(access: Access) -> tuple[object, ...]:
-    picks = None if access.picks is None else access.picks.tobytes()
-    return access.allocation, access.offset, access.shape, access.strides, picks
+    return access.allocation, _pattern(access)
+
+
+def _pattern(access: Access) -> tuple[object, ...]:
+    rows = access.picks.tobytes() if isinstance(access.picks, np.ndarray) else None
+    return access.offset, access.shape, access.strides, rows
+
+
+def _recipes(stream: Stream) -> dict[Instruction, int | None]:
+    """For each instruction, a hash of the steps that led to it.
+
+    It is None once values have passed between the cores, since each then reaches one result in its own way.
+    """
+    held: dict[Allocation, int | None] = {}
+    recipes: dict[Instruction, int | None] = {}
+    for step in stream.instructions:
+        reads = [(held.get(read.allocation, 0), _pattern(read)) for read in step.reads]
+        passed_on = step.partner is not None or any(recipe is None for recipe, _ in reads)
+        recipes[step] = None if passed_on else hash((step.op, repr(step.constants), *reads))
+        for write in step.writes if step.op != "core_barrier" else ():
+            before = 0 if write.whole else held.get(write.allocation, 0)
+            mixed = passed_on or before is None or write.allocation.space is Space.shared_hbm
+            held[write.allocation] = None if mixed else hash((recipes[step], before, _pattern(write)))
+    return recipes
 
 
 def _sources(stream: Stream) -> dict[Instruction, int]:

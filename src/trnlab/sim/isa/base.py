@@ -41,6 +41,8 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
                 if problem.__traceback__ and problem.__traceback__.tb_next is None:
                     _refuse_call(function, problem, kwargs)
                 raise
+            if core.machine.stream.lnc > 1:
+                core.latest.constants = tuple([a for a in (*args, *kwargs.values()) if isinstance(a, int | float)])
             if name:
                 core.named[name] = core.latest
             return NkiInstruction(core.latest, core.loop)

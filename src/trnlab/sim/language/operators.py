@@ -10,8 +10,8 @@ import numpy as np
 
 from trnlab.sim import dtypes
 from trnlab.sim.allocate import ndarray
-from trnlab.sim.context import error, fail
-from trnlab.sim.enums import Engine, Space
+from trnlab.sim.context import error, fail, warn
+from trnlab.sim.enums import HBM, Engine, Space
 from trnlab.sim.isa import costs, elementwise
 from trnlab.sim.isa.activation import activation
 from trnlab.sim.isa.base import issue
@@ -19,6 +19,7 @@ from trnlab.sim.isa.operators import ALU
 from trnlab.sim.isa.randomness import dropout as dropout_instruction
 from trnlab.sim.isa.selection import tensor_copy_predicated
 from trnlab.sim.isa.values import load, store
+from trnlab.sim.language import movement
 from trnlab.sim.language.movement import broadcast_to, converted, copy, in_sbuf, require_operands, spread_free_axes
 from trnlab.sim.tensor import Tensor
 
@@ -37,6 +38,7 @@ def _like(function: str, x: Tensor, dtype: Any) -> Tensor:
 
 def _binary(name: str) -> Function:
     def function(x: Any, y: Any, dtype: Any = None) -> Tensor:
+        x, y = _on_chip(name, x), _on_chip(name, y)
         tiles = {side: tile for side, tile in (("x", x), ("y", y)) if isinstance(tile, Tensor)}
         require_operands(name, **(tiles or {"x": x}))
         shape = _common_shape(name, list(tiles.values()))
@@ -55,6 +57,14 @@ def _binary(name: str) -> Function:
         return result
 
     return _named(name, function)
+
+
+def _on_chip(name: str, operand: Any) -> Any:
+    """Operands are documented as tiles, but kernels that pass a single value in HBM are reported to run."""
+    if not isinstance(operand, Tensor) or operand.size != 1 or operand.buffer not in HBM:
+        return operand
+    warn("wrong-memory-space", "hbm-scalar-operand", f"nl.{name} is given a value in HBM", "load it first")
+    return movement.load(operand)
 
 
 def _common_shape(name: str, tiles: list[Tensor]) -> tuple[int, ...]:

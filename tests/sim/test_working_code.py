@@ -1,0 +1,128 @@
+"""What shipped kernels do, and must go on running with no error finding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from tests.sim.guises.pairs import INPUTS
+from tests.sim.guises.tiles import counting, output, stored
+from trnlab import sim
+from trnlab.sim.nki import isa as nisa
+from trnlab.sim.nki import language as nl
+
+X = INPUTS["random"]
+
+
+def check(kernel, expected, warnings=(), args=(X,), **options):
+    launch = sim.run(kernel, args, **options)
+    assert {(finding.severity, finding.rule) for finding in launch.findings} == {("warning", w) for w in warnings}
+    np.testing.assert_array_equal(launch.outputs, expected)
+
+
+def test_a_patterns_offset_counts_from_its_view():
+    def kernel(x):
+        return stored(nl.load(x[8:].ap([[64, 4], [1, 8]], offset=2)))
+
+    check(kernel, X[8:12, 2:10], ["offset-on-view"])
+
+
+def test_a_pattern_that_is_never_used_may_leave_its_tensor():
+    def kernel(x):
+        x.ap([[64, 64], [1, 64]], offset=1)
+        return stored(nl.load(x))
+
+    check(kernel, X)
+
+
+def test_an_enum_may_be_given_by_number():
+    def kernel(x):
+        out = output()
+        nisa.dma_copy(out, x, dge_mode=3)
+        return out
+
+    check(kernel, X, ["enum-member"])
+
+
+def test_only_a_float_zero_may_fill_an_integer_tile():
+    def kernel(value):
+        tile = nl.ndarray((2, 2), nl.uint32)
+        nisa.memset(tile, value)
+        return stored(tile)
+
+    check(kernel, np.zeros((2, 2)), ["float-fill"], (0.0,))
+    assert [error.rule for error in sim.run(kernel, (2.0,)).errors] == ["float-fill"]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_dataclass_leaves_an_omitted_field_unset(frozen):
+    @dataclass(frozen=frozen)
+    class Sizes(nl.NKIObject):
+        rows: int
+        unused: int
+        columns: int
+        depth: int = 3
+        step = 1
+
+    sizes = Sizes(1, columns=2, step=4)
+    assert (sizes.rows, sizes.columns, sizes.depth, sizes.step) == (1, 2, 3, 4)
+    assert not hasattr(sizes, "unused")
+
+
+def test_both_cores_may_clear_and_then_scatter_alike():
+    def kernel(x):
+        nl.program_id(0)
+        out = output()
+        nl.store(out, nl.zeros((64, 64), nl.float32))
+        nisa.dma_copy(out.ap([[64, 8], [1, 64]], vector_offset=counting(0, 8)), nl.load(x[:8]))
+        return out
+
+    check(kernel, np.vstack([X[:8], np.zeros((56, 64))]), ["same-store-on-both-cores"], lnc=2)
+
+
+def test_both_cores_may_store_what_they_gathered_from_each_other():
+    def kernel(x):
+        me, tile = nl.program_id(0), nl.ndarray((64, 64), nl.float32)
+        mine, theirs = nl.ds(32 * me, 32), nl.ds(32 - 32 * me, 32)
+        nisa.dma_copy(tile[:, mine], x[:, mine])
+        nisa.sendrecv(tile[:, mine], tile[:, theirs], 1 - me, 1 - me, 0)
+        return stored(tile)
+
+    check(kernel, X, ["same-store-on-both-cores"], lnc=2)
+
+
+def test_a_scatter_may_leave_rows_unwritten():
+    def kernel(x, rows):
+        out = output()
+        nisa.dma_copy(out.ap([[64, 1], [1, 64]], vector_offset=nl.load(rows)), nl.load(x[:1]))
+        return out
+
+    launch = sim.run(kernel, (X, np.array([[5]], np.int32)))
+    assert [(finding.severity, finding.kind) for finding in launch.findings] == [("warning", "unwritten-output")]
+    np.testing.assert_array_equal(launch.outputs[5], X[0])
+
+
+def test_a_single_value_in_hbm_may_be_an_operand():
+    def kernel(x, size):
+        return stored(nl.add(x[:1, :size], nl.load(x[1:2, :size])))
+
+    check(kernel, X[:1, :1] + X[1:2, :1], ["hbm-scalar-operand"], (X, 1))
+    assert [error.kind for error in sim.run(kernel, (X, 2)).errors] == ["wrong-memory-space"]
+
+
+def test_an_output_in_private_hbm_is_an_error_only_if_the_cores_split_it():
+    def kernel(x):
+        out, count = nl.ndarray(x.shape, x.dtype, buffer=nl.hbm), 64 // nl.num_programs(0)
+        rows = nl.ds(count * nl.program_id(0), count)
+        nl.store(out[rows], nl.load(x[rows]))
+        return out
+
+    check(kernel, X, ["output-space"])
+    assert [error.rule for error in sim.run(kernel, (X,), lnc=2).errors] == ["output-space"]
+
+
+def test_operators_can_be_imported_from_opcode():
+    sim.install()
+    from nki.language.opcode import maximum
+
+    assert maximum is nl.maximum
