@@ -197,6 +197,9 @@ class jit:
     def __init__(self, function, lnc=None):
         self.function, self.lnc = function, lnc
 
+    def __call__(self, x):
+        raise RuntimeError('needs a device')
+
     def __getitem__(self, lnc):
         return jit(self.function, lnc)
 

@@ -75,6 +75,7 @@ def test_list_prints_ids_without_running_a_sweep_function(project):
     skip = "needy/* is skipped: needs no_such_package, which is not installed: pip install no_such_package"
     assert project.trnlab("list").output.splitlines() == ["mine/f[n=1]", "mine/f[n=2]", skip]
     assert project.trnlab("list", "--full", "-k", "n=3").output == "mine/f[n=3]\n"
+    assert project.trnlab("list", "-k", "n=1]$").output == "mine/f[n=1]\n"
     assert "only with --full" in project.trnlab("list", "-k", "n=3").output
 
 

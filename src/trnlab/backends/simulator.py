@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -37,8 +36,7 @@ class Simulator:
 
     def prepare(self) -> None:
         if self.timeline:
-            with suppress(ModuleNotFoundError):  # TEMP until the picture lands
-                import_module("trnlab.sim.timing.picture")
+            import_module("matplotlib.figure")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         if not (self.arithmetic or task.timed):

@@ -170,7 +170,8 @@ def repeat_command(options: SweepOptions, command: Sequence[str], task: Task) ->
     """The command line that runs this one case again."""
     bundled = task.source in sources.bundled().values()
     suite = task.suite if bundled else short_path(task.source)
-    words = ["trnlab", *command, "--suite", suite, "-k", task.case, "--lnc", str(task.lnc)]
+    keyword = task.case if task.case.endswith("]") else f"{task.case}$"
+    words = ["trnlab", *command, "--suite", suite, "-k", keyword, "--lnc", str(task.lnc)]
     for flag, value, default in (
         ("--target", task.target, options.settings.target),
         ("--seed", task.seed, DEFAULT_SEED),

@@ -20,6 +20,7 @@ class Selection:
 
     sources: Sequence[str]
     keyword: str = ""
+    """Text that ids must contain. A `$` at its end stands for the end of the id."""
     full: bool = False
 
 
@@ -37,7 +38,7 @@ def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> li
     for source, listing in zip(selection.sources, pool.list_suites(backend, selection.sources), strict=True):
         entries = listing.entries or [Entry(f"{sources.suite_name(source)}/*", {}, full_only=False)]
         known += [Planned(source, entry, listing.skipped) for entry in entries]
-    matching = [planned for planned in known if selection.keyword in planned.entry.case]
+    matching = [planned for planned in known if selection.keyword in f"{planned.entry.case}$"]
     chosen = [planned for planned in matching if selection.full or not planned.entry.full_only]
     if not chosen:
         raise UsageError(_why_nothing(selection.keyword, known, matching))

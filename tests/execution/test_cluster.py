@@ -1,0 +1,74 @@
+import os
+import socket
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.cli.project import PASSING, wait_until
+from tests.execution import ray_nodes
+
+pytest.importorskip("ray")
+
+SUITE = """
+from pathlib import Path
+
+MARKS = Path({marks!r})
+
+@trnlab.sweep(n=[1, 2])
+def waits(rng, n):
+    if MARKS.exists():
+        (MARKS / str(os.getpid())).write_text(__file__ + "\\n" + trnlab.__file__)
+    while MARKS.exists():
+        time.sleep(0.1)
+    return doubling(rng, atol=100)
+
+@trnlab.sweep()
+def wrong(rng):
+    return doubling(rng, reference=lambda x: x)
+
+@trnlab.sweep()
+def crashes(rng):
+    os.abort()
+"""
+
+
+def comparable(results):
+    """Everything but what the gate and the store add."""
+    return sorted(({**result, "run_id": "", "verdicts": []} for result in results), key=lambda result: result["case"])
+
+
+def test_results_equal_a_local_run_although_a_node_is_killed(project, tmp_path):
+    marks = tmp_path / "marks"
+    project.suite(SUITE.format(marks=str(marks)) + PASSING)
+    local = project.simulate()
+    assert len(local.results) == 6
+
+    marks.mkdir()
+    with ray_nodes.cluster(2) as nodes:
+        arguments = ["simulate", "--suite", "mine.py", "--lnc", 1, "--results", "results.jsonl", "--ray", nodes.address]
+        with project.start(*arguments, env=os.environ | ray_nodes.ENVIRONMENT) as process:
+            try:
+                victim = psutil.Process(nodes.raylets[1])
+                (mark,) = wait_until(
+                    lambda: [m for child in victim.children(recursive=True) if (m := marks / str(child.pid)).exists()],
+                    seconds=200,
+                )
+                shipped = wait_until(mark.read_text).split("\n")
+                ray_nodes.kill_tree(victim.pid)
+                marks.rename(tmp_path / "released")
+                output, _ = process.communicate(timeout=200)
+            finally:
+                process.kill()
+    assert process.returncode == 1, output
+    assert comparable(project.results()) == comparable(local.results)
+    assert all("working_dir_files" in Path(path).parts for path in shipped), "the nodes ran shipped copies"
+
+
+def test_a_cluster_that_does_not_answer_is_named_at_once(project):
+    project.suite()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        outcome = project.simulate("--ray", f"127.0.0.1:{closed.getsockname()[1]}")
+    assert outcome.status == 3
+    assert "no Ray cluster answers" in outcome.output

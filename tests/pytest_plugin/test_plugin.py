@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+from tests.cli.project import PASSING
+
+TESTS = """
+import nki
+import nki.language as nl
+import numpy as np
+import pytest
+from kernels import scale
+
+X = np.ones((4, 8), np.float32)
+
+@nki.jit
+def too_tall(x):
+    return nl.ndarray((129, 4), dtype=x.dtype, buffer=nl.sbuf)
+
+@nki.jit
+def copy(x):
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    nl.store(out, nl.load(x))
+    return out
+
+def test_right():
+    assert (nki.simulate(scale[1])(X) == 2).all()
+
+def test_warns():
+    nki.simulate(copy[2])(X)
+
+def test_faulty():
+    nki.simulate(too_tall)(X)
+
+@pytest.mark.neuron
+def test_on_a_device():
+    raise AssertionError
+"""
+WRONG = """
+@trnlab.sweep()
+def wrong(rng):
+    return doubling(rng, reference=lambda x: x)
+"""
+
+
+def pytest_in(project, *arguments):
+    command = [sys.executable, "-m", "pytest", "-p", "trnlab.pytest_plugin", "--disable-plugin-autoload", *arguments]
+    return subprocess.run(command, cwd=project.folder, capture_output=True, text=True).stdout
+
+
+def test_the_plugin_runs_tests_and_sweeps_on_the_simulator(project):
+    project.write("conftest.py", "import nki")
+    project.write("test_mine.py", TESTS)
+    project.write("test_needy.py", "import trnlab\ntrnlab.require('no_such_package')")
+    project.write("pyproject.toml", "[tool.trnlab]\nsuites = ['mine.py']")
+    project.suite(PASSING + WRONG)
+    output = pytest_in(project, "--trnlab", "--trnlab-lnc=2", "--strict-markers", "-v")
+    for expected in (
+        "mine.py::double[rows=256]-lnc2 PASSED",
+        "mine.py::wrong-lnc2 FAILED",
+        "test_right PASSED",
+        "test_faulty FAILED",
+        "test_on_a_device SKIPPED",
+        project.site("test_mine.py", "(129, 4)") + ": error [tile-limit]",
+        "KernelWarning: [duplicated-work]",
+        "2 failed, 4 passed, 2 skipped",
+    ):
+        assert expected in output
+
+
+def test_the_plugin_is_inert_until_asked_for(project):
+    project.write(
+        "test_mine.py", "import sys\ndef test(): assert not {'nki', 'numpy', 'trnlab.sim'} & set(sys.modules)"
+    )
+    assert "1 passed" in pytest_in(project)
