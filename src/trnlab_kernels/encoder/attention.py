@@ -1,0 +1,218 @@
+"""The attention half of an encoder layer, from the QKV projection to the output projection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+from trnlab_kernels.encoder.heads import (
+    Queries,
+    attention_weights,
+    group_width,
+    rotate,
+    rotation_matrices,
+    weighted_values,
+)
+from trnlab_kernels.encoder.tiles import (
+    BANK,
+    PARTITIONS,
+    Span,
+    Tensor,
+    bank_spans,
+    core_count,
+    core_share,
+    largest_divisor,
+    load,
+    load_as_columns,
+    load_in_every_row,
+    load_transposed,
+    product,
+    sbuf,
+    spans,
+)
+
+_SCORES = 4096
+"""The most scores that a partition holds for one head. Long sequences take fewer queries at a time."""
+
+
+@dataclass
+class Projection(nl.NKIObject):
+    weight_sb: Tensor
+    bias_sb: Tensor
+
+
+@dataclass
+class Block(nl.NKIObject):
+    """What stays the same for the whole batch."""
+
+    x: Tensor
+    mask: Tensor
+    tables: list[Tensor]
+    """Cosines and sines, or nothing."""
+    matrices_sb: list[Tensor]
+    size: int
+    """Of a head."""
+    width: int
+    """Of a group of heads."""
+    q: Projection
+    k: Projection
+    v: Projection
+    o: Projection
+
+
+@dataclass
+class Tokens(nl.NKIObject):
+    """Up to 512 tokens, transposed, with the rotary tables of their positions."""
+
+    x_sb: Tensor
+    tables_sb: list[Tensor]
+
+
+@nki.jit
+def attn_block(
+    x: Tensor,
+    mask: Tensor,
+    q_weight: Tensor,
+    q_bias: Tensor,
+    k_weight: Tensor,
+    k_bias: Tensor,
+    v_weight: Tensor,
+    v_bias: Tensor,
+    o_weight: Tensor,
+    o_bias: Tensor,
+    heads: int,
+    cos: Tensor | None = None,
+    sin: Tensor | None = None,
+) -> Tensor:
+    """Return o(softmax(rope(q(x)) rope(k(x))^T / sqrt(d)) v(x)), for heads of size d = H / heads.
+
+    In:  x [B, L, H] and the weights [H out, H in], bfloat16; the biases [H], float32; mask [B, 1 or L, L], uint8,
+         non-zero where a key is seen; optionally cos and sin [1 or B, d, L], bfloat16. Row i of sin multiplies element
+         i of a head, on its way to the other half. L is a multiple of 128 up to 2048; H <= 1024; d <= 128.
+    Out: [B, L, H], bfloat16. Sums and the softmax are float32.
+    Layout: each core takes whole sequences. If one is left over, both compute its keys and values and each takes half
+    of its queries, so the cores never wait for each other. Nothing but x and the result passes through HBM.
+    """
+    batch, length, hidden = x.shape
+    size, depth = hidden // heads, largest_divisor(hidden, PARTITIONS)
+    width = group_width(heads, size)
+    tables = [] if cos == None else [cos, sin]  # noqa: E711  (NKI has no `is`)
+    k = Projection(load_transposed(k_weight, depth), load_as_columns(k_bias, width))
+    v = Projection(load_transposed(v_weight, depth), load_as_columns(v_bias, size))
+    q = Projection(load_transposed(q_weight, depth), load_as_columns(q_bias, width))
+    o = Projection(load_transposed(o_weight, width), load_in_every_row(o_bias))
+    matrices_sb = rotation_matrices(width, size) if len(tables) else []
+    block = Block(x, mask, tables, matrices_sb, size, width, q, k, v, o)
+
+    out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
+    whole = batch - batch % core_count()
+    first, last = core_share(whole)
+    for sequences in spans(first, last, max(1, BANK // length)):
+        _attend(out, block, sequences, (0, length))
+    if whole < batch:
+        _attend(out, block, (whole, batch), core_share(length))
+    return out
+
+
+def _attend(out: Tensor, block: Block, sequences: Span, positions: Span) -> None:
+    """The output at these positions of these sequences. Several sequences come only with all of their positions."""
+    batch, length, hidden = block.x.shape
+    k_sb, v_sb = _keys_and_values(block, sequences)
+    height = PARTITIONS if (positions[1] - positions[0]) % PARTITIONS == 0 else PARTITIONS // 2
+    for part in spans(positions[0], positions[1], min(BANK, height * (_SCORES // length))):
+        queries = Queries(_load_masks(block.mask, sequences, part, height), sequences[1] - sequences[0])
+        context_sb = _context(block, _load_tokens(block, sequences, part), k_sb, v_sb, queries)
+        _project_out(_rows(out, sequences, part), context_sb, block.o)
+
+
+def _rows(tensor: Tensor, sequences: Span, positions: Span) -> Tensor:
+    batch, length, hidden = tensor.shape
+    start, stop = sequences[0] * length + positions[0], (sequences[1] - 1) * length + positions[1]
+    return tensor.reshape((batch * length, hidden))[start:stop, :]
+
+
+def _load_tokens(block: Block, sequences: Span, positions: Span) -> Tokens:
+    count, extent = sequences[1] - sequences[0], positions[1] - positions[0]
+    x_sb = load_transposed(_rows(block.x, sequences, positions), block.q.weight_sb.shape[0])
+    tables_sb = []
+    for table in block.tables:
+        copies, size, length = table.shape
+        step = size * length if copies > 1 else 0
+        source = table.ap([[length, size], [step, count], [1, extent]], offset=sequences[0] * step + positions[0])
+        table_sb = sbuf((block.width, count, extent))
+        for top in range(0, block.width, size):
+            nisa.dma_copy(dst=table_sb[top : top + size, :, :], src=source)
+        tables_sb.append(table_sb.reshape((block.width, count * extent)))
+    return Tokens(x_sb, tables_sb)
+
+
+def _load_masks(mask: Tensor, sequences: Span, positions: Span, height: int) -> list[Tensor]:
+    _, rows, length = mask.shape
+    step = length if rows > 1 else 0
+    count, tiles = sequences[1] - sequences[0], (positions[1] - positions[0]) // height
+    masks_sb = []
+    for sequence in range(sequences[0], sequences[0] + count):
+        start = sequence * rows * length + positions[0] * step
+        sequence_sb = load(mask.ap([[step, height], [step * height, tiles], [1, length]], offset=start))
+        for tile in range(tiles):
+            masks_sb.append(sequence_sb[:, tile, :])
+    return masks_sb
+
+
+def _project_group(
+    dst_sb: Tensor, block: Block, projection: Projection, group: int, tokens: Tokens, scale: float
+) -> None:
+    """dst = scale * rope(projection(tokens)), for one group of heads."""
+    group_psum = product(projection.weight_sb[:, :, nl.ds(group * block.width, block.width)], tokens.x_sb)
+    bias_sb = projection.bias_sb[:, group : group + 1]
+    if len(block.tables):
+        nisa.activation(dst_sb, nl.copy, rotate(group_psum, bias_sb, tokens.tables_sb, block.matrices_sb), scale=scale)
+    else:
+        nisa.tensor_scalar(dst_sb, group_psum, nl.add, bias_sb, op1=nl.multiply, operand1=scale)
+
+
+def _keys_and_values(block: Block, sequences: Span) -> tuple[Tensor, Tensor]:
+    """K as [width, group, keys] and V as [128 keys, key tile, H]. V's bias is left for later."""
+    _, length, hidden = block.x.shape
+    keys = (sequences[1] - sequences[0]) * length
+    k_sb = sbuf((block.width, hidden // block.width, keys))
+    v_sb = sbuf((PARTITIONS, keys // PARTITIONS, hidden))
+    for part in spans(0, length, BANK):
+        tokens = _load_tokens(block, sequences, part)
+        count = tokens.x_sb.shape[2]
+        for group in range(hidden // block.width):
+            _project_group(k_sb[:, group, nl.ds(part[0], count)], block, block.k, group, tokens, 1.0)
+        for top, bottom in spans(0, count, PARTITIONS):
+            for left, right in bank_spans(hidden):
+                v_psum = product(tokens.x_sb[:, :, top:bottom], block.v.weight_sb[:, :, left:right])
+                nisa.activation(v_sb[:, (part[0] + top) // PARTITIONS, left:right], nl.copy, v_psum)
+    return k_sb, v_sb
+
+
+def _context(block: Block, tokens: Tokens, k_sb: Tensor, v_sb: Tensor, queries: Queries) -> Tensor:
+    """[width, group, queries]. A query's weights sum to 1, so V's bias can be added here, where it costs nothing."""
+    size, groups, count = block.size, k_sb.shape[1], tokens.x_sb.shape[2]
+    context_sb = sbuf((block.width, groups, count))
+    for group in range(groups):
+        q_sb = sbuf((block.width, count))
+        _project_group(q_sb, block, block.q, group, tokens, size**-0.5)
+        for top in range(0, block.width, size):
+            head = (group * block.width + top) // size
+            weights_sb = attention_weights(q_sb, k_sb[:, group, :], top, size, queries)
+            head_psum = weighted_values(weights_sb, v_sb[:, :, nl.ds(head * size, size)], queries.sequences)
+            bias_sb = block.v.bias_sb[:, head : head + 1]
+            nisa.activation(context_sb[top : top + size, group, :], nl.copy, head_psum, bias=bias_sb)
+    return context_sb
+
+
+def _project_out(out_hbm: Tensor, context_sb: Tensor, o: Projection) -> None:
+    tokens, hidden = out_hbm.shape
+    for top, bottom in spans(0, tokens, PARTITIONS):
+        out_sb = sbuf((bottom - top, hidden))
+        for left, right in bank_spans(hidden):
+            out_psum = product(context_sb[:, :, top:bottom], o.weight_sb[:, :, left:right])
+            nisa.tensor_tensor(out_sb[:, left:right], out_psum, o.bias_sb[0 : bottom - top, left:right], nl.add)
+        nisa.dma_copy(dst=out_hbm[top:bottom, :], src=out_sb)

@@ -1,0 +1,100 @@
+"""Layer normalisation, alone and after a residual sum."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+from trnlab_kernels.encoder.tiles import (
+    PARTITIONS,
+    Tensor,
+    bank_spans,
+    core_share,
+    load,
+    load_in_every_row,
+    psum,
+    sbuf,
+    spans,
+)
+
+_STATS = 6  # the values that one bn_stats writes for each row
+
+
+@dataclass
+class Norm(nl.NKIObject):
+    """A layer norm's parameters, repeated in every partition."""
+
+    weight_sb: Tensor
+    bias_sb: Tensor
+    eps_sb: Tensor
+
+
+@nki.jit
+def ln(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """Return LayerNorm(x), computed in float32 and rounded once.
+
+    In:  x [T, H], bfloat16; weight and bias [H], float32; H <= 1024.
+    Out: [T, H], bfloat16.
+    Layout: tokens lie on the partitions, and the cores share them.
+    """
+    return _normalise_sum(x, [], load_norm(weight, bias, eps))
+
+
+@nki.jit
+def res_ln(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """Return LayerNorm(x + residual), as `ln` does. The sum is not rounded."""
+    return _normalise_sum(x, [residual], load_norm(weight, bias, eps))
+
+
+def _normalise_sum(x: Tensor, addends: list[Tensor], norm: Norm) -> Tensor:
+    tokens, hidden = x.shape
+    out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
+    first, last = core_share(tokens)
+    for top, bottom in spans(first, last, PARTITIONS):
+        x_sb = load(x[top:bottom, :])
+        addends_sb = []
+        for addend in addends:
+            addends_sb.append(load(addend[top:bottom, :]))
+        pieces_psum = []
+        for left, right in bank_spans(hidden):
+            piece_psum = psum(bottom - top, right - left)
+            nisa.activation(piece_psum, nl.copy, x_sb[:, left:right])
+            for addend_sb in addends_sb:
+                nisa.tensor_tensor(piece_psum, piece_psum, addend_sb[:, left:right], nl.add)
+            pieces_psum.append(piece_psum)
+        store_normalised(out[top:bottom, :], pieces_psum, norm)
+    return out
+
+
+def load_norm(weight: Tensor, bias: Tensor, eps: float) -> Norm:
+    eps_sb = sbuf((PARTITIONS, 1), nl.float32)
+    nisa.memset(eps_sb, eps)
+    return Norm(load_in_every_row(weight), load_in_every_row(bias), eps_sb)
+
+
+def store_normalised(out_hbm: Tensor, pieces_psum: list[Tensor], norm: Norm) -> None:
+    """Normalise up to 128 rows that lie in PSUM, cut by `bank_spans`.
+
+    They stay in PSUM until the last step, since the Vector Engine takes twice as long over two float32 inputs in SBUF.
+    """
+    rows, hidden = out_hbm.shape
+    stats_sb = sbuf((rows, _STATS * len(pieces_psum)), nl.float32)
+    for piece in range(len(pieces_psum)):
+        nisa.bn_stats(stats_sb[:, nl.ds(_STATS * piece, _STATS)], pieces_psum[piece])
+    moments_sb = sbuf((rows, 2), nl.float32)
+    nisa.bn_aggr(moments_sb, stats_sb)
+    scale_sb = sbuf((rows, 1), nl.float32)
+    nisa.activation(scale_sb, nl.rsqrt, moments_sb[:, 1:2], bias=norm.eps_sb[0:rows, :])
+
+    out_sb = sbuf((rows, hidden))
+    columns = bank_spans(hidden)
+    for piece in range(len(pieces_psum)):
+        left, right = columns[piece]
+        piece_psum = pieces_psum[piece]
+        weight_sb, bias_sb = norm.weight_sb[0:rows, left:right], norm.bias_sb[0:rows, left:right]
+        nisa.scalar_tensor_tensor(piece_psum, piece_psum, nl.subtract, moments_sb[:, 0:1], nl.multiply, weight_sb)
+        nisa.scalar_tensor_tensor(out_sb[:, left:right], piece_psum, nl.multiply, scale_sb, nl.add, bias_sb)
+    nisa.dma_copy(dst=out_hbm, src=out_sb)

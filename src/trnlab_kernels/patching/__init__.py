@@ -1,0 +1,52 @@
+"""Running a Hugging Face encoder on the fused kernels."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from functools import partial
+
+from torch import nn
+
+from trnlab_kernels.ops import encoder as ops
+from trnlab_kernels.patching import forward, support
+from trnlab_kernels.patching.layouts import layout_of
+
+ATTN_LENGTHS = (128, 256, 384, 512, 768, 1024)
+
+
+def patch_model(model: nn.Module, attn_lengths: Iterable[int] = ATTN_LENGTHS) -> int:
+    """Make a GTE, BERT or XLM-RoBERTa encoder run on the fused kernels, in place. Returns the number of layers patched.
+
+    Only the layers' and the embedding norm's `forward` change. They read the model's own parameters on every call, so
+    it saves, loads and moves as before. Patching again only replaces `attn_lengths`. At any other sequence length the
+    model's own attention runs, with a warning.
+
+    Raises `ValueError`, before anything has changed, if the model or one of its options is not supported.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"patch_model takes a torch.nn.Module, not {type(model).__name__}")
+    lengths = _checked_lengths(attn_lengths)
+    layers = {module: layout for module in model.modules() if (layout := layout_of(module))}
+    try:
+        support.require_encoder(model, layers)
+        options = {layer: support.options_of(layer, kind.parts(layer), model, lengths) for layer, kind in layers.items()}
+        norms = support.embedding_norms(model, layers)
+    except ValueError as problem:
+        raise ValueError(f"cannot patch {type(model).__name__}: {problem}") from None
+    for layer, layout in layers.items():
+        layer.forward = partial(layout.forward, layer, options[layer])
+    for norm in norms:
+        norm.forward = partial(forward.layer_norm, norm)
+    return len(layers)
+
+
+def _checked_lengths(attn_lengths: Iterable[int]) -> tuple[int, ...]:
+    try:
+        lengths = tuple(sorted({operator.index(length) for length in attn_lengths}))
+    except TypeError:
+        raise TypeError(f"attn_lengths must be integers, such as (128, 256), not {attn_lengths!r}") from None
+    for length in lengths:
+        if not 1 <= length <= ops.MAX_LENGTH:
+            raise ValueError(f"attn_lengths must lie between 1 and {ops.MAX_LENGTH}, but one is {length}")
+    return lengths

@@ -1,0 +1,113 @@
+"""Whether the kernels compute what a model does. Each check raises a `ValueError` that names what they do not."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import nn
+
+from trnlab_kernels.ops import encoder as ops
+from trnlab_kernels.patching.forward import Options, Parts
+
+_MUST_BE_OFF = (
+    "add_cross_attention",
+    "is_decoder",
+    "logn_attention_scale",
+    "output_attentions",
+    "unpad_inputs",
+    "use_memory_efficient_attention",
+)
+_CHOICES = {
+    "_attn_implementation": ("eager", "sdpa"),
+    "is_causal": (False,),
+    "layer_norm_type": ("layer_norm",),
+    "position_embedding_type": ("absolute", "rope"),
+}
+
+
+def require_encoder(model: nn.Module, layers: Collection[nn.Module]) -> None:
+    if not layers:
+        model_type = getattr(getattr(model, "config", None), "model_type", None)
+        kind = f"its model_type is {model_type!r}, and " if model_type else ""
+        raise ValueError(f"{kind}it has no layer of GTE (Gte* or New* classes), BERT or XLM-RoBERTa")
+    for owner in [*_containers(model, layers), *(part for layer in layers for part in layer.modules())]:
+        for holder in (getattr(owner, "config", None), owner):
+            _require_plain_options(holder)
+
+
+def options_of(layer: nn.Module, parts: Parts, model: nn.Module, attn_lengths: tuple[int, ...]) -> Options:
+    for projection in (*parts.qkv, parts.output, parts.down):
+        _require_linear(model, projection, bias=True)
+    for projection in parts.up:
+        _require_linear(model, projection, bias=not parts.gated)
+    for norm in (parts.attention_norm, parts.mlp_norm):
+        _require_layer_norm(model, norm)
+    hidden, heads = parts.output.out_features, _heads(parts.attention, model)
+    if parts.output.in_features != hidden:
+        raise ValueError(f"heads times head_dim is {parts.output.in_features}, and not the hidden size, {hidden}")
+    ops.require_heads(hidden, heads, rotary=False)
+    ops.require_at_most("the intermediate size", parts.down.in_features, ops.MAX_INTERMEDIATE)
+    rates = [module.p for module in layer.modules() if isinstance(module, nn.Dropout)]
+    has_dropout = any([*rates, getattr(parts.attention, "attention_dropout", 0)])
+    return Options(heads, _form_of_gelu(parts.activation, model), attn_lengths, has_dropout)
+
+
+def embedding_norms(model: nn.Module, layers: Collection[nn.Module]) -> list[nn.Module]:
+    found = (getattr(getattr(owner, "embeddings", None), "LayerNorm", None) for owner in _containers(model, layers))
+    norms = [norm for norm in found if norm is not None]
+    for norm in norms:
+        _require_layer_norm(model, norm)
+    return norms
+
+
+def _containers(model: nn.Module, layers: Collection[nn.Module]) -> list[nn.Module]:
+    """The modules that hold one of the layers. The rest of a larger model is none of our business."""
+    return [module for module in model.modules() if any(part in layers for part in module.modules())]
+
+
+def _require_plain_options(holder: Any) -> None:
+    for name in _MUST_BE_OFF:
+        if getattr(holder, name, None):
+            raise ValueError(f"{name} is set, which the kernels do not support")
+    for name, choices in _CHOICES.items():
+        if (value := getattr(holder, name, None)) is not None and value not in choices:
+            raise ValueError(f"{name.lstrip('_')} is {value!r}; the kernels support {' and '.join(map(repr, choices))}")
+
+
+def _require_linear(model: nn.Module, module: Any, bias: bool) -> None:
+    if type(module) is not nn.Linear:
+        raise ValueError(f"{_describe(model, module)} is not torch.nn.Linear: merge adapters and undo quantisation first")
+    if (module.bias is not None) != bias:
+        raise ValueError(f"{_describe(model, module)} has {'no' if bias else 'a'} bias, unlike the kernel's projection")
+
+
+def _require_layer_norm(model: nn.Module, module: Any) -> None:
+    if type(module) is not nn.LayerNorm or module.weight is None or module.bias is None:
+        raise ValueError(f"{_describe(model, module)} is not torch.nn.LayerNorm with a weight and a bias")
+    ops.require_at_most("the hidden size", len(module.weight), ops.MAX_HIDDEN)
+
+
+def _describe(model: nn.Module, module: nn.Module) -> str:
+    name = next(name for name, candidate in model.named_modules() if candidate is module)
+    return f"{name} ({type(module).__name__})"
+
+
+def _heads(attention: nn.Module, model: nn.Module) -> int:
+    for holder in (attention, getattr(attention, "config", None), getattr(model, "config", None)):
+        if heads := getattr(holder, "num_attention_heads", None):
+            return int(heads)
+    raise ValueError(f"neither {_describe(model, attention)} nor a config gives num_attention_heads")
+
+
+def _form_of_gelu(activation: Any, model: nn.Module) -> str:
+    """Found by trying the function, since each form has many classes, and users swap it without telling the config."""
+    x = torch.linspace(-12, 12, 97, dtype=torch.float32, device="cpu")
+    has_parameters = isinstance(activation, nn.Module) and any(True for _ in activation.parameters())
+    for approximate in () if has_parameters else ("none", "tanh"):
+        if torch.allclose(activation(x.clone()), nn.functional.gelu(x, approximate=approximate), rtol=0, atol=2e-5):
+            return approximate
+    name = getattr(activation, "__name__", type(activation).__name__)
+    configured = getattr(getattr(model, "config", None), "hidden_act", None)
+    raise ValueError(f"the activation is {name} (hidden_act={configured!r}); the kernels have GELU, exact or by tanh")
