@@ -15,6 +15,8 @@ from __future__ import annotations
 import zlib
 from dataclasses import dataclass, replace
 
+from trnlab.sim.targets import PARTITIONS
+
 REVISION = 1
 """Raise this when a change to the code moves any estimate. A change to the table below is noticed by itself."""
 
@@ -46,18 +48,24 @@ class Chip:
     accumulate_speed: float = 0.5  # ARCH
     rendezvous_us: float = 1.3  # ASSUMED, for barriers and loop trips: as from a semaphore to its transfer in DMA
 
-    launch_us: float = 11.5  # FITTED
-    dma_efficiency: float = 0.9  # FITTED: the share of the peak that an engine sustains
+    launch_us: float = 10.0  # FITTED
+    dma_efficiency: float = 0.95  # FITTED: the share of the peak that an engine sustains
     software_issue_us: float = 0.64  # FITTED: GpSimd's time to describe a transfer of 128 rows
     least_issue_us: float = 0.12  # FITTED: the same for one row at a known address
-    semaphore_us: float = 0.2  # FITTED: from a result on one engine to its use on another
-    reorder_window: int = 12  # FITTED: how far down an engine's queue the compiler looks for work that is ready
+    semaphore_us: float = 0.15  # FITTED: from a result on one engine to its use on another
+    reorder_window: int = 64  # FITTED: how far down an engine's queue the compiler looks for work that is ready
+    stationary_cycles: float = 0.75  # FITTED: per column, to load a stationary tile that has only just been written
     warm_up_us: float = 3.0  # FITTED: how long the Tensor Engine is throttled after a pause
     pause_us: float = 0.1  # ASSUMED: the shortest gap that counts as one
     throttled_speed: float = 0.5  # ASSUMED
 
     reload_window: int = 256  # FITTED: within this many instructions, the compiler may drop a repeated load
     reload_issue_share: float = 1 / 3  # ASSUMED: above 0, since a kernel cannot count on that
+
+    def peak_rates(self, lnc: int) -> tuple[float, float]:
+        """The roofs for `lnc` cores: HBM bytes and bfloat16 FLOPs per microsecond."""
+        bandwidth = min(self.hbm_bytes_per_us, lnc * self.dma_engines * self.dma_peak_bytes_per_us)
+        return bandwidth, lnc * 2 * PARTITIONS * PARTITIONS * self.tensor_mhz
 
 
 CHIPS = {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
-from trnlab.sim.enums import Space
+from trnlab.sim.enums import ON_CHIP, Engine, Space
 from trnlab.sim.stream import Allocation, Instruction, Stream
 from trnlab.sim.targets import PSUM_BYTES
 from trnlab.sim.timing.regions import Ledger
@@ -17,16 +18,44 @@ class Graph:
 
     stream: Stream
     needs: list[list[int]]
-    spills: dict[int, tuple[int, int]] = field(default_factory=dict)
-    """For each spill: the instruction that caused it, and its bytes per partition."""
+    positions: list[int]
+    """Each task's place in the stream: its own, or that of the instruction that caused it."""
+    followers: list[list[int]] = field(default_factory=list)
+    """The reverse of `needs`."""
+    order: list[int] = field(default_factory=list)
+    """The instructions and spills, most urgent first."""
+    spills: dict[int, int] = field(default_factory=dict)
+    """The bytes per partition that each spill moves."""
 
 
 def build_graph(stream: Stream) -> Graph:
-    graph = Graph(stream, [[] for _ in stream.instructions])
+    graph = Graph(stream, [[] for _ in stream.instructions], list(range(len(stream.instructions))))
     for core in range(stream.lnc):
         _CoreBuilder(graph, core).build()
     _add_stated_order(graph)
+    graph.followers = [[] for _ in graph.needs]
+    for task, needs in enumerate(graph.needs):
+        for need in needs:
+            graph.followers[need].append(task)
+    graph.order = _by_urgency(graph)
     return graph
+
+
+def _by_urgency(graph: Graph) -> list[int]:
+    """Program order, except that a DMA into SBUF ranks just before the first task that waits for it."""
+    steps, positions = graph.stream.instructions, graph.positions
+    ranks = [float(position) for position in positions]
+    for task in graph.spills:
+        ranks[task] -= 0.25
+    for task, step in enumerate(steps):
+        if (
+            step.engine is Engine.dma
+            and graph.followers[task]
+            and step.writes[0].allocation.on_chip
+            and not step.partner
+        ):
+            ranks[task] = max(task, min(map(positions.__getitem__, graph.followers[task])) - 0.5)
+    return sorted([*range(len(steps)), *graph.spills], key=ranks.__getitem__)
 
 
 class _CoreBuilder:
@@ -40,39 +69,42 @@ class _CoreBuilder:
         self._survey()
 
     def _survey(self) -> None:
-        """Find each tile's uses, and open a ledger for whatever is on chip, or both read and written."""
-        capacity = {Space.sbuf: self._graph.stream.target.usable_sbuf_bytes, Space.psum: PSUM_BYTES}
-        uses: dict[Allocation, list[int]] = {}
+        """Find each tile's uses. A tensor in HBM needs a ledger only if it is both read and written."""
+        uses: dict[Allocation, list[int]] = defaultdict(list)
         read, written = set(), set()
         for task, step in self._steps:
             for access in step.reads:
-                uses.setdefault(access.allocation, []).append(task)
+                uses[access.allocation].append(task)
                 read.add(access.allocation)
             for access in step.writes:
-                uses.setdefault(access.allocation, []).append(task)
+                uses[access.allocation].append(task)
                 written.add(access.allocation)
-        placed = {space: Ledger(size, self._join) for space, size in capacity.items()}
-        unplaced = dict(capacity)
-        for allocation in uses:
-            if allocation.address is not None:
-                self._ledgers[allocation] = placed[allocation.space]
-                left = capacity[allocation.space] - allocation.address[1] - allocation.row_bytes
-                unplaced[allocation.space] = min(unplaced[allocation.space], left)
-            elif allocation.on_chip or (allocation in read and allocation in written):
-                self._ledgers[allocation] = Ledger(allocation.row_bytes, self._join)
-        # The compiler can fill the gaps between tiles placed by hand, so some room is always left.
-        memories = {space: Residence(max(unplaced[space], capacity[space] // 4), self._spill) for space in capacity}
+        placed = [allocation for allocation in uses if allocation.address]
+        sbuf = self._residence(Space.sbuf, self._graph.stream.target.usable_sbuf_bytes, placed)
+        psum = self._residence(Space.psum, PSUM_BYTES, placed)
+        by_hand = {space: Ledger(self._join) for space in ON_CHIP}
         for allocation, tasks in uses.items():
-            if allocation.space in memories and allocation.address is None:
-                self._tiles[allocation] = Tile(allocation, tasks), memories[allocation.space]
+            if allocation.address:
+                self._ledgers[allocation] = by_hand[allocation.space]
+            elif allocation.space in ON_CHIP:
+                self._ledgers[allocation] = Ledger(self._join)
+                self._tiles[allocation] = Tile(allocation, tasks), sbuf if allocation.space is Space.sbuf else psum
+            elif allocation in read and allocation in written:
+                self._ledgers[allocation] = Ledger(self._join)
+
+    def _residence(self, space: Space, capacity: int, placed: list[Allocation]) -> Residence:
+        """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
+        top = max((t.address[1] + t.row_bytes for t in placed if t.address and t.space is space), default=0)
+        return Residence(max(capacity - top, capacity // 4), self._spill)
 
     def _join(self, tasks: list[int]) -> int:
         self._graph.needs.append(tasks)
+        self._graph.positions.append(self._position)
         return len(self._graph.needs) - 1
 
     def _spill(self, size: int, needs: list[int]) -> int:
         task = self._join(needs)
-        self._graph.spills[task] = self._position, size
+        self._graph.spills[task] = size
         return task
 
     def build(self) -> None:
@@ -94,7 +126,7 @@ class _CoreBuilder:
         for access in step.reads + step.writes:
             if entry := tiles.get(access.allocation):
                 tile, memory = entry
-                needs += memory.enter(tile, access, task)
+                memory.enter(tile, access, task, needs)
                 held.append(entry)
         for access in step.reads:
             if ledger := ledgers.get(access.allocation):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,7 +20,16 @@ from trnlab.sim.timing.statements import read_statements
 
 
 def estimate_stream(stream: Stream) -> Estimate:
-    chip = CHIPS[stream.target.name]
+    collecting = gc.isenabled()
+    gc.disable()  # hardly anything made here is garbage before the end, and looking would take a third of the time
+    try:
+        return _estimate(stream, CHIPS[stream.target.name])
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _estimate(stream: Stream, chip: Chip) -> Estimate:
     graph = build_graph(stream)
     works = price_graph(graph, chip)
     schedule = run_schedule(graph, works, chip)
@@ -32,7 +42,7 @@ def estimate_stream(stream: Stream) -> Estimate:
         launch_us=chip.launch_us,
         model_version=MODEL_VERSION,
         busy=busy,
-        bottleneck=max(busy, key=busy.__getitem__),
+        bottleneck=_bottleneck(busy, timeline),
         hbm_bytes=hbm_bytes,
         flops=sum(step.flops for step in stream.instructions),
         roofline_us=_roofline_us(stream, hbm_bytes, chip),
@@ -97,6 +107,14 @@ def _busy_us(timeline: list[Span], lnc: int) -> dict[str, float]:
     return {engine: max(_covered(intervals[engine, core]) for core in range(lnc)) for engine in ENGINES}
 
 
+def _bottleneck(busy: dict[str, float], timeline: list[Span]) -> str:
+    """The busiest engine. Where that is GpSimd and it mostly describes transfers, the DMAs are to blame."""
+    engine = max(busy, key=busy.__getitem__)
+    if engine == "gpsimd" and sum(s.duration_us * (1 if s.issues else -1) for s in timeline if s.engine == engine) > 0:
+        return "dma"
+    return engine
+
+
 def _covered(intervals: Iterable[tuple[float, float]]) -> float:
     total = reached = 0.0
     for start, duration in sorted(intervals):
@@ -108,8 +126,7 @@ def _covered(intervals: Iterable[tuple[float, float]]) -> float:
 
 def _roofline_us(stream: Stream, hbm_bytes: int, chip: Chip) -> float:
     """The least time for the launch's FLOPs or its HBM traffic, at the peak rates of all of its cores."""
-    bandwidth = min(chip.hbm_bytes_per_us, stream.lnc * chip.dma_engines * chip.dma_peak_bytes_per_us)
-    peak_flops = stream.lnc * 2 * PARTITIONS * PARTITIONS * chip.tensor_mhz
+    bandwidth, peak_flops = chip.peak_rates(stream.lnc)
     flops = sum(step.flops / _relative_peak(step, chip) for step in stream.instructions if step.flops)
     return max(hbm_bytes / bandwidth, flops / peak_flops)
 

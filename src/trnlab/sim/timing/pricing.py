@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from trnlab.sim.dtypes import float32
 from trnlab.sim.enums import Engine
-from trnlab.sim.stream import Access, Allocation, Instruction, Stream
+from trnlab.sim.stream import Allocation, Instruction, Stream
 from trnlab.sim.timing.chips import Chip
 from trnlab.sim.timing.graph import Graph
-from trnlab.sim.timing.transfers import Transfer, price_issue, price_spill, price_transfer
+from trnlab.sim.timing.transfers import Transfer, price_issue, price_spill, price_transfer, transfer_form
 
 
 class Work(NamedTuple):
@@ -33,8 +35,8 @@ def price_graph(graph: Graph, chip: Chip) -> list[Work | None]:
     steps = graph.stream.instructions
     works: list[Work | None] = [pricer.price(position, step) for position, step in enumerate(steps)]
     works += [None] * (len(graph.needs) - len(works))
-    for task, (position, size) in graph.spills.items():
-        delay = chip.dma_latency_us
+    for task, size in graph.spills.items():
+        position, delay = graph.positions[task], chip.dma_latency_us
         works[task] = Work(
             position, steps[position].core, "sync", chip.hardware_issue_us, delay, delay, price_spill(size, chip)
         )
@@ -50,7 +52,10 @@ class _Pricer:
             "gpsimd": chip.gpsimd_mhz,
             "sync": chip.sync_mhz,
         }
-        self._load = [dict.fromkeys(self._clocks, 0.0) for _ in range(stream.lnc)]
+        self._load: list[dict[str, float]] = [defaultdict(float) for _ in range(stream.lnc)]
+        self._fresh: dict[Allocation, int] = defaultdict(int)
+        """Writes to each tile that no product has waited for yet."""
+        self._dma_prices: dict[object, tuple[str, float, Transfer]] = {}
         self._loaded: dict[object, int] = {}
         self._writes: Counter[Allocation] = Counter(
             [access.allocation for step in stream.instructions for access in step.writes]
@@ -65,25 +70,44 @@ class _Pricer:
         if step.op in ("core_barrier", "branch"):
             return Work(position, step.core, engine.name, 0.0, chip.rendezvous_us, chip.rendezvous_us)
         if engine is Engine.tensor:
-            side_by_side = len(self._array_tiles[step.mode[1]]) if step.mode else 1
-            delay = chip.array_depth_cycles / chip.tensor_mhz + chip.semaphore_us
-            return Work(position, step.core, "tensor", step.cycles / side_by_side / chip.tensor_mhz, 0.0, delay)
+            return self._price_product(position, step)
+        for access in step.writes:
+            self._fresh[access.allocation] += 1
         if engine is Engine.dma:
-            queue, hold = price_issue(step, chip)
-            if self._is_reload(position, step):
-                hold *= chip.reload_issue_share
-            delay = chip.dma_latency_us
-            return Work(position, step.core, queue, hold, delay, delay, price_transfer(step, chip))
+            return self._price_dma(position, step)
         return self._price_compute(position, step)
+
+    def _price_dma(self, position: int, step: Instruction) -> Work:
+        chip, form = self._chip, transfer_form(step)
+        prices = self._dma_prices.get(form)
+        if prices is None:
+            prices = self._dma_prices[form] = *price_issue(step, chip), price_transfer(step, chip)
+        queue, hold, transfer = prices
+        if self._is_reload(position, step):
+            hold *= chip.reload_issue_share
+        self._load[step.core][queue] += hold
+        return Work(position, step.core, queue, hold, chip.dma_latency_us, chip.dma_latency_us, transfer)
+
+    def _price_product(self, position: int, step: Instruction) -> Work:
+        """Loading the stationary tile hides behind the product before, except just after a wait for that tile."""
+        chip, cycles, stationary = self._chip, step.cycles, step.reads[0]
+        if self._fresh[stationary.allocation]:
+            self._fresh[stationary.allocation] -= 1
+            cycles += (
+                chip.stationary_cycles * math.prod(stationary.shape[1:]) * (4 if stationary.dtype is float32 else 1)
+            )
+        side_by_side = len(self._array_tiles[step.mode[1]]) if step.mode else 1
+        delay = chip.array_depth_cycles / chip.tensor_mhz + chip.semaphore_us
+        return Work(position, step.core, "tensor", cycles / side_by_side / chip.tensor_mhz, 0.0, delay)
 
     def _price_compute(self, position: int, step: Instruction) -> Work:
         """Where the compiler may choose, the engine that has had less to do so far gets the instruction."""
         chip, load = self._chip, self._load[step.core]
-        slowdown = 2 if any(map(self._is_strided, step.writes + step.reads)) else 1
-        queue = step.engine.name
+        slowdown = 2 if self._is_strided(step) else 1
+        queue = step.engine._name_  # `name` takes ten times as long
         hold = self._hold(queue, slowdown * step.cycles)
         if step.alternative:
-            other = step.alternative[0].name
+            other = step.alternative[0]._name_
             other_hold = self._hold(other, slowdown * step.alternative[1])
             if load[other] + other_hold < load[queue] + hold:
                 queue, hold = other, other_hold
@@ -94,10 +118,14 @@ class _Pricer:
     def _hold(self, queue: str, cycles: float) -> float:
         return (cycles + (self._chip.access_cycles if queue in ("vector", "scalar") else 0)) / self._clocks[queue]
 
-    def _is_strided(self, access: Access) -> bool:
-        for axis in range(len(access.shape) - 1, 0, -1):
-            if access.shape[axis] > 1:
-                return abs(access.strides[axis]) > self._chip.strided_bytes
+    def _is_strided(self, step: Instruction) -> bool:
+        limit = self._chip.strided_bytes
+        for access in step.writes + step.reads:
+            shape, axis = access.shape, len(access.shape) - 1
+            while axis and shape[axis] == 1:
+                axis -= 1
+            if axis and not -limit <= access.strides[axis] <= limit:
+                return True
         return False
 
     def _is_reload(self, position: int, step: Instruction) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from statistics import median_low
 
 from trnlab.sim.stream import Access
 
@@ -11,7 +12,8 @@ Join = Callable[[list[int]], int]
 """Makes one task that stands for several, so that no list is walked twice."""
 
 _LONGEST_LIST = 4
-_BUCKETS = 4096
+_FEW_REGIONS = 16
+_BUCKETS = 1024
 
 
 class Region:
@@ -54,12 +56,12 @@ class Region:
 class Ledger:
     """The readers and writers of one tensor, or of all the tiles placed by hand in one memory."""
 
-    __slots__ = ("_buckets", "_grain", "_join", "_regions")
+    __slots__ = ("_index", "_join", "_regions")
 
-    def __init__(self, row_bytes: int, join: Join) -> None:
-        self._grain, self._join = row_bytes // _BUCKETS + 1, join
+    def __init__(self, join: Join) -> None:
+        self._join = join
         self._regions: dict[object, Region] = {}
-        self._buckets: dict[int, list[Region]] | None = None
+        self._index: _Index | None = None
 
     def read(self, access: Access, task: int, needs: list[int]) -> None:
         region = self._find(access)
@@ -76,15 +78,23 @@ class Ledger:
             if len(other.readers) > _LONGEST_LIST and other.readers[-1] != task:
                 other.readers = [self._join(other.readers)]
             needs += other.readers
+            if access.whole and access.allocation.address is None:  # it is covered, so its past no longer matters
+                other.readers, other.writers = [], []
             other.writers.append(task)
         region.writer, region.writers, region.readers = task, [task], []
 
     def _find(self, access: Access) -> Region:
-        key = access.allocation if access.dynamic else (access.offset, access.shape, access.strides, access.stop)
+        allocation = access.allocation
+        if access.whole or access.dynamic:  # tiles placed at one address share their regions
+            key: object = allocation.address, allocation.partitions, allocation.row_bytes
+        else:
+            key = access.offset, access.shape, access.strides, access.stop
         region = self._regions.get(key)
         if region is None:
             region = Region(access)
-            for other in self._near(region):
+            if self._index is None and len(self._regions) == _FEW_REGIONS:
+                self._index = _Index(list(self._regions.values()), allocation.pitch)
+            for other in self._index.add(region) if self._index else self._regions.values():
                 if region.overlaps(other):
                     region.neighbours.append(other)
                     other.neighbours.append(region)
@@ -93,19 +103,33 @@ class Ledger:
             self._regions[key] = region
         return region
 
-    def _near(self, region: Region) -> list[Region]:
-        """The regions that may overlap a new one. Once there are many, they are filed by position."""
-        if self._buckets is None:
-            known = list(self._regions.values())
-            if len(known) < 4 * _LONGEST_LIST:
-                return known
-            self._grain = max(self._grain, min(other.stop - other.start for other in known))
-            self._buckets = defaultdict(list)
-            for other in known:
-                self._near(other)
+
+class _Index:
+    """Regions filed by position, so that a new one is compared with few others.
+
+    If the first ones interleave, as the columns of a matrix do, position is counted within their period.
+    """
+
+    def __init__(self, regions: list[Region], pitch: int) -> None:
+        periods = {region.period for region in regions}
+        interleaved = max(region.start for region in regions) < min(region.stop for region in regions)
+        self._period = periods.pop() if interleaved and len(periods) == 1 else 0
+        self._grain = max((self._period or pitch) // _BUCKETS + 1, median_low(map(self._extent, regions)))
+        self._buckets: dict[int, list[Region]] = defaultdict(list)
+        for region in regions:
+            self.add(region)
+
+    def add(self, region: Region) -> Iterable[Region]:
+        """File a region, and return the earlier ones that may overlap it."""
+        start = region.start % self._period if self._period else region.start
+        stop = start + self._extent(region)
+        if 0 < self._period < stop:
+            start, stop = 0, self._period
         near: dict[Region, None] = {}
-        for column in range(region.start // self._grain, (region.stop - 1) // self._grain + 1):
-            bucket = self._buckets[column]
-            near.update(dict.fromkeys(bucket))
-            bucket.append(region)
-        return list(near)
+        for place in range(start // self._grain, (stop - 1) // self._grain + 1):
+            near.update(dict.fromkeys(self._buckets[place]))
+            self._buckets[place].append(region)
+        return near
+
+    def _extent(self, region: Region) -> int:
+        return region.width if region.period == self._period else region.stop - region.start

@@ -50,8 +50,8 @@ class Residence:
         """The tiles whose place in that heap has changed."""
         self._entries = 0
 
-    def enter(self, tile: Tile, access: Access, position: int) -> list[int]:
-        """Bring a tile in for the instruction at `position`, and return what that has to wait for."""
+    def enter(self, tile: Tile, access: Access, position: int, needs: list[int]) -> None:
+        """Bring a tile in for the instruction at `position`, and add what that has to wait for to `needs`."""
         if not tile.ends:
             tile.ends, tile.waits = self._claim(tile.size, position)
         elif tile.absent:
@@ -60,9 +60,13 @@ class Residence:
             waits = tile.waits + self._claim(size, position)[1]
             tile.ends, tile.waits = [tile.size], [self._spill(size, [task for task in waits if task is not None])]
         waits = tile.waits
-        if len(waits) > 1 and not access.dynamic:
+        if len(waits) > 1 and not (access.dynamic or access.whole):
             waits = waits[bisect_right(tile.ends, access.start) : bisect_left(tile.ends, access.stop) + 1]
-        return [task for task in waits if task is not None]
+        for task in waits:
+            if task is not None:
+                needs.append(task)
+        if access.whole and tile.user < 0:  # every later access waits for this one
+            tile.ends, tile.waits = [tile.size], []
 
     def leave(self, tile: Tile, task: int) -> None:
         tile.uses.pop()

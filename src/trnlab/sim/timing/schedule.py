@@ -52,10 +52,7 @@ class _Scheduler:
         count = len(works)
         self._works, self._chip = works, chip
         self._waiting = [len(needs) for needs in graph.needs]
-        self._followers: list[list[int]] = [[] for _ in works]
-        for task, needs in enumerate(graph.needs):
-            for need in needs:
-                self._followers[need].append(task)
+        self._followers = graph.followers
         self._ready_at, self._starts, self._holds = [0.0] * count, [0.0] * count, [0.0] * count
         self._moves: dict[int, tuple[float, float]] = {}
         self._events = [(0.0, task) for task in range(count) if not self._waiting[task]]
@@ -67,11 +64,7 @@ class _Scheduler:
 
     def _fill_queues(self, graph: Graph) -> list[_Queue]:
         queues: dict[tuple[int, str], _Queue] = {}
-        steps = graph.stream.instructions
-        order: list[int] | range = range(len(steps))
-        if graph.spills:  # a spill goes just before the instruction that caused it
-            order = sorted([*graph.spills, *order], key=lambda task: graph.spills.get(task, (task,))[0])
-        for task in order:
+        for task in graph.order:
             work = self._works[task]
             assert work is not None
             queue = queues.get((work.core, work.queue))

@@ -21,6 +21,17 @@ class Transfer(NamedTuple):
     hbm_bytes: int
 
 
+def transfer_form(step: Instruction) -> object:
+    """Equal for two DMAs only if they cost the same, so that a loop's are priced once."""
+    form: list[object] = [step.op, id(step.mode), id(step.trigger)]
+    for access in step.writes + step.reads:
+        if access.kept is not None:
+            return step
+        on_chip, itemsize, picked = access.allocation.on_chip, access.dtype.itemsize, access.picks is not None
+        form += access.shape, access.strides, access.partition, access.dynamic, on_chip, itemsize, picked
+    return tuple(form)
+
+
 def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:
     """The queue that starts a DMA, and how long the DMA holds it."""
     if step.mode is DgeMode.hwdge or step.mode is DmaEngine.dma:
@@ -35,7 +46,7 @@ def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:
     if not any(access.allocation.on_chip for access in step.writes + step.reads):
         rows = PARTITIONS
     time = chip.least_issue_us + (chip.software_issue_us - chip.least_issue_us) * (rows - 1) / (PARTITIONS - 1)
-    return "sync" if step.mode is DgeMode.none else "gpsimd", time
+    return "sync" if step.mode is DgeMode.none or step.op == "dma_transpose" else "gpsimd", time
 
 
 def price_transfer(step: Instruction, chip: Chip) -> Transfer:

@@ -1,0 +1,72 @@
+"""Fit the timing model's free constants to measured launches."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean
+
+from trnlab.sim.timing.chips import CHIPS
+from trnlab.sim.timing.pricing import price_graph
+from trnlab.sim.timing.schedule import run_schedule
+
+# Each fit starts from what AWS documents, or else from the effect being absent, and not from the shipped value.
+# So a constant that only the left-out family could have shown keeps that start.
+STARTS_AND_GRIDS = {
+    "software_issue_us": (0.6, [0.5, 0.55, 0.6, 0.625, 0.65, 0.675, 0.7, 0.75]),
+    "reload_window": (0, [0, 64, 256]),
+    "stationary_cycles": (0.25, [0, 0.25, 0.5, 0.625, 0.75, 0.875, 1]),
+    "dma_efficiency": (0.85, [0.8, 0.85, 0.9, 0.95, 1]),
+    "least_issue_us": (0.6, [0.05, 0.1, 0.15, 0.3, 0.45, 0.6]),
+    "reorder_window": (32, [4, 8, 16, 32, 64, 128]),
+    "launch_us": (10, [8, 8.5, 9, 9.5, 10, 10.5, 11, 12]),
+    "warm_up_us": (0, [0, 1.5, 3, 6]),
+    "semaphore_us": (0.1, [0.05, 0.1, 0.15, 0.2, 0.3, 0.4]),
+}
+LEAST_GAIN = 0.0005
+"""A step must lower the mean error by this much, so that noise moves nothing."""
+
+
+class Model:
+    """The latency of each row's graph under any constants. Folds share what has been worked out."""
+
+    def __init__(self, graphs):
+        self._graphs, self._known = graphs, {}
+
+    def latency_us(self, row, constants):
+        chip = replace(CHIPS[row.chip], **constants)
+        key = row.id, replace(chip, launch_us=0)
+        if key not in self._known:
+            graph = self._graphs[row.id]
+            self._known[key] = run_schedule(graph, price_graph(graph, chip), chip).end_us
+        return chip.launch_us + self._known[key]
+
+    def loss(self, rows, constants):
+        """The mean absolute log error. A family weighs as the root of its size, so that no one family rules."""
+        errors = defaultdict(list)
+        for row in rows:
+            errors[row.family].append(abs(math.log(self.latency_us(row, constants) / row.latency_us)))
+        return fmean(map(fmean, errors.values()), [math.sqrt(len(family)) for family in errors.values()])
+
+    def fit(self, rows):
+        """Walk each constant along its grid while that helps, until none moves."""
+        constants = {name: start for name, (start, _) in STARTS_AND_GRIDS.items()}
+        while True:
+            before = constants
+            for name, (_, grid) in STARTS_AND_GRIDS.items():
+                place = grid.index(constants[name])
+                for values in (grid[place + 1 :], grid[:place][::-1]):
+                    if (walked := self._walk(rows, constants, name, values)) != constants:
+                        constants = walked
+                        break
+            if constants == before:
+                return constants
+
+    def _walk(self, rows, constants, name, values):
+        best = self.loss(rows, constants)
+        for value in values:
+            loss = self.loss(rows, constants | {name: value})
+            if loss > best + LEAST_GAIN:
+                break
+            if loss < best - LEAST_GAIN:
+                constants, best = constants | {name: value}, loss
+        return constants
