@@ -1,4 +1,8 @@
-"""Fused self-attention for Stable Diffusion's head sizes. Scores never leave the chip."""
+"""Fused self-attention for Stable Diffusion's head sizes. Scores never leave the chip.
+
+A tile of queries meets a chunk of keys in four stages, each mainly on another engine: score, weigh, flip and gather.
+The stages run a few chunks apart, so that every engine has work that does not wait for another.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,17 @@ import nki.language as nl
 P_MAX = 128
 MAX_HEAD = 256
 BANK = 512  # float32 elements in a PSUM bank, and the widest matmul
-SCORE_CHUNK = 2 * BANK  # scores leave PSUM two banks at a time, which halves the Vector Engine's start-ups
-SECTION_BYTES = 160 * 1024  # of each SBUF partition, for everything that grows with the number of keys
+CHUNK = 2 * BANK
+SECTION_BYTES = 128 * 1024  # of each SBUF partition, for everything that grows with the number of keys
 TILES_IN_FLIGHT = 16  # query tiles whose running results stay on chip while the key sections go by
+FLIP_LAG, GATHER_LAG = 1, 2  # chunks by which each of the last two stages trails the one before
+NARROW_ROUTES = (
+    "dma",
+    "dma",
+    "dma",
+    "scalar",
+)  # who carries transposed weights to SBUF, in turn, so that the engines end together
+WIDE_ROUTES = ("scalar", "dma")
 
 
 @dataclass
@@ -38,14 +50,25 @@ class Queries(nl.NKIObject):
 
 
 @dataclass
-class Step(nl.NKIObject):
+class Row(nl.NKIObject):
     """One tile of queries against one section."""
 
     queries: Queries
     section: Section
     is_last: bool
-    weights_sb: Any = None
+    queries_sb: Any = None
+    maxima_sb: Any = None  # a column for each chunk
     decay_sb: Any = None  # what this section's larger maximum does to the earlier sections' results
+    weighted_psum: Any = None
+
+
+@dataclass
+class Chunk(nl.NKIObject):
+    row: Row
+    start: int
+    count: int
+    tile_sb: Any = None  # the scores, then the weights
+    flipped_sb: Any = None  # a [keys, queries] tile of weights for each 128 keys
 
 
 @nki.jit
@@ -80,34 +103,63 @@ def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: floa
     head, keys = k.shape
     wide = q.dtype == nl.float32
     dtype = nl.tfloat32 if wide else q.dtype
-    # For each key: its column of K and row of V, three tiles of weights in flight, and two of float32 scores.
-    key_bytes = (4 if wide else 2) * (2 * ceil_div(head, P_MAX) + 4) + 8
-    width = SECTION_BYTES // key_bytes // SCORE_CHUNK * SCORE_CHUNK
+    # For each key: its column of K and its row of V, and float32 scores for two tiles of queries.
+    width = SECTION_BYTES // ((4 if wide else 2) * 2 * ceil_div(head, P_MAX) + 8) // CHUNK * CHUNK
     group = len(queries) if keys <= width else TILES_IN_FLIGHT
     for first in range(0, len(queries), group):
         for start in range(0, keys, width):
             section = load_section(k, v, start, min(width, keys - start), dtype)
-            steps = []
+            chunks = []
             for tile in queries[first : first + group]:
-                steps.append(Step(tile, section, start + width >= keys))
-            # A tile's softmax is issued a step ahead of its values, so that no engine waits for another.
-            for i in range(len(steps) + 1):
-                if i < len(steps):
-                    weigh(steps[i], score(q, steps[i], scale, dtype), dtype)
-                if i > 0:
-                    gather_values(steps[i - 1], out)
+                row = Row(tile, section, start + width >= keys)
+                for column in range(0, section.count, CHUNK):
+                    chunks.append(Chunk(row, column, min(CHUNK, section.count - column)))
+            run_stages(chunks, q, out, scale, dtype)
+
+
+def run_stages(chunks: list[Chunk], q: Any, out: Any, scale: float, dtype: Any) -> None:
+    weigh_lag = ceil_div(chunks[0].row.section.count, CHUNK) + 1  # a row's maximum needs all of its scores
+    routes = WIDE_ROUTES if dtype == nl.tfloat32 else NARROW_ROUTES
+    for now in range(len(chunks) + weigh_lag + FLIP_LAG + GATHER_LAG):
+        if now < len(chunks):
+            score(chunks[now], q, scale, dtype)
+        due = now - weigh_lag
+        if 0 <= due < len(chunks):
+            weigh(chunks[due], dtype)
+        due -= FLIP_LAG
+        if 0 <= due < len(chunks):
+            flip(chunks[due], routes[due % len(routes)])
+        due -= GATHER_LAG
+        if 0 <= due < len(chunks):
+            gather(chunks[due], out)
+
+
+def is_trn1() -> bool:
+    return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
+
+
+def ends_row(chunk: Chunk) -> bool:
+    return chunk.start + chunk.count == chunk.row.section.count
+
+
+def per_query(row: Row, columns: int = 1) -> Any:
+    return nl.ndarray((row.queries.count, columns), dtype=nl.float32, buffer=nl.sbuf)
+
+
+def load_columns(matrix: Any, start: int, count: int, dtype: Any) -> list[Any]:
+    """Columns of Q or K, as a tile for each 128 of the head."""
+    parts = []
+    for first in range(0, matrix.shape[0], P_MAX):
+        part_sb = nl.ndarray((min(P_MAX, matrix.shape[0] - first), count), dtype=dtype, buffer=nl.sbuf)
+        nisa.dma_copy(dst=part_sb, src=matrix[nl.ds(first, part_sb.shape[0]), nl.ds(start, count)])
+        parts.append(part_sb)
+    return parts
 
 
 def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
-    head = k.shape[0]
-    keys_sb = []
-    for row in range(0, head, P_MAX):
-        rows = min(P_MAX, head - row)
-        part_sb = nl.ndarray((rows, count), dtype=dtype, buffer=nl.sbuf)
-        nisa.dma_copy(dst=part_sb, src=k[nl.ds(row, rows), nl.ds(start, count)])
-        keys_sb.append(part_sb)
+    keys_sb = load_columns(k, start, count, dtype)
     whole, rest = count // P_MAX, count % P_MAX
-    values_sb = nl.ndarray((P_MAX, ceil_div(count, P_MAX), head), dtype=dtype, buffer=nl.sbuf)
+    values_sb = nl.ndarray((P_MAX, ceil_div(count, P_MAX), v.shape[1]), dtype=dtype, buffer=nl.sbuf)
     if whole > 0:
         tiled = v[nl.ds(start, whole * P_MAX), :].reshape_dim(0, (whole, P_MAX)).permute((1, 0, 2))
         nisa.dma_copy(dst=values_sb[:, 0:whole, :], src=tiled)
@@ -116,120 +168,118 @@ def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
     return Section(keys_sb, values_sb, count)
 
 
-def score(q: Any, step: Step, scale: float, dtype: Any) -> tuple[Any, Any]:
-    """The scaled scores in SBUF and minus their row maximum, both from one pass of the Vector Engine."""
-    rows, keys = step.queries.count, step.section.count
-    queries_sb = []
-    for keys_sb in step.section.keys_sb:
-        part_sb = nl.ndarray((keys_sb.shape[0], rows), dtype=dtype, buffer=nl.sbuf)
-        nisa.dma_copy(
-            dst=part_sb, src=q[nl.ds(len(queries_sb) * P_MAX, part_sb.shape[0]), nl.ds(step.queries.start, rows)]
-        )
-        queries_sb.append(part_sb)
-    scores_sb = nl.ndarray((rows, keys), dtype=nl.float32, buffer=nl.sbuf)
-    neg_max_sb = nl.ndarray((rows, 1), dtype=nl.float32, buffer=nl.sbuf)
-    for chunk in range(0, keys, SCORE_CHUNK):
-        width = min(SCORE_CHUNK, keys - chunk)
-        scores_psum = nl.ndarray((rows, width), dtype=nl.float32, buffer=nl.psum)
-        for column in range(0, width, BANK):
-            columns = min(BANK, width - column)
-            for part in range(len(queries_sb)):
-                keys_sb = step.section.keys_sb[part][:, nl.ds(chunk + column, columns)]
-                nisa.nc_matmul(scores_psum[:, nl.ds(column, columns)], queries_sb[part], keys_sb, accumulate=part > 0)
-        is_last = chunk + width == keys
-        nisa.tensor_scalar_reduce(
-            dst=scores_sb[:, nl.ds(chunk, width)],
-            data=scores_psum,
-            op0=nl.multiply,
-            operand0=scale,
-            reduce_op=nl.maximum,
-            reduce_res=neg_max_sb if is_last else None,
-            reduce_cmd=nisa.reduce_cmd.reset_reduce if chunk == 0 else nisa.reduce_cmd.reduce,
-            reduce_res_negate=is_last,
-        )
-    return scores_sb, neg_max_sb
+def score(chunk: Chunk, q: Any, scale: float, dtype: Any) -> None:
+    """The scaled scores in SBUF and their row maximum, both from one pass of the Vector Engine."""
+    row = chunk.row
+    if chunk.start == 0:
+        row.queries_sb = load_columns(q, row.queries.start, row.queries.count, dtype)
+        row.maxima_sb = per_query(row, ceil_div(row.section.count, CHUNK))
+    scores_psum = nl.ndarray((row.queries.count, chunk.count), dtype=nl.float32, buffer=nl.psum)
+    for column in range(0, chunk.count, BANK):
+        columns = min(BANK, chunk.count - column)
+        for part in range(len(row.queries_sb)):
+            keys_sb = row.section.keys_sb[part][:, nl.ds(chunk.start + column, columns)]
+            nisa.nc_matmul(scores_psum[:, nl.ds(column, columns)], row.queries_sb[part], keys_sb, accumulate=part > 0)
+    chunk.tile_sb = per_query(row, chunk.count)
+    maximum_sb = row.maxima_sb[:, nl.ds(chunk.start // CHUNK, 1)]
+    nisa.tensor_scalar_reduce(chunk.tile_sb, scores_psum, nl.multiply, scale, nl.maximum, maximum_sb)
+    if ends_row(chunk):
+        raise_maximum(row)
 
 
-def weigh(step: Step, scored: tuple[Any, Any], dtype: Any) -> None:
-    """exp(scores - maximum so far), with the rows' sums brought up to date."""
-    scores_sb, neg_max_sb = scored
-    queries = step.queries
-    if queries.neg_max_sb != None:
-        nisa.tensor_tensor(dst=neg_max_sb, data1=neg_max_sb, data2=queries.neg_max_sb, op=nl.minimum)
-        step.decay_sb = nl.ndarray(neg_max_sb.shape, dtype=nl.float32, buffer=nl.sbuf)
-        nisa.activation(dst=step.decay_sb, op=nl.exp, data=queries.neg_max_sb, scale=-1.0, bias=neg_max_sb)
-    step.weights_sb = nl.ndarray(scores_sb.shape, dtype=dtype, buffer=nl.sbuf)
-    sum_sb = nl.ndarray(neg_max_sb.shape, dtype=nl.float32, buffer=nl.sbuf)
-    nisa.activation_reduce(step.weights_sb, nl.exp, scores_sb, reduce_op=nl.add, reduce_res=sum_sb, bias=neg_max_sb)
-    if step.decay_sb != None:
-        nisa.scalar_tensor_tensor(sum_sb, queries.sum_sb, nl.multiply, step.decay_sb, nl.add, sum_sb)
-    queries.neg_max_sb, queries.sum_sb = neg_max_sb, sum_sb
+def raise_maximum(row: Row) -> None:
+    neg_max_sb, earlier_sb = per_query(row), row.queries.neg_max_sb
+    nisa.tensor_reduce(dst=neg_max_sb, op=nl.maximum, data=row.maxima_sb, axis=1, negate=True)
+    if earlier_sb != None:
+        nisa.tensor_tensor(dst=neg_max_sb, data1=neg_max_sb, data2=earlier_sb, op=nl.minimum)
+        row.decay_sb = per_query(row)
+        nisa.activation(dst=row.decay_sb, op=nl.exp, data=earlier_sb, scale=-1.0, bias=neg_max_sb)
+    row.queries.neg_max_sb = neg_max_sb
 
 
-def gather_values(step: Step, out: Any) -> None:
-    """weights @ values. The contraction is over keys, so the weights are transposed first, a PSUM bank at a time."""
-    queries, section = step.queries, step.section
-    weighted = nl.ndarray((queries.count, out.shape[0]), dtype=nl.float32, buffer=nl.psum)
-    per_bank = BANK // P_MAX * (4 // transposed_bytes(step.weights_sb))
-    whole = section.count // P_MAX
-    runs = []
-    for tile in range(0, whole, per_bank):
-        runs.append((tile, min(per_bank, whole - tile), P_MAX))
-    if section.count % P_MAX > 0:
-        runs.append((whole, 1, section.count % P_MAX))
-    for i in range(len(runs)):
-        first, tiles, keys = runs[i]
-        flipped_sb = transpose(step.weights_sb[:, nl.ds(first * P_MAX, tiles * keys)], tiles, on_scalar_engine(step, i))
-        for tile in range(tiles):
-            values_sb = section.values_sb[0:keys, first + tile, :]
-            nisa.nc_matmul(weighted, flipped_sb[:, tile, :], values_sb, accumulate=first + tile > 0)
-    step.weights_sb = None
-    if step.decay_sb != None:
-        nisa.scalar_tensor_tensor(
-            queries.weighted_sb, queries.weighted_sb, nl.multiply, step.decay_sb, nl.add, weighted
-        )
-        weighted = queries.weighted_sb
-    elif not step.is_last:
-        queries.weighted_sb = nl.ndarray(weighted.shape, dtype=nl.float32, buffer=nl.sbuf)
-        nisa.tensor_copy(dst=queries.weighted_sb, src=weighted)
-    if step.is_last:
-        store(queries, weighted, out)
+def weigh(chunk: Chunk, dtype: Any) -> None:
+    """exp(scores - maximum so far). The Scalar Engine's accumulator sums the row as it goes."""
+    row, scores_sb = chunk.row, chunk.tile_sb
+    chunk.tile_sb = nl.ndarray(scores_sb.shape, dtype=dtype, buffer=nl.sbuf)
+    sum_sb = per_query(row) if ends_row(chunk) else None
+    nisa.activation(
+        dst=chunk.tile_sb,
+        op=nl.exp,
+        data=scores_sb,
+        bias=row.queries.neg_max_sb,
+        reduce_op=nl.add,
+        reduce_res=sum_sb,
+        reduce_cmd=nisa.reduce_cmd.reset_reduce if chunk.start == 0 else nisa.reduce_cmd.reduce,
+    )
+    if ends_row(chunk):
+        if row.decay_sb != None:
+            nisa.scalar_tensor_tensor(sum_sb, row.queries.sum_sb, nl.multiply, row.decay_sb, nl.add, sum_sb)
+        row.queries.sum_sb = sum_sb
 
 
-def on_scalar_engine(step: Step, run: int) -> bool:
-    """Which engine empties a bank of transposed weights. The Vector Engine copies 16-bit values twice as fast."""
-    return run % 2 == 0 if transposed_bytes(step.weights_sb) == 2 else run % 3 != 0
+def flip(chunk: Chunk, route: str) -> None:
+    """The next product contracts over keys, so they move to the partitions."""
+    weights_sb, whole = chunk.tile_sb, chunk.count // P_MAX
+    chunk.tile_sb, chunk.flipped_sb = None, []
+    blocks = BANK // P_MAX if weights_sb.dtype == nl.tfloat32 or is_trn1() else CHUNK // P_MAX  # a PSUM bank's worth
+    for first in range(0, whole, blocks):
+        count = min(blocks, whole - first)
+        flipped_sb = transpose(weights_sb[:, nl.ds(first * P_MAX, count * P_MAX)], count, route)
+        for block in range(count):
+            chunk.flipped_sb.append(flipped_sb[:, block, :])
+    if chunk.count % P_MAX > 0:
+        chunk.flipped_sb.append(transpose(weights_sb[:, whole * P_MAX :], 1, "vector")[:, 0, :])
 
 
-def transposed_bytes(tile: Any) -> int:
-    """The size of a tile's elements in PSUM, which on trn1 holds only float32."""
-    narrow = tile.dtype == nl.bfloat16 or tile.dtype == nl.float16
-    return 2 if narrow and nisa.get_nc_version() != nisa.nc_version.gen2 else 4
-
-
-def transpose(tile_sb: Any, blocks: int, on_scalar: bool) -> Any:
-    """[rows, blocks * n] to [n, blocks, rows], in SBUF."""
+def transpose(tile_sb: Any, blocks: int, route: str) -> Any:
+    """[rows, blocks * n] to [n, blocks, rows] in SBUF: by DMA, or by the Tensor Engine and a copy out of PSUM."""
     rows, size = tile_sb.shape[0], tile_sb.shape[1] // blocks
-    dtype = nl.float32 if nisa.get_nc_version() == nisa.nc_version.gen2 else tile_sb.dtype
+    flipped_sb = nl.ndarray((size, blocks, rows), dtype=tile_sb.dtype, buffer=nl.sbuf)
+    if route == "dma" and rows == P_MAX:
+        nisa.dma_transpose(dst=flipped_sb, src=tile_sb.reshape_dim(1, (blocks, size)), axes=(2, 1, 0))
+        return flipped_sb
     # Each block starts on a multiple of four bytes, as PSUM requires.
+    dtype = nl.float32 if is_trn1() else tile_sb.dtype
     flipped_psum = nl.ndarray((size, blocks, rows + rows % 2), dtype=dtype, buffer=nl.psum)[:, :, 0:rows]
     for block in range(blocks):
         nisa.nc_transpose(flipped_psum[:, block, :], tile_sb[:, nl.ds(block * size, size)], engine=nisa.engine.tensor)
-    flipped_sb = nl.ndarray((size, blocks, rows), dtype=tile_sb.dtype, buffer=nl.sbuf)
-    if on_scalar:
+    if route == "scalar":
         nisa.activation(dst=flipped_sb, op=nl.copy, data=flipped_psum)
     else:
         nisa.tensor_copy(dst=flipped_sb, src=flipped_psum, engine=nisa.engine.vector)
     return flipped_sb
 
 
-def store(queries: Queries, weighted: Any, out: Any) -> None:
-    head = out.shape[0]
-    inverse_sb = nl.ndarray((queries.count, 1), dtype=nl.float32, buffer=nl.sbuf)
+def gather(chunk: Chunk, out: Any) -> None:
+    """weights @ values, summed over the row in PSUM and over the sections in SBUF."""
+    row, queries = chunk.row, chunk.row.queries
+    if chunk.start == 0:
+        row.weighted_psum = nl.ndarray((queries.count, out.shape[0]), dtype=nl.float32, buffer=nl.psum)
+    for block in range(len(chunk.flipped_sb)):
+        weights_sb, tile = chunk.flipped_sb[block], chunk.start // P_MAX + block
+        values_sb = row.section.values_sb[0 : weights_sb.shape[0], tile, :]
+        nisa.nc_matmul(row.weighted_psum, weights_sb, values_sb, accumulate=tile > 0)
+    chunk.flipped_sb = None
+    if not ends_row(chunk):
+        return
+    weighted = row.weighted_psum
+    if row.decay_sb != None:
+        nisa.scalar_tensor_tensor(queries.weighted_sb, queries.weighted_sb, nl.multiply, row.decay_sb, nl.add, weighted)
+        weighted = queries.weighted_sb
+    elif not row.is_last:
+        queries.weighted_sb = per_query(row, out.shape[0])
+        nisa.tensor_copy(dst=queries.weighted_sb, src=weighted)
+    if row.is_last:
+        store(row, weighted, out)
+
+
+def store(row: Row, weighted: Any, out: Any) -> None:
+    queries, head = row.queries, out.shape[0]
+    inverse_sb = per_query(row)
     nisa.reciprocal(dst=inverse_sb, data=queries.sum_sb)
     result_sb = nl.ndarray((queries.count, head), dtype=out.dtype, buffer=nl.sbuf)
     nisa.activation(dst=result_sb, op=nl.copy, data=weighted, scale=inverse_sb)
-    for row in range(0, head, P_MAX):
-        rows = min(P_MAX, head - row)
-        flipped_sb = transpose(result_sb[:, nl.ds(row, rows)], 1, False)
-        nisa.dma_copy(dst=out[nl.ds(row, rows), nl.ds(queries.start, queries.count)], src=flipped_sb[:, 0, :])
+    for first in range(0, head, P_MAX):
+        rows = min(P_MAX, head - first)
+        flipped_sb = transpose(result_sb[:, nl.ds(first, rows)], 1, "vector")
+        nisa.dma_copy(dst=out[nl.ds(first, rows), nl.ds(queries.start, queries.count)], src=flipped_sb[:, 0, :])

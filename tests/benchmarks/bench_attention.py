@@ -1,0 +1,42 @@
+"""Estimated trn2 times of the attention and vocabulary-mask kernels, beside their targets. None is a measurement."""
+
+import sys
+
+import numpy as np
+
+from trnlab import sim
+
+DMA_BYTES_PER_US = 368_000
+VECTOR_ELEMENTS_PER_US = 128 * 960
+
+
+def estimates(kernel, *args):
+    return [sim.run(kernel, args, lnc=lnc, arithmetic=False).estimate for lnc in (1, 2)]
+
+
+def main(argv):
+    sim.install()
+    from trnlab.suites.attention import PUBLISHED_US, sd_attention
+    from trnlab.suites.vocab_mask import SHARDS, vocab_mask
+
+    for (shape, dtype), budget in PUBLISHED_US.items():
+        v = np.zeros(shape, dtype)
+        one, two = estimates(sd_attention, v.mT, v.mT, v)
+        gain = (one.latency_us - one.launch_us) / (two.latency_us - two.launch_us)
+        print(
+            f"sd_attention {shape} {dtype}: estimated {one.latency_us:.0f} µs at LNC 1 (budget {budget}, "
+            f"{one.bottleneck}-bound), {two.latency_us:.0f} µs at LNC 2, {gain:.2f} times faster launch aside"
+        )
+    ids = np.zeros((131_072, 1), np.int32)
+    for shard in ("padded", "llama3"):
+        one, two = estimates(vocab_mask.get_masked_input_and_mask, ids, *SHARDS[shard])
+        floor = max(one.hbm_bytes / DMA_BYTES_PER_US, ids.size / VECTOR_ELEMENTS_PER_US)
+        first, second = (estimate.latency_us - estimate.launch_us for estimate in (one, two))
+        print(
+            f"mask of {ids.size:,} ids, shard {shard}, launch aside: estimated {first:.1f} µs at LNC 1, "
+            f"{first / floor:.1f} times the floor of {floor:.1f} µs (aim 2); {second:.1f} µs at LNC 2"
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
