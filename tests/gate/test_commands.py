@@ -86,14 +86,26 @@ def test_a_ci_runner_with_an_empty_store_blames_the_line_and_an_acceptance_survi
     assert (status, result["verdicts"][0]["outcome"]) == (0, "accepted")
 
 
+def bisect(repo, good):
+    """What the manual's lines print."""
+    manual = (Path(__file__).parents[2] / "docs/gates.md").read_text("utf-8")
+    (script,) = (block for block in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if "git bisect run" in block)
+    done = shell(repo, f"CASE='{CASE}' GOOD={good}\n{script}", TMPDIR=str(repo.root.parent))
+    return done.stdout + done.stderr
+
+
 def test_the_documented_bisect_finds_the_commit(tmp_path):
     repo = Repository.create(tmp_path / "repo")
     good = repo.commit(PROJECT | kernel(2048))
-    repo.commit({"suite.py": "does not import"})
-    repo.commit({"suite.py": SUITE} | kernel(2048, heading="# Only a comment.\n"))
+    repo.commit(kernel(2048, heading="# Only a comment.\n"))
     culprit = repo.commit(kernel(16))
     repo.commit()
-    manual = (Path(__file__).parents[2] / "docs/gates.md").read_text("utf-8")
-    (script,) = (block for block in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if "git bisect run" in block)
-    done = shell(repo, f"CASE='{CASE}' GOOD={good}\n{script}", TMPDIR=str(tmp_path))
-    assert f"{culprit} is the first bad commit" in done.stdout, done.stdout + done.stderr
+    assert f"{culprit} is the first bad commit" in bisect(repo, good)
+
+
+def test_the_documented_bisect_skips_a_commit_whose_suite_does_not_import(tmp_path):
+    repo = Repository.create(tmp_path / "repo")
+    good = repo.commit(PROJECT | kernel(2048))
+    repo.commit({"suite.py": "does not import"})
+    repo.commit({"suite.py": SUITE} | kernel(16))
+    assert "only 'skip'ped commits left" in bisect(repo, good)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -76,6 +78,7 @@ def test_false_alarms_are_rare_on_normal_noise():
     assert np.mean(alarms) < 0.01
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="ruptures has no release for this Python")
 def test_change_points_mark_levels_and_not_spikes():
     values = [run[0] for run in runs([100] * 10 + [150] + [100] * 9 + [110] * 15 + [90] * 14 + [140], noise=0.01)]
     assert change_points(values) == [20, 35]

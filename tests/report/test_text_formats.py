@@ -51,7 +51,14 @@ def test_markdown_keeps_any_text_as_text():
     blocks, inline = tokens(hostile())
     assert {token.type for token in inline} <= {"text", "code_inline"}
     assert sum(block.type == "tr_open" for block in blocks) == 1 + len(HOSTILE)
-    assert set(HOSTILE[:3]) <= {token.content for token in inline if token.type == "code_inline"}
+    assert set(HOSTILE[:3]) <= {"".join(token.content for token in block.children or ()) for block in blocks}
+
+
+def test_markdown_links_a_server_in_full_and_a_local_ui_on_any_port():
+    links = {"server": "https://mlflow.example/#/runs?q=(a)%20b", "local": "http://127.0.0.1:5000/#/experiments/1"}
+    _, inline = tokens(Summary([result(1)], links=links))
+    addresses = [token.attrs["href"] for token in inline if token.type == "link_open"]
+    assert addresses == ["https://mlflow.example/#/runs?q=%28a%29%20b", "#/experiments/1"]
 
 
 def test_markdown_of_a_huge_sweep_fits_a_job_summary():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,8 @@ def change_points(values: Sequence[float], *, exact: bool = False) -> list[int]:
     """The positions at which a new level starts, by PELT on the logarithms. `exact` values have no noise."""
     shortest = 1 if exact else SHORTEST_LEVEL
     if len(values) < 2 * shortest or min(values) <= 0 or max(values) < min(values) * (1 + LEAST_NOISE):
+        return []
+    if sys.version_info >= (3, 14):  # ruptures has no release for it.
         return []
     from ruptures import KernelCPD  # It loads much of SciPy, and most histories of estimates are flat.
 

@@ -33,7 +33,6 @@ def render(summary: Summary) -> str:
     page = environment.from_string((assets / "report.html").read_text("utf-8")).render(
         summary=summary,
         outcomes=OUTCOMES,
-        links={name: url for name, url in summary.links.items() if url.startswith(("http://", "https://"))},
         sections=_sections(summary),
         data=PageData(summary).build(),
         style=Markup((assets / "report.css").read_text("utf-8")),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from trnlab.cases.result import Result
 from trnlab.gate.rules import label
@@ -22,9 +22,9 @@ Row = Sequence[str]
 
 def render(summary: Summary) -> str:
     blocks = [
-        f"## {'✅' if summary.ok else '❌'} {text(summary.title or 'trnlab')}: {summary.headline}",
+        f"## {text(summary.title or 'trnlab')} {'passed' if summary.ok else 'FAILED'}: {summary.headline}",
         f"**Not a pass:** {code(summary.fault, MAX_MESSAGE)}" if summary.fault else "",
-        " · ".join(f"[{text(name)}]({quote(url, safe=':/?#&=%+,@')})" for name, url in summary.links.items()),
+        " · ".join(_link(name, url) for name, url in summary.links.items()),
         " · ".join(f"{name} {code(value)}" for name, value in summary.facts.items()),
     ]
     for name, results in summary.by_outcome.items():
@@ -42,13 +42,26 @@ def text(value: str) -> str:
 
 
 def code(value: str, limit: int = MAX_NAME) -> str:
-    """A code span for a table cell. Unlike escaped text, it also keeps addresses and @names from becoming links."""
-    value = " ".join(printable(value, limit).splitlines()).strip()
+    """Code spans for a table cell. Unlike escaped text, they also keep addresses and @names from becoming links.
+
+    No `<` is left in them, so no tag can open even in a renderer that ends a span elsewhere than CommonMark does.
+    """
+    return "&lt;".join(map(_span, " ".join(printable(value, limit).splitlines()).strip().split("<")))
+
+
+def _span(value: str) -> str:
     fence = "`" * (max(map(len, re.findall("`+", value)), default=0) + 1)
-    pad = " " if "`" in value else ""
+    pad = " " if "`" in value or (value.startswith(" ") and value.strip()) else ""
     # Parsers disagree on whether a backslash before an escaped bar ends the cell, so the two are kept apart.
     cell = value.replace("\\|", "\\\u200b|").replace("|", "\\|")
     return f"{fence}{pad}{cell}{pad}{fence}" if value else ""
+
+
+def _link(name: str, url: str) -> str:
+    """A local UI is linked by its route alone, which works inside it on any port."""
+    parts = urlsplit(url)
+    address = f"#{parts.fragment}" if parts.hostname == "127.0.0.1" else url
+    return f"[{text(name)}]({quote(address, safe=':/?#&=%+,@')})"
 
 
 def _section(title: str, header: Row, rows: Iterable[Row], total: int) -> str:
