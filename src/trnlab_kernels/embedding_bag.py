@@ -17,6 +17,7 @@ from trnlab_kernels.tiles import (
     filled,
     keep_bits,
     load,
+    move,
     reduce_last,
     sbuf,
 )
@@ -24,6 +25,7 @@ from trnlab_kernels.tiles import (
 TRAILER = 4  # a row ends with its float16 scale and bias
 LOW_NIBBLES = 0x0F0F0F0F
 CHUNK_CODES = 8192  # unpacked at a time, in each partition
+BANK = 512  # float32 values in a bank of PSUM
 FLOAT16_LEAST_NORMAL = 2.0**-14
 FLOAT32_MAX = 3.4028234e38
 TWELVE_BITS = -(1 << 12)  # as a mask on a float32: its sign, its exponent and 12 significant bits
@@ -48,7 +50,7 @@ def embedding_bag_4bit(table: Any, indices: Any, weights: Any, depths: tuple[int
             bags, slots = nl.ds(first, count), nl.ds(column, depths[tile])
             planes_sb = sum_bags(table, indices[bags, slots], weights[bags, slots], half)
             nisa.tensor_copy(dst=sums_sb.reshape((count, width // 2, 2)).permute((0, 2, 1)), src=planes_sb)
-        nisa.dma_copy(dst=sums_hbm[nl.ds(tile * height + first, count), :], src=sums_sb)
+        move(sums_hbm[nl.ds(tile * height + first, count), :], sums_sb)
     return sums_hbm
 
 
@@ -98,7 +100,9 @@ def gather(table: Any, indices_sb: Any) -> Any:
     """[bags, slots, bytes], each row padded to whole words. Index -1 is skipped, and leaves a row of zeros."""
     count, slots = indices_sb.shape
     size = table.shape[1]
-    rows_sb = filled((count, slots, (size + 3) // 4), 0, nl.uint32).view(nl.uint8)
+    words_sb = sbuf((count, slots, (size + 3) // 4), nl.uint32)
+    nisa.memset(dst=words_sb, value=0, engine=nisa.engine.gpsimd)  # on Vector it would wait for the sums before it
+    rows_sb = words_sb.view(nl.uint8)
     for slot in range(slots):
         picked = table.ap([[size, count], [1, size]], vector_offset=indices_sb[:, slot : slot + 1], indirect_dim=0)
         nisa.dma_copy(dst=rows_sb[:, slot, :size], src=picked, oob_mode=nisa.oob_mode.skip)
@@ -120,8 +124,10 @@ def weigh(rows_sb: Any, pairs: int, weights_sb: Any, half: bool) -> tuple[Any, A
     trailers_sb = cast(rows_sb[:, :, pairs : pairs + TRAILER], nl.uint8).view(nl.float16)  # the copy aligns them
     if half:
         weights_sb = cast(weights_sb, nl.float16)
-    gains_sb = combine(weights_sb, nl.multiply, trailers_sb[:, :, 0], nl.float16 if half else nl.float32)
-    return cast(gains_sb, nl.float32) if half else gains_sb, combine(weights_sb, nl.multiply, trailers_sb[:, :, 1])
+    gains_sb = combine(weights_sb, nl.multiply, trailers_sb[:, :, 0])
+    if half:
+        gains_sb = cast(cast(gains_sb, nl.float16), nl.float32)
+    return gains_sb, combine(weights_sb, nl.multiply, trailers_sb[:, :, 1])
 
 
 def add_rounded(sums_sb: Any, codes_sb: Any, gains_sb: Any, offsets_sb: Any) -> Any:
@@ -143,17 +149,19 @@ def add_once(total_sb: Any, term_sb: Any) -> Any:
     Rounding the float32 sum would round twice. So the sum is cut to 12 bits, a grid that holds every float16 value
     and every tie, and then moved part of a grid step towards the exact sum: it now rounds as the exact sum does.
     """
+    second_port = nl.psum if total_sb.size <= BANK * total_sb.shape[0] else nl.sbuf
     cut_sb = keep_bits(combine(total_sb, nl.add, term_sb), TWELVE_BITS)
     # Each is exact sum - cut. The one that takes off the larger input is exact; the other has its sign or is zero.
-    first_sb = combine(total_sb, nl.subtract, combine(cut_sb, nl.subtract, term_sb))
-    second_sb = combine(term_sb, nl.subtract, combine(cut_sb, nl.subtract, total_sb))
-    side_sb = sbuf(total_sb.shape)
-    nisa.activation(dst=side_sb, op=nl.sign, data=combine(first_sb, nl.add, second_sb))
+    first_sb = combine(total_sb, nl.subtract, combine(cut_sb, nl.subtract, term_sb, second_port))
+    second = combine(term_sb, nl.subtract, combine(cut_sb, nl.subtract, total_sb, second_port), second_port)
+    side = nl.ndarray(total_sb.shape, dtype=nl.float32, buffer=second_port)
+    nisa.activation(dst=side, op=nl.sign, data=combine(first_sb, nl.add, second))
     binade_sb = keep_bits(cut_sb, EXPONENT_BITS)
-    nudged_sb = apply_and_combine(combine(side_sb, nl.multiply, binade_sb), nl.multiply, 2.0**-13, nl.add, cut_sb)
     # Beside this number, float32's last place is float16's last place in that binade, subnormals included.
     shift_sb = apply(binade_sb, nl.maximum, FLOAT16_LEAST_NORMAL, nl.multiply, 1.5 * 2.0**13)
-    return combine(combine(nudged_sb, nl.add, shift_sb), nl.subtract, shift_sb)
+    nudge = apply_and_combine(side, nl.multiply, 2.0**-13, nl.multiply, binade_sb, second_port)
+    shifted = combine(combine(nudge, nl.add, cut_sb, second_port), nl.add, shift_sb, second_port)
+    return combine(shifted, nl.subtract, shift_sb)
 
 
 def finish_rounded(sums_sb: Any, plain_sb: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Shorthands for instructions that put their result in a fresh SBUF tile."""
+"""Shorthands for instructions that put their result in a fresh tile, in SBUF unless `buffer` says otherwise."""
 
 from __future__ import annotations
 
@@ -9,15 +9,21 @@ import nki.language as nl
 
 P_MAX = 128
 EXPONENT_BITS = 0x7F800000
+VECTOR = nisa.engine.vector  # named, so that a chain of small steps does not hop between engines
 
 
 def sbuf(shape: tuple[int, ...], dtype: Any = nl.float32) -> Any:
     return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
 
 
+def move(dst: Any, src: Any) -> None:
+    """A DMA with descriptors made ahead of the launch, which leaves GpSimd free for gathers."""
+    nisa.dma_copy(dst=dst, src=src, dge_mode=nisa.dge_mode.none)
+
+
 def load(source_hbm: Any) -> Any:
     tile_sb = sbuf(source_hbm.shape, source_hbm.dtype)
-    nisa.dma_copy(dst=tile_sb, src=source_hbm)
+    move(tile_sb, source_hbm)
     return tile_sb
 
 
@@ -33,25 +39,25 @@ def cast(data: Any, dtype: Any) -> Any:
     return result_sb
 
 
-def combine(left: Any, op: Any, right: Any, dtype: Any = nl.float32) -> Any:
+def combine(left: Any, op: Any, right: Any, buffer: Any = nl.sbuf) -> Any:
     """left op right, element by element."""
-    result_sb = sbuf(left.shape, dtype)
-    nisa.tensor_tensor(dst=result_sb, data1=left, data2=right, op=op)
-    return result_sb
+    result = nl.ndarray(left.shape, dtype=nl.float32, buffer=buffer)
+    nisa.tensor_tensor(dst=result, data1=left, data2=right, op=op)
+    return result
 
 
 def apply(data: Any, op0: Any, operand0: Any, op1: Any = None, operand1: Any = None) -> Any:
     """(data op0 operand0) op1 operand1, where an operand is a number or one value for each partition."""
     result_sb = sbuf(data.shape)
-    nisa.tensor_scalar(dst=result_sb, data=data, op0=op0, operand0=operand0, op1=op1, operand1=operand1)
+    nisa.tensor_scalar(dst=result_sb, data=data, op0=op0, operand0=operand0, op1=op1, operand1=operand1, engine=VECTOR)
     return result_sb
 
 
-def apply_and_combine(data: Any, op0: Any, operand0: Any, op1: Any, right: Any) -> Any:
+def apply_and_combine(data: Any, op0: Any, operand0: Any, op1: Any, right: Any, buffer: Any = nl.sbuf) -> Any:
     """(data op0 operand0) op1 right, where `right` is a whole tile."""
-    result_sb = sbuf(data.shape)
-    nisa.scalar_tensor_tensor(dst=result_sb, data=data, op0=op0, operand0=operand0, op1=op1, operand1=right)
-    return result_sb
+    result = nl.ndarray(data.shape, dtype=nl.float32, buffer=buffer)
+    nisa.scalar_tensor_tensor(dst=result, data=data, op0=op0, operand0=operand0, op1=op1, operand1=right)
+    return result
 
 
 def reduce_last(data: Any, op: Any) -> Any:

@@ -8,8 +8,8 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, reduce_last, sbuf
-from trnlab_kernels.top_p_search import choose_spread, find_cut, pieces
+from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, move, reduce_last, sbuf
+from trnlab_kernels.top_p_search import choose_spread, find_cut, load_spread, pieces
 
 HANDS = 16  # a partition's entries are dealt into this many hands, and each hand's largest eight are shortlisted
 DEAL = 4  # entries dealt at a time: 16 bytes, which keeps the Vector Engine's reads at full speed
@@ -28,30 +28,28 @@ def top_p_pivot(probs: Any, top_p: Any) -> tuple[Any, Any]:
     rows, size = probs.shape
     pivot_hbm = nl.ndarray((rows, 1), dtype=nl.float32, buffer=nl.shared_hbm)
     total_hbm = nl.ndarray((rows, 1), dtype=nl.float32, buffer=nl.shared_hbm)
-    batches = my_batches(rows, P_MAX)
-
-    def search_whole_rows(trip: Any) -> None:
-        for batch in batches:
-            pivot_sb, total_sb = find_cut(probs[batch, :], top_p[batch, :])
-            nisa.dma_copy(dst=pivot_hbm[batch, :], src=pivot_sb)
-            nisa.dma_copy(dst=total_hbm[batch, :], src=total_sb)
-
-    spread = choose_spread((rows + nl.num_programs(0) - 1) // nl.num_programs(0), size)
+    share = share_of(rows)
+    spread = choose_spread(share, size)
     if size // spread < SHORTLIST_COLUMNS:
-        search_whole_rows(0)
+        for start, count in pieces(share, P_MAX):
+            cut_rows(probs, top_p, pivot_hbm, total_hbm, my_rows(rows, start, count))
         return pivot_hbm, total_hbm
 
     # A language model keeps few entries, so try the largest first. A pivot above all that were left out is final.
-    unsettled_sb = filled((1, 1), 0.0)
-    for batch in batches:
-        shortlist_hbm, left_out_sb = shortlist(probs[batch, :], spread)
-        pivot_sb, total_sb = find_cut(shortlist_hbm, top_p[batch, :])
-        nisa.dma_copy(dst=pivot_hbm[batch, :], src=pivot_sb)
-        nisa.dma_copy(dst=total_hbm[batch, :], src=total_sb)
-        any_sb = sbuf((1, 1))
-        nisa.tensor_partition_reduce(any_sb, nl.maximum, combine(pivot_sb, nl.less_equal, left_out_sb))
-        unsettled_sb = combine(unsettled_sb, nl.maximum, any_sb)
-    nl.fori_loop(0, on_either_core(unsettled_sb), search_whole_rows)
+    unsettled_hbm = nl.ndarray((share, 1), dtype=nl.float32, buffer=nl.private_hbm)
+    move(unsettled_hbm.reshape((1, share)), filled((1, share), 0.0))
+    for start, count in pieces(share, P_MAX):
+        batch = my_rows(rows, start, count)
+        if batch != None:
+            shortlist_hbm, left_out_sb = shortlist(probs[batch, :], spread)
+            pivot_sb, total_sb = find_cut(shortlist_hbm, top_p[batch, :])
+            move(pivot_hbm[batch, :], pivot_sb)
+            move(total_hbm[batch, :], total_sb)
+            move(unsettled_hbm[nl.ds(start, pivot_sb.shape[0]), :], combine(pivot_sb, nl.less_equal, left_out_sb))
+    unsettled_sb = on_either_core(load(unsettled_hbm.reshape((1, share))))
+    for start, count in pieces(share, min(P_MAX, 2 * P_MAX // spread)):
+        again_sb = reduce_last(unsettled_sb[:, nl.ds(start, count)], nl.maximum)
+        cut_rows_if(again_sb, probs, top_p, pivot_hbm, total_hbm, my_rows(rows, start, count))
     return pivot_hbm, total_hbm
 
 
@@ -64,28 +62,51 @@ def top_p_renorm(probs: Any, pivot: Any, total: Any) -> Any:
     """
     rows, size = probs.shape
     result_hbm = nl.ndarray((rows, size), dtype=nl.float32, buffer=nl.shared_hbm)
-    spread = choose_spread((rows + nl.num_programs(0) - 1) // nl.num_programs(0), size)
-    for batch in my_batches(rows, P_MAX // spread):
-        shape = (probs[batch, :].shape[0] * spread, size // spread)
-        pivot_sb, factor_sb = sbuf((shape[0], 1)), sbuf((shape[0], 1))
-        nisa.dma_copy(dst=pivot_sb, src=pivot[batch, :].broadcast(1, spread))
-        nisa.dma_copy(dst=factor_sb, src=total[batch, :].broadcast(1, spread))
-        nisa.reciprocal(dst=factor_sb, data=factor_sb)
-        for start, length in pieces(shape[1], RENORM_COLUMNS):
-            probs_sb = load(probs[batch, :].reshape(shape)[:, nl.ds(start, length)])
-            kept_sb = apply_and_combine(probs_sb, nl.greater_equal, pivot_sb, nl.multiply, probs_sb)
-            nisa.activation(kept_sb, nl.copy, kept_sb, scale=factor_sb)
-            nisa.dma_copy(dst=result_hbm[batch, :].reshape(shape)[:, nl.ds(start, length)], src=kept_sb)
+    spread = choose_spread(share_of(rows), size)
+    for start, count in pieces(share_of(rows), P_MAX // spread):
+        batch = my_rows(rows, start, count)
+        if batch != None:
+            renormalise(probs[batch, :], pivot[batch, :], total[batch, :], result_hbm[batch, :], spread)
     return result_hbm
 
 
-def my_batches(rows: int, most: int) -> list[Any]:
-    """This core's share of the rows, in slices of at most `most`."""
-    share = (rows + nl.num_programs(0) - 1) // nl.num_programs(0)
-    first, batches = nl.program_id(0) * share, []
-    for start, count in pieces(min(share, rows - first), most):
-        batches.append(nl.ds(first + start, count))
-    return batches
+def renormalise(probs: Any, pivot: Any, total: Any, result_hbm: Any, spread: int) -> None:
+    shape = (probs.shape[0] * spread, probs.shape[1] // spread)
+    pivot_sb, factor_sb = load_spread(pivot, spread), load_spread(total, spread)
+    nisa.reciprocal(dst=factor_sb, data=factor_sb)
+    for start, length in pieces(shape[1], RENORM_COLUMNS):
+        probs_sb = load(probs.reshape(shape)[:, nl.ds(start, length)])
+        kept_sb = apply_and_combine(probs_sb, nl.greater_equal, pivot_sb, nl.multiply, probs_sb)
+        nisa.activation(kept_sb, nl.copy, kept_sb, scale=factor_sb)
+        move(result_hbm.reshape(shape)[:, nl.ds(start, length)], kept_sb)
+
+
+def share_of(rows: int) -> int:
+    return (rows + nl.num_programs(0) - 1) // nl.num_programs(0)
+
+
+def my_rows(rows: int, start: int, count: int) -> Any:
+    """A run of this core's share of the rows, or None: the second core's share can be a row short."""
+    first = nl.program_id(0) * share_of(rows) + start
+    return nl.ds(first, min(count, rows - first)) if first < rows else None
+
+
+def cut_rows(probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
+    if batch != None:
+        pivot_sb, total_sb = find_cut(probs[batch, :], top_p[batch, :])
+        move(pivot_hbm[batch, :], pivot_sb)
+        move(total_hbm[batch, :], total_sb)
+
+
+def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
+    """The device's only branch is a loop, so this one makes one trip or none."""
+
+    def trip(index: Any) -> None:
+        cut_rows(probs, top_p, pivot_hbm, total_hbm, batch)
+
+    trips = nisa.register_alloc()
+    nisa.register_load(trips, cast(flag_sb, nl.int32))
+    nl.fori_loop(0, trips, trip)
 
 
 def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:
@@ -102,18 +123,16 @@ def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:
             nisa.max8(dst=picks_sb[:, nl.ds(8 * hand, 8)], src=hands_sb[:, :, hand, :])
         if undealt > 0:
             nisa.tensor_copy(dst=picks_sb[:, 8 * HANDS :], src=probs_sb[:, columns - undealt :])
-        nisa.dma_copy(dst=picks_hbm[parts, :], src=picks_sb)
-        nisa.dma_copy(dst=eighths_hbm[parts, :], src=reduce_last(picks_sb[:, 7 : 8 * HANDS : 8], nl.maximum))
+        move(picks_hbm[parts, :], picks_sb)
+        move(eighths_hbm[parts, :], reduce_last(picks_sb[:, 7 : 8 * HANDS : 8], nl.maximum))
     left_out_sb = reduce_last(load(eighths_hbm.reshape((rows, spread))), nl.maximum)
     return picks_hbm.reshape((rows, spread * picks_hbm.shape[1])), left_out_sb
 
 
-def on_either_core(flag_sb: Any) -> Any:
-    """A register that is 1 if the flag is set on either core: the cores must take the same branches."""
-    if nl.num_programs(0) == 2:
-        other, theirs_sb = 1 - nl.program_id(0), sbuf((1, 1))
-        nisa.sendrecv(src=flag_sb, dst=theirs_sb, send_to_rank=other, recv_from_rank=other, pipe_id=0)
-        flag_sb = combine(flag_sb, nl.maximum, theirs_sb)
-    register = nisa.register_alloc()
-    nisa.register_load(register, cast(flag_sb, nl.int32))
-    return register
+def on_either_core(flags_sb: Any) -> Any:
+    """The flags that either core has set, since both must take the same branches."""
+    if nl.num_programs(0) == 1:
+        return flags_sb
+    other, theirs_sb = 1 - nl.program_id(0), sbuf(flags_sb.shape)
+    nisa.sendrecv(src=flags_sb, dst=theirs_sb, send_to_rank=other, recv_from_rank=other, pipe_id=0)
+    return combine(flags_sb, nl.maximum, theirs_sb)

@@ -20,13 +20,15 @@ from trnlab_kernels.tiles import (
     filled,
     keep_bits,
     load,
+    move,
     reduce_last,
     sbuf,
 )
 
 MAX_COLUMNS = 8192  # of a tile
 MIN_COLUMNS = 128  # below this, an instruction's fixed cost outweighs spreading a row further
-RUN = 1024  # the most terms in one running float32 sum
+RUN = 1200  # the most terms in one running float32 sum
+PSUM_COLUMNS = 1024  # two banks
 MARGIN = 3.0  # the error allowed in a quick sum, in entries; twice this must stay below 8
 LEAST_TARGET = 2.0**-30  # less than any row's largest entry, and more than any sum's error
 
@@ -37,16 +39,30 @@ SMALLEST, LIMBS, TIES, BOUND, FIELDS = 0, 8, 11, 12, 13
 def find_cut(probs: Any, top_p: Any) -> tuple[Any, Any]:
     """Pivots and kept totals, each [B, 1] in SBUF, for probs [B, V] and top_p [B, 1] in HBM, where B <= 128."""
     rows, size = probs.shape
-    spread = choose_spread(rows, size)
+    # Tiles are searched two at a time, so that the engines work on one while the other's sums are combined.
+    spread = choose_spread((rows + 1) // 2, size)
     same_row_sb = same_row_matrix(min(rows, P_MAX // spread), spread) if spread > 1 else None
     reports_hbm = nl.ndarray((rows * spread, FIELDS), dtype=nl.float32, buffer=nl.private_hbm)
-    for first, count in pieces(rows, P_MAX // spread):
-        probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, size // spread)))
-        top_p_sb = sbuf((count * spread, 1))
-        nisa.dma_copy(dst=top_p_sb, src=top_p[nl.ds(first, count), :].broadcast(1, spread))
-        bound_sb = search(probs_sb, droppable(probs_sb, target_of(top_p_sb), size, same_row_sb), size, same_row_sb)
-        nisa.dma_copy(dst=reports_hbm[nl.ds(first * spread, count * spread), :], src=report(probs_sb, bound_sb, size))
+    groups = pieces(rows, P_MAX // spread)
+    for start in range(0, len(groups), 2):
+        tiles, slacks = [], []
+        for first, count in groups[start : start + 2]:
+            probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, size // spread)))
+            target_sb = target_of(load_spread(top_p[nl.ds(first, count), :], spread))
+            tiles.append(probs_sb)
+            slacks.append(droppable(probs_sb, target_sb, size, same_row_sb))
+        bounds = search(tiles, slacks, size, same_row_sb)
+        for tile in range(len(tiles)):
+            first, count = groups[start + tile]
+            move(reports_hbm[nl.ds(first * spread, count * spread), :], report(tiles[tile], bounds[tile], size))
     return settle(load(reports_hbm.reshape((rows, spread, FIELDS))), target_of(load(top_p)), size)
+
+
+def load_spread(column: Any, spread: int) -> Any:
+    """Each row's value, in every partition of that row."""
+    values_sb = sbuf((column.shape[0] * spread, 1))
+    move(values_sb, column.broadcast(1, spread))
+    return values_sb
 
 
 def choose_spread(rows: int, size: int) -> int:
@@ -100,7 +116,7 @@ def limb_shifts(size: int) -> tuple[float, float]:
 
 def limb_sums(values_sb: Any, size: int) -> Any:
     """[P, 3]: each partition's sum as two exact limbs and a remainder. Its terms are each below size * 2**-48."""
-    count, runs = values_sb.shape[0], pieces(values_sb.shape[1], RUN)
+    count, runs = values_sb.shape[0], pieces(values_sb.shape[1], PSUM_COLUMNS)
     biases = []
     for shift in limb_shifts(size):
         biases.append((shift, filled((count, 1), shift), filled((count, 1), -shift)))
@@ -127,27 +143,35 @@ def droppable(probs_sb: Any, target_sb: Any, size: int, same_row_sb: Any) -> Any
     return apply(total[:, 2:3], nl.add, nearly_sb, nl.maximum, 0.0)
 
 
-def search(probs_sb: Any, slack_sb: Any, size: int, same_row_sb: Any) -> Any:
-    """The largest float32 t for which the entries below t, and MARGIN more of size t, surely fit in the slack.
+def search(tiles: list[Any], slacks: list[Any], size: int, same_row_sb: Any) -> list[Any]:
+    """For each tile, the largest float32 t such that the entries below t, and MARGIN more of size t, fit in the slack.
 
     The bits of t are tried from the top. It is at least slack / (size + 8), which leaves few exponents to try.
     """
-    bound_sb = keep_bits(apply(slack_sb, nl.multiply, 1 / (size + 8)), EXPONENT_BITS)
+    bounds = []
+    for slack_sb in slacks:
+        bounds.append(keep_bits(apply(slack_sb, nl.multiply, 1 / (size + 8)), EXPONENT_BITS))
     for factor in (65536, 256, 16, 4, 2):
         if factor < size + 8:
-            bound_sb = try_step(probs_sb, bound_sb, apply(bound_sb, nl.multiply, factor - 1.0), slack_sb, same_row_sb)
-    binade_sb = bound_sb
+            bounds = try_steps(tiles, slacks, bounds, bounds, factor - 1.0, same_row_sb)
+    binades = bounds
     for bit in range(1, 24):
-        bound_sb = try_step(probs_sb, bound_sb, apply(binade_sb, nl.multiply, 2.0**-bit), slack_sb, same_row_sb)
-    return bound_sb
+        bounds = try_steps(tiles, slacks, bounds, binades, 2.0**-bit, same_row_sb)
+    return bounds
 
 
-def try_step(probs_sb: Any, bound_sb: Any, step_sb: Any, slack_sb: Any, same_row_sb: Any) -> Any:
-    """The bound, raised by the step in the rows that allow it."""
-    trial_sb = combine(bound_sb, nl.add, step_sb)
-    allowed_sb = apply(trial_sb, nl.multiply, -MARGIN, nl.add, slack_sb)
-    dropped = over_row(total_below(probs_sb, trial_sb), same_row_sb)
-    return combine(bound_sb, nl.add, apply(dropped, nl.less_equal, allowed_sb, nl.multiply, step_sb))
+def try_steps(
+    tiles: list[Any], slacks: list[Any], bounds: list[Any], units: list[Any], step: float, same_row_sb: Any
+) -> list[Any]:
+    """The bounds, raised by `step` units in the rows that allow it."""
+    raised = []
+    for tile in range(len(tiles)):
+        trial_sb = apply(units[tile], nl.multiply, step, nl.add, bounds[tile])
+        dropped = over_row(total_below(tiles[tile], trial_sb), same_row_sb)
+        allowed_sb = apply(trial_sb, nl.multiply, -MARGIN, nl.add, slacks[tile])
+        passed_sb = apply(dropped, nl.less_equal, allowed_sb, nl.multiply, trial_sb)
+        raised.append(combine(passed_sb, nl.maximum, bounds[tile]))
+    return raised
 
 
 def total_below(probs_sb: Any, limit_sb: Any) -> Any:
