@@ -1,0 +1,40 @@
+"""The simulator's pages say what it does."""
+
+import re
+import runpy
+import textwrap
+
+import numpy as np
+import pytest
+
+from tests.docs import coverage_table
+from trnlab import sim
+
+DOCS = coverage_table.PAGE.parent
+FINDINGS = (DOCS / "findings.md").read_text(encoding="utf-8")
+FRAME = re.search(r"```python\n(.*?)```", FINDINGS, re.S)[1]
+EXAMPLES = re.findall(r"^### `([a-z-]+)`\n.*?```diff\n(.*?)```", FINDINGS, re.S | re.M)
+
+
+def findings(example, side, path):
+    body = "".join(line[1:] for line in example.splitlines(keepends=True) if line[0] in (" ", side))
+    source = FRAME.replace("    ...  # the example\n", textwrap.indent(body, "    "))
+    path.write_text(f"import nki, nki.isa as nisa, nki.language as nl\n{source}")
+    sim.install()
+    x = np.linspace(0, 1, 128 * 64, dtype=np.float32).reshape(128, 64)
+    return sim.run(runpy.run_path(str(path))["kernel"], (x,), lnc=2 if "program_id" in body else 1).findings
+
+
+@pytest.mark.parametrize(("kind", "example"), EXAMPLES, ids=[kind for kind, _ in EXAMPLES])
+def test_each_example_gives_its_finding_and_its_fix_none(kind, example, tmp_path):
+    assert {finding.kind for finding in findings(example, "-", tmp_path / "faulty.py")} == {kind}
+    assert findings(example, "+", tmp_path / "fixed.py") == []
+
+
+def test_the_coverage_page_is_current():
+    assert coverage_table.PAGE.read_text(encoding="utf-8") == coverage_table.render()
+
+
+def test_the_python_example_runs(capsys):
+    exec(re.search(r"```python\n(.*?)```", (DOCS / "simulator.md").read_text(encoding="utf-8"), re.S)[1], {})
+    assert capsys.readouterr().out.startswith("estimated")
