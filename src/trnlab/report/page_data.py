@@ -14,7 +14,7 @@ from trnlab.gate.changes import change_points
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
 from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
-from trnlab.sim.timing.chips import CHIPS, Chip
+from trnlab.sim.timing.chips import CHIPS
 
 MAX_MESSAGE = 4000
 MAX_FINDINGS = 10
@@ -38,7 +38,7 @@ class PageData:
     def _roofs(self) -> list[dict[str, float]]:
         """The peak rates per microsecond at each LNC. An instance type starts with its chip's name."""
         setups = sorted({(result.machine.partition(".")[0], result.lnc) for result in self._summary.results})
-        rates = [(lnc, *_peak_rates(CHIPS[name], lnc)) for name, lnc in setups if name in CHIPS]
+        rates = [(lnc, *CHIPS[name].peak_rates(lnc)) for name, lnc in setups if name in CHIPS]
         return [{"lnc": lnc, "bytes": bandwidth, "flops": flops} for lnc, bandwidth, flops in rates]
 
     def _case(self, result: Result) -> dict[str, Any]:
@@ -94,11 +94,6 @@ class PageData:
             "noise": _short(verdict.noise_pct),
             "limit": _short(verdict.detectable_pct),
         }
-
-
-def _peak_rates(chip: Chip, lnc: int) -> tuple[float, float]:
-    bandwidth = min(chip.hbm_bytes_per_us, lnc * chip.dma_engines * chip.dma_peak_bytes_per_us)
-    return bandwidth, lnc * 2 * 128 * 128 * chip.tensor_mhz
 
 
 def _short(value: float | None) -> float | None:
