@@ -121,8 +121,52 @@ def test_an_output_in_private_hbm_is_an_error_only_if_the_cores_split_it():
     assert [error.rule for error in sim.run(kernel, (X,), lnc=2).errors] == ["output-space"]
 
 
-def test_operators_can_be_imported_from_opcode():
+def test_undocumented_modules_import():
     sim.install()
+    from nki.dtype import float32
     from nki.language.opcode import maximum
 
-    assert maximum is nl.maximum
+    assert (float32, maximum) == (nl.float32, nl.maximum)
+
+
+def test_dtype_may_be_given_beside_a_destination_but_not_in_place_of_one():
+    def kernel(x, has_dst):
+        tiles = [nl.ndarray(x.shape, x.dtype), nl.load(x)]
+        if not has_dst:
+            nisa.tensor_copy(tiles[1], dtype=x.dtype)
+        nisa.tensor_copy(tiles[0], tiles[1], dtype=x.dtype)
+        return stored(tiles[0])
+
+    check(kernel, X, ["dtype-keyword"], (X, True))
+    assert [error.kind for error in sim.run(kernel, (X, False)).errors] == ["legacy-api"]
+
+
+def test_both_cores_may_scatter_padding_to_one_spare_row():
+    def kernel(x, rows):
+        me, out = nl.program_id(0), output((3, 64))
+        nisa.dma_copy(out.ap([[64, 3], [1, 64]], vector_offset=nl.load(rows[me])), nl.load(x[nl.ds(3 * me, 3)]))
+        return out[:2]
+
+    check(kernel, X[[0, 3]], ["shared-dump-row"], (X, np.array([[0, 2, 2], [1, 2, 2]], np.int32)), lnc=2)
+    clash = sim.run(kernel, (X, np.array([[0, 2, 2], [0, 2, 2]], np.int32)), lnc=2)
+    assert [error.kind for error in clash.errors] == ["core-race"]
+
+
+def test_an_undefined_predicate_may_choose_between_equal_values():
+    def kernel(value):
+        tile = nl.full((2, 2), 7, nl.int32)
+        nisa.tensor_copy_predicated(tile, nl.full((2, 2), value, nl.int32), nl.ndarray((2, 2), nl.uint8))
+        return stored(tile)
+
+    check(kernel, np.full((2, 2), 7), args=(7,))
+    assert [error.kind for error in sim.run(kernel, (8,)).errors] == ["uninitialized-read"]
+
+
+def test_a_barrier_may_name_one_core_or_a_tile():
+    def kernel(x, cores):
+        tile = nl.load(x)
+        nisa.core_barrier(tile, cores)
+        return stored(tile)
+
+    check(kernel, X, ["lone-barrier", "barrier-space"], (X, 0))
+    check(kernel, X, ["barrier-space", "no-program-id"], (X, (0, 1)), lnc=2)

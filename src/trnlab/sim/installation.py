@@ -24,6 +24,7 @@ def install() -> None:
     sys.modules["nki"] = package
     for module in pkgutil.walk_packages(package.__path__, f"{_PACKAGE}."):
         sys.modules["nki" + module.name.removeprefix(_PACKAGE)] = importlib.import_module(module.name)
+    sys.modules["nki.dtype"] = package.dtype
 
 
 def vendor_version() -> str | None:

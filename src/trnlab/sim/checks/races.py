@@ -30,6 +30,8 @@ class _Conflict(NamedTuple):
     other: _Use
     """The other core's access."""
     elements: int
+    in_dump_rows: bool
+    """Whether it concerns only rows that one scatter writes several times, which is how kernels discard padding."""
 
 
 def check_races(stream: Stream) -> Iterator[tuple[Allocation, Finding]]:
@@ -45,7 +47,7 @@ def check_barrier_tensors(stream: Stream) -> Iterator[Finding]:
         return
     for allocation, phases in _shared_uses(stream, named_barriers_only=True).items():
         for conflict in _conflicts(allocation, phases):
-            if not conflict.other.is_write:
+            if not conflict.other.is_write and not conflict.in_dump_rows:
                 yield describe(
                     "warning",
                     "core-race",
@@ -85,29 +87,43 @@ def _conflicts(allocation: Allocation, phases: list[list[_Use]]) -> Iterator[_Co
         return
     grain = min(use.access.dtype.itemsize for uses in contested for use in uses)
     writers = [_WriterMap(allocation, grain) for _ in range(2)]
+    dump_rows = _dump_rows(allocation, grain, phases)
     for uses in contested:
         unsettled = []
         for number, use in enumerate(uses, start=1):
             mine, theirs = writers[use.step.core], writers[1 - use.step.core]
             if use.is_write:
-                yield from _overlaps(theirs.get(use.access), use, uses)
+                yield from _overlaps(theirs.get(use.access), use, uses, dump_rows)
                 mine.set(use.access, number)
             elif not (own := mine.get(use.access) != 0).all():
                 # What a core has written itself is judged as two writes, not again as a read.
                 unsettled.append((use, own if own.any() else None))
         for use, own in unsettled:
             numbers = writers[1 - use.step.core].get(use.access)
-            yield from _overlaps(numbers if own is None else np.where(own, 0, numbers), use, uses)
+            yield from _overlaps(numbers if own is None else np.where(own, 0, numbers), use, uses, dump_rows)
         for use in uses:
             if use.is_write:
                 writers[use.step.core].set(use.access, 0)
 
 
-def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use]) -> Iterator[_Conflict]:
-    if numbers.any():
-        for number, elements in zip(*np.unique(numbers.max(axis=-1), return_counts=True), strict=True):
-            if number:
-                yield _Conflict(uses[number - 1].step, use, int(elements))
+def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use], dump_rows: _WriterMap) -> Iterator[_Conflict]:
+    if not numbers.any():
+        return
+    writers = numbers.max(axis=-1)
+    kept = set(np.unique(writers[~dump_rows.get(use.access).all(axis=-1)]))
+    for number, elements in zip(*np.unique(writers, return_counts=True), strict=True):
+        if number:
+            yield _Conflict(uses[number - 1].step, use, int(elements), number not in kept)
+
+
+def _dump_rows(allocation: Allocation, grain: int, phases: list[list[_Use]]) -> _WriterMap:
+    marks = _WriterMap(allocation, grain)
+    for uses in phases:
+        for _, access, is_write in uses:
+            if is_write and access.picks is not None:
+                rows, counts = np.unique(access.picks, return_counts=True)
+                marks.set(access._replace(picks=rows[counts > 1]), 1)
+    return marks
 
 
 class _WriterMap:
@@ -131,7 +147,7 @@ class _WriterMap:
 
 
 def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Finding:
-    write, (step, _, is_write), elements = conflict
+    write, (step, _, is_write), elements, in_dump_rows = conflict
     severity: Severity = "error"
     kind, remedy = "core-race", "put a core_barrier on this tensor between them"
     rule = "unordered-writes" if is_write else "unordered-read"
@@ -144,4 +160,7 @@ def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Find
         if write in twins and step in twins:
             severity, kind, rule = "warning", "duplicated-work", "same-store-on-both-cores"
             problem += "; both cores make the same stores"
+    if in_dump_rows and severity == "error":
+        severity, rule, remedy = "warning", "shared-dump-row", "skip padding with oob_mode.skip"
+        problem += "; they lie in rows that a scatter fills with discarded values"
     return describe(severity, kind, rule, problem, remedy, step.site, (write.site,))

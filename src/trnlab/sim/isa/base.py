@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trnlab.sim.context import call_site, current, error, fail
+from trnlab.sim.context import call_site, current, error, fail, warn
 from trnlab.sim.dtypes import int64
 from trnlab.sim.enums import Engine, Space
 from trnlab.sim.findings import MIGRATION_GUIDE
@@ -35,6 +35,8 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
             core.op = op
             if core.target.generation < since:
                 require_generation(since, op)
+            if "dtype" in kwargs:
+                _drop_dtype(function, args, kwargs)
             try:
                 function(*args, **kwargs)
             except TypeError as problem:
@@ -51,6 +53,16 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
         return call
 
     return decorate
+
+
+def _drop_dtype(function: Callable[..., None], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """AWS's samples and library still pass Beta 2's `dtype=` beside a destination."""
+    try:
+        inspect.signature(function).bind(*args, **{key: value for key, value in kwargs.items() if key != "dtype"})
+    except TypeError:
+        return
+    problem = f"{function.__name__} has had no dtype= since NKI 0.3; dst's type is used, whatever it says"
+    warn("legacy-api", "dtype-keyword", problem, f"drop dtype={kwargs.pop('dtype')}")
 
 
 def _refuse_call(function: Callable[..., None], problem: TypeError, kwargs: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.context import current, fail
+from trnlab.sim.context import current, fail, warn
 from trnlab.sim.dtypes import DType
 from trnlab.sim.enums import DmaEngine, Engine, Space
 from trnlab.sim.interleave import wait_until
@@ -25,11 +25,19 @@ _GPSIMD_DMA_ELEMENTS = 256
 @instruction(since=3)
 def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gpsimd) -> None:
     """Wait until the other core has come here too, so that its stores to `data` can be read."""
-    rules.require_space((Space.shared_hbm,), data=data)
-    require(tuple(cores) == (0, 1), "invalid-argument", "barrier-cores", f"cores is {cores}", "pass (0, 1)")
+    rules.require_space(tuple(Space), data=data)
+    named = tuple(np.ravel(cores).tolist())
+    is_alone = named == (0,) and current().machine.stream.lnc == 1
+    require(named == (0, 1) or is_alone, "invalid-argument", "barrier-cores", f"cores is {cores}", "pass (0, 1)")
+    # AWS's own library has both of these.
+    if is_alone:
+        warn("invalid-argument", "lone-barrier", "core_barrier is documented only for cores (0, 1)", "skip it at LNC 1")
+    if data.buffer is not Space.shared_hbm:
+        problem = f"core_barrier names {data.memory.allocation}, which the cores do not share"
+        warn("wrong-memory-space", "barrier-space", problem, "name the tensor in shared HBM that it guards")
     engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)
     issue(Engine.gpsimd if engine is Engine.unknown else engine, 0, [data], [data])
-    other = 1 - current().index
+    other = 0 if is_alone else 1 - current().index
     _swap(None, other, other, _BARRIER_PIPE, "at a core_barrier")
 
 

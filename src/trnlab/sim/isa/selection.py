@@ -89,7 +89,12 @@ def tensor_copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse_pre
     if issue(Engine.vector, costs.one_pass(dst, 2 if shares_port else 1), [dst], [src, predicate]):
         chosen = _predicate(predicate, reverse_pred)
         values = load_as(src, dst.dtype) if isinstance(src, Tensor) else Values(fill_value(dst, src))
-        where = chosen.data if chosen.taint is None else chosen.data | (chosen.taint != 0)
+        where = chosen.data
+        if chosen.taint is not None:
+            # An undefined predicate decides nothing where `dst` already holds the value.
+            old = load_bits(dst)
+            is_moot = (old.data == values.data) & (True if old.taint is None else old.taint == 0)
+            where, chosen = where | (chosen.taint != 0), Values(where, chosen.taint * ~is_moot)
         store_bits(dst, values.data, taint_of(values, chosen), where)
 
 
