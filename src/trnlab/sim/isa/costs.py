@@ -41,6 +41,8 @@ def streaming(engine: Engine, dst: Tensor, src: Tensor) -> float:
     if all_16_bit(dst, src) and generation >= (3 if engine is Engine.vector else 4):
         dense, in_sbuf = dst.strides[-1] == src.strides[-1] == 1, all_in_sbuf(dst, src)
         speed = 4 if dense and in_sbuf and engine is Engine.vector else 2 if dense or in_sbuf else 1
+    elif engine is Engine.vector and generation >= 3 and all_in_sbuf(dst, src):
+        speed = 2  # the guide gives the engine a width of 256 for other types, and this form leaves it a port to spare
     return max(DYNAMIC_COPY if dst.indirection or src.indirection else 0, one_pass(dst, 1 / speed))
 
 

@@ -52,6 +52,7 @@ class Chip:
     dma_efficiency: float = 0.95  # FITTED: the share of the peak that an engine sustains
     software_issue_us: float = 0.64  # FITTED: GpSimd's time to describe a transfer of 128 rows
     least_issue_us: float = 0.12  # FITTED: the same for one row at a known address
+    full_issue_rows: int = 32  # ASSUMED: from where a transfer costs the former; 64 rows are seen to
     semaphore_us: float = 0.15  # FITTED: from a result on one engine to its use on another
     reorder_window: int = 64  # FITTED: how far down an engine's queue the compiler looks for work that is ready
     stationary_cycles: float = 0.75  # FITTED: per column, to load a stationary tile that has only just been written
@@ -60,7 +61,7 @@ class Chip:
     throttled_speed: float = 0.5  # ASSUMED
 
     reload_window: int = 256  # FITTED: within this many instructions, the compiler may drop a repeated load
-    reload_issue_share: float = 1 / 3  # ASSUMED: above 0, since a kernel cannot count on that
+    reload_issue_share: float = 0.25  # ASSUMED: above 0, since a kernel cannot count on that
 
     def peak_rates(self, lnc: int) -> tuple[float, float]:
         """The roofs for `lnc` cores: HBM bytes and bfloat16 FLOPs per microsecond."""

@@ -31,16 +31,25 @@ class Region:
             self.last, self.stop = self.first + allocation.partitions, self.start + allocation.row_bytes
             self.width = allocation.row_bytes
         elif not access.whole:
-            for axis in range(allocation.on_chip, len(access.shape)):
-                if access.shape[axis] > 1 and (stride := abs(access.strides[axis])) > self.period:
-                    self.period, self.width = stride, self.stop - self.start - (access.shape[axis] - 1) * stride
-            if self.width >= self.period:
-                self.period, self.width = 0, self.stop - self.start
+            self._find_period(access)
         self.neighbours: list[Region] = []
         self.writer: int | None = None
         self.writers: list[int] = []
         """Of this region and of those that overlap it."""
         self.readers: list[int] = []
+
+    def _find_period(self, access: Access) -> None:
+        """Take the stride that leaves the widest gaps, of those that divide every longer one."""
+        first = int(access.allocation.on_chip)
+        if len(access.shape) == first + 1 and access.strides[first] == access.dtype.itemsize:
+            return
+        pairs = zip(access.shape[first:], access.strides[first:], strict=True)
+        axes = sorted([(abs(stride), size) for size, stride in pairs if size > 1])
+        width, density = access.dtype.itemsize, 1.0
+        for place, (stride, size) in enumerate(axes):
+            if width < density * stride and not any(longer % stride for longer, _ in axes[place + 1 :]):
+                self.period, self.width, density = stride, width, width / stride
+            width += (size - 1) * stride
 
     def overlaps(self, other: Region) -> bool:
         """Exact for blocks of a matrix; for other patterns it errs towards yes."""

@@ -45,7 +45,8 @@ def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:
         return "gpsimd", chip.software_issue_us * max(1, rows / PARTITIONS)
     if not any(access.allocation.on_chip for access in step.writes + step.reads):
         rows = PARTITIONS
-    time = chip.least_issue_us + (chip.software_issue_us - chip.least_issue_us) * (rows - 1) / (PARTITIONS - 1)
+    size = min(1, (rows - 1) / (chip.full_issue_rows - 1))
+    time = chip.least_issue_us + size * (chip.software_issue_us - chip.least_issue_us)
     return "sync" if step.mode is DgeMode.none or step.op == "dma_transpose" else "gpsimd", time
 
 
@@ -65,7 +66,7 @@ def price_transfer(step: Instruction, chip: Chip) -> Transfer:
     elif step.op == "dma_compute":
         speed *= chip.accumulate_speed * 2 / max(2, len(sources))
     first, last, busiest = _spread(operands, chip)
-    duration = busiest * max(share * nbytes / speed, descriptors * chip.descriptor_us)
+    duration = share * busiest * max(nbytes / speed, descriptors * chip.descriptor_us)
     return Transfer(first, last, duration, round(share * nbytes), round(share * hbm_bytes))
 
 
