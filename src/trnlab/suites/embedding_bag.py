@@ -164,11 +164,12 @@ def small_values(
 
 @trnlab.sweep(seed=st.integers(0, 65535), width=st.sampled_from([2, 6, 64, 98]), bags=st.integers(1, 160))
 def any_magnitude(rng: np.random.Generator, seed: int, width: int, bags: int) -> trnlab.Case:
-    """Few significant bits and far-apart exponents, which put sums on and beside ties, where rounding twice shows."""
+    """Significands whose products lie on or beside ties, and far-apart exponents: here rounding twice shows."""
     rng = np.random.default_rng([seed, rng.integers(2**32)])
 
     def draw(count: int, top: int) -> np.ndarray:
-        return np.ldexp(rng.integers(-127, 128, count), rng.integers(-24, top - 7, count))
+        fractions, _ = np.frexp(rng.choice([1, 3, 683, 1023, 1025, 1365, 2047], count) * rng.choice([1, -1], count))
+        return np.ldexp(fractions, rng.integers(-22, top, count))
 
     lengths = rng.integers(0, 7, bags)
     table = random_rows(rng, 64, width, draw(64, 6), draw(64, 9))

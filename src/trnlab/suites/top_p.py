@@ -116,7 +116,7 @@ def edges(rng: np.random.Generator, rows: str, vocabulary: int) -> trnlab.Case:
 
 @trnlab.sweep()
 def just_short(rng: np.random.Generator) -> trnlab.Case:
-    """Each row's largest 250 of 500 entries miss 0.9 by under 1e-9, so one more must stay; or, in turn, just reach it."""
+    """Row by row in turn, the largest 250 of 500 entries miss 0.9, or pass it, by under 1e-9."""
     head, tail = rng.uniform(1, 1.5, (2, 16, 250))
     head = (0.9 * head / head.sum(axis=1, keepdims=True)).astype(np.float32)
     head[:, 0] += float(np.float32(0.9)) - head.sum(axis=1, dtype=np.float64) + np.resize([-4e-10, 4e-10], 16)
