@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
 from trnlab.cases.errors import UsageError
@@ -25,6 +25,17 @@ _EXPECTED = {
 }
 
 
+class EncoderSettings(BaseModel):
+    """For the bundled `encoder` suite."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str | None = Field(default=None, min_length=1)
+    """A reranker on the Hugging Face hub, or a folder relative to the `pyproject.toml`."""
+    trust_remote_code: bool = False
+    attn_lengths: tuple[PositiveInt, ...] = (128, 256, 384, 512, 768, 1024)
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -36,6 +47,7 @@ class Settings(BaseModel):
     ignore_warnings: list[str] = []
     """Kinds or rules of findings. An error cannot be ignored."""
     gate: Thresholds = Thresholds()
+    encoder: EncoderSettings = EncoderSettings()
 
     _root: Path = PrivateAttr(default_factory=Path.cwd)
 

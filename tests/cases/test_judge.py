@@ -138,17 +138,24 @@ def test_attention_on_uniform_inputs_is_a_weak_gate(tmp_path, draw, weak):
     [
         (X, {"atol": 12}, "zeros"),
         (X, {"atol": 6}, "mean"),
-        (X * 1e-3 + [0, 9, 0, 9], {"reference": lambda x: x * 1e-3 + [0, 9, 0, 9], "atol": 0.1}, "shuffled inputs"),
+        (X, {"atol": 1.5}, "mean along axis 1"),
+        (X * 1e-3 + X * X, {"reference": lambda x: x * 1e-3 + X * X, "atol": 0.1}, "shuffled inputs"),
         (X, {"check": lambda output, x: output.shape == x.shape}, "zeros"),
         (X, {"check": lambda output, x: output.max() == x.max()}, "elements shuffled"),
         (X, {"check": lambda output, x: output == x}, None),
         (X * 0, {"reference": lambda x: x * 0}, None),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_the_weak_gate_warning_names_the_wrong_answer(judged, output, fields, accepted):
     messages = [finding.message for finding in judged(output, **fields).findings]
     assert [accepted in message for message in messages] == ([True] if accepted else [])
+
+
+def test_an_input_that_hardly_matters_is_named(tmp_path):
+    case = Case(kernel=print, args=(X, X * 1e-3), reference=np.add, atol=0.1)
+    (warning,) = judge(BLANK, case, X + X * 1e-3, tmp_path, ["k"]).findings
+    assert "argument 1 shuffled" in warning.message
 
 
 def test_torch_tensors_are_judged_as_arrays_are(judged):

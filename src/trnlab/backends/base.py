@@ -13,7 +13,8 @@ from trnlab.cases.task import Task
 class Backend(Protocol):
     """Turns a case into a result. It is built in the parent, pickled, and run in a worker."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def blank(self, task: Task) -> Result:
         """The task's result before anything is known: an error that already names its series."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from trnlab.cases.accuracy import abs_error, compare
-from trnlab.cases.arrays import as_numpy, copy_inputs, epsilon, flatten, is_tensor, map_arrays
+from trnlab.cases.arrays import as_numpy, copy_inputs, epsilon, flatten, input_arrays, is_array, is_tensor, map_arrays
 from trnlab.cases.case import Case
 from trnlab.cases.checks import run_check
 from trnlab.sim.findings import Finding
@@ -17,6 +18,8 @@ from trnlab.sim.findings import Finding
 KIND = "weak-gate"
 _SAMPLE = 4096
 _ROUNDING = 1e-5
+_SMALL_INPUTS = 1 << 16
+"""Up to this many elements, a run of the reference for each input is cheap."""
 
 
 def probe(case: Case, output: Any, expected: Any) -> Finding | None:
@@ -36,25 +39,38 @@ def probe(case: Case, output: Any, expected: Any) -> Finding | None:
 
 def _wrong_answers(case: Case, right: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Cheapest first. Without a reference, shuffling the output stands in for a second run of the kernel."""
+    yield "an output of zeros", partial(map_arrays, lambda array: _like(array, np.zeros(array.shape)), right)
+    yield "the output's mean in every element", partial(map_arrays, _mean, right)
+    axes = max((array.ndim for array in flatten(right).values()), default=0)
+    for axis in range(axes if axes > 1 else 0):
+        yield f"the output's mean along axis {axis}", partial(map_arrays, partial(_mean, axis=axis), right)
     rng = np.random.default_rng(0)
-
-    def shuffle(array: Any) -> Any:
-        for axis, size in enumerate(array.shape):
-            array = array[(slice(None),) * axis + (rng.permutation(size),)]
-        return array
-
-    def for_shuffled_inputs() -> Any:
-        assert case.reference is not None
-        args, kwargs = map_arrays(shuffle, copy_inputs(case))
-        with np.errstate(all="ignore"):
-            return case.reference(*args, **kwargs)
-
-    yield "an output of zeros", lambda: map_arrays(lambda array: _filled(array, 0), right)
-    yield "the output's mean in every element", lambda: map_arrays(lambda array: _filled(array, _mean(array)), right)
     if case.reference is None:
-        yield "the output with its elements shuffled", lambda: map_arrays(shuffle, right)
+        yield "the output with its elements shuffled", partial(map_arrays, partial(_shuffled, rng), right)
+        return
+    yield "the output for shuffled inputs", partial(_for_shuffled_inputs, case, rng, None)
+    positions = [position for position, value in enumerate(case.args) if is_array(value)]
+    if len(positions) > 1 and sum(array.size for array in input_arrays(case).values()) <= _SMALL_INPUTS:
+        for position in positions:
+            yield f"the output with argument {position} shuffled", partial(_for_shuffled_inputs, case, rng, position)
+
+
+def _for_shuffled_inputs(case: Case, rng: np.random.Generator, only: int | None) -> Any:
+    assert case.reference is not None
+    args, kwargs = copy_inputs(case)
+    if only is None:
+        args, kwargs = map_arrays(partial(_shuffled, rng), (args, kwargs))
     else:
-        yield "the output for shuffled inputs", for_shuffled_inputs
+        args = (*args[:only], _shuffled(rng, args[only]), *args[only + 1 :])
+    with np.errstate(all="ignore"):
+        return case.reference(*args, **kwargs)
+
+
+def _shuffled(rng: np.random.Generator, array: Any) -> Any:
+    """Along each axis, so that a row stays a row, such as one that adds up to 1."""
+    for axis, size in enumerate(array.shape):
+        array = array[(slice(None),) * axis + (rng.permutation(size),)]
+    return array
 
 
 def _accepts(case: Case, fake: Any, right: Any, output: Any) -> bool:
@@ -81,14 +97,13 @@ def _same_but_for_rounding(fake: np.ndarray, right: np.ndarray) -> bool:
     return bool(abs_error(fake, right).max(initial=0) <= share * np.abs(right.astype(np.float64)).max(initial=0))
 
 
-def _mean(array: Any) -> float:
-    values = as_numpy(array)
+def _mean(array: Any, axis: int | None = None) -> Any:
+    values = as_numpy(array).astype(np.float64)
+    if not values.size:
+        return array
     with np.errstate(all="ignore"):
-        return float(values.astype(np.float64).sum()) / max(values.size, 1)
-
-
-def _filled(array: Any, value: float) -> Any:
-    return _like(array, np.broadcast_to(value, array.shape))
+        mean = values.mean(axis if axis is not None and axis < values.ndim else None, keepdims=True)
+    return _like(array, np.broadcast_to(mean, values.shape))
 
 
 def _like(array: Any, values: np.ndarray) -> Any:

@@ -143,4 +143,5 @@ def _complete(settings: Settings, given: dict[str, Any]) -> SweepOptions:
         raise UsageError("--results and --junit name the same file")
     target = given["target"] or settings.target
     lncs, suites = choose_lncs(given["lncs"], target), choose_suites(given["suites"], settings)
-    return SweepOptions(**given | {"settings": settings, "target": target, "lncs": lncs, "suites": suites})
+    given.update(settings=settings, target=target, lncs=lncs, suites=suites)
+    return SweepOptions(**given)

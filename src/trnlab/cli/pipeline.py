@@ -199,7 +199,7 @@ def _provenance(
         seed=options.seed,
         options={**recorded, "lnc": list(options.lncs), **extra},
         suites=options.suites,
-        git=vcs.describe(Path.cwd(), list(filter(sources.is_file, options.suites))),
+        git=vcs.describe(Path.cwd(), [source for source in options.suites if sources.is_file(source)]),
         toolchain=toolchain,
     )
 
