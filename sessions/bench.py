@@ -20,4 +20,5 @@ def bench(session: nox.Session) -> None:
     install_for_development(session, "test")
     data = ["--data", str(session.invoked_from / given.data)] if given.data else []
     for name in given.names or BENCHMARKS:
-        session.run("python", "-m", f"tests.benchmarks.bench_{name}", *data, env={"OMP_NUM_THREADS": "1"})
+        arguments = data if '"--data"' in BENCHMARKS[name].read_text(encoding="utf-8") else []
+        session.run("python", "-m", f"tests.benchmarks.bench_{name}", *arguments, env={"OMP_NUM_THREADS": "1"})

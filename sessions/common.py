@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import nox
@@ -22,7 +24,7 @@ def build_wheel(session: nox.Session, folder: Path) -> Path:
     for old in folder.glob("trnlab-*.whl"):
         old.unlink()
     with session.chdir(ROOT):
-        session.run("hatchling", "build", "--target", "wheel", "--directory", str(folder), silent=True)
+        session.run("python", "-m", "hatchling", "build", "--target", "wheel", "--directory", str(folder), silent=True)
     return next(folder.glob("trnlab-*.whl"))
 
 
@@ -42,13 +44,24 @@ def run_lab(session: nox.Session, *arguments: str) -> None:
     environment = {name: value for name, value in variables.items() if value is not None}
     command = [str(Path(session.bin, "trnlab").absolute()), *arguments]
     with subprocess.Popen(command, cwd=session.invoked_from, env=environment) as process:
-        try:
-            status = process.wait()
-        except KeyboardInterrupt:  # the terminal told the command too; let it store what has finished
-            process.wait()
-            raise
+        status = _wait(process)
     if status:
         session.error(f"trnlab {arguments[0]} ended with exit status {status}: {EXIT_STATUS.get(status, 'stopped')}")
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    """Whatever stops nox stops the command, which gets the time to store what has finished."""
+    before = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=15)  # a terminal has told the command too
+        process.terminate()
+        process.wait()
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def install_for_development(session: nox.Session, *groups: str) -> None:

@@ -7,4 +7,4 @@ from sessions.common import install_for_development
 def tests(session: nox.Session) -> None:
     """Run the project's tests. Arguments after -- reach pytest."""
     install_for_development(session, "test")
-    session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--dist=loadfile"]))
+    session.run("pytest", *(session.posargs or ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]))

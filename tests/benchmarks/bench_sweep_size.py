@@ -44,7 +44,6 @@ def children_cpu():
 def main(argv):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, nargs="+", default=[500, 5000])
-    parser.add_argument("--data", help="not used")
     print("cases  CPU s  ms per case  command MB  worker MB")
     for cases in parser.parse_args(argv).cases:
         cpu, command, worker = measure(cases)

@@ -42,7 +42,6 @@ def main(argv):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=8)
     parser.add_argument("--launches", type=int, default=32, help="per case")
-    parser.add_argument("--data", help="not used")
     given = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as folder:
         project = Project(folder)

@@ -59,7 +59,7 @@ class _Commands(click.Group):
             ctx.exit(error.exit_code)
         except KeyboardInterrupt as stop:
             number = signal.Signals(stop.number if isinstance(stop, Terminated) else signal.SIGINT)
-            click.echo(f"Stopped by {number.name}. Results that had finished are kept.", err=True)
+            click.echo(f"Stopped by {number.name}.", err=True)
             ctx.exit(128 + number)
 
 

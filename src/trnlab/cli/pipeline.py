@@ -27,7 +27,7 @@ from trnlab.gate import Gate, Sweep
 from trnlab.report import html, junit, markdown
 from trnlab.report.console import SweepConsole
 from trnlab.report.console_findings import short_path
-from trnlab.report.summary import Summary
+from trnlab.report.summary import Summary, outcome
 from trnlab.tracking import Provenance, Recorder, Store
 
 UNGATED = "NOT GATED: the store could not be reached, so nothing was compared with a baseline"
@@ -62,9 +62,14 @@ def run_sweep(
             store.start_sweep(provenance, console.note) as recorder,
         ):
             sweep = _Sweep(options, backend, command, tasks, recorder, outputs, console)
-            with closing(pool):  # if interrupted, the workers end before the last uploads
+            try:
                 sweep.choose_baseline(wanted)
                 sweep.run(pool, earlier)
+            except (KeyboardInterrupt, UnfitEnvironmentError):
+                console.note(f"The sweep is incomplete. What had finished is kept in run {recorder.run_id}.")
+                raise
+            finally:
+                pool.close()  # the workers end before the last uploads
             return sweep.conclude()
 
 
@@ -184,8 +189,9 @@ def repeat_command(options: SweepOptions, command: Sequence[str], task: Task) ->
 
 
 def _lightened(result: Result) -> Result:
-    """The reports hold all results at once, so each keeps only its busiest lines, unless it regressed."""
-    if result.status is not Status.REGRESSED:
+    """The reports hold all results at once, so only a slowdown keeps its files and its whole profile."""
+    if outcome(result) not in ("regressed", "accepted"):
+        result.artifacts = {}
         result.profile = heapq.nlargest(_REPORTED_LINES, result.profile, key=lambda line: line.busy_us)
     return result
 

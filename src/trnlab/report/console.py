@@ -16,7 +16,7 @@ from rich.text import Text
 from trnlab.cases.result import Result, Status
 from trnlab.report import console_findings
 from trnlab.report.console_findings import shorten
-from trnlab.report.console_table import STYLES, results_table
+from trnlab.report.console_table import STYLES, tables
 from trnlab.report.summary import FAILING, OUTCOMES, Summary, outcome, printable
 from trnlab.tracking import scrub
 
@@ -68,8 +68,9 @@ class SweepConsole:
             self._console.print(f"  | {printable(scrub(line), 500)}")
 
     def conclude(self, summary: Summary) -> None:
-        self._console.print()
-        self._console.print(results_table(summary.results), soft_wrap=False)
+        for table in tables(summary.results, self._console.width):
+            self._console.print()
+            self._console.print(table, soft_wrap=False)
         for note in summary.clock_notes:
             self._console.print(note, style="dim")
         self._skips_and_caveats(summary)

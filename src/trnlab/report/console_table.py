@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Status
 from trnlab.report.summary import FAILING, change, outcome, printable
 
 STYLES = {
@@ -21,25 +23,53 @@ STYLES = {
     "error": "bold red",
 }
 _MOST_ROWS = 400
+_LONGEST_ID = 160
+_BETWEEN_PARAMETERS = re.compile(r",(?=\w+=)")
 _CLOCKS = (ESTIMATED_LATENCY, DEVICE_LATENCY, HOST_LATENCY)
 
 
-def results_table(results: Sequence[Result]) -> Table:
-    """Columns that no result fills are left out. A long sweep shows only what needs attention."""
-    shown = results
-    if len(results) > _MOST_ROWS:
-        shown = [result for result in results if outcome(result) in (*FAILING, "improved", "accepted")][:_MOST_ROWS]
-    caption = f"{len(results) - len(shown):,} more results are in the report" if len(shown) < len(results) else None
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, caption=caption)
+def tables(results: Sequence[Result], width: int) -> list[Table]:
+    """A long sweep gets counts by suite, and rows only for what needs attention."""
+    if len(results) <= _MOST_ROWS:
+        return [_by_case(results, width)]
+    notable = [result for result in results if outcome(result) in (*FAILING, "improved", "accepted")]
+    return [_by_suite(results), *([_by_case(notable[:_MOST_ROWS], width)] if notable else [])]
+
+
+def _table(*headings: str) -> Table:
+    return Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+
+
+def _by_suite(results: Sequence[Result]) -> Table:
+    counts = Counter((result.suite, result.status) for result in results)
+    table = _table("suite", *Status)
+    for suite in dict.fromkeys(suite for suite, _ in counts):
+        table.add_row(Text(printable(suite)), *(f"{counts[suite, status]:,}" for status in Status))
+    return table
+
+
+def _by_case(results: Sequence[Result], width: int) -> Table:
+    """Columns that no result fills are left out. Where ids do not fit, parameters are listed under their function."""
+    cells = {heading: [cell(result) for result in results] for heading, cell in _columns(results).items()}
+    cells = {heading: texts for heading, texts in cells.items() if any(texts)}
+    ids = [printable(result.case, _LONGEST_ID) for result in results]
+    columns = [["regressed"], ids, *([heading, *texts] for heading, texts in cells.items())]
+    narrow = sum(max(map(len, column), default=0) + 2 for column in columns) > width
+    table = _table()
     table.add_column("status", no_wrap=True)
     table.add_column("case", overflow="fold")
-    cells = {heading: [cell(result) for result in shown] for heading, cell in _columns(results).items()}
-    cells = {heading: texts for heading, texts in cells.items() if any(texts)}
     for heading in cells:
-        table.add_column(heading, justify="left" if heading == "bound by" else "right", no_wrap=True)
-    for result, *texts in zip(shown, *cells.values(), strict=True):
+        lines = "\n".join(heading.rsplit(" ", 1)) if narrow else heading
+        table.add_column(lines, justify="left" if heading == "bound by" else "right", no_wrap=True)
+    above = ""
+    for result, case, *texts in zip(results, ids, *cells.values(), strict=True):
+        function, _, parameters = case.removesuffix("]").partition("[")
+        if narrow and parameters and function != above:
+            table.add_row("", Text(function, "bold"))
+        above = function
         name = outcome(result) if outcome(result) in STYLES else "passed"
-        table.add_row(Text(name, STYLES[name]), Text(printable(result.case, 160)), *map(Text, texts))
+        shown = _BETWEEN_PARAMETERS.sub(" ", parameters) if narrow and parameters else case
+        table.add_row(Text(name, STYLES[name]), Text(shown), *map(Text, texts))
     return table
 
 

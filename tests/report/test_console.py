@@ -1,0 +1,65 @@
+import pytest
+
+from trnlab.cases.result import Result
+from trnlab.report.console import SweepConsole
+from trnlab.report.console_findings import annotation
+from trnlab.report.summary import Summary
+from trnlab.sim.findings import Finding
+
+
+@pytest.fixture
+def shown(capsys, monkeypatch):
+    for name in ("GITHUB_ACTIONS", "FORCE_COLOR", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+    def conclude(*results):
+        SweepConsole().conclude(Summary(results))
+        return capsys.readouterr().out
+
+    return conclude
+
+
+def result(case="s/f", status="passed", **fields):
+    return Result(**{"suite": "s", "case": case, "params": {}, "lnc": 1, "backend": "sim", "status": status} | fields)
+
+
+def test_users_text_stays_text(shown):
+    output = shown(result("s/f[a=[/bold]:smile:]", "failed", message="\x1b[2Jfirst\n::error::second"))
+    assert output.count("s/f[a=[/bold]:smile:]") == 2
+    assert "\x1b" not in output
+    assert "::error" not in output
+
+
+def test_no_color_wins_on_a_terminal(shown, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert "\x1b[" in shown(result())
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b" not in shown(result())
+
+
+def test_a_narrow_terminal_lists_parameters_under_their_function(shown, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "50")
+    output = shown(*(result(f"attention/reference[shape=(1,{s},128),dtype=float32]") for s in (4096, 5120)))
+    assert output.count("attention/reference") == 1
+    assert "shape=(1,5120,128) dtype=float32" in output
+
+
+def test_each_clock_has_its_own_heading(shown):
+    assert "estimated µs" in shown(result(metrics={"estimated_latency_us": 1.0}))
+    output = shown(result(backend="torch", metrics={"host_latency_p50_us": 1.0}))
+    assert "framework host p50 µs" in output
+    assert "estimated" not in output
+
+
+def test_a_long_sweep_shows_counts_and_what_went_wrong(shown):
+    output = shown(*(result(f"s/f[n={n}]", "failed" if n == 7 else "passed") for n in range(2000)))
+    assert "1 failed, 1,999 passed" in output
+    assert "s/f[n=7]" in output
+    assert len(output.splitlines()) < 20
+
+
+def test_an_annotation_is_one_line_whatever_it_holds():
+    finding = Finding("dtype", "warning", "a,b:c.py", 3, "100%\nmore")
+    assert annotation(finding) == "::warning file=a%2Cb%3Ac.py,line=3,title=dtype::100%25%0Amore"
