@@ -33,7 +33,7 @@ def ui(browser, tmp_path_factory):
     run_id, _ = record(store, changed, render=reports, commit="badc0de" + "0" * 33, branch="main")
     port = free_port()
     command = [sys.executable, "-m", "trnlab", "ui", "--port", str(port)]
-    with running(command, port, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+    with running(command, port, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         links = store.read(run_id).links | dict(re.findall(r"(\w+): (\S+)", process.stdout.readline()))
         links = {label: link.replace(":5000", f":{port}") for label, link in links.items()}
         yield SimpleNamespace(links=links, port=port, process=process)

@@ -83,12 +83,12 @@ def case_description(result: Result, verdict: str, links: dict[str, str]) -> str
     paragraphs = [f"**{verdict.capitalize()}** · {_menu(links)}  \n{_summary(result)}"]
     details = [
         result.message,
-        *(v.message for v in result.verdicts if v.message not in result.message),
+        *(v.message for v in result.verdicts if v.outcome != "unchanged" and v.message not in result.message),
         *(str(finding) for finding in result.findings if finding.message not in result.message),
     ]
-    if text := layout.value("\n".join(filter(None, details)), 1500):
-        fence = _backticks(text, 3)
-        paragraphs.append(f"{fence}\n{text}\n{fence}")
+    lines = layout.value("\n".join(details), 1500).splitlines()
+    # A code block would not wrap, and one long line would push the run's tags off the page.
+    paragraphs.append("  \n".join(code(line) for line in lines if line.strip()))
     return "\n\n".join(paragraphs)
 
 
@@ -138,7 +138,7 @@ def sweep_name(provenance: Provenance, number: int, verdict: str = "") -> str:
 
 def code(text: str) -> str:
     """Markdown that shows the text as it is, on one line."""
-    ticks = _backticks(text, 1)
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{ticks} {' '.join(text.split())} {ticks}"
 
 
@@ -157,7 +157,3 @@ def _summary(result: Result) -> str:
 
 def _menu(links: dict[str, str]) -> str:
     return " · ".join(f"[{label}]({link})" for label, link in links.items())
-
-
-def _backticks(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Self
 
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.cases.result import Result, Series
+from trnlab.cases.result import Result, Series, Status
 from trnlab.gate import Sweep
 from trnlab.tracking import history, layout, lookup, views
 from trnlab.tracking.connection import Connection
@@ -32,6 +32,7 @@ class Recorder:
         self._connection = connection
         self._on_outage = on_outage
         self._count = 0
+        self._regressed = False
         self._upload: Upload | None = None
         self._more = threading.Event()
         self._ending = False
@@ -87,6 +88,7 @@ class Recorder:
         with self._journal.explained():
             stored = self._journal.append(result.model_copy(update={"run_id": self.run_id}), self._count)
         self._count += 1
+        self._regressed |= stored.status is Status.REGRESSED
         self._more.set()
         return stored
 
@@ -112,7 +114,8 @@ class Recorder:
         """Addresses in the UI, by label. For an embedded store they work while `trnlab ui` runs."""
         if self.outage:
             return {}
-        return views.Links(self._connection.experiments, views.address(self._connection)).of_sweep(self.run_id)
+        links = views.Links(self._connection.experiments, views.address(self._connection))
+        return links.of_sweep(self.run_id, regressed=self._regressed)
 
     def _connect(self) -> None:
         """A server may come back, so the sweep goes on without it. A broken embedded store will not."""

@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import socket
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -50,14 +51,18 @@ def _listen(port: int) -> socket.socket:
 
 def _app(connection: Connection) -> Any:
     """`mlflow ui` would start 16 processes. Its app takes its settings from these variables, which the pin fixes."""
+    with connection.explained():
+        if not any(connection.sweeps(limit=1)):  # the links need the views that a sweep would have saved
+            views.save_views(connection, latest_sweep="none")
     home = entry_links(connection, "")["sweeps"]
     os.environ |= {
         "_MLFLOW_SERVER_FILE_STORE": connection.uri,
         "_MLFLOW_SERVER_ARTIFACT_ROOT": (connection.folder / embedded.ARTIFACTS).as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    from mlflow import server
-    from mlflow.server.fastapi_app import app
+    with warnings.catch_warnings(action="ignore"):  # MLflow uses deprecated parts of Starlette
+        from mlflow import server
+        from mlflow.server.fastapi_app import app
 
     page = Path(server.app.static_folder or "", "index.html").read_text(encoding="utf-8")
     script = _START_SCRIPT % (json.dumps(_FIRST_VISIT), json.dumps(home))

@@ -83,11 +83,12 @@ class Store:
             sweep = lookup.find(connection, run).sweep
             run_id, tags = sweep.info.run_id, sweep.data.tags
             problem = f"This sweep is {tags[layout.VERDICT]} and not complete, so it is no pass and no baseline."
+            links = views.Links(connection.experiments, views.address(connection))
             return StoredSweep(
                 sweep=history.as_sweep(tags[layout.IDENTITY], run_id, sweep.info.start_time),
                 results=list(lookup.results(connection, sweep)),
                 problem="" if tags[layout.COMPLETE] == "true" else problem,
-                links=views.Links(connection.experiments, views.address(connection)).of_sweep(run_id),
+                links=links.of_sweep(run_id, regressed=sweep.data.metrics.get("regressed", 0) > 0),
                 report=lambda: self._text(sweep, layout.REPORT),
             )
 

@@ -94,12 +94,8 @@ class Upload:
         return verdict, self._tally.text()
 
     def _sweep_links(self) -> dict[str, str]:
-        links = self._links.of_sweep(self.run_id)
-        if not (self._journal.artifacts / layout.REPORT).exists():
-            del links["report"]
-        if not self._tally.counts["regressed"]:
-            del links["regressions"]
-        return links
+        report = (self._journal.artifacts / layout.REPORT).exists()
+        return self._links.of_sweep(self.run_id, regressed=self._tally.counts["regressed"] > 0, report=report)
 
     def _find_sweep(self) -> Run | None:
         runs = list(self._connection.sweeps(tag_is(layout.JOURNAL_KEY, self._journal.key)))

@@ -13,14 +13,16 @@ from trnlab.tracking.connection import Connection, Experiments, now_ms, tag_is
 DEFAULT_PORT = 5000
 _WORST_FIRST = {"orderByKey": f"metrics.`{layout.DELTA}`", "orderByAsc": False}
 _CASE_COLUMNS = [
-    f"metrics.`{layout.DELTA}`",
     "tags.`since_commit`",
     "tags.`cause`",
+    f"metrics.`{layout.DELTA}`",
     f"metrics.`{ESTIMATED_LATENCY}`",
     "metrics.`device_latency_p50_us`",
     "metrics.`max_abs_err`",
 ]
 _SWEEP_COLUMNS = [f"tags.`{name}`" for name in (layout.VERDICT, "worst", layout.BRANCH, layout.COMMIT)]
+_RUN_NAME = "attributes.`Run Name`"
+_WIDTHS = {"tags.`cause`": 420, "tags.`worst`": 400, "tags.`since_commit`": 120}
 
 
 class Links:
@@ -30,12 +32,11 @@ class Links:
         self._experiments = experiments
         self._base = f"{base.rstrip('/')}/" if base else ""
 
-    def of_sweep(self, run_id: str) -> dict[str, str]:
-        return {
-            "report": self.sweep(run_id, layout.REPORT),
-            "regressions": self.cases_of(run_id, "regressed"),
-            "cases": self.cases_of(run_id),
-        }
+    def of_sweep(self, run_id: str, *, regressed: bool, report: bool = True) -> dict[str, str]:
+        links = {"report": self.sweep(run_id, layout.REPORT)} if report else {}
+        if regressed:
+            links["regressions"] = self.cases_of(run_id, "regressed")
+        return {**links, "cases": self.cases_of(run_id)}
 
     def sweeps(self) -> str:
         return self._link(self._experiments.sweeps, "runs", viewStateShareKey="sweeps")
@@ -76,9 +77,10 @@ def save_views(connection: Connection, latest_sweep: str) -> None:
     """Describe both experiments, and point the `latest` view at this sweep."""
     experiments = connection.experiments
     links = Links(experiments)
-    regressed = {"searchFilter": tag_is(layout.VERDICT, "regressed"), "selectedColumns": _CASE_COLUMNS}
-    latest = {"searchFilter": tag_is(layout.SWEEP_ID, latest_sweep), "selectedColumns": _CASE_COLUMNS, **_WORST_FIRST}
-    _save(connection, experiments.sweeps, "sweeps", "Sweeps", {"selectedColumns": _SWEEP_COLUMNS})
+    columns = _columns(_CASE_COLUMNS, name_width=540)
+    regressed = {"searchFilter": tag_is(layout.VERDICT, "regressed"), **columns}
+    latest = {"searchFilter": tag_is(layout.SWEEP_ID, latest_sweep), **columns, **_WORST_FIRST}
+    _save(connection, experiments.sweeps, "sweeps", "Sweeps", _columns(_SWEEP_COLUMNS, name_width=340))
     _save(connection, experiments.cases, "regressions", "Regressions, newest first", regressed)
     _save(connection, experiments.cases, "latest", "Latest sweep, worst first", latest)
     menu = (
@@ -106,6 +108,12 @@ def save_trend(connection: Connection, series: str, title: str, metric: str) -> 
         "compareRunCharts": [chart],
     }
     _save(connection, connection.experiments.cases, f"trend-{series}", layout.value(f"History: {title}", 100), state)
+
+
+def _columns(names: list[str], name_width: int) -> dict[str, Any]:
+    """The UI applies a width only to a column that the order lists."""
+    widths = {_RUN_NAME: name_width, **_WIDTHS}
+    return {"selectedColumns": names, "columnOrder": [_RUN_NAME, *names], "columnWidths": widths}
 
 
 def _save(connection: Connection, experiment_id: str, key: str, name: str, state: dict[str, Any]) -> None:
