@@ -31,7 +31,8 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
             count = len(range(first, last, step))
             clamped = _warn_if_clamped(tensor, axis, item) or clamped
         else:
-            first, count, step = *(item if type(item) is DynamicSlice else (item, None)), 1
+            first, count = (item.start, item.size) if type(item) is DynamicSlice else (item, None)
+            step = 1
             if hasattr(first, "as_index"):
                 if run_time is not None:
                     fail("invalid-argument", "one-dynamic-index", "a view has two run-time indices", "keep one")

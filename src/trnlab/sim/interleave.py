@@ -27,7 +27,7 @@ def wait_until(is_over: Callable[[], bool], what: str) -> None:
     core.waiting = Wait(is_over, call_site(), what)
     if len(core.machine.cores) == 1:
         raise _deadlock(core.machine)
-    getcurrent().parent.switch()  # type: ignore[union-attr]
+    getcurrent().parent.switch()
     core.waiting = None
 
 

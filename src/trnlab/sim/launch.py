@@ -77,7 +77,7 @@ class Launch:
         if self.exception is not None and not isinstance(self.exception, KernelError):
             raise self.exception
         if self.errors:
-            raise KernelError(*self.errors).with_traceback(self.exception and self.exception.__traceback__)
+            raise KernelError(*self.errors).with_traceback(self.exception.__traceback__ if self.exception else None)
 
 
 def execute(
@@ -96,7 +96,8 @@ def execute(
 def _execute(
     machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
 ) -> Launch:
-    outputs, exception = None, None
+    outputs = None
+    exception: Exception | None = None
     try:
         outputs = _run(machine, kernel, args, kwargs, keep_int64)
     except KernelError as stopped:

@@ -88,7 +88,7 @@ def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe
     if their_form != form:
         rules.mismatch("core {} sends {} x {} {}, but dst holds {} x {} {}".format(sender, *their_form, *form))
     dst.memory.skipped |= received is None
-    return received  # type: ignore[no-any-return]
+    return received
 
 
 def _swap(payload: Any, receiver: int, sender: int, pipe: Any, what: str) -> Any:

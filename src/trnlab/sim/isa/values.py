@@ -107,7 +107,7 @@ def store_bits(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = 
     taint = _fit(taint, access) if taint is not None and taint.any() else None
     where = None if where is None else _fit(where, access)
     if access.allocation.space is Space.shared_hbm and current().machine.stream.lnc > 1:
-        current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8))
+        current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8).data)
     memory.write(access, data, taint, where)
     if memory.matmul_state is not None:
         if access.whole and where is None:

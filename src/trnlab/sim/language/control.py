@@ -27,7 +27,7 @@ def static_range(start: int, stop: int | None = None, step: int = 1) -> range:
 def dynamic_range(start: Any, stop: Any = None, step: int = 1) -> Iterator[VirtualRegister]:
     """A loop on the device, in its deprecated form."""
     warn_deprecated_loop("nl.dynamic_range", "nl.fori_loop")
-    return _indices(*((0, start) if stop is None else (start, stop)), step)
+    return _indices(0, start, step) if stop is None else _indices(start, stop, step)
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[[VirtualRegister], Any], step: int = 1) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.sim import dtypes
 from trnlab.sim.allocate import ndarray
 from trnlab.sim.context import error, fail, warn
-from trnlab.sim.enums import HBM, Engine, Space
+from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
 from trnlab.sim.isa import costs, elementwise
 from trnlab.sim.isa.activation import activation
 from trnlab.sim.isa.base import issue
@@ -40,7 +40,7 @@ def _binary(name: str) -> Function:
     def function(x: Any, y: Any, dtype: Any = None) -> Tensor:
         x, y = _on_chip(name, x), _on_chip(name, y)
         tiles = {side: tile for side, tile in (("x", x), ("y", y)) if isinstance(tile, Tensor)}
-        require_operands(name, **(tiles or {"x": x}))
+        require_operands(name, ON_CHIP, **(tiles or {"x": x}))
         shape = _common_shape(name, list(tiles.values()))
         data, other, reverse = (x, y, False) if "x" in tiles and x.size == math.prod(shape) else (y, x, True)
         result = ndarray(shape, dtype or _common_dtype([t for t in tiles.values() if t.size == data.size]))
