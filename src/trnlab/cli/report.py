@@ -55,11 +55,12 @@ def report(
 def _show(summary: Summary) -> None:
     from trnlab.report.console import make_console
     from trnlab.report.console_findings import inert
-    from trnlab.report.console_table import results_table
+    from trnlab.report.console_table import tables
     from trnlab.report.summary import FAILING, printable
 
     console = make_console()
-    console.print(results_table(summary.results), soft_wrap=False)
+    for table in tables(summary.results, console.width):
+        console.print(table, soft_wrap=False)
     lines = list(summary.clock_notes)
     for name in FAILING:
         for result in summary.by_outcome.get(name, ()):

@@ -3,13 +3,15 @@
 It lives here because the suites are the only part of the lab that the SDK's environments can import.
 """
 
+from typing import Any
+
 import nki
 import nki.isa as nisa
 import nki.language as nl
 
 
 @nki.jit
-def double(x):
+def double(x: Any) -> Any:
     """Return 2 * x, for x [P, F] in HBM with P <= 128. Each core takes an equal share of the columns."""
     width = x.shape[1] // nl.num_programs(0)
     start = nl.program_id(0) * width

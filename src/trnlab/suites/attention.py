@@ -42,7 +42,7 @@ def attention_as_multiplied(*inputs: np.ndarray) -> np.ndarray:
 def case(q: np.ndarray, k: np.ndarray, v: np.ndarray, dtype: str, **options: Any) -> trnlab.Case:
     """The result is a weighted mean of values. Rounding each weight moves it by at most one rounding of the largest
     value, and rounding the result by one of itself; float32's own errors are allowed a tenth of the former."""
-    judged = {
+    judged: dict[str, Any] = {
         "reference": attention_as_multiplied,
         "atol": 1.1 * ROUNDING[dtype] * float(np.abs(v).max()),
         "rtol": ROUNDING[dtype],

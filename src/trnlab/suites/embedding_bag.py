@@ -156,7 +156,7 @@ def small_values(
     rng: np.random.Generator, seed: int, rows: int, width: int, bags: int, weighted: bool, accumulate: str
 ) -> trnlab.Case:
     """The distribution of caffe2's own property test."""
-    rng = np.random.default_rng([seed, rng.integers(2**32)])
+    rng = np.random.default_rng([seed, int(rng.integers(2**32))])
     table, lengths = packed(rng.uniform(0, 0.001, (rows, width))), rng.integers(1, rows, bags)
     weights = rng.uniform(-0.5, 0.5, lengths.sum()) * weighted
     return case(table, weights, rng.integers(1, rows, lengths.sum()), lengths, accumulate)
@@ -165,7 +165,7 @@ def small_values(
 @trnlab.sweep(seed=st.integers(0, 65535), width=st.sampled_from([2, 6, 64, 98]), bags=st.integers(1, 160))
 def any_magnitude(rng: np.random.Generator, seed: int, width: int, bags: int) -> trnlab.Case:
     """Significands whose products lie on or beside ties, and far-apart exponents: here rounding twice shows."""
-    rng = np.random.default_rng([seed, rng.integers(2**32)])
+    rng = np.random.default_rng([seed, int(rng.integers(2**32))])
 
     def draw(count: int, top: int) -> np.ndarray:
         fractions, _ = np.frexp(rng.choice([1, 3, 683, 1023, 1025, 1365, 2047], count) * rng.choice([1, -1], count))

@@ -143,5 +143,5 @@ def any_rows(
     rng: np.random.Generator, seed: int, rows: str, batch: int, vocabulary: int, top_p: float | None
 ) -> trnlab.Case:
     """Without a `top_p`, each row draws its own."""
-    rng = np.random.default_rng([seed, rng.integers(2**32)])
+    rng = np.random.default_rng([seed, int(rng.integers(2**32))])
     return case(draw(rng, rows, batch, vocabulary), rng.uniform(0.1, 1, batch) if top_p is None else top_p)

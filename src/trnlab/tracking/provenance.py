@@ -5,12 +5,12 @@ from __future__ import annotations
 import getpass
 import os
 import platform
-import re
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field, JsonValue
 
 from trnlab.cases.result import FORMAT
@@ -104,8 +104,8 @@ def installed_packages() -> dict[str, str]:
     found: dict[str, str] = {}
     for distribution in metadata.distributions():
         fields = distribution.metadata
-        if name := fields.get("Name"):
-            found.setdefault(re.sub(r"[-_.]+", "-", name).lower(), fields["Version"])
+        if "Name" in fields:
+            found.setdefault(canonicalize_name(fields["Name"]), fields["Version"])
     return dict(sorted(found.items()))
 
 

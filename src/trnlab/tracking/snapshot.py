@@ -127,7 +127,7 @@ class _ImportWalk:
             spec = find_spec(top) or spec
         if spec is None:  # a suite may put a neighbouring folder on sys.path
             return next((path.parent for folder in self._folders for path in folder.glob(f"*/{top}.py")), None)
-        location = next(iter(spec.submodule_search_locations or [spec.origin]), None)
+        location = next(iter(spec.submodule_search_locations or ()), spec.origin)
         if not location or {"site-packages", "dist-packages"} & set(Path(location).parts):
             return None
         return Path(location).resolve().parent if Path(location).exists() else None

@@ -233,7 +233,9 @@ def _nki_names() -> dict[int, str]:
         for attribute, value in vars(sys.modules[module]).items()
         if not attribute.startswith("_") and _is_simulators(value)
     ]
-    enums = [(name, value.__members__) for name, value in public if isinstance(value, enum.EnumMeta)]
+    enums: list[tuple[str, Any]] = [
+        (name, value.__members__) for name, value in public if isinstance(value, enum.EnumMeta)
+    ]
     members = [(f"{name}.{key}", member) for name, members in enums for key, member in members.items()]
     every = [*((module, sys.modules[module]) for module in modules), *public, *members]
     return {id(value): name for name, value in reversed(every)}  # an object's first name wins

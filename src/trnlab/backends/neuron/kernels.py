@@ -157,7 +157,8 @@ class Launches:
 
     def _compare(self, call: Call, device: Arrays, simulated: Simulated) -> tuple[float, list[str]]:
         number = len(self.served) + 1
-        largest, differences, kept = 0.0, [], {}
+        largest, differences = 0.0, []
+        kept: Arrays = {}
         for name in filter(device.__contains__, simulated.arrays if simulated.finished else ()):
             ours, theirs = simulated.arrays[name].astype(np.float64), device[name].astype(np.float64)
             differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))

@@ -97,7 +97,7 @@ def _system_versions() -> dict[str, str]:
         "dpkg-query": ["--show", "--showformat=${Package} ${Version}\n"],
         "rpm": ["-q", "--qf", "%{NAME} %{VERSION}\n"],
     }
-    versions = {}
+    versions: dict[str, str] = {}
     for manager, flags in queries.items():
         if tool := hosts.find_tool(manager):
             listing = subprocess.run([tool, *flags, *SYSTEM_PACKAGES], capture_output=True, text=True, check=False)

@@ -56,7 +56,7 @@ class Workbench:
         found = self.toolkit.environments[environment]
         try:
             return run_stage(
-                script, job, folder, found, found.variables(self.lnc, self.target) | variables, self.limit_s
+                script, job, folder, found, found.variables(self.lnc, self.target) | dict(variables), self.limit_s
             )
         finally:
             self.keep(folder / LOG_NAME)

@@ -53,7 +53,8 @@ class Loaded:
 
     def run_and_save(self, label: str) -> dict[str, Any]:
         given = self.fresh_outputs()
-        outputs = self.model(inputs=self.inputs, outputs=given) or given
+        allocated = self.model(inputs=self.inputs, outputs=given)
+        outputs = given or allocated
         saved = {
             name: stage_files.write_array(Path(f"{label}-{index}.bin"), tensor.numpy())
             for index, (name, tensor) in enumerate(outputs.items())
