@@ -13,9 +13,9 @@ from trnlab.sim.timing.schedule import run_schedule
 # So a constant that only the left-out family could have shown keeps that start.
 STARTS_AND_GRIDS = {
     "software_issue_us": (0.6, [0.5, 0.55, 0.6, 0.625, 0.65, 0.675, 0.7, 0.75]),
-    "reload_window": (0, [0, 64, 256]),
+    "reload_window": (0, [0, 64, 256, 1024]),
     "stationary_cycles": (0.25, [0, 0.25, 0.5, 0.625, 0.75, 0.875, 1]),
-    "dma_efficiency": (0.85, [0.8, 0.85, 0.9, 0.95, 1]),
+    "dma_efficiency": (0.85, [0.8, 0.85, 0.9, 0.95]),  # the fastest copies on record reach 96% of the peak
     "least_issue_us": (0.6, [0.05, 0.1, 0.15, 0.3, 0.45, 0.6]),
     "reorder_window": (32, [4, 8, 16, 32, 64, 128]),
     "launch_us": (10, [8, 8.5, 9, 9.5, 10, 10.5, 11, 12]),

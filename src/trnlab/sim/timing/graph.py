@@ -134,6 +134,8 @@ class _CoreBuilder:
         for access in step.writes:
             if ledger := ledgers.get(access.allocation):
                 ledger.write(access, task, needs)
+                if entry := tiles.get(access.allocation):
+                    entry[0].writer = task
         for tile, memory in held:
             memory.leave(tile, task)
         while task in needs:  # an instruction that works in place

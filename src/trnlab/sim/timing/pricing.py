@@ -38,7 +38,7 @@ def price_graph(graph: Graph, chip: Chip) -> list[Work | None]:
     for task, size in graph.spills.items():
         position, delay = graph.positions[task], chip.dma_latency_us
         works[task] = Work(
-            position, steps[position].core, "sync", chip.hardware_issue_us, delay, delay, price_spill(size, chip)
+            position, steps[position].core, "sync", chip.least_issue_us, delay, delay, price_spill(size, chip)
         )
     return works
 

@@ -2,6 +2,7 @@
 
 A new tile takes the memory that has been free longest, so loops are buffered as deeply as the capacity allows. When
 none is free, part of the tile that is needed last goes out to HBM, and comes back piece by piece as it is used.
+The compiler plans spills ahead, so the way out waits only for the tile's last write. That errs towards too fast.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ Spill = Callable[[int, list[int]], int]
 
 
 class Tile:
-    __slots__ = ("absent", "ends", "size", "user", "uses", "waits")
+    __slots__ = ("absent", "ends", "size", "uses", "waits", "writer")
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
         unit = PSUM_BANK_BYTES if allocation.space is Space.psum else 1
@@ -29,8 +30,7 @@ class Tile:
         """The positions in the stream of the accesses still to come, the next one last."""
         self.absent = 0
         """Bytes per partition that are spilled."""
-        self.user = -1
-        """The latest task to touch it."""
+        self.writer: int | None = None
         self.ends: list[int] = []
         """The tile's memory comes in pieces; this is where each ends. Empty until the first use."""
         self.waits: list[int | None] = []
@@ -52,7 +52,7 @@ class Residence:
 
     def enter(self, tile: Tile, access: Access, position: int, needs: list[int]) -> None:
         """Bring a tile in for the instruction at `position`, and add what that has to wait for to `needs`."""
-        if not tile.ends:
+        if first_use := not tile.ends:
             tile.ends, tile.waits = self._claim(tile.size, position)
         elif tile.absent:
             size = min(tile.absent, access.stop - access.start)
@@ -65,12 +65,11 @@ class Residence:
         for task in waits:
             if task is not None:
                 needs.append(task)
-        if access.whole and tile.user < 0:  # every later access waits for this one
+        if access.whole and first_use:  # every later access waits for this one
             tile.ends, tile.waits = [tile.size], []
 
     def leave(self, tile: Tile, task: int) -> None:
         tile.uses.pop()
-        tile.user = task
         if tile.uses:
             self._touched[tile] = None
         else:
@@ -98,8 +97,7 @@ class Residence:
             tile = self._idle[0][2]
             if size_out := min(size, tile.size - tile.absent):
                 tile.absent += size_out
-                stored = self._spill(size_out, [tile.user])
-                tile.ends, tile.waits = [tile.size], [stored]
+                stored = self._spill(size_out, [] if tile.writer is None else [tile.writer])
                 self._free.append((size_out, stored))
                 return True
             heappop(self._idle)
