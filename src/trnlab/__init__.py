@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trnlab import gate, sim
+    from trnlab.backends.neuron import on_device
     from trnlab.cases.case import Case
     from trnlab.cases.errors import Skip
     from trnlab.cases.extras import require
     from trnlab.cases.model import Model
     from trnlab.cases.sweep import full, sweep
+    from trnlab.settings import load as load_settings
 
-__all__ = ["Case", "Model", "Skip", "full", "gate", "require", "sim", "sweep"]
+__all__ = ["Case", "Model", "Skip", "full", "gate", "load_settings", "on_device", "require", "sim", "sweep"]
 
 # Loaded on first use, so that `trnlab --help` and the pytest plugin cost nothing.
-_SUBPACKAGES = ("gate", "sim")
-_HOMES = {"Case": "case", "Model": "model", "Skip": "errors", "require": "extras", "full": "sweep", "sweep": "sweep"}
+_HOMES = {
+    "Case": "cases.case:Case",
+    "Model": "cases.model:Model",
+    "Skip": "cases.errors:Skip",
+    "full": "cases.sweep:full",
+    "gate": "gate:",
+    "load_settings": "settings:load",
+    "on_device": "backends.neuron:on_device",
+    "require": "cases.extras:require",
+    "sim": "sim:",
+    "sweep": "cases.sweep:sweep",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"trnlab.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"trnlab.cases.{_HOMES[name]}"), name)
+        return resolve_name(f"trnlab.{_HOMES[name]}")
     raise AttributeError(f"module 'trnlab' has no attribute {name!r}")
 
 

@@ -36,6 +36,8 @@ from trnlab_kernels.encoder.tiles import (
 
 _SCORES = 4096
 """The most scores that a partition holds for one head. Long sequences take fewer queries at a time."""
+_LAG = 3
+"""Heads between a softmax and the product that needs it, so that the Tensor Engine has work in the meantime."""
 
 
 @dataclass
@@ -61,6 +63,14 @@ class Block(nl.NKIObject):
     k: Projection
     v: Projection
     o: Projection
+
+
+@dataclass
+class Rows(nl.NKIObject):
+    """Up to 128 tokens that lack only their output projection."""
+
+    context_sb: Tensor
+    out_hbm: Tensor
 
 
 @dataclass
@@ -99,7 +109,7 @@ def attn_block(
     batch, length, hidden = x.shape
     size, depth = hidden // heads, largest_divisor(hidden, PARTITIONS)
     width = group_width(heads, size)
-    tables = [] if cos == None else [cos, sin]  # noqa: E711  (NKI has no `is`)
+    tables = [] if cos == None else [cos, sin]
     k = Projection(load_transposed(k_weight, depth), load_as_columns(k_bias, width))
     v = Projection(load_transposed(v_weight, depth), load_as_columns(v_bias, size))
     q = Projection(load_transposed(q_weight, depth), load_as_columns(q_bias, width))
@@ -110,22 +120,32 @@ def attn_block(
     out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
     whole = batch - batch % core_count()
     first, last = core_share(whole)
+    backlog: list[Rows] = []
     for sequences in spans(first, last, max(1, BANK // length)):
-        _attend(out, block, sequences, (0, length))
+        backlog = _attend(out, block, sequences, (0, length), backlog)
     if whole < batch:
-        _attend(out, block, (whole, batch), core_share(length))
+        backlog = _attend(out, block, (whole, batch), core_share(length), backlog)
+    for rows in backlog:
+        _project_out(rows, o)
     return out
 
 
-def _attend(out: Tensor, block: Block, sequences: Span, positions: Span) -> None:
-    """The output at these positions of these sequences. Several sequences come only with all of their positions."""
-    batch, length, hidden = block.x.shape
+def _attend(out: Tensor, block: Block, sequences: Span, positions: Span, backlog: list[Rows]) -> list[Rows]:
+    """The output at these positions of these sequences. Several sequences come only with all of their positions.
+
+    Each part's output projection waits for the next part's softmax, during which the Tensor Engine has time for it.
+    So this finishes `backlog`, and returns the rows that it leaves.
+    """
+    length = block.x.shape[1]
     k_sb, v_sb = _keys_and_values(block, sequences)
     height = PARTITIONS if (positions[1] - positions[0]) % PARTITIONS == 0 else PARTITIONS // 2
     for part in spans(positions[0], positions[1], min(BANK, height * (_SCORES // length))):
         queries = Queries(_load_masks(block.mask, sequences, part, height), sequences[1] - sequences[0])
-        context_sb = _context(block, _load_tokens(block, sequences, part), k_sb, v_sb, queries)
-        _project_out(_rows(out, sequences, part), context_sb, block.o)
+        context_sb = _context(block, _load_tokens(block, sequences, part), k_sb, v_sb, queries, backlog)
+        backlog = []
+        for top, bottom in spans(0, context_sb.shape[2], PARTITIONS):
+            backlog.append(Rows(context_sb[:, :, top:bottom], _rows(out, sequences, part)[top:bottom, :]))
+    return backlog
 
 
 def _rows(tensor: Tensor, sequences: Span, positions: Span) -> Tensor:
@@ -192,27 +212,34 @@ def _keys_and_values(block: Block, sequences: Span) -> tuple[Tensor, Tensor]:
     return k_sb, v_sb
 
 
-def _context(block: Block, tokens: Tokens, k_sb: Tensor, v_sb: Tensor, queries: Queries) -> Tensor:
+def _context(block: Block, tokens: Tokens, k_sb: Tensor, v_sb: Tensor, queries: Queries, backlog: list[Rows]) -> Tensor:
     """[width, group, queries]. A query's weights sum to 1, so V's bias can be added here, where it costs nothing."""
     size, groups, count = block.size, k_sb.shape[1], tokens.x_sb.shape[2]
-    context_sb = sbuf((block.width, groups, count))
-    for group in range(groups):
-        q_sb = sbuf((block.width, count))
-        _project_group(q_sb, block, block.q, group, tokens, size**-0.5)
-        for top in range(0, block.width, size):
-            head = (group * block.width + top) // size
-            weights_sb = attention_weights(q_sb, k_sb[:, group, :], top, size, queries)
-            head_psum = weighted_values(weights_sb, v_sb[:, :, nl.ds(head * size, size)], queries.sequences)
-            bias_sb = block.v.bias_sb[:, head : head + 1]
-            nisa.activation(context_sb[top : top + size, group, :], nl.copy, head_psum, bias=bias_sb)
+    members = block.width // size
+    q_sb, context_sb = sbuf((block.width, groups, count)), sbuf((block.width, groups, count))
+    _project_group(q_sb[:, 0, :], block, block.q, 0, tokens, size**-0.5)
+    weights_sb = []
+    for head in range(groups * members + _LAG):
+        group, top = head // members, head % members * size
+        if group < groups:
+            weights_sb.append(attention_weights(q_sb[:, group, :], k_sb[:, group, :], top, size, queries))
+        if top == 0 and group + 1 < groups:
+            _project_group(q_sb[:, group + 1, :], block, block.q, group + 1, tokens, size**-0.5)
+        for index in range(len(backlog)):
+            if head == (2 * index + 1) * groups * members // (2 * len(backlog)):
+                _project_out(backlog[index], block.o)
+        if head >= _LAG:
+            done = head - _LAG
+            head_psum = weighted_values(weights_sb[done], v_sb[:, :, nl.ds(done * size, size)], queries.sequences)
+            head_sb = context_sb[nl.ds(done % members * size, size), done // members, :]
+            nisa.activation(head_sb, nl.copy, head_psum, bias=block.v.bias_sb[:, done : done + 1])
     return context_sb
 
 
-def _project_out(out_hbm: Tensor, context_sb: Tensor, o: Projection) -> None:
-    tokens, hidden = out_hbm.shape
-    for top, bottom in spans(0, tokens, PARTITIONS):
-        out_sb = sbuf((bottom - top, hidden))
-        for left, right in bank_spans(hidden):
-            out_psum = product(context_sb[:, :, top:bottom], o.weight_sb[:, :, left:right])
-            nisa.tensor_tensor(out_sb[:, left:right], out_psum, o.bias_sb[0 : bottom - top, left:right], nl.add)
-        nisa.dma_copy(dst=out_hbm[top:bottom, :], src=out_sb)
+def _project_out(rows: Rows, o: Projection) -> None:
+    tokens, hidden = rows.out_hbm.shape
+    out_sb = sbuf((tokens, hidden))
+    for left, right in bank_spans(hidden):
+        out_psum = product(rows.context_sb, o.weight_sb[:, :, left:right])
+        nisa.tensor_tensor(out_sb[:, left:right], out_psum, o.bias_sb[0:tokens, left:right], nl.add)
+    nisa.dma_copy(dst=rows.out_hbm, src=out_sb)

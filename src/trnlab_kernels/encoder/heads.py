@@ -92,7 +92,12 @@ def _softmax(scores_sb: Tensor, largest_sb: Tensor) -> Tensor:
     for tile in range(scores_sb.shape[1]):
         column = nl.ds(tile, 1)
         nisa.activation_reduce(
-            weights_sb[:, tile, :], nl.exp, scores_sb[:, tile, :], nl.add, totals_sb[:, column], bias=shift_sb[:, column]
+            weights_sb[:, tile, :],
+            nl.exp,
+            scores_sb[:, tile, :],
+            nl.add,
+            totals_sb[:, column],
+            bias=shift_sb[:, column],
         )
     nisa.reciprocal(totals_sb, totals_sb)
     for tile in range(scores_sb.shape[1]):

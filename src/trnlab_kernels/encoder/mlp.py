@@ -124,7 +124,9 @@ def _load_slab(weights: list[Tensor], start: int, stop: int, depth: int) -> list
     return slab_sb
 
 
-def _project_down(out_hbm: Tensor, x_hbm: Tensor, inner_sb: Tensor, down_sb: Tensor, bias_sb: Tensor, norm: Norm) -> None:
+def _project_down(
+    out_hbm: Tensor, x_hbm: Tensor, inner_sb: Tensor, down_sb: Tensor, bias_sb: Tensor, norm: Norm
+) -> None:
     tokens, hidden = x_hbm.shape
     for top, bottom in spans(0, tokens, PARTITIONS):
         addend_sb = sbuf((bottom - top, hidden), nl.float32)

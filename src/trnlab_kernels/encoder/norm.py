@@ -40,30 +40,29 @@ def ln(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     Out: [T, H], bfloat16.
     Layout: tokens lie on the partitions, and the cores share them.
     """
-    return _normalise_sum(x, [], load_norm(weight, bias, eps))
+    return _normalise_sum([x], load_norm(weight, bias, eps))
 
 
 @nki.jit
 def res_ln(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     """Return LayerNorm(x + residual), as `ln` does. The sum is not rounded."""
-    return _normalise_sum(x, [residual], load_norm(weight, bias, eps))
+    return _normalise_sum([x, residual], load_norm(weight, bias, eps))
 
 
-def _normalise_sum(x: Tensor, addends: list[Tensor], norm: Norm) -> Tensor:
-    tokens, hidden = x.shape
-    out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
+def _normalise_sum(terms: list[Tensor], norm: Norm) -> Tensor:
+    tokens, hidden = terms[0].shape
+    out = nl.ndarray((tokens, hidden), dtype=nl.bfloat16, buffer=nl.shared_hbm)
     first, last = core_share(tokens)
     for top, bottom in spans(first, last, PARTITIONS):
-        x_sb = load(x[top:bottom, :])
-        addends_sb = []
-        for addend in addends:
-            addends_sb.append(load(addend[top:bottom, :]))
+        if len(terms) == 1:
+            sum_sb = load(terms[0][top:bottom, :])
+        else:  # the DMA engines add as they load, since the Vector Engine is the busiest
+            sum_sb = sbuf((bottom - top, hidden), nl.float32)
+            nisa.dma_compute(sum_sb, [terms[0][top:bottom, :], terms[1][top:bottom, :]], reduce_op=nl.add)
         pieces_psum = []
         for left, right in bank_spans(hidden):
             piece_psum = psum(bottom - top, right - left)
-            nisa.activation(piece_psum, nl.copy, x_sb[:, left:right])
-            for addend_sb in addends_sb:
-                nisa.tensor_tensor(piece_psum, piece_psum, addend_sb[:, left:right], nl.add)
+            nisa.activation(piece_psum, nl.copy, sum_sb[:, left:right])
             pieces_psum.append(piece_psum)
         store_normalised(out[top:bottom, :], pieces_psum, norm)
     return out

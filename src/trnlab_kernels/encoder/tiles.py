@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import nki.isa as nisa
 import nki.language as nl
 
-Tensor = nl.NkiTensor
+Tensor: TypeAlias = nl.NkiTensor
 Span = tuple[int, int]
 
 PARTITIONS = 128

@@ -170,7 +170,9 @@ def _mask(mask: Tensor | None, x: Tensor, padding: int) -> Tensor:
     if mask.is_floating_point():
         raise TypeError(f"mask must be boolean or integer, not {mask.dtype}: pass `bias == 0` for an additive one")
     if tuple(mask.shape) not in ((batch, length), (batch, length, length)):
-        raise ValueError(f"mask must have shape {(batch, length)} or {(batch, length, length)}, not {tuple(mask.shape)}")
+        raise ValueError(
+            f"mask must have shape {(batch, length)} or {(batch, length, length)}, not {tuple(mask.shape)}"
+        )
     seen = (mask != 0).to(torch.uint8)
     return _padded(seen[:, None], 0, padding) if mask.ndim == 2 else _padded(seen, padding, padding)
 

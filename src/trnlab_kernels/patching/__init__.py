@@ -30,7 +30,9 @@ def patch_model(model: nn.Module, attn_lengths: Iterable[int] = ATTN_LENGTHS) ->
     layers = {module: layout for module in model.modules() if (layout := layout_of(module))}
     try:
         support.require_encoder(model, layers)
-        options = {layer: support.options_of(layer, kind.parts(layer), model, lengths) for layer, kind in layers.items()}
+        options = {
+            layer: support.options_of(layer, kind.parts(layer), model, lengths) for layer, kind in layers.items()
+        }
         norms = support.embedding_norms(model, layers)
     except ValueError as problem:
         raise ValueError(f"cannot patch {type(model).__name__}: {problem}") from None

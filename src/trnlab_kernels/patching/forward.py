@@ -56,8 +56,8 @@ def run_layer(
     if options.has_dropout and parts.attention.training:
         raise RuntimeError("a patched model is for inference and has no dropout: call model.eval()")
     if x.shape[1] in options.attn_lengths:
-        projections = [tensor for pair in _qkv(parts) for tensor in pair] + [parts.output.weight, parts.output.bias]
-        attended = ops.attn_block(x, *projections, heads=options.heads, mask=_seen_keys(mask, x), rope=rope)  # type: ignore[misc]
+        (q, k, v), o = _qkv(parts), (parts.output.weight, parts.output.bias)
+        attended = ops.attn_block(x, *q, *k, *v, *o, options.heads, _seen_keys(mask, x), rope)
     else:
         _report_stock_attention(operator.index(x.shape[1]), options.attn_lengths)
         attended = stock_attention()

@@ -28,7 +28,9 @@ def layout_of(module: nn.Module) -> Layout | None:
     kind = type(module)
     if kind.__module__.startswith("transformers.models."):
         bert = Layout(_bert_parts, _bert_forward)
-        return {"GteLayer": Layout(_gte_parts, _gte_forward), "BertLayer": bert, "XLMRobertaLayer": bert}.get(kind.__name__)
+        return {"GteLayer": Layout(_gte_parts, _gte_forward), "BertLayer": bert, "XLMRobertaLayer": bert}.get(
+            kind.__name__
+        )
     names = {name for name, child in module.named_children() if not isinstance(child, nn.Dropout)}
     if names == {"attention", "mlp", "attn_ln", "mlp_ln"} and hasattr(module.mlp, "up_gate_proj"):
         return Layout(_new_parts, _new_forward)

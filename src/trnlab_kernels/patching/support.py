@@ -54,7 +54,7 @@ def options_of(layer: nn.Module, parts: Parts, model: nn.Module, attn_lengths: t
     return Options(heads, _form_of_gelu(parts.activation, model), attn_lengths, has_dropout)
 
 
-def embedding_norms(model: nn.Module, layers: Collection[nn.Module]) -> list[nn.Module]:
+def embedding_norms(model: nn.Module, layers: Collection[nn.Module]) -> list[Any]:
     found = (getattr(getattr(owner, "embeddings", None), "LayerNorm", None) for owner in _containers(model, layers))
     norms = [norm for norm in found if norm is not None]
     for norm in norms:
@@ -78,7 +78,9 @@ def _require_plain_options(holder: Any) -> None:
 
 def _require_linear(model: nn.Module, module: Any, bias: bool) -> None:
     if type(module) is not nn.Linear:
-        raise ValueError(f"{_describe(model, module)} is not torch.nn.Linear: merge adapters and undo quantisation first")
+        raise ValueError(
+            f"{_describe(model, module)} is not torch.nn.Linear: merge adapters and undo quantisation first"
+        )
     if (module.bias is not None) != bias:
         raise ValueError(f"{_describe(model, module)} has {'no' if bias else 'a'} bias, unlike the kernel's projection")
 

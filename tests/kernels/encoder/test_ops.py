@@ -42,7 +42,9 @@ ROWS = {"one-token": (1, 32), "ragged": (261, 96), "two-banks": (130, 768), "une
 @pytest.mark.parametrize(("tokens", "hidden"), ROWS.values(), ids=ROWS)
 def test_the_norms_round_only_once(launches, tokens, hidden):
     x, residual, parameters = normal(tokens, hidden) + 20, normal(tokens, hidden), norm(hidden)
-    assert_within(ops.ln(x, *parameters, 1e-12), functional.layer_norm(x.double(), [hidden], *exact(*parameters), 1e-12), 0)
+    assert_within(
+        ops.ln(x, *parameters, 1e-12), functional.layer_norm(x.double(), [hidden], *exact(*parameters), 1e-12), 0
+    )
     expected = functional.layer_norm(x.double() + residual.double(), [hidden], *exact(*parameters), 0.5)
     assert_within(ops.res_ln(x, residual, *parameters, 0.5), expected, 0)
     assert [launch.name for launch in launches] == ["ln", "res_ln"]
@@ -72,7 +74,9 @@ def test_the_mlps(launches, tokens, hidden, inner):
 
     plain = finish(functional.gelu(functional.linear(*exact(x, *up))))
     assert_within(ops.mlp_ln(x, *up, *down, *parameters), plain, 2)
-    gated = functional.gelu(functional.linear(*exact(x, gate)), approximate="tanh") * functional.linear(*exact(x, up[0]))
+    gated = functional.gelu(functional.linear(*exact(x, gate)), approximate="tanh") * functional.linear(
+        *exact(x, up[0])
+    )
     assert_within(ops.gated_mlp_ln(x, gate, up[0], *down, *parameters, approximate="tanh"), finish(gated), 3)
 
 
@@ -88,7 +92,17 @@ def test_weights_too_large_to_stay_in_sbuf_are_streamed(launches, lnc):
 def test_the_form_of_gelu_is_the_one_asked_for(launches, approximate):
     """At -3 the two forms differ by 10%, and the down projection makes that the whole of the row."""
     x, ones = torch.zeros(1, 2), torch.ones(2)
-    out = ops.mlp_ln(x, torch.zeros(1, 2), torch.tensor([-3.0]), torch.tensor([[1.0], [-1.0]]), 0 * ones, ones, 0 * ones, 1, approximate)
+    out = ops.mlp_ln(
+        x,
+        torch.zeros(1, 2),
+        torch.tensor([-3.0]),
+        torch.tensor([[1.0], [-1.0]]),
+        0 * ones,
+        ones,
+        0 * ones,
+        1,
+        approximate,
+    )
     assert out[0, 0] == pytest.approx(functional.gelu(torch.tensor(-3.0), approximate=approximate), rel=2 * ROUNDING)
 
 
@@ -165,7 +179,9 @@ def test_the_shape_functions_agree_with_the_kernels():
         library.attn_block: (x[None], mask, *[weight, vector] * 4, 2, None, None),
     }
     for op, args in calls.items():
-        assert set(torch.library.opcheck(op, args, test_utils=["test_schema", "test_faketensor"]).values()) == {"SUCCESS"}
+        assert set(torch.library.opcheck(op, args, test_utils=["test_schema", "test_faketensor"]).values()) == {
+            "SUCCESS"
+        }
 
 
 X, VECTOR, WEIGHT = torch.zeros(2, 4, 6), torch.zeros(6), torch.zeros(6, 6)
