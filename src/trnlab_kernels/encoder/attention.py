@@ -30,12 +30,16 @@ from trnlab_kernels.encoder.tiles import (
     load_in_every_row,
     load_transposed,
     product,
+    product_into,
+    psum,
     sbuf,
     spans,
 )
 
 _SCORES = 4096
 """The most scores that a partition holds for one head. Long sequences take fewer queries at a time."""
+_PENDING_VALUES = 1024 * 768
+"""The most of x that SBUF can hold while its keys and values are computed group by group."""
 _LAG = 3
 """Heads between a softmax and the product that needs it, so that the Tensor Engine has work in the meantime."""
 
@@ -52,13 +56,10 @@ class Block(nl.NKIObject):
 
     x: Tensor
     mask: Tensor
-    tables: list[Tensor]
-    """Cosines and sines, or nothing."""
+    tables: list[Tensor]  # cosines and sines, or nothing
     matrices_sb: list[Tensor]
-    size: int
-    """Of a head."""
-    width: int
-    """Of a group of heads."""
+    size: int  # of a head
+    width: int  # of a group of heads
     q: Projection
     k: Projection
     v: Projection
@@ -79,6 +80,16 @@ class Tokens(nl.NKIObject):
 
     x_sb: Tensor
     tables_sb: list[Tensor]
+    start: int  # the first one's position
+
+
+@dataclass
+class Keys(nl.NKIObject):
+    """K and V of the sequences in hand. V lacks its bias."""
+
+    k_sb: Tensor  # [width, group, keys]
+    v_sb: Tensor  # [128 keys, key tile, H]
+    pending: list[Tokens]  # those whose K and V are still to be computed
 
 
 @nki.jit
@@ -111,7 +122,7 @@ def attn_block(
     width = group_width(heads, size)
     tables = [] if cos == None else [cos, sin]
     k = Projection(load_transposed(k_weight, depth), load_as_columns(k_bias, width))
-    v = Projection(load_transposed(v_weight, depth), load_as_columns(v_bias, size))
+    v = Projection(load_transposed(v_weight, depth), load_as_columns(v_bias, width))
     q = Projection(load_transposed(q_weight, depth), load_as_columns(q_bias, width))
     o = Projection(load_transposed(o_weight, width), load_in_every_row(o_bias))
     matrices_sb = rotation_matrices(width, size) if len(tables) else []
@@ -137,12 +148,14 @@ def _attend(out: Tensor, block: Block, sequences: Span, positions: Span, backlog
     So this finishes `backlog`, and returns the rows that it leaves.
     """
     length = block.x.shape[1]
-    k_sb, v_sb = _keys_and_values(block, sequences)
+    keys = _start_keys(block, sequences)
     height = PARTITIONS if (positions[1] - positions[0]) % PARTITIONS == 0 else PARTITIONS // 2
     for part in spans(positions[0], positions[1], min(BANK, height * (_SCORES // length))):
         queries = Queries(_load_masks(block.mask, sequences, part, height), sequences[1] - sequences[0])
-        context_sb = _context(block, _load_tokens(block, sequences, part), k_sb, v_sb, queries, backlog)
-        backlog = []
+        is_whole = part[1] - part[0] == length
+        tokens = keys.pending[0] if is_whole else _load_tokens(block, sequences, part)
+        context_sb = _context(block, tokens, keys, queries, backlog)
+        keys, backlog = Keys(keys.k_sb, keys.v_sb, []), []
         for top, bottom in spans(0, context_sb.shape[2], PARTITIONS):
             backlog.append(Rows(context_sb[:, :, top:bottom], _rows(out, sequences, part)[top:bottom, :]))
     return backlog
@@ -166,7 +179,7 @@ def _load_tokens(block: Block, sequences: Span, positions: Span) -> Tokens:
         for top in range(0, block.width, size):
             nisa.dma_copy(dst=table_sb[top : top + size, :, :], src=source)
         tables_sb.append(table_sb.reshape((block.width, count * extent)))
-    return Tokens(x_sb, tables_sb)
+    return Tokens(x_sb, tables_sb, positions[0])
 
 
 def _load_masks(mask: Tensor, sequences: Span, positions: Span, height: int) -> list[Tensor]:
@@ -194,45 +207,61 @@ def _project_group(
         nisa.tensor_scalar(dst_sb, group_psum, nl.add, bias_sb, op1=nl.multiply, operand1=scale)
 
 
-def _keys_and_values(block: Block, sequences: Span) -> tuple[Tensor, Tensor]:
-    """K as [width, group, keys] and V as [128 keys, key tile, H]. V's bias is left for later."""
+def _start_keys(block: Block, sequences: Span) -> Keys:
+    """Where there is room, the projections are left pending, to fill the Tensor Engine's time during the softmax."""
     _, length, hidden = block.x.shape
-    keys = (sequences[1] - sequences[0]) * length
-    k_sb = sbuf((block.width, hidden // block.width, keys))
-    v_sb = sbuf((PARTITIONS, keys // PARTITIONS, hidden))
+    count, groups = (sequences[1] - sequences[0]) * length, hidden // block.width
+    keys = Keys(sbuf((block.width, groups, count)), sbuf((PARTITIONS, count // PARTITIONS, hidden)), [])
+    pending = []
     for part in spans(0, length, BANK):
         tokens = _load_tokens(block, sequences, part)
-        count = tokens.x_sb.shape[2]
-        for group in range(hidden // block.width):
-            _project_group(k_sb[:, group, nl.ds(part[0], count)], block, block.k, group, tokens, 1.0)
-        for top, bottom in spans(0, count, PARTITIONS):
-            for left, right in bank_spans(hidden):
-                v_psum = product(tokens.x_sb[:, :, top:bottom], block.v.weight_sb[:, :, left:right])
-                nisa.activation(v_sb[:, (part[0] + top) // PARTITIONS, left:right], nl.copy, v_psum)
-    return k_sb, v_sb
+        if count * hidden <= _PENDING_VALUES:
+            pending.append(tokens)
+        else:
+            for group in range(groups):
+                _project_keys(keys, block, group, tokens)
+    return Keys(keys.k_sb, keys.v_sb, pending)
 
 
-def _context(block: Block, tokens: Tokens, k_sb: Tensor, v_sb: Tensor, queries: Queries, backlog: list[Rows]) -> Tensor:
+def _project_keys(keys: Keys, block: Block, group: int, tokens: Tokens) -> None:
+    count, features = tokens.x_sb.shape[2], nl.ds(group * block.width, block.width)
+    _project_group(keys.k_sb[:, group, nl.ds(tokens.start, count)], block, block.k, group, tokens, 1.0)
+    tiles = count // PARTITIONS
+    v_psum = psum(PARTITIONS, tiles * block.width).reshape((PARTITIONS, tiles, block.width))
+    for tile in range(tiles):
+        tile_sb = tokens.x_sb[:, :, nl.ds(tile * PARTITIONS, PARTITIONS)]
+        product_into(v_psum[:, tile, :], tile_sb, block.v.weight_sb[:, :, features])
+    nisa.activation(keys.v_sb[:, nl.ds(tokens.start // PARTITIONS, tiles), features], nl.copy, v_psum)
+
+
+def _prepare_group(q_sb: Tensor, keys: Keys, block: Block, group: int, tokens: Tokens) -> None:
+    _project_group(q_sb[:, group, :], block, block.q, group, tokens, block.size**-0.5)
+    for pending in keys.pending:
+        _project_keys(keys, block, group, pending)
+
+
+def _context(block: Block, tokens: Tokens, keys: Keys, queries: Queries, backlog: list[Rows]) -> Tensor:
     """[width, group, queries]. A query's weights sum to 1, so V's bias can be added here, where it costs nothing."""
-    size, groups, count = block.size, k_sb.shape[1], tokens.x_sb.shape[2]
+    size, groups, count = block.size, keys.k_sb.shape[1], tokens.x_sb.shape[2]
     members = block.width // size
     q_sb, context_sb = sbuf((block.width, groups, count)), sbuf((block.width, groups, count))
-    _project_group(q_sb[:, 0, :], block, block.q, 0, tokens, size**-0.5)
+    _prepare_group(q_sb, keys, block, 0, tokens)
     weights_sb = []
     for head in range(groups * members + _LAG):
         group, top = head // members, head % members * size
         if group < groups:
-            weights_sb.append(attention_weights(q_sb[:, group, :], k_sb[:, group, :], top, size, queries))
+            weights_sb.append(attention_weights(q_sb[:, group, :], keys.k_sb[:, group, :], top, size, queries))
         if top == 0 and group + 1 < groups:
-            _project_group(q_sb[:, group + 1, :], block, block.q, group + 1, tokens, size**-0.5)
+            _prepare_group(q_sb, keys, block, group + 1, tokens)
         for index in range(len(backlog)):
             if head == (2 * index + 1) * groups * members // (2 * len(backlog)):
                 _project_out(backlog[index], block.o)
         if head >= _LAG:
-            done = head - _LAG
-            head_psum = weighted_values(weights_sb[done], v_sb[:, :, nl.ds(done * size, size)], queries.sequences)
-            head_sb = context_sb[nl.ds(done % members * size, size), done // members, :]
-            nisa.activation(head_sb, nl.copy, head_psum, bias=block.v.bias_sb[:, done : done + 1])
+            done, rows = (head - _LAG) // members, nl.ds((head - _LAG) % members * size, size)
+            v_sb = keys.v_sb[:, :, nl.ds(done * block.width, block.width)]
+            group_psum = weighted_values(weights_sb[head - _LAG], v_sb, queries.sequences)
+            bias_sb = block.v.bias_sb[rows, done : done + 1]
+            nisa.activation(context_sb[rows, done, :], nl.copy, group_psum[rows, :], bias=bias_sb)
     return context_sb
 
 

@@ -20,8 +20,7 @@ _MASKED = -3.0e38
 class Queries(nl.NKIObject):
     """Up to 512 queries in tiles of equal height: part of one sequence, or several whole ones."""
 
-    masks_sb: list[Tensor]
-    """For each tile, [height, L]: non-zero where a query sees a key."""
+    masks_sb: list[Tensor]  # for each tile, [height, L]: non-zero where a query sees a key
     sequences: int
 
 
@@ -107,7 +106,10 @@ def _softmax(scores_sb: Tensor, largest_sb: Tensor) -> Tensor:
 
 
 def weighted_values(weights_sb: Tensor, v_sb: Tensor, sequences: int) -> Tensor:
-    """One head's context [size, queries] in PSUM, from `attention_weights` and V as [128 keys, key tile, size]."""
+    """[width, queries] in PSUM, from one head's `attention_weights` and its group's V, [128 keys, key tile, width].
+
+    Only that head's rows mean anything. The others cost no time, and put it on the partitions where it is to stay.
+    """
     _, tiles, key_tiles, height = weights_sb.shape
     own = tiles // sequences
     context_psum = psum(v_sb.shape[2], tiles * height)

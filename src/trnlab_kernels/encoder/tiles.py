@@ -13,6 +13,8 @@ Span = tuple[int, int]
 PARTITIONS = 128
 BANK = 512
 """The float32 values in a partition of one PSUM bank, and so the widest product."""
+_TRANSPOSE_ALIGNMENT = 16
+"""In bfloat16 values: AWS's kernels start each row that a DMA transposes into at a multiple of 32 bytes."""
 
 
 def sbuf(shape: tuple[int, ...], dtype: str = nl.bfloat16) -> Tensor:
@@ -64,7 +66,8 @@ def load(source_hbm: Tensor) -> Tensor:
 def load_transposed(matrix_hbm: Tensor, depth: int) -> Tensor:
     """A matrix [R, C] as [depth, C / depth, R]: its columns lie on the partitions, ready to be contracted."""
     rows, columns = matrix_hbm.shape
-    tile_sb = sbuf((depth, columns // depth, rows))
+    aligned = (rows + _TRANSPOSE_ALIGNMENT - 1) // _TRANSPOSE_ALIGNMENT * _TRANSPOSE_ALIGNMENT
+    tile_sb = sbuf((depth, columns // depth, aligned))[:, :, 0:rows]
     nisa.dma_transpose(dst=tile_sb, src=matrix_hbm.reshape((rows, columns // depth, depth)), axes=(2, 1, 0))
     return tile_sb
 
@@ -82,6 +85,10 @@ def load_as_columns(vector_hbm: Tensor, depth: int) -> Tensor:
 def product(left_sb: Tensor, right_sb: Tensor) -> Tensor:
     """left.T @ right in a PSUM bank, for operands [depth, chunks, M] and [depth, chunks, N]."""
     result_psum = psum(left_sb.shape[2], right_sb.shape[2])
-    for chunk in range(left_sb.shape[1]):
-        nisa.nc_matmul(result_psum, left_sb[:, chunk, :], right_sb[:, chunk, :], accumulate=chunk > 0)
+    product_into(result_psum, left_sb, right_sb)
     return result_psum
+
+
+def product_into(dst_psum: Tensor, left_sb: Tensor, right_sb: Tensor) -> None:
+    for chunk in range(left_sb.shape[1]):
+        nisa.nc_matmul(dst_psum, left_sb[:, chunk, :], right_sb[:, chunk, :], accumulate=chunk > 0)

@@ -43,11 +43,10 @@ def minilm(rng: np.random.Generator, L: int, bs: int) -> trnlab.Case:
     return _pretrained_case(rng, MINILM, L, bs, named=False, remote_code=False)
 
 
-@trnlab.sweep(L=[128], bs=[7], layers=[2], hidden=[256])
-@trnlab.sweep(*_rows(SHAPES), layers=[2], hidden=[768])
-def gte_random_weights(rng: np.random.Generator, layers: int, hidden: int, L: int, bs: int) -> trnlab.Case:
-    """It takes two layers for every token's output to reach the score."""
-    return _case(rng, _rerankers().RandomGte(layers, heads=hidden // 64), L, bs)
+@trnlab.sweep(*_rows([(128, 7), *SHAPES], default=[(128, 7)]))
+def gte_random_weights(rng: np.random.Generator, L: int, bs: int) -> trnlab.Case:
+    """GTE's true widths. It takes two layers for every token's output to reach the score."""
+    return _case(rng, _rerankers().RandomGte(layers=2), L, bs)
 
 
 def _rerankers() -> Any:
