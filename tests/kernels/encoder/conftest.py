@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from trnlab import sim
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)
