@@ -36,11 +36,13 @@ class Original:
 def fetch(connection: Connection, run: str, folder: Path) -> Original:
     with connection.explained():
         sweep, case = lookup.find(connection, run)
+        if layout.PRUNED in sweep.data.tags:  # some S3 stores go on listing the emptied folders
+            raise UsageError(f"sweep {sweep.info.run_id} has no wheel to reproduce it from: it was pruned")
         record, wheels, _ = (
             connection.download(sweep, name, folder) for name in (layout.PROVENANCE, layout.WHEEL, layout.SUITES)
         )
         if not record or not wheels:
-            why = "it was pruned" if layout.PRUNED in sweep.data.tags else "run `trnlab sync` where it ran"
+            why = "run `trnlab sync` where it ran"
             raise UsageError(f"sweep {sweep.info.run_id} has no wheel to reproduce it from: {why}")
         results = list(lookup.results(connection, sweep))
     if case:
