@@ -44,6 +44,11 @@ def accept(connection: Connection, run: str, *, by: str, reason: str, keyword: s
         sweep, case = lookup.find(connection, run)
         if sweep.data.tags[layout.COMPLETE] != "true":
             raise UsageError(f"sweep {sweep.info.run_id} is partial or was never gated, so it cannot set a new level")
+        if sweep.data.tags.get(layout.TRIAL) == "true":
+            raise UsageError(
+                f"sweep {sweep.info.run_id} is a trial of another SDK, so it cannot set a new level; "
+                "move the pins, and accept the sweep that follows"
+            )
         regressed = [
             result
             for result in lookup.results(connection, sweep)

@@ -133,7 +133,9 @@ class Tally:
 def sweep_name(provenance: Provenance, number: int, verdict: str = "") -> str:
     commit = provenance.commit[:8] + ("+dirty" if provenance.dirty else "")
     words = [f"#{number}", verdict if verdict == "passed" else verdict.upper(), provenance.backend, commit]
-    return layout.value(" ".join(filter(None, [*words, provenance.branch])), layout.NAME_LENGTH)
+    return layout.value(
+        " ".join(filter(None, [*words, provenance.branch, "trial" * provenance.trial])), layout.NAME_LENGTH
+    )
 
 
 def code(text: str) -> str:

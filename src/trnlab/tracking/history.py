@@ -49,9 +49,9 @@ def write_index(results: Path, index: Path) -> None:
 
 
 def earlier_sweeps(connection: Connection, backend: str) -> list[Sweep]:
-    """The complete sweeps of a backend, oldest first."""
+    """The complete sweeps of a backend, oldest first, without trials of another SDK."""
     runs = connection.sweeps(tag_is(layout.COMPLETE, "true"), tag_is(layout.BACKEND, backend), limit=DEPTH)
-    return load(connection, list(runs)[::-1])
+    return load(connection, [run for run in runs if run.data.tags.get(layout.TRIAL) != "true"][::-1])
 
 
 def load(connection: Connection, runs: list[Run]) -> list[Sweep]:

@@ -22,6 +22,7 @@ DESCRIPTION = "mlflow.note.content"
 JOURNAL_KEY = "trnlab.journal"
 IDENTITY = "trnlab.identity"
 COMPLETE = "complete"
+TRIAL = "trial"
 ACCEPTED = "trnlab.accepted."
 PRUNED = "trnlab.pruned"
 

@@ -50,6 +50,12 @@ class Provenance(BaseModel):
     files: dict[str, Path] = Field(default={}, exclude=True)
     """The local files to log, by their name in the run."""
 
+    @property
+    def trial(self) -> bool:
+        """Whether the sweep tries another SDK than the pinned one. It is gated, but sets no level for others."""
+        device = self.options.get("device")
+        return isinstance(device, dict) and device.get("sdk", "pinned") != "pinned"
+
     @classmethod
     def collect(
         cls,

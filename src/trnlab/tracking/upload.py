@@ -119,6 +119,7 @@ class Upload:
             layout.IDENTITY: history.identity(provenance),
             layout.VERDICT: "running",
             layout.COMPLETE: "false",
+            layout.TRIAL: str(provenance.trial).lower(),
             "dirty": str(provenance.dirty).lower(),
         }
         name = captions.sweep_name(provenance, number)
