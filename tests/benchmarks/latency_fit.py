@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
 from trnlab.sim.timing.chips import CHIPS
@@ -18,10 +19,13 @@ STARTS_AND_GRIDS = {
     "dma_efficiency": (0.85, [0.8, 0.85, 0.9, 0.95]),  # the fastest copies on record reach 96% of the peak
     "least_issue_us": (0.6, [0.05, 0.1, 0.15, 0.3, 0.45, 0.6]),
     "reorder_window": (32, [4, 8, 16, 32, 64, 128]),
-    "launch_us": (10, [8, 8.5, 9, 9.5, 10, 10.5, 11, 12]),
-    "warm_up_us": (0, [0, 1.5, 3, 6]),
+    "warm_up_us": (0, [0, 2, 4, 6, 8]),
     "semaphore_us": (0.1, [0.05, 0.1, 0.15, 0.2, 0.3, 0.4]),
+    "scalar_access_cycles": (60, [60, 120, 180, 240, 300]),
+    "software_latency_us": (0, [0, 0.25, 0.5, 0.75]),
 }
+LAUNCHES_US = [7, 7.5, 8, 8.5, 9, 9.5, 10, 10.5, 11, 12]
+"""The launch overhead trades off against every other constant, so each step takes the best one for it."""
 LEAST_GAIN = 0.0005
 """A step must lower the mean error by this much, so that noise moves nothing."""
 
@@ -33,12 +37,11 @@ class Model:
         self._graphs, self._known = graphs, {}
 
     def latency_us(self, row, constants):
-        chip = replace(CHIPS[row.chip], **constants)
-        key = row.id, replace(chip, launch_us=0)
+        key = row.id, *(item for item in constants.items() if item[0] != "launch_us")
         if key not in self._known:
-            graph = self._graphs[row.id]
+            graph, chip = self._graphs[row.id], replace(CHIPS[row.chip], **constants)
             self._known[key] = run_schedule(graph, price_graph(graph, chip), chip).end_us
-        return chip.launch_us + self._known[key]
+        return constants.get("launch_us", CHIPS[row.chip].launch_us) + self._known[key]
 
     def loss(self, rows, constants):
         """The mean absolute log error. A family weighs as the root of its size, so that no one family rules."""
@@ -59,12 +62,15 @@ class Model:
                         constants = walked
                         break
             if constants == before:
-                return constants
+                return self._with_launch(rows, constants)
+
+    def _with_launch(self, rows, constants):
+        return min((constants | {"launch_us": time} for time in LAUNCHES_US), key=partial(self.loss, rows))
 
     def _walk(self, rows, constants, name, values):
-        best = self.loss(rows, constants)
+        best = self.loss(rows, self._with_launch(rows, constants))
         for value in values:
-            loss = self.loss(rows, constants | {name: value})
+            loss = self.loss(rows, self._with_launch(rows, constants | {name: value}))
             if loss > best + LEAST_GAIN:
                 break
             if loss < best - LEAST_GAIN:

@@ -59,6 +59,30 @@ def products(a, b, count=512):
 
 
 @nki.jit
+def activations(x, functions):
+    out, block = tile(x.shape, x.dtype, nl.shared_hbm), nl.load(x)
+    for function in functions:
+        nisa.activation(dst=block, op=function, data=block)
+    nl.store(out, block)
+    return out
+
+
+@nki.jit
+def bursts(a, b, rest):
+    """Two runs of 128 products. The second waits for the first and then for `rest` Scalar instructions."""
+    out, left, right = tile(b.shape, b.dtype, nl.shared_hbm), nl.load(a), nl.load(b)
+    for _ in range(2):
+        total = tile((128, 512), buffer=nl.psum)
+        for step in range(128):
+            nisa.nc_matmul(dst=total, stationary=left, moving=right, accumulate=step > 0)
+        nisa.tensor_copy(dst=right, src=total)
+        for _ in range(rest):
+            nisa.activation(dst=right, op=nl.relu, data=right)
+    nl.store(out, right)
+    return out
+
+
+@nki.jit
 def gather(table, ids, rows=128):
     out = tile((ids.shape[0], table.shape[1]), table.dtype, nl.shared_hbm)
     width = table.shape[1]
@@ -71,10 +95,14 @@ def gather(table, ids, rows=128):
 
 
 @nki.jit
-def hold(x, count):
+def hold(x, count, changed=True):
     """Keeps `count` tiles of 16 KiB a partition until all have been loaded."""
     out = tile(x.shape, x.dtype, nl.shared_hbm)
-    blocks = [nl.load(x[index]) for index in range(count)]
+    blocks = []
+    for index in range(count):
+        blocks.append(nl.load(x[index]))
+        if changed:
+            nisa.memset(dst=blocks[index][:, :1], value=0.0)
     for index, block in enumerate(blocks):
         nl.store(out[index], block)
     return out

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.sim.timing import kernels
-from tests.sim.timing.kernels import estimate, nisa
+from tests.sim.timing.kernels import estimate, nisa, nl
 from trnlab import sim
 from trnlab.sim.timing import MODEL_VERSION
 from trnlab.sim.timing.estimate import ENGINES
@@ -107,6 +107,31 @@ def test_tiles_that_do_not_fit_go_to_hbm_and_back():
     assert "spilling" in spills.caveats[0]
 
 
+def test_a_tile_that_was_only_loaded_is_loaded_again_and_never_written_out():
+    result = estimate(kernels.hold, (16, 128, 4096), count=16, changed=False)
+    assert result.hbm_bytes == (2 * 16 + 3) * 2**21
+
+
+@pytest.mark.parametrize(
+    ("names", "switches"),
+    [("exp exp log exp", 0), ("square exp relu exp", 0), ("exp exp rsqrt rsqrt", 1), ("exp rsqrt exp rsqrt", 3)],
+)
+def test_each_change_of_activation_table_costs_a_load(names, switches):
+    plain, mixed = (
+        estimate(kernels.activations, (128, 512), functions=tuple(getattr(nl, name) for name in text.split()))
+        for text in ("copy copy copy copy", names)
+    )
+    assert mixed.latency_us - plain.latency_us == pytest.approx(1.3 * switches)
+
+
+@pytest.mark.parametrize(("rest", "slow_starts"), [(2, 1), (32, 2)])
+def test_the_tensor_engine_starts_slow_and_slows_again_only_after_a_long_rest(rest, slow_starts):
+    timeline = estimate(kernels.bursts, (128, 128), (128, 512), dtype="bfloat16", rest=rest).timeline
+    times = [span.duration_us for span in timeline if span.op == "nc_matmul"]
+    assert times[127] == times[255] == pytest.approx(512 / 2400)
+    assert sum(times[first + 1] > 1.5 * times[-1] for first in (0, 128)) == slow_starts
+
+
 @pytest.mark.parametrize(("on_chip", "op", "factor"), [(True, "tensor_copy", 1.5), (False, "dma_copy", 20)])
 def test_strided_access_is_slower(on_chip, op, factor):
     dense, strided = (estimate(kernels.every_nth, (128, 4096), step=step, on_chip=on_chip) for step in (1, 8))
@@ -145,7 +170,7 @@ def test_a_line_keeps_its_text_whatever_its_layout():
     assert line.text == "nisa.dma_copy(dst=block, src=x[row:row + rows, start:start + width], dge_mode=mode)"
 
 
-PINNED = {"1.8f744aff": 3377078299}
+PINNED = {"2.b68f542a": 2293370538}
 """The current version's checksum of the estimates below. If it moves, raise `chips.REVISION` and pin the new pair."""
 
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 
 from trnlab.sim.targets import PARTITIONS
 
-REVISION = 1
+REVISION = 2
 """Raise this when a change to the code moves any estimate. A change to the table below is noticed by itself."""
 
 
@@ -31,7 +31,7 @@ class Chip:
     gpsimd_mhz: float = 1200  # ARCH
     sync_mhz: float = 1200  # ASSUMED: as the Scalar Engine
     eight_bit_speedup: int = 2  # ARCH: the Tensor Engine's peak with 8-bit inputs, over that with 16-bit ones
-    access_cycles: float = 60  # ARCH: opening SBUF or PSUM, for each Vector and Scalar instruction
+    access_cycles: float = 60  # ARCH: opening SBUF or PSUM, for each of the two that a Vector instruction uses
     dependent_cycles: float = 100  # ARCH: before an engine can use its own result
     array_depth_cycles: float = 256  # ASSUMED: across and down the 128 x 128 array
     strided_bytes: int = 16  # ARCH: a wider innermost stride halves a port's speed
@@ -48,16 +48,20 @@ class Chip:
     accumulate_speed: float = 0.5  # ARCH
     rendezvous_us: float = 1.3  # ASSUMED, for barriers and loop trips: as from a semaphore to its transfer in DMA
 
-    launch_us: float = 10.0  # FITTED
+    launch_us: float = 8.0  # FITTED
+    scalar_access_cycles: float = 180  # FITTED: what each Scalar instruction costs beyond its elements
     dma_efficiency: float = 0.95  # FITTED: the share of the peak that an engine sustains
     software_issue_us: float = 0.64  # FITTED: GpSimd's time to describe a transfer of 128 rows
     least_issue_us: float = 0.12  # FITTED: the same for one row at a known address
     full_issue_rows: int = 32  # ASSUMED: from where a transfer costs the former; 64 rows are seen to
+    software_latency_us: float = 0.25  # FITTED: how much later than others a transfer described by GpSimd arrives
     semaphore_us: float = 0.15  # FITTED: from a result on one engine to its use on another
     reorder_window: int = 64  # FITTED: how far down an engine's queue the compiler looks for work that is ready
-    stationary_cycles: float = 0.75  # FITTED: per column, to load a stationary tile that has only just been written
-    warm_up_us: float = 3.0  # FITTED: how long the Tensor Engine is throttled after a pause
-    pause_us: float = 0.1  # ASSUMED: the shortest gap that counts as one
+    stationary_cycles: float = 1.0  # FITTED: per column, to load a stationary tile that has only just been written
+    warm_up_us: float = (
+        6.0  # FITTED: the steady work that lifts the Tensor Engine's throttle, and the rest that sets it
+    )
+    pause_us: float = 0.1  # ASSUMED: the longest gap in steady work
     throttled_speed: float = 0.5  # ASSUMED
 
     reload_window: int = 256  # FITTED: within this many instructions, the compiler may drop a repeated load
@@ -92,4 +96,12 @@ CHIPS = {
     ),
 }
 
-MODEL_VERSION = f"{REVISION}.{zlib.crc32(repr(CHIPS).encode()):08x}"
+ACTIVATION_TABLES: dict[str, str | None] = {
+    **dict.fromkeys(("copy", "square", "relu", "prelu", "sign", "abs", "tanh")),
+    **dict.fromkeys(("exp", "log"), "exp"),
+    **dict.fromkeys(("sigmoid", "erf", "arctan"), "sigmoid"),
+    **dict.fromkeys(("gelu", "gelu_dx"), "gelu"),
+}
+"""ASSUMED: the table that the Scalar Engine needs for a function. None is any; one not listed has its own."""
+
+MODEL_VERSION = f"{REVISION}.{zlib.crc32(repr((CHIPS, ACTIVATION_TABLES)).encode()):08x}"

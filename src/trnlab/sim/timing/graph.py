@@ -136,10 +136,14 @@ class _CoreBuilder:
                 ledger.write(access, task, needs)
                 if entry := tiles.get(access.allocation):
                     entry[0].writer = task
+                    entry[0].computed |= not self._loads_constants(step)
         for tile, memory in held:
             memory.leave(tile, task)
         while task in needs:  # an instruction that works in place
             needs.remove(task)
+
+    def _loads_constants(self, step: Instruction) -> bool:
+        return step.engine is Engine.dma and len(step.reads) == 1 and step.reads[0].allocation not in self._ledgers
 
 
 def _add_stated_order(graph: Graph) -> None:

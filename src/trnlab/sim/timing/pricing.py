@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from trnlab.sim.dtypes import float32
-from trnlab.sim.enums import Engine
+from trnlab.sim.enums import Engine, Space
 from trnlab.sim.stream import Allocation, Instruction, Stream
-from trnlab.sim.timing.chips import Chip
+from trnlab.sim.timing.chips import ACTIVATION_TABLES, Chip
 from trnlab.sim.timing.graph import Graph
 from trnlab.sim.timing.transfers import Transfer, price_issue, price_spill, price_transfer, transfer_form
 
@@ -55,6 +55,8 @@ class _Pricer:
         self._load: list[dict[str, float]] = [defaultdict(float) for _ in range(stream.lnc)]
         self._fresh: dict[Allocation, int] = defaultdict(int)
         """Writes to each tile that no product has waited for yet."""
+        self._tables: dict[int, str] = {}
+        """The activation table that each core holds."""
         self._dma_prices: dict[object, tuple[str, float, Transfer]] = {}
         self._loaded: dict[object, int] = {}
         self._writes: Counter[Allocation] = Counter(
@@ -86,7 +88,8 @@ class _Pricer:
         if self._is_reload(position, step):
             hold *= chip.reload_issue_share
         self._load[step.core][queue] += hold
-        return Work(position, step.core, queue, hold, chip.dma_latency_us, chip.dma_latency_us, transfer)
+        delay = chip.dma_latency_us + (chip.software_latency_us if queue == "gpsimd" else 0)
+        return Work(position, step.core, queue, hold, delay, delay, transfer)
 
     def _price_product(self, position: int, step: Instruction) -> Work:
         """Loading the stationary tile hides behind the product before, except just after a wait for that tile."""
@@ -105,18 +108,33 @@ class _Pricer:
         chip, load = self._chip, self._load[step.core]
         slowdown = 2 if self._is_strided(step) else 1
         queue = step.engine._name_  # `name` takes ten times as long
-        hold = self._hold(queue, slowdown * step.cycles)
+        hold = self._hold(step, queue, slowdown * step.cycles)
         if step.alternative:
             other = step.alternative[0]._name_
-            other_hold = self._hold(other, slowdown * step.alternative[1])
+            other_hold = self._hold(step, other, slowdown * step.alternative[1])
             if load[other] + other_hold < load[queue] + hold:
                 queue, hold = other, other_hold
+        if step.mode and queue == "scalar" and self._switches_table(step):
+            hold += chip.table_load_us
         load[queue] += hold
         own_delay = chip.dependent_cycles / self._clocks[queue]
         return Work(position, step.core, queue, hold, own_delay, own_delay + chip.semaphore_us)
 
-    def _hold(self, queue: str, cycles: float) -> float:
-        return (cycles + (self._chip.access_cycles if queue in ("vector", "scalar") else 0)) / self._clocks[queue]
+    def _hold(self, step: Instruction, queue: str, cycles: float) -> float:
+        if queue == "vector":
+            spaces = [access.allocation.space for access in step.writes + step.reads]
+            cycles += self._chip.access_cycles * (2 if Space.psum in spaces and Space.sbuf in spaces else 1)
+        elif queue == "scalar":
+            cycles += self._chip.scalar_access_cycles
+        return cycles / self._clocks[queue]
+
+    def _switches_table(self, step: Instruction) -> bool:
+        """In program order. The first table is loaded before the kernel needs it."""
+        table = ACTIVATION_TABLES.get(step.mode, step.mode)
+        if table is None:
+            return False
+        held, self._tables[step.core] = self._tables.get(step.core, table), table
+        return held != table
 
     def _is_strided(self, step: Instruction) -> bool:
         limit = self._chip.strided_bytes

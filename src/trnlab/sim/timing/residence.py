@@ -2,6 +2,7 @@
 
 A new tile takes the memory that has been free longest, so loops are buffered as deeply as the capacity allows. When
 none is free, part of the tile that is needed last goes out to HBM, and comes back piece by piece as it is used.
+A tile that was only loaded is not written out, since HBM still has its data.
 The compiler plans spills ahead, so the way out waits only for the tile's last write. That errs towards too fast.
 """
 
@@ -21,7 +22,7 @@ Spill = Callable[[int, list[int]], int]
 
 
 class Tile:
-    __slots__ = ("absent", "ends", "size", "uses", "waits", "writer")
+    __slots__ = ("absent", "computed", "ends", "size", "uses", "waits", "writer")
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
         unit = PSUM_BANK_BYTES if allocation.space is Space.psum else 1
@@ -30,6 +31,8 @@ class Tile:
         """The positions in the stream of the accesses still to come, the next one last."""
         self.absent = 0
         """Bytes per partition that are spilled."""
+        self.computed = False
+        """Whether it holds more than a copy of data that stays in HBM."""
         self.writer: int | None = None
         self.ends: list[int] = []
         """The tile's memory comes in pieces; this is where each ends. Empty until the first use."""
@@ -97,8 +100,8 @@ class Residence:
             tile = self._idle[0][2]
             if size_out := min(size, tile.size - tile.absent):
                 tile.absent += size_out
-                stored = self._spill(size_out, [] if tile.writer is None else [tile.writer])
-                self._free.append((size_out, stored))
+                written = [] if tile.writer is None else [tile.writer]
+                self._free.append((size_out, self._spill(size_out, written) if tile.computed else tile.writer))
                 return True
             heappop(self._idle)
         return False

@@ -115,8 +115,10 @@ class _Scheduler:
         self._release(task, queue, end + work.own_delay_us, end + work.delay_us)
 
     def _throttled(self, queue: _Queue, now: float, hold: float) -> float:
+        """The Tensor Engine starts slow, speeds up after a spell of steady work, and slows after as long a rest."""
         chip = self._chip
-        if not queue.free_at or now - queue.free_at > chip.pause_us:
+        longest_gap = chip.pause_us if queue.free_at < queue.warm_at else chip.warm_up_us
+        if not queue.free_at or now - queue.free_at > longest_gap:
             queue.warm_at = now + chip.warm_up_us
         if now >= queue.warm_at:
             return hold

@@ -36,13 +36,14 @@ def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:
     """The queue that starts a DMA, and how long the DMA holds it."""
     if step.mode is DgeMode.hwdge or step.mode is DmaEngine.dma:
         return "scalar dge" if step.trigger is Engine.scalar else "sync", chip.hardware_issue_us
-    rows, dynamic = 1, False
+    rows, dynamic, kept = 1, False, 1.0
     for access in step.writes + step.reads:
         dynamic |= access.dynamic
+        kept = min(kept, _kept_share(access))
         if access.allocation.on_chip or access.picks is not None:
             rows = max(rows, access.shape[0])
     if dynamic or step.mode is DgeMode.swdge:
-        return "gpsimd", chip.software_issue_us * max(1, rows / PARTITIONS)
+        return "gpsimd", chip.software_issue_us * max(1, kept * rows / PARTITIONS)
     if not any(access.allocation.on_chip for access in step.writes + step.reads):
         rows = PARTITIONS
     size = min(1, (rows - 1) / (chip.full_issue_rows - 1))
