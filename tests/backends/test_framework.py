@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from tests.backends.neuron.running import TORCH, run_on, toolkit_of
@@ -39,11 +41,44 @@ def test_what_is_timed_is_checked(tmp_path, name, status, said):
 
 
 def test_a_formula_is_timed_on_a_neuron_device(sdk):
-    result = run_on(Torch("neuron", "standin.trn2", toolkit_of(sdk), 120), sdk.root, "one_graph", suite=TORCH)
+    result = run_on(Torch("neuron", "standin.trn2", toolkit_of(sdk), 120), sdk.root, "long_sort", suite=TORCH)
     assert (result.status, result.metrics["max_abs_err"]) == ("passed", 0)
     assert result.method.startswith("framework time")
     assert len(result.samples["host_latency"]) == 10
     assert not sdk.events("compile")
+
+
+@pytest.mark.parametrize("tensor", [torch.ones(1, 5)[:, 0], torch.ones(0, 3), torch.tensor(True), torch.eye(2, 3).T])
+def test_a_tensor_of_any_layout_comes_back_as_an_array(tensor):
+    from trnlab.backends.neuron.stages.stage_tensors import to_numpy
+
+    assert (to_numpy(tensor).shape, to_numpy(tensor).tolist()) == (tensor.shape, tensor.tolist())
+
+
+def test_cuda_events_bracket_each_warm_call_and_give_microseconds(monkeypatch):
+    """With a made-up GPU that, like a real one, gives milliseconds, and only for finished events that keep time."""
+    from trnlab.backends.neuron.stages.stage_tensors import time_by_cuda_events
+
+    gpu = SimpleNamespace(queued_ms=0.0, finished_ms=0.0)
+    durations_ms = iter([9, 9, 0.25, 0.5, 0.75])
+
+    class Event:
+        def __init__(self, enable_timing=False):
+            assert enable_timing
+
+        def record(self):
+            self.at_ms = gpu.queued_ms
+
+        def elapsed_time(self, end):
+            assert end.at_ms <= gpu.finished_ms
+            return end.at_ms - self.at_ms
+
+    def call():
+        gpu.queued_ms += next(durations_ms)
+
+    monkeypatch.setattr(torch.cuda, "Event", Event)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: setattr(gpu, "finished_ms", gpu.queued_ms))
+    assert time_by_cuda_events(call, warmup=2, runs=3) == [250, 500, 750]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

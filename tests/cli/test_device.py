@@ -45,15 +45,18 @@ def test_a_sweep_at_both_lncs_shares_the_cores_and_is_tracked(sdk, project):
     assert all({"1-scale/kernel.neff", "1-scale/profile.ntff"} <= result.artifacts.keys() for result in stored)
     assert Store().provenance(None).versions["neuronx-cc"] == "2.28.7631.0+standin"
 
-    sdk.set(device_us=30.0, load_s=0)
-    ended, (result,) = device(project, "--suite", "device_kernels.py", "-k", "sized[rows=1]", "--lnc", "1")
-    assert (ended.exit_code, result["status"]) == (1, "regressed"), ended.output
-    assert len(sdk.events("compile")) == 6
+    sdk.set(load_s=0)
+    sdk.plan("latency", "30", "30", "20", "30", "20")  # two cases look slower, and one of them stays so
+    ended, results = device(project, *SIZED, "--lnc", "1", "--jobs", "1")
+    assert ended.exit_code == 1, ended.output
+    statuses = {result["params"]["rows"]: result["status"] for result in results}
+    assert statuses == {1: "regressed", 2: "passed", 3: "passed"}
+    assert (len(sdk.events("compile")), len(sdk.events("load"))) == (6, 6 + 5)
 
 
 def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):
     sdk.plan("load", "", NO_DRIVER)
-    ended, (first,) = device(project, *SIZED, "--lnc", "2", "--jobs", "1", "--seed", "7")
+    ended, (first,) = device(project, *SIZED, "--lnc", "2", "--jobs", "1", "--seed", "7", "--timeout", "77")
     assert ended.exit_code == 3
     refused = trnlab("device", "--resume", first["run_id"], "--seed", "8")
     assert (refused.exit_code, "another --seed" in refused.output) == (2, True)
@@ -62,11 +65,12 @@ def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):
     assert ended.exit_code == 0, ended.output
     assert [(result["params"]["rows"], result["lnc"]) for result in results] == [(1, 2), (2, 2), (3, 2)]
     assert len(sdk.events("load")) == 4
-    assert Store().provenance(None).seed == 7
+    finished = Store().provenance(None)
+    assert (finished.seed, finished.options["timeout"]) == (7, 77)
 
-    with (project / "device_kernels.py").open("a") as suite:
-        suite.write("# edited\n")
-    assert "a suite changed" in trnlab("device", "--resume", first["run_id"]).output
+    with (project / "device_helpers.py").open("a") as helpers:
+        helpers.write("# edited\n")
+    assert "its kernels changed" in trnlab("device", "--resume", first["run_id"]).output
 
 
 def test_a_hardware_fault_discards_the_sweep(sdk, project):
@@ -125,6 +129,7 @@ def test_doctor_tries_every_stage_at_each_lnc_on_the_same_cores(sdk, tmp_path):
     assert ended.exit_code == 0, ended.output
     assert [(event["lnc"], event["core"]) for event in sdk.events("load")] == [(1, 0), (2, 0)]
     report = (tmp_path / "report.md").read_text()
+    assert "ok     torch.compile: exact: True" in report
     for said in "nki.runtime is not available", "200 samples of 100 runs", "1.00 times total_time", '"total_time"':
         assert said in report
 

@@ -14,8 +14,8 @@ import pytest
 HERE = Path(__file__).parent
 VERSIONS = {
     "nki": {"nki": "0.7.0+standin", "neuronx-cc": "2.28.7631.0+standin"},
-    "nrtpy": {"nrtpy": "2.35.30"},
-    "torch": {"torch-neuronx": "2.14.3.0", "nki": "0.7.0+standin", "neuronx-cc": "2.28.7631.0+standin"},
+    "nrtpy": {"nrtpy": "2.35.30+standin"},
+    "torch": {"torch-neuronx": "2.14.3.0.1+standin", "nki": "0.7.0+standin", "neuronx-cc": "2.28.7631.0+standin"},
 }
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import os
 from collections.abc import Mapping
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,13 @@ from click.core import ParameterSource
 from trnlab import vcs
 from trnlab.backends.base import Backend
 from trnlab.backends.neuron.outcomes import STOPS_SWEEP
+from trnlab.backends.neuron.reach import SHIPPED_WITH_THE_LAB
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
 from trnlab.cli.options import SweepOptions
-from trnlab.tracking import Provenance, Store
+from trnlab.tracking import Provenance, Store, snapshot
 
 if TYPE_CHECKING:
     from trnlab.cli.device import DeviceOptions
@@ -54,7 +56,9 @@ class Attempt:
         """Both sets of options, with whatever decides the cases and their results as the sweep had it."""
         stored: dict[str, Any] = self.provenance.options
         files = [str((options.settings.root / file).resolve()) for file in stored["files"]]
-        shared = {name: stored[name] for name in ("target", "keyword", "full")}
+        shared = {name: stored[name] for name in ("target", "keyword", "full", "baseline")}
+        if not _typed("timeout"):  # which may be raised, for the cases that ran out of time
+            shared["timeout"] = stored["timeout"]
         shared |= {"seed": self.provenance.seed, "lncs": tuple(stored["lnc"]), "suites": (*files, *stored["modules"])}
         return self._with(options, shared), self._with(chosen, stored["device"])
 
@@ -69,7 +73,7 @@ class Attempt:
         anything = Task(source="", suite="", case="", params={}, lnc=1, target=options.target, seed=0)
         changes = {
             "the commit": self.provenance.commit != (checkout.commit if checkout else ""),
-            "a suite": self.provenance.options["digest"] != _digest(options),
+            "the code of a suite or its kernels": self.provenance.options["digest"] != _digest(options),
             "the toolchain": not toolchain.items() <= self.provenance.versions.items(),
             "the machine": any(result.machine != backend.blank(anything).machine for result in results),
         }
@@ -78,13 +82,15 @@ class Attempt:
         return [result for result in results if result.status is not Status.ERROR]
 
     def _with(self, given: Any, stored: Mapping[str, Any]) -> Any:
-        context = click.get_current_context()
-        for parameter in context.command.params:
+        for parameter in click.get_current_context().command.params:
             name = str(parameter.name)
-            typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-            if typed and name in stored and _unordered(getattr(given, name)) != _unordered(stored[name]):
+            if _typed(name) and name in stored and _unordered(getattr(given, name)) != _unordered(stored[name]):
                 raise UsageError(f"sweep {self.run} had another {parameter.opts[0]}: leave it out, and it is restored")
         return dataclasses.replace(given, **stored)
+
+
+def _typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
 
 
 def _unordered(value: Any) -> Any:
@@ -92,5 +98,7 @@ def _unordered(value: Any) -> Any:
 
 
 def _digest(options: SweepOptions) -> str:
-    files = [Path(source) for source in sorted(options.suites) if sources.is_file(source)]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file.exists())).hexdigest()[:16]
+    """Of the suites and all that they import, since an edit that is not committed leaves the commit as it was."""
+    shipped = (file for package in SHIPPED_WITH_THE_LAB for file in Path(str(resources.files(package))).rglob("*.py"))
+    files = [*snapshot.of_suites(options.suites).files.values(), *sorted(shipped)]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]

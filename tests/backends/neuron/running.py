@@ -25,12 +25,20 @@ def toolkit_of(sdk, **versions):
     return Toolkit(host, str(sdk.root / "bin" / "neuron-explorer"), environments)
 
 
+def without_torch(sdk):
+    toolkit = toolkit_of(sdk)
+    del toolkit.environments["torch"]
+    toolkit.gaps["torch"] = "no torch here"
+    return toolkit
+
+
 def run(sdk, name, lnc=1, suite=KERNELS, toolkit=None, timeout_s=120, **options):
     return run_on(Neuron(toolkit or toolkit_of(sdk), timeout_s, **options), sdk.root, name, lnc, suite)
 
 
 def run_on(backend, folder, name, lnc=1, suite=KERNELS):
-    case = f"{suite.stem}/{name}"
-    task = Task(source=str(suite), suite=suite.stem, case=case, params={}, lnc=lnc, target="trn2", seed=0)
+    """`suite` is a file, or the name of a bundled suite."""
+    source, stem = (str(suite), suite.stem) if isinstance(suite, Path) else (f"trnlab.suites.{suite}", suite)
+    task = Task(source=source, suite=stem, case=f"{stem}/{name}", params={}, lnc=lnc, target="trn2", seed=0)
     jobs.start(backend)
     return jobs.run_task(backend, task, Path(tempfile.mkdtemp(dir=folder)))

@@ -50,6 +50,7 @@ def test_a_case_is_compiled_run_timed_and_traced(sdk, monkeypatch, lnc):
     assert result.metrics["compile_s"] > 0
     assert result.metrics["estimate_ratio"] == pytest.approx(result.metrics["model_estimate_us"] / 20)
     assert "estimated_latency_us" not in result.metrics
+    assert not [finding for finding in result.findings if finding.kind == "device"]
     kept = {"kernel.neff", "log-neuron-cc.txt", "profile.ntff", "ntff.pftrace", "summary.json"}
     assert {f"1-scale/{name}" for name in kept} <= result.artifacts.keys()
     assert result.toolchain["neuronx-cc"] == "2.28.7631.0+standin"
@@ -96,6 +97,11 @@ def test_a_second_run_that_differs_fails(sdk):
     result = run(sdk, "plain")
     assert (result.status, result.metrics["max_abs_err"]) == ("failed", 0)
     assert "not deterministic" in result.message
+
+
+def test_samples_that_are_parts_of_a_run_are_called_so(sdk):
+    sdk.set(subgraphs=3)
+    assert any("several parts" in finding.message for finding in run(sdk, "plain").findings)
 
 
 def test_the_median_may_exceed_its_budget_by_five_percent(sdk):

@@ -1,4 +1,5 @@
 import importlib
+import subprocess
 import sys
 
 import numpy as np
@@ -8,6 +9,7 @@ from trnlab import sim
 from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.launch import Call
 from trnlab.backends.neuron.runtime import Written
+from trnlab.backends.neuron.sdk import STAGES
 
 KERNEL = """
 import nki
@@ -20,6 +22,33 @@ ENGINE = nisa.engine.vector
 @nki.jit
 def kernel(x, dtype):
     return helpers.first(x, ENGINE)
+"""
+LAZY = """
+import psutil as unused
+import trnlab
+
+pytest = trnlab.require("pytest")
+
+def has_it():
+    return f"{trnlab.require('math').isqrt(9)} {trnlab.on_device()}"
+
+def imports_it():
+    import psutil
+
+def requires_it():
+    trnlab.require("psutil")
+"""
+STAGE = """
+import sys
+sys.path.append(sys.argv[1])
+import stage_bundle
+
+with stage_bundle.opened(sys.argv[2]) as functions:
+    for function in functions:
+        try:
+            print(function())
+        except ModuleNotFoundError as error:
+            print(error.name)
 """
 
 
@@ -51,6 +80,17 @@ def test_the_digest_follows_shapes_and_reached_source_but_not_values(project):
     assert digest(kernel, np.zeros((2, 3), "int32")) != first
     (folder / "deep.py").write_text("TILE = 64")
     assert digest(kernel, np.zeros((2, 3), "float32")) != first
+
+
+def test_a_missing_package_is_excused_at_the_top_of_a_module_and_never_in_a_call(project, sdk, tmp_path):
+    (project[0] / "lazy.py").write_text(LAZY)
+    lazy = importlib.import_module("bundled_project.lazy")
+    bundle = pack((lazy.has_it, lazy.imports_it, lazy.requires_it)).write(tmp_path / "bundle")
+    script = tmp_path / "stage.py"
+    script.write_text(STAGE)
+    command = [sdk.folder("nki") / "bin" / "python", script, STAGES, bundle]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["3", "True", "psutil", "psutil"]
 
 
 def test_the_simulators_objects_travel_by_their_names_in_nki(project):

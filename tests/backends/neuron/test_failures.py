@@ -31,6 +31,7 @@ MESSAGES = {
     "too-few-cores": ["Could not open the nd1\nFailed to initialize devices", "Could not find VNC id 4"],
     "no-runtime": ["ImportError: libnrt.so.1: cannot open shared object file", "nki.runtime is not available"],
     "runtime-too-old": ["NEFF version mismatch supported: 1.1 received: 2.0", "Unsupported hardware operator code 214"],
+    "system-too-old": ["ImportError: /lib/libm.so.6: version `GLIBC_2.43' not found (required by _C.so)"],
     "no-compiler-backend": ["error while loading shared libraries: libarchive.so.13\nexit code 70"],
     "wrong-lnc": ["Mismatch detected between Runtime configuration and NEFF", "NEFF compiled with --lnc=2"],
     "wrong-target": [
@@ -84,6 +85,7 @@ def test_a_stage_that_never_answers_is_killed(sdk, monkeypatch):
     sdk.plan("import-nrtpy", "hang")
     result = run(sdk, "plain", timeout_s=1)
     assert (result.status, result.details["failure"]) == ("error", "hang")
+    assert "--timeout" in result.message
     assert not [child for child in psutil.Process().children(True) if "stage_run.py" in " ".join(child.cmdline())]
 
 
@@ -112,6 +114,13 @@ def test_a_compiler_error_fails_its_case_and_is_not_cached(sdk):
     assert "NCC_INLA001" in result.artifacts["1-scale/log-neuron-cc.txt"].read_text()
     assert not sdk.events("load")
     assert run(sdk, "plain", compile_only=True).metrics["neffs_cached"] == 0
+
+
+def test_an_error_of_several_lines_before_the_compiler_starts_is_shown_whole(sdk):
+    sdk.plan("specialise", "dst has 129 partitions\n    nisa.dma_copy(dst=tile, src=x)\n    ^")
+    result = run(sdk, "plain")
+    assert (result.status, result.details["failure"]) == ("failed", "compiler-error")
+    assert "AssertionError: dst has 129 partitions nisa.dma_copy" in result.message
 
 
 def test_a_case_cannot_hide_a_failed_launch_by_falling_back(sdk):

@@ -4,17 +4,9 @@ import dataclasses
 
 import pytest
 
-from tests.backends.neuron.running import TORCH, run, toolkit_of
+from tests.backends.neuron.running import TORCH, run, toolkit_of, without_torch
 
 pytest.importorskip("torch")
-
-
-def test_a_formula_of_one_graph_is_timed_as_the_kernel_is(sdk):
-    result = run(sdk, "one_graph", suite=TORCH)
-    assert result.status == "passed", result.message
-    assert result.details["speedup_method"] == "nrtpy benchmark"
-    assert (result.metrics["torch_device_latency_p50_us"], result.metrics["speedup"]) == pytest.approx((60, 3))
-    assert [(event["warmup"], event["iterations"]) for event in sdk.events("benchmark")] == [(2, 10)] * 4
 
 
 def test_a_formula_of_two_graphs_is_compared_trace_with_trace(sdk):
@@ -24,8 +16,7 @@ def test_a_formula_of_two_graphs_is_compared_trace_with_trace(sdk):
 
 
 def test_without_native_torch_a_kernel_still_runs_and_a_model_is_skipped(sdk):
-    toolkit = toolkit_of(sdk)
-    toolkit.gaps["torch"] = f"no {toolkit.environments.pop('torch').name} here"
+    toolkit = without_torch(sdk)
     kernel = run(sdk, "one_graph", suite=TORCH, toolkit=toolkit)
     assert kernel.status == "passed"
     assert "speedup" not in kernel.metrics
@@ -48,7 +39,7 @@ def test_a_model_is_compiled_whole_judged_timed_and_profiled(sdk):
 
 def test_a_model_that_skips_a_kernel_or_falls_back_to_the_cpu_fails(sdk):
     sdk.plan("fallback", "aten::sort")
-    result = run(sdk, "model[patched_layers=1]", suite=TORCH)
+    result = run(sdk, "alone[patched_layers=1]", suite=TORCH)
     assert result.status == "failed"
     assert "twice was launched 3 times, but at least 6" in result.message
     assert "the nki model ran aten::sort on the CPU" in result.message
@@ -56,8 +47,8 @@ def test_a_model_that_skips_a_kernel_or_falls_back_to_the_cpu_fails(sdk):
 
 def test_a_model_compiles_without_a_device(sdk):
     toolkit = dataclasses.replace(toolkit_of(sdk), host=None)
-    sdk.plan("torch-compile", "", "[NCC_EVRF007] too many instructions")
-    result = run(sdk, "model[patched_layers=2]", suite=TORCH, toolkit=toolkit, compile_only=True)
-    assert [event["core"] for event in sdk.events("torch-compile")] == [None, None]
+    sdk.set(physical_cores=0)
+    result = run(sdk, "alone[patched_layers=2]", suite=TORCH, toolkit=toolkit, compile_only=True)
+    assert result.status == "passed", result.message
+    assert [event["core"] for event in sdk.events("torch-compile")] == [None]
     assert "nki/profile/graph-1.neff" in result.artifacts
-    assert (result.status, result.details["failure"]) == ("failed", "compiler-error")

@@ -83,11 +83,12 @@ def bare(sdk, monkeypatch):
 def test_environments_are_built_once_from_the_pins(bare):
     toolkit = survey("run", "trn2", "pinned", build=True)
     toolkit.require_fit()
-    assert (toolkit.versions["nki"], toolkit.versions["nrtpy"], toolkit.gaps) == ("0.7.0", "2.35.30", {})
+    assert toolkit.gaps == {}
+    assert toolkit.versions.items() >= (VERSIONS["torch"] | VERSIONS["nrtpy"]).items()
     install.install("nki")
     assert [event["environment"] for event in bare.events("pip")] == ["nki", "nrtpy", "torch"]
-    install.install("nki", "latest")
-    assert "nki>=0.7.0" in bare.events("pip")[-1]["requirements"]
+    latest = survey("torch", "trn2", "latest", build=True)
+    assert (latest.versions["nki"], latest.versions["torch-neuronx"]) == ("0.8.0+standin", "2.15.4.0.1+standin")
 
 
 def test_nothing_is_installed_without_a_device(bare):

@@ -40,7 +40,7 @@ def interface(request):
     args, kwargs = map_leaves(fill, (request.args, request.kwargs))
     arguments = inspect.signature(request.kernel.func).bind(*args, **kwargs).arguments
     arrays = {path: array for name, value in arguments.items() for path, array in named(value, name)}
-    standin.require(all(array.itemsize < 8 for array in arrays.values()), "a device has no 64-bit types")
+    standin.require(all(array.itemsize < 8 for array in arrays.values()), "a kernel takes no 64-bit tensor")
     before = {name: array.tobytes() for name, array in arrays.items()}
     returned = list(leaves(sim.run(request.kernel, args, kwargs, request.lnc, request.target).outputs))
     changed = [name for name, array in arrays.items() if array.tobytes() != before[name]]
@@ -74,6 +74,8 @@ def standalone(request):
     has_runtime = "nrtpy" in standin.VERSIONS or standin.VERSIONS["nki"] < "0.7"
     core = os.environ.get("NEURON_RT_VISIBLE_CORES")
     standin.log("compile", kernel=request.kernel.name, lnc=request.lnc, target=request.target, core=core)
+    if fault := standin.next_fault("specialise"):  # before the compiler starts, so with no log of its own
+        raise AssertionError(fault)
     log = Path(ARTIFACTS, "neuronx-cc", "log-neuron-cc.txt")
     log.parent.mkdir(parents=True)
     if fault := standin.next_fault("compile"):

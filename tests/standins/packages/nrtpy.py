@@ -65,6 +65,7 @@ class NrtpyModel:
         self._path, self._program = path, standin.read(path, "program")
         standin.require(self._program["lnc"] == standin.lnc(), "a NEFF runs only at the LNC that it was compiled for")
         self._us = standin.SETTINGS["device_us" if "launch" in self._program else "formula_us"]
+        self._us = float(standin.next_fault("latency") or self._us)
         self._runs, self._warm = 0, False
         self.input_tensors_info, self.output_tensors_info = (
             {
@@ -96,7 +97,8 @@ class NrtpyModel:
         self._check(inputs, outputs)
         standin.log("benchmark", mode=mode, warmup=warmup_iter, iterations=benchmark_iter)
         self._warm = True
-        count = benchmark_iter * (standin.lnc() if mode == "device" else 1)  # one event for each physical core
+        events = standin.lnc() * standin.SETTINGS.get("subgraphs", 1)  # one for each physical core and subgraph
+        count = benchmark_iter * (events if mode == "device" else 1)
         base = self._us + 40 * (mode == "host")
         return SimpleNamespace(durations_ms=[(base + (i % 5 - 2) / 10) / 1000 for i in range(count)])
 

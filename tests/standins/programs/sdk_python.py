@@ -13,6 +13,13 @@ PACKAGES = Path(__file__).parents[1] / "packages"
 # The stand-ins need the simulator; nothing else of the lab or of its dependencies may be had.
 ABSENT = {"trnlab.cases", "trnlab.backends", "trnlab.execution", "hypothesis", "mlflow", "pydantic", "pytest", "psutil"}
 MODULES = {"nki": "nki", "nrtpy": "nrtpy", "torch-neuronx": "torch_neuronx"}
+# Versions in the form that AWS's index gives them, oldest first: PyPI's placeholder, SDK 2.33.0, and a later one.
+INDEX = {
+    "nki": ["0.0.1", "0.7.0+standin", "0.8.0+standin"],
+    "neuronx-cc": ["1.0.post1", "2.28.7631.0+standin", "2.29.1.0+standin"],
+    "nrtpy": ["0.0.1", "2.35.30+standin", "2.36.1+standin"],
+    "torch-neuronx": ["1.0", "2.14.3.0.1+standin", "2.15.4.0.1+standin"],
+}
 
 
 class Packages(importlib.abc.MetaPathFinder):
@@ -26,15 +33,22 @@ class Packages(importlib.abc.MetaPathFinder):
 
 
 def pip(folder, arguments):
-    """Installs what the requirements pin, from nowhere."""
+    """Installs the newest version in `INDEX` that each requirement allows, from nowhere."""
+    from packaging.requirements import Requirement
+
     standin.require(arguments[:-1] == ["install", "--quiet", "--requirement"], f"pip {arguments}")
     lines = Path(arguments[-1]).read_text().splitlines()
     standin.require("--extra-index-url https://pip.repos.neuron.amazonaws.com" in lines, "AWS's index must be named")
     standin.log("pip", environment=folder.name, requirements=lines)
     if fault := standin.next_fault("pip"):
         sys.exit(fault)
-    pins = [line.replace(">=", "==").split("==") for line in lines if "=" in line and not line.startswith("#")]
-    runpy.run_path(str(PACKAGES.parent / "sdk.py"))["build_environment"](folder, dict(pins))
+    chosen = {}
+    for wanted in (Requirement(line) for line in lines if not line.startswith(("#", "--"))):
+        if wanted.name in INDEX:
+            allowed = list(wanted.specifier.filter(INDEX[wanted.name]))
+            standin.require(allowed, f"No matching distribution found for {wanted}")
+            chosen[wanted.name] = allowed[-1]
+    runpy.run_path(str(PACKAGES.parent / "sdk.py"))["build_environment"](folder, chosen)
 
 
 def main(folder, script, *arguments):

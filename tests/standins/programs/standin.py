@@ -19,6 +19,7 @@ VARIABLES = {
     "NEURON_PLATFORM_TARGET_OVERRIDE": ("trn1", "inf2", "gen2", "trn2", "gen3", "trn3", "gen4"),
     "NEURON_RT_ENABLE_DGE_NOTIFICATIONS": FLAG,
     "NEURON_RT_EXEC_TIMEOUT": tuple(map(str, range(1000))),
+    "NEURON_RT_FAKE_INSTANCE_TYPE": ("trn2.3xlarge", "trn2.48xlarge", "trn3.48xlarge"),
     "NEURON_RT_NUM_CORES": tuple(map(str, range(1, 129))),
     "NEURON_RT_VISIBLE_CORES": tuple(map(str, range(128))),
     "NKI_ARTIFACTS_DIR": None,
@@ -28,6 +29,7 @@ VARIABLES = {
     "TORCH_NEURONX_COMPILE_ONLY": FLAG,
     "TORCH_NEURONX_DEBUG_DIR": None,
     "TORCH_NEURONX_DISABLE_FALLBACK_EXECUTION": FLAG,
+    "TORCH_NEURONX_FALLBACK_ONLY_FOR_UNIMPLEMENTED_OPS": FLAG,
     "TORCH_NEURONX_NEFF_CACHE_DIR": None,
     "TORCH_NEURONX_PRESERVE_COMPILATION_ARTIFACTS": FLAG,
 }
@@ -80,6 +82,7 @@ def claim_core():
     """Hold the visible core until this process ends, as the runtime does."""
     check_variables("NEURON_LOGICAL_NC_CONFIG", "NEURON_RT_VISIBLE_CORES", "NEURON_RT_EXEC_TIMEOUT")
     require("/opt/aws/neuron/lib" in os.environ.get("LD_LIBRARY_PATH", "").split(":"), "libnrt must be on the path")
+    require("NEURON_RT_FAKE_INSTANCE_TYPE" not in os.environ, "a run must be on the real device")
     core = int(os.environ["NEURON_RT_VISIBLE_CORES"])
     require((core + 1) * lnc() <= SETTINGS["physical_cores"], f"there is no core {core} at LNC {lnc()}")
     if not _held:

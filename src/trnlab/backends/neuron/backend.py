@@ -123,10 +123,15 @@ def _add_compilation(result: Result, launches: list[Compiled]) -> None:
 
 def _add_comparison(result: Result, served: list[Served]) -> None:
     result.metrics["launches"] = len(served)
-    largest = max(launch.largest_difference for launch in served)
+    largest = max((each.largest for launch in served for each in launch.differences), default=0.0)
     if math.isfinite(largest) and all(launch.simulated.finished for launch in served):
         result.metrics["simulator_max_abs_diff"] = largest
-    if differences := "\n".join(difference for launch in served for difference in launch.differences):
+    lines = (
+        f"launch {number} ({launch.name}), {each.text}"
+        for number, launch in enumerate(served, start=1)
+        for each in launch.differences
+    )
+    if differences := "\n".join(lines):
         result.details["simulator_differences"] = differences
         if result.status is Status.FAILED:
             add_message(result, f"The device and the simulator differ in {differences}")

@@ -8,14 +8,12 @@ since the import. All of that makes up the bundle's digest.
 from __future__ import annotations
 
 import enum
-import functools
 import hashlib
 import io
 import json
 import pickle
 import pkgutil
 import sys
-import sysconfig
 import types
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -25,11 +23,9 @@ from typing import Any
 import numpy as np
 
 from trnlab import sim
-from trnlab.backends.neuron.stages.stage_bundle import functions_at, nested_code
+from trnlab.backends.neuron.reach import SCALARS, Reach, cells_of, is_local, place_of
+from trnlab.backends.neuron.stages.stage_bundle import functions_at, top_package
 from trnlab.backends.neuron.stages.stage_files import NARROWER
-
-SCALARS = (type(None), bool, int, float, complex, str, bytes)
-SHIPPED_WITH_THE_LAB = ("trnlab_kernels", "trnlab.suites")
 
 
 class BundleError(Exception):
@@ -56,7 +52,7 @@ class Bundle:
 
 def pack(value: Any, shapes_only: Collection[np.ndarray] = ()) -> Bundle:
     """Bundle `value`. The arrays in `shapes_only` arrive as zeros."""
-    reach = _Reach()
+    reach = Reach()
     reach.visit(value)
     stream = io.BytesIO()
     try:
@@ -71,91 +67,16 @@ def pack(value: Any, shapes_only: Collection[np.ndarray] = ()) -> Bundle:
     return Bundle(_manifest(reach), stream.getvalue(), sources.hexdigest())
 
 
-def _manifest(reach: _Reach) -> dict[str, Any]:
+def _manifest(reach: Reach) -> dict[str, Any]:
     loaded = {name: module for name, module in list(sys.modules.items()) if "." not in name}
-    packages = {name for name, module in loaded.items() if _is_local(module)} - {"__main__"}
+    packages = {name for name, module in loaded.items() if is_local(module)} - {"__main__"}
     places = {
-        name: _place(sys.modules.get(name))
-        for name in packages | {_top(name) for name in reach.modules} | reach.modules
+        name: place_of(sys.modules.get(name))
+        for name in packages | {top_package(name) for name in reach.modules} | reach.modules
     }
-    places["trnlab"] = _place(sys.modules["trnlab"]) | {"file": None}  # a bare parent for the bundled suites
+    places["trnlab"] = place_of(sys.modules["trnlab"]) | {"file": None}  # a bare parent for the bundled suites
     dispensable = set(loaded) - reach.libraries - {"nki"}
     return {"cwd": str(Path.cwd()), "modules": places, "dispensable": sorted(dispensable)}
-
-
-def _place(module: Any) -> dict[str, Any]:
-    contents = getattr(module, "__dict__", {})
-    return {"file": contents.get("__file__"), "path": list(contents["__path__"]) if "__path__" in contents else None}
-
-
-class _Reach:
-    """Everything of the user's that a value leads to."""
-
-    def __init__(self) -> None:
-        self.modules: set[str] = set()
-        self.libraries: set[str] = set()
-        self.constants: list[tuple[str, str, Any]] = []
-        self.attributes: list[tuple[str, Any]] = []
-        """Plain attributes of objects, which a module may have computed from anything."""
-        self._seen: dict[int, Any] = {}
-        self._globals_seen: set[tuple[str, str]] = set()
-
-    def visit(self, value: Any) -> None:
-        if isinstance(value, (*SCALARS, np.ndarray, np.generic)) or id(value) in self._seen:
-            return
-        self._seen[id(value)] = value
-        if isinstance(value, sim.Kernel):
-            self.visit(value.func)
-        elif isinstance(value, functools.partial):
-            self.visit((value.func, value.args, value.keywords))
-        elif isinstance(value, types.MethodType):
-            self.visit((value.__func__, value.__self__))
-        elif isinstance(value, staticmethod | classmethod | property):
-            self.visit(value.fget if isinstance(value, property) else value.__func__)
-        elif isinstance(value, tuple | list | dict):
-            for item in value.values() if isinstance(value, dict) else value:
-                self.visit(item)
-        elif isinstance(value, types.FunctionType):
-            self._visit_function(value)
-        elif isinstance(value, types.ModuleType):
-            self._enter(value.__name__)
-        elif self._enter((value if isinstance(value, type) else type(value)).__module__):
-            self._visit_object(value)
-        self.visit(vars(value).get("__wrapped__") if hasattr(value, "__dict__") else None)
-
-    def _enter(self, module: str) -> bool:
-        if _is_users(module):
-            self.modules.add(module)
-            return True
-        self.libraries.add(_top(module))
-        return False
-
-    def _visit_object(self, value: Any) -> None:
-        self.visit(value.__bases__ if isinstance(value, type) else type(value))
-        for name, attribute in getattr(value, "__dict__", {}).items():
-            if _is_plain(attribute) and not name.startswith("_") and not isinstance(attribute, np.ndarray):
-                self.attributes.append((name, attribute))
-            self.visit(attribute)
-
-    def _visit_function(self, function: types.FunctionType) -> None:
-        module = function.__globals__.get("__name__", "")
-        if self._enter(module):
-            self.visit((_cells(function), function.__defaults__, function.__kwdefaults__))
-            names = sorted({name for code in nested_code(function.__code__) for name in code.co_names})
-            self._visit_globals(module, names, through=())
-
-    def _visit_globals(self, module: str, names: list[str], through: tuple[str, ...]) -> None:
-        """Visit these names of a module, and of each module that one of them is, as in `helpers.load`."""
-        contents = vars(sys.modules[module])
-        for name in filter(contents.__contains__, names):
-            value = contents[name]
-            if isinstance(value, types.ModuleType) and value.__name__ not in through and self._enter(value.__name__):
-                self._visit_globals(value.__name__, names, (*through, module))
-            elif (module, name) not in self._globals_seen and not name.startswith("__"):
-                self._globals_seen.add((module, name))
-                if _is_plain(value):
-                    self.constants.append((module, name, value))
-                self.visit(value)
 
 
 class _Pickler(pickle.Pickler):
@@ -204,12 +125,7 @@ def _describe(function: types.FunctionType) -> tuple[Any, ...]:
         raise pickle.PicklingError(f"the source of {function.__qualname__} is not in a file")
     rank = candidates.index(code) if code in candidates else 0
     where = module, code.co_qualname, code.co_firstlineno, rank
-    return *where, _cells(function), function.__defaults__, function.__kwdefaults__
-
-
-def _cells(function: types.FunctionType) -> dict[str, Any]:
-    values = (cell.cell_contents for cell in function.__closure__ or ())
-    return dict(zip(function.__code__.co_freevars, values, strict=True))
+    return *where, cells_of(function), function.__defaults__, function.__kwdefaults__
 
 
 def _name_of(function: Any) -> str:
@@ -225,7 +141,7 @@ def _lookup(name: str) -> Any:
 
 def _nki_names() -> dict[int, str]:
     """The public name of each object in the simulator's `nki`, by the object's identity."""
-    modules = [name for name in list(sys.modules) if _top(name) == "nki"]
+    modules = [name for name in list(sys.modules) if top_package(name) == "nki"]
     modules.sort(key=lambda name: (name not in ("nki.language", "nki.isa"), len(name), name))
     public = [
         (f"{module}:{attribute}", value)
@@ -244,36 +160,3 @@ def _nki_names() -> dict[int, str]:
 def _is_simulators(value: Any) -> bool:
     origin = str(getattr(value, "__module__", type(value).__module__))
     return isinstance(value, np.dtype) or origin.startswith(("trnlab.sim", "nki"))
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) in (tuple, list, dict):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    return type(value) in SCALARS or isinstance(value, np.ndarray | np.number)
-
-
-def _is_users(name: str) -> bool:
-    """Whether a module travels with the bundle. Of installed packages, only those that hold NKI code do."""
-    module = sys.modules.get(name)
-    if not getattr(module, "__file__", None) or (_top(name) == "trnlab" and not name.startswith("trnlab.suites")):
-        return False
-    return _top(name) != "nki" and (name.startswith(SHIPPED_WITH_THE_LAB) or _is_local(module) or _uses_nki(module))
-
-
-def _uses_nki(module: Any) -> bool:
-    nki = [sys.modules.get(name) for name in ("nki", "nki.isa", "nki.language")]
-    return any(value is part for value in vars(module).values() for part in nki if part)
-
-
-def _is_local(module: Any) -> bool:
-    """Whether a module is in the user's own folders, as opposed to installed or part of Python."""
-    place = _place(module)
-    path = Path(place["file"] or next(iter(place["path"] or ()), ""))
-    installed = {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
-    return path.is_absolute() and not installed and not path.is_relative_to(Path(sim.__file__).parent)
-
-
-def _top(module: str) -> str:
-    return module.partition(".")[0]

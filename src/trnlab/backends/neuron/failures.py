@@ -79,6 +79,12 @@ KINDS = (
         Action.STOP,
         "Upgrade aws-neuronx-runtime-lib to the compiler's release.",
     ),
+    Kind(
+        "system-too-old",
+        r"version `GLIBC(XX)?_[\d.]+' not found",
+        Action.ERROR,
+        "This wheel of the SDK needs a newer system. AWS's instructions for native PyTorch use Ubuntu 26.04.",
+    ),
     Kind("no-compiler-backend", r"libarchive\.so\.13", Action.STOP, "Install libarchive13."),
     Kind(
         "wrong-lnc",
@@ -138,7 +144,7 @@ KINDS = (
 )
 KINDS_BY_NAME = {kind.name: kind for kind in KINDS}
 NOT_COMPILED = KINDS_BY_NAME["compiler-error"]
-OUT_OF_TIME = KINDS_BY_NAME["hang"]
+OUT_OF_TIME = Kind("hang", "", Action.RETRY, "If it was still compiling, raise --timeout. Its output is kept.")
 COMPILER_OUT_OF_TIME = Kind("compiler-time-out", "", Action.ERROR, "Raise --timeout, or unroll less.")
 EMPTY_TRACE = Kind("empty-trace", "", Action.ERROR, "`trnlab doctor` shows whether this machine can trace at all.")
 UNKNOWN = Kind("unknown", "", Action.ERROR, "The stage's output is kept with the case.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trnlab import sim
-from trnlab.backends.neuron import profile, runtime
+from trnlab.backends.neuron import profile, programs, runtime
 from trnlab.backends.neuron.compiler import compile_launch
 from trnlab.backends.neuron.failures import Action, StageError
 from trnlab.backends.neuron.launch import Call
@@ -32,7 +33,7 @@ class Check(NamedTuple):
 
 
 def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool) -> Iterator[Check]:
-    """Take a small kernel through every stage at LNC 1, and then at LNC 2 on the same cores."""
+    """Take a small kernel through every stage at LNC 1, then at LNC 2 on the same cores, and then try torch."""
     passed = []
     for lnc in sim.TARGETS[target].lncs:
         bench = Workbench(toolkit, lnc, target, workdir, LIMIT_S)
@@ -45,6 +46,8 @@ def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool)
                 return
     if not compile_only and len(sim.TARGETS[target].lncs) > 1:
         yield Check(len(passed) > 1, "LNC 2 after LNC 1 on the same cores", f"ran at LNC {passed}")
+    if passed and not compile_only and "torch" in toolkit.environments:
+        yield _try_torch(Workbench(toolkit, passed[-1], target, workdir, LIMIT_S))
 
 
 def _try_kernel(bench: Workbench, compile_only: bool) -> Iterator[Check]:
@@ -65,11 +68,24 @@ def _try_kernel(bench: Workbench, compile_only: bool) -> Iterator[Check]:
     yield Check(right and execution.deterministic, "run", f"exact: {right}; repeatable: {execution.deterministic}")
     samples = execution.samples[DEVICE_LATENCY]
     median = statistics.median(samples)
-    yield Check(True, "timing", f"{len(samples)} samples of {SAMPLING.iterations} runs; median {median:.2f} µs")
+    counted = f"{len(samples)} samples of {SAMPLING.iterations} runs; median {median:.2f} µs"
+    yield Check(not execution.in_parts, "timing", counted)
     summaries = profile.read_trace(bench, compiled.neff, ntff)
     yield Check(not bench.warnings, "trace", "; ".join(bench.warnings) or "nrtpy's NTFF decodes, also for Perfetto")
     if summaries:
         yield from _check_summary(summaries, median)
+
+
+def _try_torch(bench: Workbench) -> Check:
+    x = np.random.default_rng(0).standard_normal((128, 512), np.float32)
+    try:
+        run = programs.run_program(bench, "torch", operator.add, [((x, x), {})], sampling=SAMPLING)
+    except StageError as error:
+        return Check(False, "torch.compile", str(error))
+    right = np.array_equal(run.outputs[0], 2 * x)
+    observed = [f"exact: {right}", f"{len(run.neffs)} NEFFs", f"on the CPU: {run.fallback_ops or 'nothing'}"]
+    ok = right and not (run.fallback_ops or bench.warnings)
+    return Check(ok, "torch.compile", "; ".join(observed + bench.warnings))
 
 
 def _check_summary(summaries: list[profile.Summary], median_us: float) -> Iterator[Check]:

@@ -25,7 +25,7 @@ def install(name: str, release: str = "pinned") -> None:
     stamp = folder / "installed.txt"
     with FileLock(folder.with_suffix(".lock")):
         if release == "latest":
-            requirements = requirements.replace("==", ">=")
+            requirements = requirements.replace("==", ">=").replace(".*\n", "\n")
         elif stamp.exists() and stamp.read_text() == requirements and (folder / "bin" / "python").exists():
             return
         print(f"Building the SDK's {name} environment in {folder}", file=sys.stderr)

@@ -9,12 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from trnlab import sim
 from trnlab.backends.neuron import profile, runtime
 from trnlab.backends.neuron.bundle import Bundle
 from trnlab.backends.neuron.compiler import Compiled, compile_launch
+from trnlab.backends.neuron.differences import Difference, compare
 from trnlab.backends.neuron.failures import Action, StageError
 from trnlab.backends.neuron.launch import Arrays, Call, Simulated
 from trnlab.backends.neuron.workbench import Workbench
@@ -38,9 +37,7 @@ class Served:
     deterministic: bool
     samples: dict[str, list[float]]
     summaries: list[profile.Summary]
-    largest_difference: float
-    differences: list[str]
-    """Where the device and the simulator disagree."""
+    differences: list[Difference]
 
 
 class Launches:
@@ -93,7 +90,6 @@ class Launches:
             self.bench.retries.append(error.kind.name)
             execution = self._execute(call, simulated, self._compile(key, afresh=True))
         arrays = simulated.name(execution.written, call.inputs)
-        largest, differences = self._compare(call, arrays, simulated)
         self.served.append(
             Served(
                 call.name,
@@ -102,8 +98,7 @@ class Launches:
                 execution.deterministic,
                 execution.samples,
                 self._summaries.get(key, []),
-                largest,
-                differences,
+                self._compare(call, arrays, simulated),
             )
         )
         return call.deliver(simulated, arrays)
@@ -147,6 +142,10 @@ class Launches:
             ntff=ntff,
             result_dtypes=simulated.result_dtypes,
         )
+        if execution.in_parts:
+            self.bench.warnings.append(
+                f"the runtime timed {call.name} in several parts, so device_latency is too low: use profile_total_us"
+            )
         if execution.samples:
             samples = folder / f"launch-{len(self.served) + 1}-samples-us.json"
             samples.write_text(json.dumps(execution.samples))
@@ -155,29 +154,12 @@ class Launches:
             self._summaries[key] = profile.read_trace(self.bench, compiled.neff, ntff)
         return execution
 
-    def _compare(self, call: Call, device: Arrays, simulated: Simulated) -> tuple[float, list[str]]:
-        number = len(self.served) + 1
-        largest, differences = 0.0, []
-        kept: Arrays = {}
-        for name in filter(device.__contains__, simulated.arrays if simulated.finished else ()):
-            ours, theirs = simulated.arrays[name].astype(np.float64), device[name].astype(np.float64)
-            differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
-            if not differs.any():
-                continue
-            with np.errstate(invalid="ignore"):
-                gaps = np.where(differs, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf), 0)
-            at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-            largest = max(largest, float(gaps[at]))
-            differences.append(
-                f"launch {number} ({call.name}), {name}: {differs.sum()} of {differs.size} elements differ, most at "
-                f"{list(at)}: device {theirs[at]:.9g}, simulator {ours[at]:.9g}"
-            )
-            kept |= {f"{name} device": _portable(device[name]), f"{name} simulator": _portable(simulated.arrays[name])}
-        if kept:
-            file = self.compiled[call.bundle.digest].neff.parent / f"launch-{number}-device-and-simulator.npz"
-            np.savez_compressed(file, allow_pickle=False, **kept)
-            self.bench.keep(file)
-        return largest, differences
+    def _compare(self, call: Call, device: Arrays, simulated: Simulated) -> list[Difference]:
+        number, folder = len(self.served) + 1, self.compiled[call.bundle.digest].neff.parent
+        file = folder / f"launch-{number}-device-and-simulator.npz"
+        differences = compare(device, simulated.arrays, file) if simulated.finished else []
+        self.bench.keep(file)
+        return differences
 
 
 def _serve(handler: Callable[[sim.Request], Any], work: Callable[[], Any]) -> Any:
@@ -198,8 +180,3 @@ def _serve(handler: Callable[[sim.Request], Any], work: Callable[[], Any]) -> An
     finally:
         if failures:
             raise failures[0]
-
-
-def _portable(array: np.ndarray) -> np.ndarray:
-    """`.npz` cannot describe bfloat16 or FP8; float32 holds them exactly."""
-    return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)

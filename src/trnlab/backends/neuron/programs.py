@@ -73,10 +73,15 @@ def run_program(
     }
     variables = {
         "TORCH_NEURONX_DISABLE_FALLBACK_EXECUTION": "1",
+        "TORCH_NEURONX_FALLBACK_ONLY_FOR_UNIMPLEMENTED_OPS": "1",  # or an op that fails between graphs runs on the CPU
         "TORCH_NEURONX_NEFF_CACHE_DIR": str(cache),
         "TORCH_NEURONX_DEBUG_DIR": str(folder / "debug"),
         "TORCH_NEURONX_PRESERVE_COMPILATION_ARTIFACTS": "1",
-    } | ({"TORCH_NEURONX_COMPILE_ONLY": "1"} if compile_only else {})
+    }
+    if compile_only:
+        variables["TORCH_NEURONX_COMPILE_ONLY"] = "1"
+    if not bench.toolkit.host:
+        variables["NEURON_RT_FAKE_INSTANCE_TYPE"] = f"{bench.target}.48xlarge"
     run = bench.run_on_core if bench.toolkit.host else bench.run
     try:
         answer = run("torch", "stage_torch.py", job, folder, variables)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trnlab.backends.neuron.stages.stage_files import narrow, read_array, write_array
+from trnlab.backends.neuron.stages.stage_files import read_array, write_array
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
 from trnlab.cases.result import DEVICE_LATENCY, HOST_LATENCY
@@ -33,7 +33,9 @@ class Execution:
     written: Written
     deterministic: bool
     samples: dict[str, list[float]]
-    """Microseconds by clock. The device may give more than one sample per run."""
+    """Microseconds by clock. The device may give a sample for each physical core."""
+    in_parts: bool
+    """Whether it gave even more, as for a NEFF of several subgraphs. A sample is then only a part of a run."""
 
 
 def execute(
@@ -50,10 +52,7 @@ def execute(
     """Run the NEFF twice, time it unless `sampling` is None, and trace it into `ntff` if that is given."""
     job = {
         "neff": neff,
-        "inputs": {
-            name: write_array(folder / f"input-{i}.bin", narrow(array))
-            for i, (name, array) in enumerate(inputs.items())
-        },
+        "inputs": {name: write_array(folder / f"input-{i}.bin", x) for i, (name, x) in enumerate(inputs.items())},
         "by_position": by_position,
         "result_dtypes": [dtype.name for dtype in result_dtypes],
         "warmup": sampling.warmup if sampling else 0,
@@ -66,7 +65,8 @@ def execute(
         file.unlink()
     clocks = {"device": DEVICE_LATENCY, "host": HOST_LATENCY}
     samples = {clocks[mode]: values for mode, values in answer.get("samples", {}).items()}
-    return Execution(first, first.as_bytes() == second.as_bytes(), samples)
+    in_parts = sampling is not None and len(samples[DEVICE_LATENCY]) > bench.lnc * sampling.iterations
+    return Execution(first, first.as_bytes() == second.as_bytes(), samples, in_parts)
 
 
 def _read(run: dict[str, Any]) -> Written:

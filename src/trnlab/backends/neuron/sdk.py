@@ -26,7 +26,7 @@ NEEDS = {
 FIRST_REAL_VERSION = {"nki": "0.1", "neuronx-cc": "2", "nrtpy": "2", "torch-neuronx": "2"}
 
 # NKI_SIMULATOR moves a run to the CPU. Without the runtime's default reset, a change of LNC hangs the cores for good.
-# The rest would override what each stage sets, or trace runs that are being timed.
+# The rest would override what each stage sets, hide the device, or trace runs that are being timed.
 NEVER_INHERITED = (
     "NKI_SIMULATOR",
     "NKI_ARTIFACTS_DIR",
@@ -35,6 +35,7 @@ NEVER_INHERITED = (
     "NEURON_RT_VISIBLE_CORES",
     "NEURON_RT_VIRTUAL_CORE_SIZE",
     "NEURON_RT_INSPECT_ENABLE",
+    "NEURON_RT_FAKE_INSTANCE_TYPE",
     "TORCH_NEURONX_COMPILE_ONLY",
 )
 EXECUTION_LIMIT_S = 30

@@ -58,8 +58,9 @@ def _time_neff(bench: Workbench, run: ProgramRun, sampling: Sampling) -> list[fl
     except StageError as error:
         _raise_if_fatal(error)
         return []
-    expected = {narrow(array).tobytes() for _, array in named_arrays(run.outputs, "")}
-    return execution.samples[DEVICE_LATENCY] if expected <= set(execution.written.as_bytes()) else []
+    written = set(execution.written.as_bytes())
+    same = all(written & {array.tobytes(), narrow(array).tobytes()} for _, array in named_arrays(run.outputs, ""))
+    return execution.samples[DEVICE_LATENCY] if same and not execution.in_parts else []
 
 
 def _raise_if_fatal(error: Exception) -> None:

@@ -57,6 +57,12 @@ def one_graph(rng):
 
 
 @trnlab.sweep()
+def long_sort(rng):
+    """Whole for torch, but not for the Neuron backend."""
+    return case(rng, lambda unused, x: 2 * x + 0 * unused.repeat(1, 1025).sort(dim=1).values[:, :1])
+
+
+@trnlab.sweep()
 def two_graphs(rng):
     def formula(unused, x):
         half = x / 2
@@ -77,8 +83,17 @@ def formulas(rng, fault):
     return case(rng, choices.get(fault))
 
 
-@trnlab.sweep(patched_layers=[2, 1])
+@trnlab.sweep(patched_layers=[2])
 def model(rng, patched_layers):
+    return model_case(rng, patched_layers, stock=partial(Network, 0))
+
+
+@trnlab.sweep(patched_layers=[2, 1])
+def alone(rng, patched_layers):
+    return model_case(rng, patched_layers, stock=None)
+
+
+def model_case(rng, patched_layers, stock):
     batches = [{"x": torch.from_numpy(rng.integers(1, 4, (4, 16))).bfloat16()} for _ in range(3)]
     expected = 4 * np.arange(16) * torch.cat([batch["x"] for batch in batches]).float().numpy()
 
@@ -88,7 +103,7 @@ def model(rng, patched_layers):
         return errors
 
     return trnlab.Case(
-        kernel=trnlab.Model(build=partial(Network, patched_layers), stock=partial(Network, 0), unit="pairs"),
+        kernel=trnlab.Model(build=partial(Network, patched_layers), stock=stock, unit="pairs"),
         args=(batches,),
         check=check,
         min_launches={"twice": 2 * len(batches)},

@@ -1,8 +1,8 @@
 """Opening a bundle: the user's code and values, as `trnlab.backends.neuron.bundle` packed them.
 
 The user's modules are imported from their own files, so the compiler sees their real source and line numbers. A suite
-also imports things that its kernels do not need and that are not installed here, the lab first of all. Those imports
-get inert placeholders.
+also imports things that its kernels do not need and that are not installed here, the lab first of all. At the top
+level of a module those imports get inert placeholders. A function that is called must get the real package.
 """
 
 from __future__ import annotations
@@ -60,30 +60,51 @@ class _UserModules:
 def _excuse_missing_imports(user_modules: set[str], dispensable: set[str]) -> None:
     real_import = builtins.__import__
 
-    def is_users(module: str) -> bool:
-        return _top(module) in user_modules and not _is_lab(module)
+    def excused(error: ModuleNotFoundError, at_top_level: bool) -> Any:
+        if at_top_level and top_package(error.name or "") in dispensable:
+            return MagicMock(name=error.name)
+        raise error
+
+    def require(name: str) -> Any:
+        if module := sys.modules.get(name):  # which torch.compile follows without a graph break
+            return module
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            return excused(error, sys._getframe(1).f_code.co_name == "<module>")
+
+    lab = _Lab("trnlab")
+    vars(lab).update(require=require, on_device=lambda: True)
 
     def forgiving_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        if level or not is_users((globals or {}).get("__name__", "")):
+        importer = (globals or {}).get("__name__") or ""
+        if level or top_package(importer) not in user_modules or is_lab(importer):
             return real_import(name, globals, locals, fromlist, level)
-        if _is_lab(name):
-            return MagicMock(name=name)
+        if is_lab(name):
+            return lab
         try:
             return real_import(name, globals, locals, fromlist, level)
         except ModuleNotFoundError as error:
-            if _top(error.name or "") not in dispensable:
-                raise
-            return MagicMock(name=name)
+            return excused(error, locals is globals)
 
     builtins.__import__ = forgiving_import
 
 
-def _top(module: str) -> str:
+class _Lab(types.ModuleType):
+    """What `import trnlab` gives here. Whatever it has not been given is inert."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return MagicMock(name=name)
+
+
+def top_package(module: str) -> str:
     return module.partition(".")[0]
 
 
-def _is_lab(module: str) -> bool:
-    return _top(module) == "trnlab" and not module.startswith("trnlab.suites")
+def is_lab(module: str) -> bool:
+    return top_package(module) == "trnlab" and not module.startswith("trnlab.suites")
 
 
 class _Unpickler(pickle.Unpickler):

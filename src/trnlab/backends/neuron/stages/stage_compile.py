@@ -6,6 +6,7 @@ runtime the run fails, and the NEFF is kept all the same. So the NEFF's presence
 
 from __future__ import annotations
 
+import sys
 import time
 import traceback
 from typing import Any
@@ -27,6 +28,7 @@ def compile_launch(job: dict[str, Any]) -> dict[str, Any]:
         ending = f"{type(error).__name__}: {error}"
         if EXPECTED_ENDING not in ending:
             traceback.print_exc()
+            print(*ending.split(), file=sys.stderr)  # the last line of the output is what the user is shown
     return {"seconds": time.perf_counter() - started, "ending": ending}
 
 

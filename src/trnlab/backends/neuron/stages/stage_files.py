@@ -17,7 +17,7 @@ NARROWER = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
 
 
 def narrow(array: np.ndarray) -> np.ndarray:
-    """A device has no 64-bit types: the frameworks narrow such tensors on the way, and so does the simulator."""
+    """Kernels take no 64-bit tensors: the frameworks narrow them on the way, and so does the simulator."""
     return array.astype(NARROWER.get(array.dtype.name, array.dtype), copy=False)
 
 

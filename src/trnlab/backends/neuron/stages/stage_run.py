@@ -27,11 +27,15 @@ class Loaded:
         self.arrays = {name: self._fit(name, job["inputs"][source]) for name, source in self.sources.items()}
         self.inputs = {name: NrtpyTensor.from_numpy(array, name=name) for name, array in self.arrays.items()}
         self.in_place = {name.removesuffix(IN_PLACE): name for name in self.inputs if name.endswith(IN_PLACE)}
-        self.results = sorted(set(self.model.output_tensors_info) - set(self.in_place), key=_number)
+        self.results = sorted(
+            (name for name in self.model.output_tensors_info if name not in self.in_place), key=_number
+        )
         self.result_dtypes = job["result_dtypes"]
 
     def _fit(self, name: str, entry: dict[str, Any]) -> np.ndarray:
         array, info = stage_files.read_array(entry), self.model.input_tensors_info[name]
+        if array.nbytes != info.size:  # a kernel is compiled for 32 bits; a torch graph may keep its 64
+            array = stage_files.narrow(array)
         if array.nbytes != info.size:
             raise TensorMismatch(f"{name} has {array.nbytes} bytes of {array.dtype}, and the NEFF takes {info.size}")
         return array.reshape(info.shape)

@@ -20,7 +20,9 @@ def to_torch(array: np.ndarray) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    flat = tensor.detach().cpu().contiguous().reshape(-1)
+    flat = (
+        tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
+    )  # a lone element has any stride
     return flat.view(torch.uint8).numpy().view(str(tensor.dtype).removeprefix("torch.")).reshape(tuple(tensor.shape))
 
 

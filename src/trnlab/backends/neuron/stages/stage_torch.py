@@ -18,7 +18,6 @@ from torch.profiler import ProfilerActivity
 from torch_neuronx.profiling import NeuronConfig, NeuronProfiler, ProfileMode
 
 LEAST_WARMUP = 3  # the vendor's minimum before timing or profiling
-COPIES = {"aten::_to_copy"}  # moving a tensor to or from the host is listed among the fallbacks
 
 
 class Traced(Exception):
@@ -88,7 +87,8 @@ def run_program(job: dict[str, Any]) -> dict[str, Any]:
         answer["ops"] = count_custom_ops(graph) if graph else {}
     elif graph:
         answer["graph_inputs"] = save(inputs, "input")
-    compiled = torch.compile(program, backend="neuron", dynamic=False, fullgraph=graph is not None)
+    # The Neuron backend breaks a graph that is whole elsewhere, at a long sort for one, so a formula is left free to.
+    compiled = torch.compile(program, backend="neuron", dynamic=False, fullgraph=job["is_model"])
 
     def call(index: int = 0) -> Any:
         args, kwargs = calls[index]
@@ -96,19 +96,22 @@ def run_program(job: dict[str, Any]) -> dict[str, Any]:
         return output[0] if job["is_model"] and not torch.is_tensor(output) else output
 
     synchronize = torch.neuron.synchronize  # type: ignore[attr-defined]
+    synchronize()
+    in_set_up = set(torch_neuronx.get_fallback_ops())  # moving and casting tensors can be listed too
     started = time.perf_counter()
     call()
     synchronize()
     answer["first_call_s"] = time.perf_counter() - started
     if job["compile_only"]:
         return answer
+    answer["fallback_ops"] = sorted(set(torch_neuronx.get_fallback_ops()) - in_set_up)
     answer["outputs"] = [save(call(index), f"output-{index}") for index in range(len(calls))]
     answer["repeated"] = save(call(), "repeated")
     if job["iterations"]:
         warmup = max(job["warmup"], LEAST_WARMUP)
         answer["samples"] = stage_tensors.time_by_wall_clock(call, synchronize, warmup, job["iterations"])
         capture_profile(call, job["profile"])
-    return answer | {"fallback_ops": sorted(set(torch_neuronx.get_fallback_ops()) - COPIES)}
+    return answer
 
 
 if __name__ == "__main__":
