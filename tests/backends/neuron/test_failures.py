@@ -45,6 +45,7 @@ MESSAGES = {
     "hang": [TIME_OUT, "inference timeout (600000 ms) on Neuron Device 0"],
     "trace-overflow": [f"Failure: NRT_EXEC_SW_NQ_OVERFLOW in nrt_execute()\n{TIME_OUT}"],
     "does-not-fit": ["[NCC_INLA001] Allocated memory out of bound {x}@SB"],
+    "graph-break": ["torch._dynamo.exc.Unsupported: Op not supported by the Neuron backend\nSet TORCHDYNAMO_VERBOSE=1"],
     "compiler-error": ["[NCC_INKI003] Insufficient number of outputs", "module failed verification"],
     "unknown": ["Segmentation fault", ""],
 }

@@ -136,6 +136,12 @@ KINDS = (
         "The tiles exceed SBUF or PSUM: make them smaller or fewer.",
     ),
     Kind(
+        "graph-break",
+        r"torch\._dynamo\.exc\.Unsupported",
+        Action.FAIL,
+        "A model must trace as one graph; the kept output names its line.",
+    ),
+    Kind(
         "compiler-error",
         r"\bNCC_[A-Z]+\d+|failed verification",
         Action.FAIL,

@@ -34,6 +34,7 @@ def _to(self, *args, **kwargs):
 
 
 def _strict_compile(model, *, backend, dynamic, fullgraph):
+    torch.Tensor.to = _tensor_to  # Dynamo cannot trace the wrapper, and by now everything has been moved
     standin.require(dynamic is False, "the Neuron backend needs dynamic=False")
     if backend == "neuron":
         STATE.fullgraph = fullgraph
