@@ -51,7 +51,10 @@ def test_int32_scalars_wrap(value, formula, expected):
 
 
 def test_a_kernel_that_makes_an_int64_tile_gets_its_arguments_whole():
-    launch = sim.run(computed_wide, (np.array([[2**55 + 1]]), lambda i: (i + 2**40) * 3))
+    def formula(i):
+        return (i + 2**40) * 3
+
+    launch = sim.run(computed_wide, (np.array([[2**55 + 1]]), formula))
     assert launch.findings == []
     assert launch.outputs.item() == (2**55 + 1 + 2**40) * 3
 

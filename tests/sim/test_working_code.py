@@ -8,6 +8,7 @@ import pytest
 from tests.sim.guises.pairs import INPUTS
 from tests.sim.guises.tiles import counting, output, stored
 from trnlab import sim
+from trnlab.sim import nki
 from trnlab.sim.nki import isa as nisa
 from trnlab.sim.nki import language as nl
 
@@ -20,11 +21,16 @@ def check(kernel, expected, warnings=(), args=(X,), **options):
     np.testing.assert_array_equal(launch.outputs, expected)
 
 
-def test_a_patterns_offset_counts_from_its_view():
-    def kernel(x):
-        return stored(nl.load(x[8:].ap([[64, 4], [1, 8]], offset=2)))
+@pytest.mark.parametrize(("offset", "warnings"), [(None, []), (0, ["offset-on-view"]), (2, ["offset-on-view"])])
+@pytest.mark.parametrize("on_chip", [False, True])
+def test_a_patterns_offset_counts_from_its_view(on_chip, offset, warnings):
+    """As the API reference has it: "offset=0 keeps the base"."""
 
-    check(kernel, X[8:12, 2:10], ["offset-on-view"])
+    def kernel(x):
+        view = (nl.load(x) if on_chip else x)[32:, 3:].ap([[64, 4], [1, 8]], offset=offset)
+        return stored(view if on_chip else nl.load(view))
+
+    check(kernel, X[32:36, 3 + (offset or 0) :][:, :8], warnings)
 
 
 def test_a_pattern_that_is_never_used_may_leave_its_tensor():
@@ -55,7 +61,7 @@ def test_only_a_float_zero_may_fill_an_integer_tile():
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_a_dataclass_leaves_an_omitted_field_unset(frozen):
+def test_a_dataclass_gives_none_for_an_omitted_field(frozen):
     @dataclass(frozen=frozen)
     class Sizes(nl.NKIObject):
         rows: int
@@ -66,7 +72,61 @@ def test_a_dataclass_leaves_an_omitted_field_unset(frozen):
 
     sizes = Sizes(1, columns=2, step=4)
     assert (sizes.rows, sizes.columns, sizes.depth, sizes.step) == (1, 2, 3, 4)
-    assert not hasattr(sizes, "unused")
+    assert sizes.unused is None
+
+
+def test_a_class_acts_as_a_dataclass_without_the_decorator():
+    class Sizes(nl.NKIObject):
+        rows: int
+        columns: int
+        unused: int
+        depth: int = 3
+
+        def __post_init__(self):
+            self.count = self.rows * self.columns * self.depth
+
+    sizes = Sizes(2, columns=5)
+    assert (sizes.count, sizes.unused) == (30, None)
+    with pytest.raises(TypeError, match="4 fields"):
+        Sizes(1, 2, 3, 4, 5)
+
+
+def test_an_argument_is_in_both_kinds_of_hbm_and_other_tensors_in_one():
+    def kernel(x):
+        assert x.buffer == x[1:].buffer == nl.hbm
+        assert x.buffer == nl.shared_hbm
+        assert x.buffer != nl.sbuf
+        assert nl.is_hbm(x.buffer)
+        out = nl.ndarray(x.shape, x.dtype, buffer=x.buffer)
+        assert nl.hbm != out.buffer == nl.shared_hbm
+        nisa.dma_copy(out, x)
+        return out
+
+    check(kernel, X)
+
+
+def test_a_platform_target_is_the_default_chip(monkeypatch):
+    @nki.jit(platform_target="trn3")
+    def kernel(x):
+        return stored(nl.load(x))
+
+    check(kernel, X, ["platform-target"])
+    monkeypatch.delenv("NEURON_PLATFORM_TARGET_OVERRIDE", raising=False)
+    with sim.record() as launches:
+        kernel[1](X)
+        monkeypatch.setenv("NEURON_PLATFORM_TARGET_OVERRIDE", "trn1")
+        kernel(X)
+    assert [launch.target for launch in launches] == ["trn3", "trn1"]
+
+
+def test_par_dim_may_mark_only_the_first_axis():
+    def kernel(x, has_blocks):
+        tile = nl.ndarray((1, nl.par_dim(64), 64) if has_blocks else (nl.par_dim(64), 64), x.dtype)
+        nisa.dma_copy(tile, x)
+        return stored(tile)
+
+    check(kernel, X, ["par-dim"], (X, False))
+    assert [(error.kind, error.rule) for error in sim.run(kernel, (X, True)).errors] == [("legacy-api", "block-axes")]
 
 
 def test_both_cores_may_clear_and_then_scatter_alike():
@@ -124,9 +184,10 @@ def test_an_output_in_private_hbm_is_an_error_only_if_the_cores_split_it():
 def test_undocumented_modules_import():
     sim.install()
     from nki.dtype import float32
+    from nki.experimental import while_loop
     from nki.language.opcode import maximum
 
-    assert (float32, maximum) == (nl.float32, nl.maximum)
+    assert (float32, maximum, while_loop) == (nl.float32, nl.maximum, nl.while_loop)
 
 
 def test_dtype_may_be_given_beside_a_destination_but_not_in_place_of_one():

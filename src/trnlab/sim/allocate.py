@@ -7,9 +7,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from trnlab.sim.context import call_site, current, error, fail
+from trnlab.sim.context import call_site, current, error, fail, warn
 from trnlab.sim.dtypes import int64, require_dtype_name
-from trnlab.sim.enums import ON_CHIP, Space
+from trnlab.sim.enums import ARGUMENT, ON_CHIP, Space
+from trnlab.sim.findings import MIGRATION_GUIDE
 from trnlab.sim.memory import Memory
 from trnlab.sim.placement import Arena, PlacedMemory
 from trnlab.sim.shadow import Shadow
@@ -20,6 +21,16 @@ from trnlab.sim.tensor import Tensor
 
 class WantsInt64(BaseException):
     """A kernel that makes an int64 tensor is written for NKI 0.7, so it starts again with such arguments whole."""
+
+
+class _PartitionAxis(int):
+    """A size that `par_dim` has marked."""
+
+
+def par_dim(size: int) -> int:
+    """Beta 2 still took this mark on a shape's first axis, where it changes nothing."""
+    warn("legacy-api", "par-dim", "nl.par_dim is not in NKI 0.3 and later", "drop it; axis 0 is the partition axis")
+    return _PartitionAxis(size)
 
 
 def ndarray(
@@ -74,6 +85,8 @@ def _admit_int64(address: Sequence[int] | None) -> None:
 
 
 def _require_space(buffer: Any) -> Space:
+    if buffer is ARGUMENT:
+        return Space.shared_hbm
     if buffer is not None and not isinstance(buffer, Space):
         problem = f"buffer={buffer!r} is not a memory"
         fail("invalid-argument", "buffer-object", problem, "pass nl.sbuf, nl.psum or nl.shared_hbm")
@@ -81,8 +94,12 @@ def _require_space(buffer: Any) -> Space:
 
 
 def _require_shape(shape: Any) -> tuple[int, ...]:
+    axes = shape if isinstance(shape, tuple | list) else (shape,)
+    if _PartitionAxis in map(type, axes[1:]):
+        problem = f"shape {shape} has block axes before its par_dim, which current compilers refuse"
+        fail("legacy-api", "block-axes", problem, f"make a list of tiles; see {MIGRATION_GUIDE}")
     try:
-        sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
+        sizes = tuple(map(operator.index, axes))
     except TypeError:
         sizes = ()
     if not sizes or min(sizes) < 1:

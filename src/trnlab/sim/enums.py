@@ -18,6 +18,24 @@ ON_CHIP = (Space.sbuf, Space.psum)
 HBM = (Space.private_hbm, Space.shared_hbm)
 
 
+class ArgumentSpace:
+    """The `buffer` of a kernel's argument. AWS's kernels test it against both `nl.hbm` and `nl.shared_hbm`."""
+
+    name = value = Space.shared_hbm.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArgumentSpace) or any(other is space for space in HBM)
+
+    def __hash__(self) -> int:
+        return hash(Space.shared_hbm)
+
+    def __repr__(self) -> str:
+        return str(Space.shared_hbm)
+
+
+ARGUMENT = ArgumentSpace()
+
+
 class Engine(Enum):
     unknown = 0
     tensor = 1

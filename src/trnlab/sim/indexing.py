@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trnlab.sim.context import fail, warn
+from trnlab.sim.context import call_site, fail, warn
+from trnlab.sim.findings import Site
 from trnlab.sim.patterns import with_scalar_index
 
 if TYPE_CHECKING:
@@ -22,14 +23,15 @@ class DynamicSlice(NamedTuple):
 def subscript(tensor: Tensor, key: Any) -> Tensor:
     keys = _one_key_per_axis(tensor, key)
     on_chip = tensor.memory.allocation.on_chip
-    shape, strides, offset, clamped = [], [], tensor.offset, tensor.clamped
+    shape, strides, offset, clamp_site = [], [], tensor.offset, tensor.clamp_site
     run_time = None
     for axis, (item, size, stride) in enumerate(zip(keys, tensor.shape, tensor.strides, strict=True)):
         count: int | None
         if type(item) is slice:
             first, last, step = _slice_bounds(item, size)
             count = len(range(first, last, step))
-            clamped = _warn_if_clamped(tensor, axis, item) or clamped
+            if item.stop is not None and item.stop > size:
+                clamp_site = _warn_if_clamped(tensor, axis, item) or clamp_site
         else:
             first, count = (item.start, item.size) if type(item) is DynamicSlice else (item, None)
             step = 1
@@ -50,7 +52,7 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
         shape.append(1)
         strides.append(1)
     view = tensor.derive(tuple(shape), tuple(strides), offset)
-    view.clamped = clamped
+    view.clamp_site = clamp_site
     return view if run_time is None else with_scalar_index(view, tensor, *run_time)
 
 
@@ -85,17 +87,17 @@ def _slice_bounds(item: slice, size: int) -> tuple[int, int, int]:
     return first, last, step
 
 
-def _warn_if_clamped(tensor: Tensor, axis: int, item: slice) -> bool:
+def _warn_if_clamped(tensor: Tensor, axis: int, item: slice) -> Site | None:
     size = tensor.shape[axis]
-    if item.stop is None or item.stop <= size or range(item.start or 0, item.stop, item.step or 1)[-1:].start < size:
-        return False
+    if range(item.start or 0, item.stop, item.step or 1)[-1:].start < size:
+        return None
     warn(
         "out-of-bounds",
         "slice-clamped",
         f"the slice ends at {item.stop} on axis {axis} of shape {tensor.shape}, and is cut to {size}",
         "bound it with min()",
     )
-    return True
+    return call_site()
 
 
 def _static_index(tensor: Tensor, axis: int, index: Any, count: int | None) -> int:

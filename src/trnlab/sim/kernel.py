@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trnlab.sim.checks.python_subset import definition_site
 from trnlab.sim.context import running
 from trnlab.sim.findings import Site
 from trnlab.sim.host import is_torch, leaves, map_leaves, to_numpy, to_torch
@@ -36,18 +37,24 @@ _handler: ContextVar[Callable[[Request], Any] | None] = ContextVar("handler", de
 class Kernel:
     """A function under `@nki.jit`."""
 
-    def __init__(self, func: Callable[..., Any], lnc: int | None = None, schedule: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        lnc: int | None = None,
+        schedule: Sequence[Any] = (),
+        platform_target: str | None = None,
+    ) -> None:
         functools.update_wrapper(self, func)
-        self.func, self.lnc, self.schedule = func, lnc, schedule
+        self.func, self.lnc, self.schedule, self.platform_target = func, lnc, schedule, platform_target
 
     @property
     def name(self) -> str:
         return str(getattr(self.func, "__name__", type(self.func).__name__))
 
-    @property
+    @functools.cached_property
     def site(self) -> Site:
         code = getattr(inspect.unwrap(self.func), "__code__", None)
-        return Site(code.co_filename, code.co_firstlineno) if code else Site(f"<{self.name}>", 0)
+        return definition_site(code) if code else Site(f"<{self.name}>", 0)
 
     def __repr__(self) -> str:
         return f"<NKI kernel {self.name}{'' if self.lnc is None else [self.lnc]}>"
@@ -56,11 +63,11 @@ class Kernel:
         (count,) = lnc if isinstance(lnc, tuple) and len(lnc) == 1 else (lnc,)
         if count not in (1, 2):
             raise ValueError(f"{self.name}[{lnc!r}]: the brackets give the LNC, which is 1 or 2")
-        return Kernel(self.func, int(count), self.schedule)
+        return Kernel(self.func, int(count), self.schedule, self.platform_target)
 
     def with_schedule(self, edges: Sequence[Any]) -> Kernel:
         """The kernel with added order: each edge is (name, name or names that it runs after)."""
-        return Kernel(self.func, self.lnc, (*self.schedule, *edges))
+        return Kernel(self.func, self.lnc, (*self.schedule, *edges), self.platform_target)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if running.get() is not None:
@@ -73,7 +80,7 @@ class Kernel:
         return outputs
 
     def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        lnc, target = self.lnc or _lnc_from_environment(), target_from_environment()
+        lnc, target = self.lnc or _lnc_from_environment(), target_from_environment(self.platform_target)
         if (handler := _handler.get()) is not None:
             with serve(None):
                 return handler(Request(self, args, kwargs, lnc or 1, target))
@@ -82,11 +89,12 @@ class Kernel:
         return launch.outputs
 
 
-def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Make a function a kernel. The options steer only AWS's compiler, except the retired `platform_target`."""
-    if "platform_target" in options:
-        raise TypeError("nki.jit has had no platform_target since NKI 0.3; set NEURON_PLATFORM_TARGET_OVERRIDE")
-    return jit if fn is None else as_kernel(fn)
+def jit(fn: Callable[..., Any] | None = None, platform_target: str | None = None, **options: Any) -> Any:
+    """Make a function a kernel. Beta 2's `platform_target` is its default chip; the rest steer only AWS's compiler."""
+    if fn is None:
+        return functools.partial(jit, platform_target=platform_target)
+    kernel = as_kernel(fn)
+    return Kernel(kernel.func, kernel.lnc, kernel.schedule, platform_target) if platform_target else kernel
 
 
 def as_kernel(function: Callable[..., Any]) -> Kernel:
@@ -136,8 +144,8 @@ def serve(handler: Callable[[Request], Any] | None) -> Iterator[None]:
         _handler.reset(token)
 
 
-def target_from_environment() -> str:
-    return find_target(os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or "trn2").name
+def target_from_environment(default: str | None = None) -> str:
+    return find_target(os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or default or "trn2").name
 
 
 def _lnc_from_environment() -> int | None:

@@ -118,8 +118,12 @@ def _execute(
 
 
 def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool) -> Any:
-    for finding in check_source(kernel.func):
+    for finding in check_source(kernel.func, (args, kwargs)):
         machine.report(finding)
+    if kernel.platform_target:
+        problem = "nki.jit has refused platform_target= since NKI 0.3"
+        remedy = "drop it, and set NEURON_PLATFORM_TARGET_OVERRIDE"
+        machine.report(describe("warning", "legacy-api", "platform-target", problem, remedy, kernel.site))
     arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report, keep_int64)
     machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
 

@@ -20,7 +20,7 @@ from trnlab.sim.language.control import TileSize
 _PARENT, _ROOT = "neuronxcc", "neuronxcc.nki"
 _RETIRED_NAMES = {
     "nki": {"baremetal", "benchmark", "profile", "simulate_kernel", "trace"},
-    "nki.language": {"arange", "mgrid", "par_dim", "loop_reduce", "nc", "spmd_dim", "atomic_rmw"},
+    "nki.language": {"arange", "mgrid", "loop_reduce", "nc", "spmd_dim", "atomic_rmw"},
     "nki.isa": {"tensor_copy_dynamic_src", "tensor_copy_dynamic_dst"},
 }
 

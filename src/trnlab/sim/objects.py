@@ -7,11 +7,9 @@ import inspect
 from abc import ABCMeta
 from typing import Any
 
-_UNSET = object()
-
 
 class _LenientConstructor(ABCMeta):
-    """In NKI a dataclass also takes un-annotated class attributes as keywords, and leaves omitted fields unset."""
+    """In NKI a dataclass also takes un-annotated class attributes as keywords, and an omitted field is None."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         fields = getattr(cls, "__dataclass_fields__", None)
@@ -19,12 +17,9 @@ class _LenientConstructor(ABCMeta):
             return super().__call__(*args, **kwargs)
         extra = {name: kwargs.pop(name) for name in list(kwargs) if name not in fields and hasattr(cls, name)}
         omitted = [name for name in _required(cls)[len(args) :] if name not in kwargs and name in fields]
-        instance = super().__call__(*args, **kwargs, **dict.fromkeys(omitted, _UNSET))
+        instance = super().__call__(*args, **kwargs, **dict.fromkeys(omitted))
         for name, value in extra.items():
             object.__setattr__(instance, name, value)
-        for name in omitted:
-            if getattr(instance, name, None) is _UNSET:
-                object.__delattr__(instance, name)
         return instance
 
 
@@ -35,7 +30,14 @@ def _required(cls: Any) -> list[str]:
 
 
 class NKIObject(metaclass=_LenientConstructor):
-    """Base class for a kernel's configuration objects."""
+    """Base class for a kernel's configuration objects. It acts as a dataclass, with or without the decorator."""
 
-    def __init__(self, **kwargs: Any) -> None:
-        vars(self).update(kwargs)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        cls = type(self)
+        fields = list({name: None for base in reversed(cls.__mro__) for name in inspect.get_annotations(base)})
+        if len(args) > len(fields):
+            raise TypeError(f"{cls.__name__} has {len(fields)} fields, but {len(args)} values were given")
+        vars(self).update({name: None for name in fields if not hasattr(cls, name)})
+        vars(self).update(zip(fields, args, strict=False), **kwargs)
+        if hasattr(self, "__post_init__"):
+            self.__post_init__()

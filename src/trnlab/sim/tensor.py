@@ -13,7 +13,7 @@ from trnlab.sim import addressing, layout, patterns
 from trnlab.sim.addressing import Indirection
 from trnlab.sim.context import fail, refuse_view
 from trnlab.sim.dtypes import DType, require_dtype_name
-from trnlab.sim.enums import Space
+from trnlab.sim.enums import ARGUMENT, ArgumentSpace, Space
 from trnlab.sim.findings import Site
 from trnlab.sim.indexing import DynamicSlice, subscript
 from trnlab.sim.layout import Shape
@@ -25,7 +25,7 @@ from trnlab.sim.syntax import TensorSyntax
 class Tensor(TensorSyntax):
     """`shape`, `strides` and `offset` count elements of the flattened allocation."""
 
-    __slots__ = ("access", "clamped", "dtype", "indirection", "memory", "offset", "overrun_site", "shape", "strides")
+    __slots__ = ("access", "clamp_site", "dtype", "indirection", "memory", "offset", "overrun_site", "shape", "strides")
 
     def __init__(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape, offset: int = 0) -> None:
         self.memory = memory
@@ -34,8 +34,8 @@ class Tensor(TensorSyntax):
         self.strides = strides
         self.offset = offset
         self.indirection: Indirection | None = None
-        self.clamped = False
-        """Whether a slice that made this view ran past the end of its axis."""
+        self.clamp_site: Site | None = None
+        """Where a slice that gave this tensor its shape ran past the end of its axis."""
         self.overrun_site: Site | None = None
         """Where a pattern that leaves the allocation was made. It is a fault only once an instruction uses it."""
         self.access: Access | None = None
@@ -47,7 +47,7 @@ class Tensor(TensorSyntax):
 
     def derive(self, shape: Shape, strides: Shape, offset: int, dtype: DType | None = None) -> Tensor:
         view = Tensor(self.memory, dtype or self.dtype, shape, strides, offset)
-        view.indirection, view.clamped, view.overrun_site = self.indirection, self.clamped, self.overrun_site
+        view.indirection, view.clamp_site, view.overrun_site = self.indirection, self.clamp_site, self.overrun_site
         return view
 
     def bind(self, skip: bool = False, group: int = 16) -> Access:
@@ -65,8 +65,9 @@ class Tensor(TensorSyntax):
     # Queries
 
     @property
-    def buffer(self) -> Space:
-        return self.memory.allocation.space
+    def buffer(self) -> Space | ArgumentSpace:
+        allocation = self.memory.allocation
+        return ARGUMENT if allocation.is_input else allocation.space
 
     @property
     def name(self) -> str:

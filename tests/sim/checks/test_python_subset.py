@@ -107,9 +107,38 @@ def test_plain_nki_has_no_finding(launch_of):
     assert launch.findings == []
 
 
-def test_a_list_argument_is_an_error(launch_of):
-    launch, _ = launch_of("def kernel(x, sizes):\n    return copied(x)", args=(X, [1, 2]))
-    assert [(error.kind, error.rule) for error in launch.errors] == [("unsupported-python", "list-argument")]
+def test_a_list_argument_is_an_error_at_the_def(launch_of):
+    launch, marks = launch_of(
+        "@nki.jit\ndef kernel(x, sizes):  # list-argument\n    return copied(x)", args=(X, [1, 2])
+    )
+    assert [(error.line, error.rule) for error in launch.errors] == marks
+
+
+def test_helpers_are_followed_through_tables_defaults_and_objects(launch_of):
+    launch, marks = launch_of("""
+        def listed(x, *, unused=0):  # error
+            return x
+
+        def default(x, *, unused=0):  # error
+            return x
+
+        def field(x, *, unused=0):  # error
+            return x
+
+        TABLE = {"steps": (listed,), "object": nl.NKIObject(step=field)}
+
+        def kernel(x, last=default):
+            return copied(last(TABLE["steps"][0](TABLE["object"].step(x))))
+    """)
+    assert [(finding.line, finding.severity) for finding in launch.findings] == marks
+
+
+def test_a_helper_may_come_as_an_argument(launch_of):
+    def step(x, *, unused=0):
+        return x
+
+    launch, _ = launch_of("def kernel(x, step):\n    return copied(step(x))", args=(X, step))
+    assert [(error.file, error.line) for error in launch.errors] == [(__file__, step.__code__.co_firstlineno)]
 
 
 LEGACY_HEADER = """\

@@ -138,3 +138,54 @@ def test_a_ring_of_buffers_is_too_short(x, bad):
         ring.append(nl.ndarray((64, 16), nl.float32, address=(0, slot % (2 if bad else 3) * 64)))  # fault
         nisa.dma_copy(ring[slot], x[:, nl.ds(16 * slot, 16)])
     return stored(ring[0])
+
+
+@guise("unwritten-output")
+def test_a_scatter_with_fixed_indices_skips_a_row(x, bad):
+    out = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
+    rows = out.ap([[64, 64], [1, 64]], vector_offset=counting(1 if bad else 0))
+    nisa.dma_copy(rows, nl.load(x), oob_mode=nisa.oob_mode.skip)
+    return out
+
+
+@guise("unwritten-output", lambda x: (x, x))
+def test_a_second_output_is_forgotten(x, bad):
+    second = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
+    if not bad:
+        nisa.dma_copy(second, x)
+    return stored(nl.load(x)), second
+
+
+@guise("uninitialized-read")
+def test_scratch_hbm_is_read_before_its_last_rows_are_stored(x, bad):
+    scratch, rows = nl.ndarray((64, 64), nl.float32, buffer=nl.private_hbm), 60 if bad else 64
+    nisa.dma_copy(scratch[:rows], x[:rows])
+    tile = nl.load(scratch)  # fault
+    return stored(tile)
+
+
+@guise("uninitialized-read", lambda x: np.maximum(x, 0))
+def test_a_predicated_copy_leaves_the_rest_unwritten(x, bad):
+    tile = nl.ndarray((64, 64), nl.float32) if bad else nl.zeros((64, 64), nl.float32)
+    nisa.tensor_copy_predicated(tile, nl.load(x), nl.greater(nl.load(x), 0.0, nl.uint8))
+    return stored(nl.copy(tile))  # fault
+
+
+@guise("uninitialized-read", lambda x: x[:48].T @ x[:48])
+def test_padding_is_masked_by_multiplying_with_zero(x, bad):
+    tile, mask = (
+        nl.ndarray((64, 64), nl.float32) if bad else nl.zeros((64, 64), nl.float32),
+        nl.zeros((64, 64), x.dtype),
+    )
+    nisa.dma_copy(tile[:48], x[:48])
+    nisa.dma_copy(mask[:48], x[:48])
+    return stored(nl.matmul(tile, mask, transpose_x=True))  # fault
+
+
+@guise("aliasing", lambda x: x + 1, related=True)
+def test_a_result_is_placed_over_an_input_that_is_needed_again(x, bad):
+    first = nl.ndarray((64, 64), nl.float32, address=(0, 256))  # other
+    ones = nl.ndarray((64, 64), nl.float32, address=(0, 4 if bad else 0))  # fault
+    nisa.dma_copy(first, x)
+    nisa.tensor_scalar(ones, first, nl.multiply, 0.0, op1=nl.add, operand1=1.0)
+    return stored(nl.add(first, ones))

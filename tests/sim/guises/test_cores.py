@@ -69,7 +69,7 @@ def test_scatters_meet(x, bad):
     out, me = output(), nl.program_id(0)
     rows = counting(31 * me if bad else 32 * me, 32)
     nisa.dma_copy(out.ap([[64, 32], [1, 64]], vector_offset=rows), nl.load(x[nl.ds(32 * me, 32)]))  # fault
-    return out
+    return out[:63] if bad else out
 
 
 @guise("core-race", lnc=2, related=True)
@@ -136,3 +136,44 @@ def test_the_cores_differ_only_in_a_constant(x, bad):
     out, me = output((2, 64, 64)), nl.program_id(0)
     nl.store(out[0 if bad else me], nl.multiply(nl.load(x), 1.0 + me))  # fault
     return out[0] if bad else out
+
+
+@guise("core-race", lambda x: np.roll(x, 32, axis=0), lnc=2, related=True)
+def test_the_barrier_comes_before_the_store(x, bad):
+    shared, out, me = output((2, 32, 64)), output(), nl.program_id(0)
+    nisa.core_barrier(shared, (0, 1))
+    nl.store(shared[me], nl.load(x[nl.ds(32 * me, 32)]))  # other
+    if not bad:
+        nisa.core_barrier(shared, (0, 1))
+    nl.store(out[nl.ds(32 * me, 32)], nl.load(shared[1 - me]))  # fault
+    return out
+
+
+@guise("core-race", lambda x: 2 * x, lnc=2)
+def test_both_cores_add_the_same_values_in_place(x, bad):
+    out, me = output(), nl.program_id(0)
+    nl.store(out[nl.ds(32 * me, 32)], nl.zeros((32, 64), nl.float32))
+    for turn in range(2):
+        nisa.core_barrier(out, (0, 1))
+        if turn == (0 if bad else me):
+            nisa.dma_compute(out, [out, nl.load(x)], nl.add)  # fault
+    return out
+
+
+@guise("deadlock", lnc=2)
+def test_a_core_with_no_work_returns_before_the_barrier(x, bad):
+    out = output()
+    if nl.program_id(0) == 0:
+        nisa.dma_copy(out, x)
+    elif bad:
+        return out
+    nisa.core_barrier(out, (0, 1))  # fault
+    return out
+
+
+@guise("deadlock", lnc=2)
+def test_both_cores_wait_for_core_0(x, bad):
+    out, tile, me = output(), nl.load(x), nl.program_id(0)
+    nisa.sendrecv(tile, nl.empty_like(tile), 1 - me, 0 if bad else 1 - me, 0)  # fault
+    copy_own_half(out, x)
+    return out

@@ -171,3 +171,75 @@ def test_a_register_offset_is_one_too_far(x, bad):
     row, index = nl.ndarray((1, 64), nl.float32), nisa.register_alloc(64 if bad else 63)
     nisa.dma_copy(row, x.ap([[64, 1], [1, 64]], scalar_offset=index))  # fault
     return stored(row)
+
+
+@guise("out-of-bounds", lambda x: x[:, :32] + x[:, 32:], related=True)
+def test_a_cut_slice_is_loaded_and_meets_a_whole_tile_later(x, bad):
+    total, first = nl.load(x[:, :32]), 48 if bad else 32
+    block = nl.load(x[:, first : first + 32])  # fault
+    return stored(nl.add(total, block))  # other
+
+
+@guise("out-of-bounds", lambda x: x[32:], related=True)
+def test_a_cut_slice_is_kept_in_a_variable(x, bad):
+    tile, first = nl.ndarray((32, 64), nl.float32), 48 if bad else 32
+    rows = x[first : first + 32]  # fault
+    nisa.dma_copy(tile, rows)  # other
+    return stored(tile)
+
+
+@guise("out-of-bounds", lambda x: x[:, 63:])
+def test_an_on_chip_gather_is_one_past_the_row(x, bad):
+    picked, places = nl.ndarray((64, 1), nl.float32), nl.full((64, 1), 64 if bad else 63, nl.uint32)
+    nisa.nc_n_gather(picked, nl.load(x), places)  # fault
+    return stored(picked)
+
+
+@guise("out-of-bounds", lambda x: x[:16, 48:])
+def test_a_run_time_window_runs_into_the_next_row(x, bad):
+    tile = nl.ndarray((16, 16), nl.float32)
+    nisa.tensor_copy(tile, nl.load(x)[:16, nl.ds(nisa.register_alloc(56 if bad else 48), 16)])  # fault
+    return stored(tile)
+
+
+@guise("unsupported-on-target", lambda x: x[:32].T @ x[:32], target="trn1")
+def test_quarter_tiles_of_the_array_on_trn1(x, bad):
+    tile, total = nl.load(x[:32]), psum()
+    nisa.nc_matmul(total, tile, tile, tile_position=(0, 0), tile_size=(32 if bad else 64, 128))  # fault
+    return stored(total)
+
+
+@guise("tile-limit", lambda x: np.sort(x[:, :8])[:, ::-1])
+def test_too_few_elements_for_max8(x, bad):
+    largest = nl.ndarray((64, 8), nl.float32)
+    nisa.max8(largest, nl.load(x[:, : 7 if bad else 8]))  # fault
+    return stored(largest)
+
+
+@guise("dtype", lambda x: 2 * x + x[:, :1])
+def test_the_second_row_operand_is_not_float32(x, bad):
+    tile, shift = nl.load(x), nl.load(x[:, :1], nl.bfloat16 if bad else nl.float32)
+    nisa.tensor_scalar(tile, tile, nl.multiply, 2.0, op1=nl.add, operand1=shift)  # fault
+    return stored(tile)
+
+
+@guise("wrong-memory-space")
+def test_a_dma_loads_into_psum(x, bad):
+    tile = nl.ndarray((64, 64), nl.float32, buffer=nl.psum if bad else nl.sbuf)
+    nisa.dma_copy(tile, x)  # fault
+    return stored(tile)
+
+
+@guise("wrong-memory-space", lambda x: (x.T @ x).T @ x)
+def test_a_product_feeds_the_next_from_psum(x, bad):
+    total = psum()
+    nisa.nc_matmul(total, gram(x) if bad else nl.copy(gram(x)), nl.load(x))  # fault
+    return stored(total)
+
+
+@guise("psum-overflow", lambda x: np.zeros((1, 1)))
+def test_a_copy_within_psum_needs_both_tiles(x, bad):
+    first, second = psum((1, 2560 if bad else 2048)), psum((1, 2560 if bad else 2048))
+    nisa.memset(first, 0.0)
+    nisa.tensor_copy(second, first)  # fault
+    return stored(second[:, :1])

@@ -11,7 +11,6 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from trnlab.sim.context import call_site, current, describe
-from trnlab.sim.enums import Space
 from trnlab.sim.findings import Finding, Site
 from trnlab.sim.stream import Allocation, Stream
 
@@ -83,8 +82,16 @@ def check_written(
 
 def _is_steered_by_data(output: Allocation, stream: Stream) -> bool:
     """Whether data chose which parts were stored, so that the caller may know which ones to read."""
-    steps = stream.instructions
-    scatters = [step for step in steps if any(write.dynamic and write.allocation is output for write in step.writes)]
-    # An instruction's last read is its run-time index. A register that nothing loads only counts a loop's trips.
-    loads_registers = any(step.op in ("register_load", "scalar_load") for step in steps)
-    return any(loads_registers or step.reads[-1].allocation.space is not Space.register for step in scatters)
+    from_data: set[Allocation] = set()
+    branches_on_data = False
+    for step in stream.instructions:
+        has_data = [read.allocation.is_input or read.allocation in from_data for read in step.reads]
+        branches_on_data |= step.op == "branch" and any(has_data)
+        # An instruction's last read is its run-time index.
+        if any(write.dynamic and write.allocation is output for write in step.writes) and (
+            branches_on_data or has_data[-1]
+        ):
+            return True
+        if any(has_data) or step.partner is not None:
+            from_data.update(write.allocation for write in step.writes)
+    return False

@@ -11,7 +11,7 @@ import functools
 import inspect
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -56,13 +56,13 @@ class _Reading(NamedTuple):
 _readings: WeakKeyDictionary[FunctionType, _Reading] = WeakKeyDictionary()
 
 
-def check_source(function: Callable[..., Any]) -> list[Finding]:
-    """The findings for a function, and for every function and method of the user's that it can reach by name."""
+def check_source(function: Callable[..., Any], arguments: Any = ()) -> list[Finding]:
+    """The findings for a function, and for the user's functions and methods that it reaches by name or is given."""
     findings: list[Finding] = []
     classes: list[type] = []
     attributes = {"__init__", "__post_init__", "__call__"}
     seen: set[Any] = set()
-    pending: list[Any] = [function]
+    pending: list[Any] = [function, *_held(arguments)]
     while reached := {value for value in map(_unwrap, pending) if _is_users(value) and value not in seen}:
         seen |= reached
         classes += [value for value in reached if isinstance(value, type)]
@@ -111,7 +111,20 @@ def _resolve(function: FunctionType, paths: list[tuple[str, ...]]) -> Iterator[A
             if not isinstance(value, ModuleType):
                 break
             value = vars(value).get(name)
-        yield type(value) if isinstance(value, NKIObject) else value
+        yield from _held(value)
+    yield from _held(function.__defaults__)
+
+
+def _held(value: Any, depth: int = 4) -> Iterator[Any]:
+    """A value, or what it holds: the entries of a table, or an object's class and fields."""
+    if isinstance(value, NKIObject):
+        yield type(value)
+        value = vars(value)
+    if not isinstance(value, tuple | list | dict):
+        yield value
+    elif depth:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _held(item, depth - 1)
 
 
 def _cell_value(cell: Any) -> Any:
@@ -132,13 +145,21 @@ def _definitions(source: str) -> dict[tuple[int, str], ast.AST]:
     return found
 
 
-def _read(code: CodeType) -> _Reading:
+def _definition(code: CodeType) -> ast.AST | None:
     linecache.checkcache(code.co_filename)
     try:
-        definitions = _definitions("".join(linecache.getlines(code.co_filename)))
+        return _definitions("".join(linecache.getlines(code.co_filename))).get((code.co_firstlineno, code.co_name))
     except SyntaxError:  # the file is being edited, and is no longer what was imported
-        definitions = {}
-    root = definitions.get((code.co_firstlineno, code.co_name))
+        return None
+
+
+def definition_site(code: CodeType) -> Site:
+    """The line of a function's `def`; its code object knows only that of its first decorator."""
+    return Site(code.co_filename, getattr(_definition(code), "lineno", code.co_firstlineno))
+
+
+def _read(code: CodeType) -> _Reading:
+    root = _definition(code)
     if root is None:
         site = Site(code.co_filename, code.co_firstlineno)
         return _Reading([_keyword_only(code.co_name, site)] if code.co_kwonlyargcount else [], [], set())
@@ -168,7 +189,8 @@ def _dotted(node: ast.AST) -> tuple[str, ...]:
 def _check_node(node: ast.AST, file: str) -> Iterator[Finding]:
     site = Site(file, getattr(node, "lineno", 0))
     if isinstance(node, _FUNCTIONS) and node.args.kwonlyargs:
-        yield _keyword_only(getattr(node, "name", "a lambda"), site)
+        parameters = [Site(file, parameter.lineno) for parameter in node.args.kwonlyargs]
+        yield _keyword_only(getattr(node, "name", "a lambda"), site, parameters)
     for construct, remedy in _unportable(node):
         problem = f"{construct} is outside the Python that NKI compiles before 0.7"
         yield describe("warning", "unsupported-python", construct, problem, remedy, site)
@@ -189,10 +211,10 @@ def _unportable(node: ast.AST) -> Iterator[tuple[str, str]]:
         yield "** expansion", "name each item"
 
 
-def _keyword_only(name: str, site: Site) -> Finding:
+def _keyword_only(name: str, site: Site, parameters: Sequence[Site] = ()) -> Finding:
     problem = f"{name} has keyword-only parameters, and NKI's compiler refuses the * separator"
     remedy = "remove the *, and put parameters with defaults last"
-    return describe("error", "unsupported-python", "keyword-only-parameter", problem, remedy, site)
+    return describe("error", "unsupported-python", "keyword-only-parameter", problem, remedy, site, parameters)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -32,7 +32,7 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
     # AWS's own library has both of these.
     if is_alone:
         warn("invalid-argument", "lone-barrier", "core_barrier is documented only for cores (0, 1)", "skip it at LNC 1")
-    if data.buffer is not Space.shared_hbm:
+    if data.buffer != Space.shared_hbm:
         problem = f"core_barrier names {data.memory.allocation}, which the cores do not share"
         warn("wrong-memory-space", "barrier-space", problem, "name the tensor in shared HBM that it guards")
     engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)

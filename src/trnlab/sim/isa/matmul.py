@@ -194,6 +194,8 @@ def _check_tiling(position: Any, size: Any) -> Tiling | None:
         fits = length in (32, 64, 128) and start in range(0, PARTITIONS, length)
         problem = f"tile_position {tuple(position)} and tile_size {tuple(size)} name no tile of the array"
         require(fits, "invalid-argument", "tiling", problem, "use sizes of 32, 64 or 128, and multiples as positions")
+    if 32 in size:
+        rules.require_generation(3, "a tile_size of 32")
     return tuple(position), tuple(size)
 
 

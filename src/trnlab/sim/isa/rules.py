@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from trnlab.sim.context import current, error, fail, warn
+from trnlab.sim.context import call_site, current, describe, error, fail, stop, warn
 from trnlab.sim.dtypes import DType, float32
 from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
 from trnlab.sim.targets import first_with
@@ -73,9 +73,10 @@ def require_extent(partitions: int, free_size: int, **tiles: Tensor) -> None:
 
 
 def mismatch(problem: str, *tiles: Tensor) -> NoReturn:
-    if any(tile.clamped for tile in tiles):
+    if site := next((tile.clamp_site for tile in tiles if tile.clamp_site), None):
         problem = f"{current().op}: {problem}, because a slice runs past the end of its tensor"
-        fail("out-of-bounds", "clamped-operand", problem, "bound the last block with min() on both sides")
+        remedy = "bound the last block with min() on both sides"
+        stop(describe("error", "out-of-bounds", "clamped-operand", problem, remedy, site, (call_site(),)))
     fail("shape-mismatch", "operand-extent", f"{current().op}: {problem}", "slice the operands to the same extent")
 
 

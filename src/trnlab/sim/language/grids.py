@@ -10,7 +10,7 @@ from typing import Any, Self
 from trnlab.sim.allocate import ndarray
 from trnlab.sim.context import fail
 from trnlab.sim.dtypes import DType
-from trnlab.sim.enums import ON_CHIP, Space
+from trnlab.sim.enums import ON_CHIP, ArgumentSpace, Space
 from trnlab.sim.layout import Shape, dense_strides
 from trnlab.sim.targets import PARTITIONS
 from trnlab.sim.tensor import Tensor
@@ -77,7 +77,7 @@ class NkiGrid:
         return self._source.dtype
 
     @property
-    def buffer(self) -> Space:
+    def buffer(self) -> Space | ArgumentSpace:
         return self._source.buffer
 
     @property

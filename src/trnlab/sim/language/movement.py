@@ -28,6 +28,7 @@ def load(src: Tensor, dtype: Any = None) -> Tensor:
     """A new SBUF tile with the values of a tensor in HBM."""
     require_operands("load", HBM, src=src)
     tile = ndarray(src.shape, dtype or src.dtype)
+    tile.clamp_site = src.clamp_site
     dma_copy(tile, src)
     return tile
 
@@ -42,6 +43,7 @@ def load_transpose2d(src: Tensor, dtype: Any = None) -> Tensor:
     """`load`, transposed."""
     require_operands("load_transpose2d", HBM, src=src)
     tile = ndarray(src.shape[::-1], src.dtype)
+    tile.clamp_site = src.clamp_site
     dma_transpose(tile, src, (1, 0))
     return converted(tile, dtype)
 

@@ -12,7 +12,7 @@ from trnlab.sim import dtypes
 from trnlab.sim.allocate import ndarray
 from trnlab.sim.context import error, fail, warn
 from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
-from trnlab.sim.isa import costs, elementwise
+from trnlab.sim.isa import costs, elementwise, rules
 from trnlab.sim.isa.activation import activation
 from trnlab.sim.isa.base import issue
 from trnlab.sim.isa.operators import ALU
@@ -72,7 +72,7 @@ def _common_shape(name: str, tiles: list[Tensor]) -> tuple[int, ...]:
     if (first[0], math.prod(first)) == (last[0], math.prod(last)):
         return tiles[0].shape
     if any(a != b and 1 not in (a, b) for a, b in zip(first, last, strict=True)):
-        fail("shape-mismatch", "broadcast", f"nl.{name} cannot pair shapes {first} and {last}", "match the axes")
+        rules.mismatch(f"shapes {first} and {last} cannot be paired", *tiles)
     if first[0] != last[0]:
         problem = f"nl.{name} pairs {first[0]} partitions with {last[0]}, and engines do not broadcast across them"
         error("shape-mismatch", "partition-broadcast", problem, "use nl.broadcast_to first")

@@ -1,6 +1,6 @@
 """`nki.language`."""
 
-from trnlab.sim.allocate import ndarray
+from trnlab.sim.allocate import ndarray, par_dim
 from trnlab.sim.dtypes import (
     DType,
     bfloat16,
