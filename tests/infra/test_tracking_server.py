@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import re
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from tests.infra.programs import run
 from trnlab.tracking import Store
 
 PUBLIC_HOST = "mlflow.example.com"
-USERS = {"ci": "the p@ss/word#of-ci", "kim": "kim's own password"}
+USERS = {"pipeline": "the p@ss/word#of-ci", "dana": "dana's own password"}
 SEARCH = "api/2.0/mlflow/experiments/search?max_results=5"
 LEAKY = """
 @trnlab.sweep(name=["it's <b>50%</b> é/中"])
@@ -47,8 +48,14 @@ def server():
 
 
 def add_user(server, name, password, by):
-    user = {"username": name, "password": password}
-    return requests.post(f"{server.uri}/api/2.0/mlflow/users/create", json=user, auth=by)
+    """Through the form at /signup."""
+    with requests.Session() as browser:
+        browser.auth = by
+        page = browser.get(f"{server.uri}/signup")
+        if not page.ok:
+            return page
+        action, token = re.search(r'action="(.*?)".*?name="csrf_token" value="(.*?)"', page.text, re.DOTALL).groups()
+        return browser.post(server.uri + action, {"username": name, "password": password, "csrf_token": token})
 
 
 def sign_in(monkeypatch, server, user, project):
@@ -78,16 +85,16 @@ def team(server, tmp_path_factory):
     second.git("commit", "--all", "--message=Narrow the tiles")
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setenv("TRNLAB_WHEEL", str(wheel))
-        sign_in(monkeypatch, server, "ci", first)
+        sign_in(monkeypatch, server, "pipeline", first)
         baseline = first.simulate()
-        sign_in(monkeypatch, server, "kim", second)
+        sign_in(monkeypatch, server, "dana", second)
         change = second.simulate()
     return SimpleNamespace(baseline=baseline, change=change, checkout=second, wheel=wheel)
 
 
 @pytest.fixture
 def store(server, team, monkeypatch):
-    sign_in(monkeypatch, server, "kim", team.checkout)
+    sign_in(monkeypatch, server, "dana", team.checkout)
     return Store().connection
 
 
@@ -136,7 +143,7 @@ def test_no_credential_reaches_a_log_a_tag_or_an_artifact(server, store, team, t
 def test_a_client_without_credentials_is_refused(server, store, team, monkeypatch):
     location = store.client.get_run(team.baseline.results[0]["run_id"]).info.artifact_uri.partition(":/")[2]
     for path in "", SEARCH, f"api/2.0/mlflow-artifacts/artifacts/{location}/results.jsonl":
-        logins = (None, ("admin", "password1234"), ("kim", USERS["ci"]), ("kim", USERS["kim"]))
+        logins = (None, ("admin", "password1234"), ("dana", USERS["pipeline"]), ("dana", USERS["dana"]))
         statuses = [requests.get(f"{server.uri}/{path}", auth=login).status_code for login in logins]
         assert statuses == [401, 401, 401, 200]
     monkeypatch.delenv("MLFLOW_TRACKING_PASSWORD")
@@ -146,7 +153,7 @@ def test_a_client_without_credentials_is_refused(server, store, team, monkeypatc
 
 def test_only_the_admin_adds_users(server):
     assert add_user(server, "guest", "a long enough password", by=None).status_code == 401
-    assert add_user(server, "guest", "a long enough password", by=("kim", USERS["kim"])).status_code == 403
+    assert add_user(server, "guest", "a long enough password", by=("dana", USERS["dana"])).status_code == 403
 
 
 def test_the_database_and_the_storage_have_their_own_locks(server):
@@ -173,10 +180,10 @@ def test_every_port_follows_the_listen_setting(server):
 def test_users_accept_and_prune_each_others_sweeps_after_a_restart(server, team, monkeypatch):
     server.stop("database")
     server.start("database")
-    sign_in(monkeypatch, server, "ci", team.checkout)
+    sign_in(monkeypatch, server, "pipeline", team.checkout)
     accepted = team.checkout.trnlab("accept", team.change.results[0]["run_id"], "--reason", "It must be narrow")
     assert accepted.status == 0, accepted.output
-    sign_in(monkeypatch, server, "kim", team.checkout)
+    sign_in(monkeypatch, server, "dana", team.checkout)
     pruned = team.checkout.trnlab("prune", "--keep", 1)
     assert pruned.status == 0, pruned.output
     store = Store().connection

@@ -7,6 +7,7 @@ here=$(dirname "$0")
 export MLFLOW_AUTH_CONFIG_PATH="$here/auth.ini"
 export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI='' AWS_EC2_METADATA_DISABLED=true
 export MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false # its job runners take gigabytes, and trnlab has no use for them
+export MLFLOW_ENABLE_AI_GATEWAY=false
 
 python "$here/create_bucket.py" artifacts
 exec mlflow server --app-name=basic-auth --host="$LISTEN" --port="$PORT" --workers="$WORKERS" \

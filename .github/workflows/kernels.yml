@@ -1,0 +1,91 @@
+# What needs no device, on GitHub's own runners. See infra/pipelines/README.md.
+name: kernels
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: kernels-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
+
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # torch without gigabytes of CUDA
+
+jobs:
+  simulate:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install nox
+      - name: Simulate
+        env:
+          # A fork's pull request gets no secrets, and so uses no server.
+          MLFLOW_TRACKING_URI: ${{ secrets.MLFLOW_TRACKING_PASSWORD && vars.MLFLOW_TRACKING_URI || '' }}
+          MLFLOW_TRACKING_USERNAME: ${{ secrets.MLFLOW_TRACKING_USERNAME }}
+          MLFLOW_TRACKING_PASSWORD: ${{ secrets.MLFLOW_TRACKING_PASSWORD }}
+          BEFORE: ${{ github.event.before }}
+        run: |
+          baseline=
+          if [[ $GITHUB_EVENT_NAME == pull_request ]]; then
+            baseline=$(git rev-parse HEAD^1) # the checkout is the pull request, merged into this commit
+          elif [[ -z $MLFLOW_TRACKING_URI ]]; then
+            baseline=$(git rev-parse --verify --quiet "$BEFORE^{commit}") || echo "::warning::No earlier commit to compare with"
+          fi
+          nox -s simulate -- ${baseline:+--baseline "$baseline"} --results results.jsonl --junit junit.xml
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: simulate
+          path: |
+            mlruns
+            results.jsonl
+            junit.xml
+
+  # A kernel compiles or it does not, so this needs neither a baseline nor a secret.
+  compile:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        lnc: [1, 2]
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install nox
+      - name: Install the compiler's system library
+        run: sudo apt-get update -qq && sudo apt-get install -qq libarchive13t64
+      # Each NEFF is keyed by all that it depends on, so any earlier cache is safe to start from.
+      - uses: actions/cache@v5
+        with:
+          path: ~/.cache/trnlab/neff
+          key: neff-lnc${{ matrix.lnc }}-${{ github.sha }}
+          restore-keys: neff-lnc${{ matrix.lnc }}-
+      - name: Compile
+        env:
+          LNC: ${{ matrix.lnc }}
+        run: nox -s device -- --compile-only --lnc "$LNC" --results results.jsonl --junit junit.xml
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: compile-lnc${{ matrix.lnc }}
+          path: |
+            mlruns
+            results.jsonl
+            junit.xml
