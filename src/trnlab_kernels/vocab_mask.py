@@ -11,6 +11,7 @@ import nki.language as nl
 P_MAX = 128
 COLUMNS = 512  # one PSUM bank
 FLOAT_EXACT = 1 << 23  # below this, float32 holds the integers and the halves between them
+AHEAD = nisa.dge_mode.none  # descriptors made before the launch, so that these DMAs need not queue on GpSimd
 
 Range = tuple[int, int, int]
 """First id, end id, and the first id's local index."""
@@ -49,7 +50,7 @@ def get_masked_input_and_mask(
             locate_in_floats(load_ids(ids[span, :], rows), ranges, local_sb, mask_sb)
         else:
             locate_in_integers(load_ids(ids[span, :], rows), ranges, local_sb, mask_sb)
-        nisa.dma_copy(dst=mask_hbm[span].reshape((rows, columns)), src=mask_sb)
+        nisa.dma_copy(dst=mask_hbm[span].reshape((rows, columns)), src=mask_sb, dge_mode=AHEAD)
         nisa.dma_copy(dst=local_hbm[span].reshape((rows, columns)), src=local_sb)
     return local_hbm, mask_hbm
 
@@ -69,7 +70,7 @@ def load_ids(ids: Any, rows: int) -> Any:
     """[rows, columns] int32. A 64-bit id outside 0 to 2**31 - 1 comes out negative, so no shard owns it."""
     columns, words = ids.shape[0] // rows, ids.shape[1]
     words_sb = nl.ndarray((rows, columns * words), dtype=nl.int32, buffer=nl.sbuf)
-    nisa.dma_copy(dst=words_sb, src=ids.reshape((rows, columns * words)))
+    nisa.dma_copy(dst=words_sb, src=ids.reshape((rows, columns * words)), dge_mode=AHEAD)
     if words == 1:
         return words_sb
     ids_sb = nl.ndarray((rows, columns), dtype=nl.int32, buffer=nl.sbuf)
@@ -115,7 +116,7 @@ def locate_in_integers(ids_sb: Any, ranges: list[Range], local_sb: Any, mask_sb:
 def constant(like: Any, value: float, dtype: Any) -> Any:
     """One value in each partition. As a bias it also serves trn1, which takes no number there."""
     value_sb = nl.ndarray((like.shape[0], 1), dtype=dtype, buffer=nl.sbuf)
-    nisa.memset(dst=value_sb, value=value)
+    nisa.memset(dst=value_sb, value=value, engine=nisa.engine.gpsimd)
     return value_sb
 
 

@@ -46,7 +46,7 @@ def blamed(verdict, lines):
 
 
 def test_narrower_dmas(judge):
-    whole = "    nisa.dma_copy(dst=words_sb, src=ids.reshape((rows, columns * words)))"
+    whole = "    nisa.dma_copy(dst=words_sb, src=ids.reshape((rows, columns * words)), dge_mode=AHEAD)"
     narrow = """    for left in range(0, columns, 32):
         nisa.dma_copy(dst=words_sb[:, left : left + 32], src=ids.reshape((rows, columns))[:, left : left + 32])"""
     verdict, lines = judge("vocab_mask", (whole, narrow))
