@@ -64,7 +64,7 @@ def _wait(process: subprocess.Popen[bytes]) -> int:
         signal.signal(signal.SIGTERM, before)
 
 
-def install_for_development(session: nox.Session, *groups: str) -> None:
-    """The working tree itself, with every extra and these dependency groups."""
+def install_for_development(session: nox.Session, group: str, *flags: str) -> None:
+    """The working tree itself, with every extra and this dependency group."""
     project = nox.project.load_toml(ROOT / "pyproject.toml")
-    session.install(*PINNED, "-e", f"{ROOT}[encoder,ray]", *nox.project.dependency_groups(project, *groups))
+    session.install(*PINNED, *flags, "-e", f"{ROOT}[encoder,ray]", *nox.project.dependency_groups(project, group))
