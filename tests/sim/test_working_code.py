@@ -151,6 +151,30 @@ def test_both_cores_may_store_what_they_gathered_from_each_other():
     check(kernel, X, ["same-store-on-both-cores"], lnc=2)
 
 
+@pytest.mark.parametrize("by_shuffle", [False, True])
+def test_both_cores_may_merge_their_own_part_into_the_others(by_shuffle):
+    def merge(tile, part, first):
+        if by_shuffle:
+            mask = [255] * 32
+            mask[first : first + 16] = range(16)
+            nisa.nc_stream_shuffle(tile, part[:16], mask)
+        else:
+            nisa.tensor_copy_predicated(tile, part, nl.equal(nl.bitwise_and(rows(), 16), first, nl.uint8))
+
+    def rows():
+        return nl.broadcast_to(counting(0, 32), (32, 64))
+
+    def kernel(x):
+        me, tile = nl.program_id(0), nl.ndarray((32, 64), nl.float32)
+        mine, theirs = nl.load(x[nl.ds(32 * me, 32)]), nl.empty_like(tile)
+        nisa.sendrecv(mine, theirs, 1 - me, 1 - me, 0)
+        merge(tile, theirs if me else mine, 0)
+        merge(tile, mine if me else theirs, 16)
+        return stored(tile)
+
+    check(kernel, np.vstack([X[:16], X[32:48] if by_shuffle else X[48:]]), ["same-store-on-both-cores"], lnc=2)
+
+
 def test_a_scatter_may_leave_rows_unwritten():
     def kernel(x, rows):
         out = output()

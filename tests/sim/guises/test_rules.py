@@ -243,3 +243,10 @@ def test_a_copy_within_psum_needs_both_tiles(x, bad):
     nisa.memset(first, 0.0)
     nisa.tensor_copy(second, first)  # fault
     return stored(second[:, :1])
+
+
+@guise("wrong-memory-space", lambda x: x.T @ x)
+def test_a_product_is_transposed_straight_from_psum(x, bad):
+    flipped = psum()
+    nisa.nc_transpose(flipped, gram(x) if bad else nl.copy(gram(x)))  # fault
+    return stored(flipped)

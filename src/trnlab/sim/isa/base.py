@@ -84,8 +84,9 @@ def issue(
 ) -> bool:
     """Add the current instruction to the stream, and say whether its values are to be computed.
 
-    Operands that are not tensors are passed over. `skip` drops run-time indices that are out of bounds. Operands in
-    `unaligned` may start on any partition. `details` are further fields of `Instruction`.
+    Operands that are not tensors are passed over. A destination that keeps some of its old values belongs among `reads`
+    too. `skip` drops run-time indices that are out of bounds. Operands in `unaligned` may start on any partition.
+    `details` are further fields of `Instruction`.
     """
     core = current()
     core.machine.count_step()

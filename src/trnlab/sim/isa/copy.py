@@ -77,7 +77,7 @@ def nc_stream_shuffle(dst: Tensor, src: Tensor, shuffle_mask: Sequence[int]) -> 
     rules.require_same_dtype(dst=dst, src=src)
     if len(shuffle_mask) != _QUADRANT or any(row != _KEEP and row not in range(_QUADRANT) for row in shuffle_mask):
         fail("invalid-argument", "shuffle-mask", "shuffle_mask is not 32 entries of 0 to 31 or 255", "correct it")
-    if issue(Engine.vector, costs.one_pass(dst), [dst], [src]):
+    if issue(Engine.vector, costs.one_pass(dst), [dst], [src, dst if _KEEP in shuffle_mask else None]):
         rows = np.arange(dst.shape[0])
         picks = np.asarray(shuffle_mask)[rows % _QUADRANT]
         sources = np.where(picks == _KEEP, 0, rows - rows % _QUADRANT + picks)

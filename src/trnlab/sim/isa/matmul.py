@@ -62,7 +62,8 @@ def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> 
     rules.require_space(ON_CHIP, dst=dst, data=data)
     engine = rules.engine_among(engine, Engine.tensor, Engine.vector)
     if engine is Engine.unknown:
-        engine = Engine.tensor if (data.buffer, dst.buffer) == (Space.sbuf, Space.psum) else Engine.vector
+        only_vector_can = data.buffer is Space.psum and max(data.shape[0], data.free_size) <= _VECTOR_TRANSPOSE
+        engine = Engine.tensor if dst.buffer is Space.psum and not only_vector_can else Engine.vector
     limit = PARTITIONS if engine is Engine.tensor else _VECTOR_TRANSPOSE
     if max(data.shape[0], data.free_size) > limit:
         error(

@@ -28,10 +28,8 @@ def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
     rules.require_dtype((dtypes.float8_e4m3fn_x4, dtypes.float8_e5m2_x4), dst=dst)
     rules.require_extent(dst.shape[0], _LANES * dst.free_size, src=src)
     rows = _scale_rows(dst, dst_scale=dst_scale)
-    if (
-        not issue(Engine.vector, costs.one_pass(dst), [dst, dst_scale], [src], unaligned=[dst_scale])
-        or not dst.dtype.lane
-    ):
+    computes = issue(Engine.vector, costs.one_pass(dst), [dst, dst_scale], [src, dst_scale], unaligned=[dst_scale])
+    if not computes or not dst.dtype.lane:
         return
     groups = load(src).moved(lambda array: array.reshape(rows.size, _GROUP, -1, _LANES))
     largest = Values(np.abs(groups.data), groups.taint).moved(lambda array: array.max(axis=(1, 3)))

@@ -101,7 +101,7 @@ def nonzero_with_count(dst: Tensor, src: Tensor, index_offset: int = 0, padding_
     rules.require_dtype(_SOURCE_TYPES, src=src)
     rules.require_dtype([dtypes.int32], dst=dst)
     rules.require_extent(src.shape[0], src.free_size + 1, dst=dst)
-    if issue(Engine.gpsimd, costs.on_gpsimd(src), [dst], [src]):
+    if issue(Engine.gpsimd, costs.on_gpsimd(src), [dst], [src, dst]):
         values = load_bits(src)
         result = np.full((src.shape[0], dst.free_size), padding_val, dst.dtype.storage)
         for row, source in zip(result[::GROUP], values.data[::GROUP], strict=True):

@@ -86,7 +86,7 @@ def tensor_copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse_pre
     if isinstance(src, Tensor):
         rules.require_same_dtype(dst=dst, src=src)
     shares_port = isinstance(src, Tensor) and costs.all_in_sbuf(src, predicate)
-    if issue(Engine.vector, costs.one_pass(dst, 2 if shares_port else 1), [dst], [src, predicate]):
+    if issue(Engine.vector, costs.one_pass(dst, 2 if shares_port else 1), [dst], [src, predicate, dst]):
         chosen = _predicate(predicate, reverse_pred)
         values = load_as(src, dst.dtype) if isinstance(src, Tensor) else Values(fill_value(dst, src))
         where = chosen.data
