@@ -115,6 +115,23 @@ def test_tiles_that_could_be_spilled_are_a_warning_with_the_bytes_over():
     assert launch.peak_sbuf_bytes == 4 * 60_000
 
 
+@pytest.mark.parametrize(("banks", "over"), [((7, 7, 7), None), (range(7), None), (range(8), "2,048 over")])
+def test_placed_tiles_crowd_out_others_only_by_the_bytes_that_they_hold(banks, over):
+    def kernel():
+        free = nl.zeros((1, 8), nl.float32, buffer=nl.psum)
+        placed = []
+        for bank in banks:
+            placed.append(nl.ndarray((1, 8), nl.float32, buffer=nl.psum, address=(0, 2048 * bank)))
+            nisa.memset(placed[-1], 0.0)
+        for tile in placed:
+            nisa.memset(tile, 1.0)
+        nisa.memset(free, 1.0)
+
+    launch = sim.run(kernel)
+    assert [over in finding.message for finding in launch.findings] == [True] * bool(over)
+    assert launch.peak_psum_bytes == 2048 * (9 if over else 8)
+
+
 def test_a_printed_tile_shows_its_values(capsys):
     sim.run(lambda x: print(nl.load(x)), (X,))
     assert str(X) in capsys.readouterr().out

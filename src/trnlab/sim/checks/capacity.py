@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+
+import numpy as np
 
 from trnlab.sim.context import describe
 from trnlab.sim.enums import Space
@@ -20,22 +21,28 @@ _TILES_NAMED = 6
 class Peak:
     """The fullest moment of one memory on one core."""
 
-    nbytes: int
+    live_bytes: int
     """Per partition."""
     instruction: Instruction
     live: list[Allocation]
+    placed_end: int
+    """The highest address of a tile that is placed by hand."""
+
+    @property
+    def nbytes(self) -> int:
+        return max(self.live_bytes, self.placed_end)
 
 
 def find_peak(stream: Stream, space: Space) -> Peak | None:
-    """A tile is live from its first use to its last. Tiles placed by hand count up to their highest address."""
+    """A tile is live from its first use to its last. Bytes that placed tiles share count once."""
     peaks = [_peak([step for step in stream.instructions if step.core == core], space) for core in range(stream.lnc)]
-    return max(filter(None, peaks), key=lambda peak: peak.nbytes, default=None)
+    return max(filter(None, peaks), key=lambda peak: (peak.nbytes, peak.live_bytes), default=None)
 
 
 def check_capacity(stream: Stream, space: Space, peak: Peak | None) -> Iterator[Finding]:
     physical = stream.target.sbuf_bytes if space is Space.sbuf else PSUM_BYTES
     usable = stream.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
-    if peak is None or peak.nbytes <= usable or all(tile.address for tile in peak.live):
+    if peak is None or peak.live_bytes <= usable or all(tile.address for tile in peak.live):
         return
     kind, memory = f"{space.name}-overflow", f"{space.name.upper()} on {stream.target.name}"
     for step in stream.instructions:
@@ -56,8 +63,8 @@ def check_capacity(stream: Stream, space: Space, peak: Peak | None) -> Iterator[
         "warning",
         kind,
         "spill",
-        f"{peak.nbytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
-        f"{peak.nbytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
+        f"{peak.live_bytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
+        f"{peak.live_bytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
         "use smaller tiles, or finish with some before loading others",
         peak.instruction.site,
         [tile.site for tile in peak.live],
@@ -74,16 +81,21 @@ def _peak(steps: Sequence[Instruction], space: Space) -> Peak | None:
                 last[access.allocation] = position
     if not first:
         return None
-    changes = [0] * (len(steps) + 1)
-    for tile, position in first.items():
-        if tile.address is None:
-            changes[position] += _footprint(tile)
-            changes[last[tile] + 1] -= _footprint(tile)
-    levels = list(accumulate(changes))
-    fullest = levels.index(max(levels))
-    placed = max((tile.address[1] + _footprint(tile) for tile in first if tile.address), default=0)
+    placed_end = max((tile.address[1] + _footprint(tile) for tile in first if tile.address), default=0)
+    tenants = np.zeros(placed_end, np.int32)
+    events = [(first[tile], 1, tile) for tile in first] + [(last[tile] + 1, -1, tile) for tile in first]
+    level = highest = fullest = 0
+    for position, change, tile in sorted(events, key=lambda event: event[:2]):
+        nbytes = _footprint(tile)
+        if tile.address is not None:
+            counts = tenants[tile.address[1] :][:nbytes]
+            counts += change
+            nbytes = int(np.count_nonzero(counts == max(change, 0)))  # those that were free, or now are
+        level += change * nbytes
+        if level > highest:
+            highest, fullest = level, position
     live = [tile for tile in first if first[tile] <= fullest <= last[tile]]
-    return Peak(levels[fullest] + placed, steps[fullest], live)
+    return Peak(highest, steps[fullest], live, placed_end)
 
 
 def _footprint(tile: Allocation) -> int:
