@@ -55,7 +55,7 @@ jobs:
 
   # A kernel compiles or it does not, so this needs neither a baseline nor a secret.
   compile:
-    runs-on: ubuntu-24.04
+    runs-on: ubuntu-26.04 # the system for which AWS documents native PyTorch, which compiles models
     timeout-minutes: 120
     strategy:
       fail-fast: false

@@ -1,6 +1,6 @@
 # trnlab with Neuron SDK 2.33.0. Build it from the repository's root, for x86-64:
 #   docker build --file infra/trn2-runner/Dockerfile --tag trnlab .
-FROM ubuntu:24.04
+FROM ubuntu:26.04
 
 # The pins that no requirements file holds or implies.
 ARG COLLECTIVES_VERSION=2.35.43.0
@@ -13,8 +13,8 @@ ENV PATH=/opt/trnlab/venv/bin:/opt/aws/neuron/bin:$PATH TRNLAB_CACHE_DIR=/opt/tr
 COPY src/trnlab/backends/neuron/requirements/nrtpy.txt /tmp/
 ADD --chmod=644 https://apt.repos.neuron.amazonaws.com/GPG-PUB-KEY-AMAZON-AWS-NEURON.PUB /etc/apt/keyrings/neuron.asc
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git libarchive13t64 libpython3.12t64 python3.12-venv \
-    && echo "deb [signed-by=/etc/apt/keyrings/neuron.asc] https://apt.repos.neuron.amazonaws.com noble main" \
+    && apt-get install --yes --no-install-recommends ca-certificates git libarchive13t64 libpython3.14 python3-venv \
+    && echo "deb [signed-by=/etc/apt/keyrings/neuron.asc] https://apt.repos.neuron.amazonaws.com resolute main" \
         >/etc/apt/sources.list.d/neuron.list \
     && apt-get update \
     && runtime=$(sed -n 's/^nrtpy==//p' /tmp/nrtpy.txt) \
@@ -24,7 +24,7 @@ RUN apt-get update \
 
 COPY pyproject.toml constraints.txt README.md LICENSE /opt/trnlab/source/
 COPY src /opt/trnlab/source/src
-RUN python3.12 -m venv /opt/trnlab/venv \
+RUN python3 -m venv /opt/trnlab/venv \
     && pip install --extra-index-url https://download.pytorch.org/whl/cpu \
         --constraint /opt/trnlab/source/constraints.txt "/opt/trnlab/source[encoder]" \
     && python -m trnlab.backends.neuron.install \

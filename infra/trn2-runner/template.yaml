@@ -12,7 +12,7 @@ Parameters:
     Description: The secret that holds a GitHub token which may register the repository's runners.
   ImageId:
     Type: AWS::EC2::Image::Id
-    Description: A Neuron Deep Learning AMI with Ubuntu 24.04, of the SDK release that trnlab pins.
+    Description: A Neuron Deep Learning AMI with Ubuntu 26.04, of the SDK release that trnlab pins.
   RootDevice:
     Type: String
     Description: The image's root device.

@@ -60,10 +60,10 @@ def aws(tmp_path_factory):
     """Amazon's images are made up, in the pattern of the real names, and newer than any that a test registers."""
     name = "Deep Learning AMI Neuron (Ubuntu {}) SDK {} {}".format
     images = [
-        image(2, name("24.04", pinned_release(), "b"), "2100-06-02"),
-        image(1, name("24.04", pinned_release(), "a"), "2100-06-01"),
-        image(3, name("26.04", pinned_release(), "a"), "2100-05-01"),
-        image(4, name("24.04", "2.0.0", "a"), "2100-01-01"),
+        image(2, name("26.04", pinned_release(), "b"), "2100-06-02"),
+        image(1, name("26.04", pinned_release(), "a"), "2100-06-01"),
+        image(3, name("24.04", pinned_release(), "a"), "2100-05-01"),
+        image(4, name("26.04", "2.0.0", "a"), "2100-01-01"),
     ]
     catalogue = tmp_path_factory.mktemp("aws") / "images.json"
     catalogue.write_text(json.dumps(images))

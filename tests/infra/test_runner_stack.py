@@ -23,7 +23,7 @@ STACK = "trnlab-runner-acme-my-kernels"
 def stack(aws):
     need("aws")
     ec2 = aws.client("ec2")
-    ec2.register_image(Name=f"Deep Learning AMI Neuron (Ubuntu 24.04) SDK {pinned_release()} but not Amazon's")
+    ec2.register_image(Name=f"Deep Learning AMI Neuron (Ubuntu 26.04) SDK {pinned_release()} but not Amazon's")
     subnet = ec2.describe_subnets()["Subnets"][0]["SubnetId"]
     secret = aws.client("secretsmanager").create_secret(Name="stack-token", SecretString=TOKEN)["ARN"]
     done = run(RUNNER / "up", "acme/my.kernels", subnet, "stack-token", f"CapacityBlockId={BLOCK}", env=aws.environment)

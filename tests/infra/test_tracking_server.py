@@ -151,6 +151,13 @@ def test_a_client_without_credentials_is_refused(server, store, team, monkeypatc
     assert (refused.status, "authentication failed" in refused.output) == (3, True)
 
 
+def test_a_user_reads_the_report_in_a_browser(server, team, browser):
+    page = browser.new_page(http_credentials={"username": "dana", "password": USERS["dana"]})
+    page.route(lambda url: url.startswith("http") and not url.startswith(server.uri), lambda route: route.abort())
+    page.goto(re.search(r"report: (\S+)", team.change.output)[1], timeout=120_000)
+    page.frame_locator("iframe").get_by_text("mine/double[rows=256]").first.wait_for(timeout=120_000)
+
+
 def test_only_the_admin_adds_users(server):
     assert add_user(server, "guest", "a long enough password", by=None).status_code == 401
     assert add_user(server, "guest", "a long enough password", by=("dana", USERS["dana"])).status_code == 403

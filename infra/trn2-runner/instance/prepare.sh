@@ -7,7 +7,7 @@ if ! id "$JOB_USER" >/dev/null 2>&1; then
     systemctl mask --now apt-daily.timer apt-daily-upgrade.timer
     apt-get -o DPkg::Lock::Timeout=600 update -qq
     DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l apt-get -o DPkg::Lock::Timeout=600 install -qq \
-        git iptables libarchive13t64 libicu74 python3-boto3 python3-requests python3.12-venv
+        git iptables libarchive13t64 libicu-dev python3-boto3 python3-requests python3-venv
     useradd --create-home --home-dir "$JOB_HOME" "$JOB_USER"
 fi
 
