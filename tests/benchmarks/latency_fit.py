@@ -18,8 +18,7 @@ STARTS_AND_GRIDS = {
     "stationary_cycles": (0.25, [0, 0.25, 0.5, 0.625, 0.75, 0.875, 1]),
     "dma_efficiency": (0.85, [0.8, 0.85, 0.9, 0.95]),  # the fastest copies on record reach 96% of the peak
     "least_issue_us": (0.6, [0.05, 0.1, 0.15, 0.3, 0.45, 0.6]),
-    "reorder_window": (32, [4, 8, 16, 32, 64, 128]),
-    "warm_up_us": (0, [0, 2, 4, 6, 8]),
+    "warm_up_us": (0, [0, 3, 6, 9]),
     "semaphore_us": (0.1, [0.05, 0.1, 0.15, 0.2, 0.3, 0.4]),
     "scalar_access_cycles": (60, [60, 120, 180, 240, 300]),
     "software_latency_us": (0, [0, 0.25, 0.5, 0.75]),
@@ -28,6 +27,8 @@ LAUNCHES_US = [7, 7.5, 8, 8.5, 9, 9.5, 10, 10.5, 11, 12]
 """The launch overhead trades off against every other constant, so each step takes the best one for it."""
 LEAST_GAIN = 0.0005
 """A step must lower the mean error by this much, so that noise moves nothing."""
+TALLEST_BUMP = 0.004
+"""A walk goes on over a rise this small, since the error of a schedule is not smooth."""
 
 
 class Model:
@@ -71,7 +72,7 @@ class Model:
         best = self.loss(rows, self._with_launch(rows, constants))
         for value in values:
             loss = self.loss(rows, self._with_launch(rows, constants | {name: value}))
-            if loss > best + LEAST_GAIN:
+            if loss > best + TALLEST_BUMP:
                 break
             if loss < best - LEAST_GAIN:
                 constants, best = constants | {name: value}, loss

@@ -170,7 +170,7 @@ def test_a_line_keeps_its_text_whatever_its_layout():
     assert line.text == "nisa.dma_copy(dst=block, src=x[row:row + rows, start:start + width], dge_mode=mode)"
 
 
-PINNED = {"2.b68f542a": 2293370538}
+PINNED = {"2.7d5e8afe": 2689167268}
 """The current version's checksum of the estimates below. If it moves, raise `chips.REVISION` and pin the new pair."""
 
 

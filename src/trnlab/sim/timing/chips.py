@@ -48,15 +48,15 @@ class Chip:
     accumulate_speed: float = 0.5  # ARCH
     rendezvous_us: float = 1.3  # ASSUMED, for barriers and loop trips: as from a semaphore to its transfer in DMA
 
-    launch_us: float = 8.0  # FITTED
+    launch_us: float = 7.5  # FITTED
     scalar_access_cycles: float = 180  # FITTED: what each Scalar instruction costs beyond its elements
     dma_efficiency: float = 0.95  # FITTED: the share of the peak that an engine sustains
-    software_issue_us: float = 0.64  # FITTED: GpSimd's time to describe a transfer of 128 rows
-    least_issue_us: float = 0.12  # FITTED: the same for one row at a known address
+    software_issue_us: float = 0.65  # FITTED: GpSimd's time to describe a transfer of 128 rows
+    least_issue_us: float = 0.1  # FITTED: the same for one row at a known address
     full_issue_rows: int = 32  # ASSUMED: from where a transfer costs the former; 64 rows are seen to
     software_latency_us: float = 0.25  # FITTED: how much later than others a transfer described by GpSimd arrives
     semaphore_us: float = 0.15  # FITTED: from a result on one engine to its use on another
-    reorder_window: int = 64  # FITTED: how far down an engine's queue the compiler looks for work that is ready
+    reorder_window: int = 32  # ASSUMED: how far down an engine's queue the compiler looks for work that is ready
     stationary_cycles: float = 1.0  # FITTED: per column, to load a stationary tile that has only just been written
     warm_up_us: float = (
         6.0  # FITTED: the steady work that lifts the Tensor Engine's throttle, and the rest that sets it
