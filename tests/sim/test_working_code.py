@@ -186,6 +186,24 @@ def test_a_scatter_may_leave_rows_unwritten():
     np.testing.assert_array_equal(launch.outputs[5], X[0])
 
 
+@pytest.mark.parametrize("blocks", [0, 1, 3])
+def test_an_argument_may_say_how_many_blocks_to_store(blocks):
+    def kernel(x, count):
+        out, first, trips = output(), nl.zeros((1, 1), nl.int32), nisa.register_alloc()
+        nisa.register_load(trips, count)
+
+        def body(_):
+            nl.store(out[nl.ds(first, 16)], nl.load(x[nl.ds(first, 16)]))
+            nisa.tensor_scalar(first, first, nl.add, 16)
+
+        nl.fori_loop(0, trips, body)
+        return out
+
+    launch = sim.run(kernel, (X, np.array([[blocks]], np.int32)))
+    assert [(finding.severity, finding.kind) for finding in launch.findings] == [("warning", "unwritten-output")]
+    np.testing.assert_array_equal(launch.outputs[: 16 * blocks], X[: 16 * blocks])
+
+
 def test_a_single_value_in_hbm_may_be_an_operand():
     def kernel(x, size):
         return stored(nl.add(x[:1, :size], nl.load(x[1:2, :size])))

@@ -163,7 +163,7 @@ def _check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> N
         codes = tensor.memory.shadow.get(tensor.bind())
         for finding in machine.origins.reaching(codes, raced):
             machine.report(finding)
-        for finding in check_written(allocation, tensor.shape, codes, machine.stream):
+        for finding in check_written(allocation, tensor.shape, codes, machine):
             machine.report(finding)
 
 

@@ -47,6 +47,8 @@ class Machine:
         self.budget = Budget(_limit("TRNLAB_MAX_BYTES", MAX_BYTES))
         self.sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
         self.asked_for_core = False
+        self.skipped_a_loop = False
+        """Whether a run-time value gave a device loop no trip at all."""
         self.narrowed_int64 = False
         """Whether an int64 argument was narrowed."""
         self._findings: dict[tuple[str, str, str, int], Finding] = {}

@@ -7,12 +7,16 @@ gets a code, the code travels with the values, and it becomes a finding if it is
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from trnlab.sim.context import call_site, current, describe
 from trnlab.sim.findings import Finding, Site
 from trnlab.sim.stream import Allocation, Stream
+
+if TYPE_CHECKING:
+    from trnlab.sim.machine import Machine
 
 UNWRITTEN = 255
 
@@ -62,7 +66,7 @@ class Origins:
 
 
 def check_written(
-    output: Allocation, shape: tuple[int, ...], codes: int | np.ndarray, stream: Stream
+    output: Allocation, shape: tuple[int, ...], codes: int | np.ndarray, machine: Machine
 ) -> Iterator[Finding]:
     """Report the elements of a returned tensor that nothing wrote."""
     if not np.any(codes == UNWRITTEN):
@@ -70,7 +74,7 @@ def check_written(
     unwritten = np.broadcast_to(codes == UNWRITTEN, shape)
     first = tuple(int(index) for index in np.unravel_index(unwritten.argmax(), shape))
     yield describe(
-        "warning" if _is_steered_by_data(output, stream) else "error",
+        "warning" if machine.skipped_a_loop or _is_steered_by_data(output, machine.stream) else "error",
         "unwritten-output",
         "output-not-covered",
         f"{np.count_nonzero(unwritten):,} of the {unwritten.size:,} elements of the returned {output} are never "

@@ -50,6 +50,7 @@ def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], Virt
         mark_branch(condition)
         value = condition.value("a loop's condition")
         if value == 0 or (value is None and trips):
+            current().machine.skipped_a_loop |= not trips
             return
         trips += 1
         current().trips[call_site()] += 1
@@ -66,7 +67,10 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
     first, last = (b.value("a loop's count") if isinstance(b, VirtualRegister) else b for b in (lower, upper))
     if isinstance(first, Tensor) or isinstance(last, Tensor):
         fail("device-loop", "bound", "a device loop's bound is a tensor", "load it into a register first")
-    for value in range(1) if first is None or last is None else range(first, last, step):
+    values = range(1) if first is None or last is None else range(first, last, step)
+    if not values and any(isinstance(bound, VirtualRegister) for bound in (lower, upper)):
+        current().machine.skipped_a_loop = True
+    for value in values:
         mark_branch(lower, upper)
         current().trips[call_site()] += 1
         index = NkiScalar()
