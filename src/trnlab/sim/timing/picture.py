@@ -1,46 +1,57 @@
-"""The estimated timeline as a picture."""
+"""The estimated timeline as a picture. Every case gets one, and matplotlib would take longer than most cases."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from os import PathLike
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from trnlab.sim.timing.estimate import Estimate
 from trnlab.sim.timing.tracks import LAUNCH, Bar, lay_out
 
 _COLUMNS = 1000
+_LEFT, _RIGHT, _TOP, _BOTTOM, _ROW, _BAR = 150, 50, 40, 55, 28, 22
+"""The margins, and the heights of a row and of its bar, in pixels."""
 _MAX_BARS = 40_000
 _COLOURS = {LAUNCH: "#8c8c8c", "tensor": "#0072b2", "vector": "#009e73", "scalar": "#e69f00", "gpsimd": "#cc79a7"}
 _DMA_COLOUR = "#d55e00"
+_FONT, _TITLE_FONT = ImageFont.load_default(13), ImageFont.load_default(16)
 
 
 def write_png(estimates: Sequence[Estimate], path: str | PathLike[str]) -> None:
     """Draw the launches end to end. The stronger the colour, the busier the engine at that time."""
-    from matplotlib.colors import to_rgb  # slow to import
-    from matplotlib.figure import Figure
-
     tracks = lay_out(estimates, _MAX_BARS)
     total = sum(estimate.latency_us for estimate in estimates)
-    height = 1.0 + 0.28 * len(tracks)
-    figure = Figure(figsize=(12, height), dpi=100)
-    axes = figure.add_axes((0.125, 0.55 / height, 1 / 1.2, 1 - 0.95 / height))
-    image = np.zeros((len(tracks), _COLUMNS, 4))
-    for row, (track, bars) in enumerate(tracks.items()):
-        image[row, :, :3] = to_rgb(_COLOURS.get(track.engine, _DMA_COLOUR))
-        image[row, :, 3] = _occupancy(bars, total)
-        share = f"{image[row, :, 3].mean():.0%}"
-        axes.text(1.004, row, share, va="center", fontsize=8, transform=axes.get_yaxis_transform())
-    if tracks:
-        axes.imshow(image, aspect="auto", interpolation="nearest", extent=(0, total, len(tracks) - 0.5, -0.5))
-        axes.hlines(np.arange(len(tracks) - 1) + 0.5, 0, total, colors="white", linewidth=4)
-    names = ["launch overhead" if engine == LAUNCH else f"core {core} {engine}" for core, engine in tracks]
-    axes.set_yticks(range(len(tracks)), names, fontsize=9)
-    axes.set_xlabel("estimated time (µs)")
+    right, bottom = _LEFT + _COLUMNS, _TOP + _ROW * len(tracks)
+    image = Image.new("RGB", (right + _RIGHT, bottom + _BOTTOM), "white")
+    draw = ImageDraw.Draw(image)
+    for row, ((core, engine), bars) in enumerate(tracks.items()):
+        busy, middle = _occupancy(bars, total), _TOP + _ROW * row + _ROW // 2
+        strength = Image.fromarray(np.tile(np.rint(255 * busy).astype(np.uint8), (_BAR, 1)))
+        draw.bitmap((_LEFT, middle - _BAR // 2), strength, _COLOURS.get(engine, _DMA_COLOUR))
+        name = "launch overhead" if engine == LAUNCH else f"core {core} {engine}"
+        draw.text((_LEFT - 8, middle), name, "black", _FONT, "rm")
+        draw.text((right + 6, middle), f"{busy.mean():.0%}", "black", _FONT, "lm")
+    draw.rectangle((_LEFT - 1, _TOP, right, bottom), outline="black")
+    for time in _ticks(total):
+        x = _LEFT + round(_COLUMNS * time / total)
+        draw.line((x, bottom, x, bottom + 4), "black")
+        draw.text((x, bottom + 8), f"{time:,}", "black", _FONT, "mt")
+    draw.text((_LEFT + _COLUMNS // 2, bottom + 28), "estimated time (microseconds)", "black", _FONT, "mt")
     launches = f"{len(estimates)} launch{'' if len(estimates) == 1 else 'es'}"
-    axes.set_title(f"Estimated, not measured: {total:,.1f} µs in {launches}", loc="left", fontsize=11, y=1)
-    figure.savefig(path, format="png")
+    title = f"Estimated, not measured: {total:,.1f} microseconds in {launches}"  # the font has no micro sign
+    draw.text((_LEFT, _TOP - 10), title, "black", _TITLE_FONT, "ls")
+    image.save(path, "png", compress_level=3)
+
+
+def _ticks(total_us: float) -> range:
+    """At most eleven round times."""
+    decade = 10 ** math.floor(math.log10(max(1, total_us / 10)))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if 10 * decade * factor >= total_us)
+    return range(0, math.ceil(total_us), step)
 
 
 def _occupancy(bars: list[Bar], total_us: float) -> np.ndarray:
