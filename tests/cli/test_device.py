@@ -37,8 +37,8 @@ def device(project, *arguments):
 
 
 def test_a_sweep_at_both_lncs_shares_the_cores_and_is_tracked(sdk, project):
-    sdk.set(physical_cores=4, load_s=0.3)  # the stand-in objects if two jobs ever share a pair
-    ended, results = device(project, *SIZED, "--jobs", "3")
+    sdk.set(physical_cores=2, load_s=0.2)  # the stand-in objects if two jobs ever share a pair
+    ended, results = device(project, *SIZED, "--jobs", "2")
     assert ended.exit_code == 0, ended.output
     assert sorted((result["lnc"], result["status"]) for result in results) == [(1, "passed")] * 3 + [(2, "passed")] * 3
     stored = Store().results(results[0]["run_id"], project / "fetched")

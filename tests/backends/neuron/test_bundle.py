@@ -24,7 +24,7 @@ def kernel(x, dtype):
     return helpers.first(x, ENGINE)
 """
 LAZY = """
-import psutil as unused
+import pydantic
 import trnlab
 
 pytest = trnlab.require("pytest")
@@ -62,7 +62,13 @@ def project(tmp_path, monkeypatch):
     (folder / "deep.py").write_text("TILE = 128\ndef second(x):\n    raise ValueError(TILE)\n")
     (folder / "unrelated.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield folder, importlib.import_module("bundled_project.kernel").kernel
+    forget_project()
+
+
+def forget_project():
+    importlib.invalidate_caches()
     for name in [name for name in sys.modules if name.startswith("bundled_project")]:
         del sys.modules[name]
 
@@ -80,6 +86,34 @@ def test_the_digest_follows_shapes_and_reached_source_but_not_values(project):
     assert digest(kernel, np.zeros((2, 3), "int32")) != first
     (folder / "deep.py").write_text("TILE = 64")
     assert digest(kernel, np.zeros((2, 3), "float32")) != first
+
+
+@pytest.mark.parametrize(
+    ("top", "body", "before", "after"),
+    [
+        ("from .config import CHOICE", "CHOICE", "CHOICE = nl.float16", "CHOICE = nl.bfloat16"),
+        ("from .config import CHOICE", "CHOICE", "CHOICE = nl.add, nl.sbuf", "CHOICE = nl.multiply, nl.sbuf"),
+        ("from .config import CHOICE", "CHOICE", "CHOICE = nisa.engine.vector", "CHOICE = nisa.engine.scalar"),
+        ("", "from .config import size; size()", "def size(): return 1", "def size(): return 22"),
+        ("", "from . import config; config.SIZE", "SIZE = 1", "SIZE = 22"),
+        ("import bundled_project.config", "bundled_project.config.SIZE", "SIZE = 1", "SIZE = 22"),
+    ],
+)
+def test_an_edit_changes_the_digest_by_whichever_way_it_reaches_the_kernel(project, top, body, before, after):
+    def digest_with(config):
+        (project[0] / "config.py").write_text(f"import nki.isa as nisa, nki.language as nl\n{config}\n")
+        (project[0] / "user.py").write_text(f"import nki\n{top}\n@nki.jit\ndef kernel(x):\n    {body}\n")
+        forget_project()
+        return digest(importlib.import_module("bundled_project.user").kernel, np.zeros(1))
+
+    assert digest_with(before) == digest_with(before) != digest_with(after)
+
+
+def test_a_method_named_like_an_imported_function_does_not_make_its_package_needed(project):
+    (project[0] / "formula.py").write_text(
+        "from scipy.special import softmax\ndef formula(x):\n    return x.softmax()\n"
+    )
+    assert "scipy" in pack(importlib.import_module("bundled_project.formula").formula).manifest["dispensable"]
 
 
 def test_a_missing_package_is_excused_at_the_top_of_a_module_and_never_in_a_call(project, sdk, tmp_path):

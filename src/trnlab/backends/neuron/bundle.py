@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from trnlab import sim
-from trnlab.backends.neuron.reach import SCALARS, Reach, cells_of, is_local, place_of
+from trnlab.backends.neuron.reach import SCALARS, Reach, cells_of, is_local, is_simulators, place_of
 from trnlab.backends.neuron.stages.stage_bundle import functions_at, top_package
 from trnlab.backends.neuron.stages.stage_files import NARROWER
 
@@ -147,7 +147,7 @@ def _nki_names() -> dict[int, str]:
         (f"{module}:{attribute}", value)
         for module in modules
         for attribute, value in vars(sys.modules[module]).items()
-        if not attribute.startswith("_") and _is_simulators(value)
+        if not attribute.startswith("_") and is_simulators(value)
     ]
     enums: list[tuple[str, Any]] = [
         (name, value.__members__) for name, value in public if isinstance(value, enum.EnumMeta)
@@ -155,8 +155,3 @@ def _nki_names() -> dict[int, str]:
     members = [(f"{name}.{key}", member) for name, members in enums for key, member in members.items()]
     every = [*((module, sys.modules[module]) for module in modules), *public, *members]
     return {id(value): name for name, value in reversed(every)}  # an object's first name wins
-
-
-def _is_simulators(value: Any) -> bool:
-    origin = str(getattr(value, "__module__", type(value).__module__))
-    return isinstance(value, np.dtype) or origin.startswith(("trnlab.sim", "nki"))

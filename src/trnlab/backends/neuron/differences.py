@@ -17,7 +17,8 @@ class Difference(NamedTuple):
 
 def compare(device: Mapping[str, np.ndarray], simulator: Mapping[str, np.ndarray], file: Path) -> list[Difference]:
     """One entry for each tensor that differs. Both versions of those tensors are saved in `file`."""
-    differences, kept = [], {}
+    differences = []
+    kept: dict[str, np.ndarray] = {}
     for name in filter(device.__contains__, simulator):
         if difference := _difference(name, device[name].astype(np.float64), simulator[name].astype(np.float64)):
             differences.append(difference)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import dis
 import functools
+import re
 import sys
 import sysconfig
 import types
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +30,13 @@ class Reach:
         self.libraries: set[str] = set()
         self.constants: list[tuple[str, str, Any]] = []
         self.attributes: list[tuple[str, Any]] = []
-        """Plain attributes of objects, which a module may have computed from anything."""
+        """Objects' plain attributes, and NKI's types and operators, which a module may have got from anywhere."""
         self._seen: dict[int, Any] = {}
         self._globals_seen: set[tuple[str, str]] = set()
 
     def visit(self, value: Any) -> None:
+        if is_simulators(value) and not isinstance(value, sim.Kernel):
+            self.attributes.append(("nki", re.sub(r" at 0x\w+", "", repr(value))))
         if isinstance(value, (*SCALARS, np.ndarray, np.generic)) or id(value) in self._seen:
             return
         self._seen[id(value)] = value
@@ -71,21 +77,43 @@ class Reach:
         module = function.__globals__.get("__name__", "")
         if self._enter(module):
             self.visit((cells_of(function), function.__defaults__, function.__kwdefaults__))
-            names = sorted({name for code in nested_code(function.__code__) for name in code.co_names})
-            self._visit_globals(module, names, through=())
+            codes = list(nested_code(function.__code__))
+            steps = [step for code in codes for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+            read = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+            members = sorted({name for code in codes for name in code.co_names})
+            self._visit_globals(module, read, members, through=())
+            for imported in _imports(steps, function.__globals__):
+                self._visit_module(imported, members, through=())
 
-    def _visit_globals(self, module: str, names: list[str], through: tuple[str, ...]) -> None:
-        """Visit these names of a module, and of each module that one of them is, as in `helpers.load`."""
+    def _visit_module(self, module: types.ModuleType, members: list[str], through: tuple[str, ...]) -> None:
+        if module.__name__ not in through and (self._enter(module.__name__) or _is_local_folder(module)):
+            self._visit_globals(module.__name__, members, members, (*through, module.__name__))
+
+    def _visit_globals(self, module: str, names: list[str], members: list[str], through: tuple[str, ...]) -> None:
+        """Visit these names of a module, and the members of each module that one of them is, as in `helpers.load`."""
         contents = vars(sys.modules[module])
         for name in filter(contents.__contains__, names):
             value = contents[name]
-            if isinstance(value, types.ModuleType) and value.__name__ not in through and self._enter(value.__name__):
-                self._visit_globals(value.__name__, names, (*through, module))
+            if isinstance(value, types.ModuleType):
+                self._visit_module(value, members, through)
             elif (module, name) not in self._globals_seen and not name.startswith("__"):
                 self._globals_seen.add((module, name))
                 if _is_plain(value):
                     self.constants.append((module, name, value))
                 self.visit(value)
+
+
+def _imports(steps: list[dis.Instruction], namespace: dict[str, Any]) -> Iterator[types.ModuleType]:
+    """The modules that a function imports inside itself, of those that can be had here."""
+    for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):
+                yield __import__(step.argval, namespace, None, names.argval, level.argval)
+
+
+def is_simulators(value: Any) -> bool:
+    origin = str(getattr(value, "__module__", type(value).__module__))
+    return isinstance(value, np.dtype) or origin.startswith("trnlab.sim") or top_package(origin) == "nki"
 
 
 def cells_of(function: types.FunctionType) -> dict[str, Any]:
@@ -117,6 +145,11 @@ def _is_users(name: str) -> bool:
 def _uses_nki(module: Any) -> bool:
     nki = [sys.modules.get(name) for name in ("nki", "nki.isa", "nki.language")]
     return any(value is part for value in vars(module).values() for part in nki if part)
+
+
+def _is_local_folder(module: Any) -> bool:
+    """A package with no `__init__.py` has no source of its own, but leads to some."""
+    return not place_of(module)["file"] and is_local(module)
 
 
 def is_local(module: Any) -> bool:
