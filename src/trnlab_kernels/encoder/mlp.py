@@ -6,7 +6,7 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.encoder.norm import Norm, load_norm, store_normalised
+from trnlab_kernels.encoder.norm import Norm, load_norm, moments, store_normalised
 from trnlab_kernels.encoder.tiles import (
     BANK,
     PARTITIONS,
@@ -136,4 +136,4 @@ def _project_down(
             piece_psum = product(inner_sb[:, :, top:bottom], down_sb[:, :, left:right])
             nisa.tensor_tensor(piece_psum, piece_psum, addend_sb[:, left:right], nl.add)
             pieces_psum.append(piece_psum)
-        store_normalised(out_hbm[top:bottom, :], pieces_psum, norm)
+        store_normalised(out_hbm[top:bottom, :], pieces_psum, moments(pieces_psum), norm)

@@ -59,12 +59,13 @@ def _normalise_sum(terms: list[Tensor], norm: Norm) -> Tensor:
         else:  # the DMA engines add as they load, since the Vector Engine is the busiest
             sum_sb = sbuf((bottom - top, hidden), nl.float32)
             nisa.dma_compute(sum_sb, [terms[0][top:bottom, :], terms[1][top:bottom, :]], reduce_op=nl.add)
-        pieces_psum = []
+        pieces_sb, pieces_psum = [], []
         for left, right in bank_spans(hidden):
             piece_psum = psum(bottom - top, right - left)
             nisa.activation(piece_psum, nl.copy, sum_sb[:, left:right])
+            pieces_sb.append(sum_sb[:, left:right])
             pieces_psum.append(piece_psum)
-        store_normalised(out[top:bottom, :], pieces_psum, norm)
+        store_normalised(out[top:bottom, :], pieces_psum, moments(pieces_sb), norm)
     return out
 
 
@@ -74,17 +75,23 @@ def load_norm(weight: Tensor, bias: Tensor, eps: float) -> Norm:
     return Norm(load_in_every_row(weight), load_in_every_row(bias), eps_sb)
 
 
-def store_normalised(out_hbm: Tensor, pieces_psum: list[Tensor], norm: Norm) -> None:
+def moments(pieces: list[Tensor]) -> Tensor:
+    """[rows, 2]: the mean and the variance of rows that are cut by `bank_spans`."""
+    rows = pieces[0].shape[0]
+    stats_sb = sbuf((rows, _STATS * len(pieces)), nl.float32)
+    for piece in range(len(pieces)):
+        nisa.bn_stats(stats_sb[:, nl.ds(_STATS * piece, _STATS)], pieces[piece])
+    moments_sb = sbuf((rows, 2), nl.float32)
+    nisa.bn_aggr(moments_sb, stats_sb)
+    return moments_sb
+
+
+def store_normalised(out_hbm: Tensor, pieces_psum: list[Tensor], moments_sb: Tensor, norm: Norm) -> None:
     """Normalise up to 128 rows that lie in PSUM, cut by `bank_spans`.
 
     They stay in PSUM until the last step, since the Vector Engine takes twice as long over two float32 inputs in SBUF.
     """
     rows, hidden = out_hbm.shape
-    stats_sb = sbuf((rows, _STATS * len(pieces_psum)), nl.float32)
-    for piece in range(len(pieces_psum)):
-        nisa.bn_stats(stats_sb[:, nl.ds(_STATS * piece, _STATS)], pieces_psum[piece])
-    moments_sb = sbuf((rows, 2), nl.float32)
-    nisa.bn_aggr(moments_sb, stats_sb)
     scale_sb = sbuf((rows, 1), nl.float32)
     nisa.activation(scale_sb, nl.rsqrt, moments_sb[:, 1:2], bias=norm.eps_sb[0:rows, :])
 

@@ -150,6 +150,13 @@ def test_attention(launches, batch, length, heads, size, rope, per_query):
     assert_within(out, attention(x, projections, heads, mask, rope), 6)
 
 
+def test_keys_too_many_to_wait_in_sbuf_are_projected_first(launches, monkeypatch):
+    monkeypatch.setattr("trnlab_kernels.encoder.attention._PENDING_VALUES", 0)
+    x, projections, rope = normal(1, 640, 96), projections_of(96), tables(640, 16)
+    mask = torch.rand(1, 640) < 0.5
+    assert_within(ops.attn_block(x, *projections, 6, mask, rope), attention(x, projections, 6, mask, rope), 6)
+
+
 def test_padding_has_no_effect_however_large_its_scores(launches):
     x, projections = normal(3, 128, 64), projections_of(64)
     mask = torch.arange(128) < torch.tensor([[1], [70], [0]])
