@@ -121,6 +121,27 @@ def test_a_failing_property_is_shrunk_and_its_arrays_are_kept(run, scale):
         np.testing.assert_allclose(saved["difference"], abs(X[:38, :2]), rtol=1e-5)
 
 
+def test_a_property_that_fails_by_a_finding_keeps_its_arrays_too(run, tmp_path):
+    no_tail = load(tmp_path / "no_tail.py", KERNELS.replace("* 128, rows,", "* 128, min(rows, 128),"))
+    result = run(lambda rng, rows: scaling(no_tail, x=X[:rows, :2]), rows=st.integers(1, 256))
+    assert (result.details["example"], result.findings[0].kind) == ("rows=129", "unwritten-output")
+    with np.load(result.artifacts["mismatch.npz"]) as saved:
+        np.testing.assert_array_equal(saved["expected"], 2 * saved["args[0]"])
+        assert list(np.flatnonzero((saved["difference"] != 0).any(axis=1))) == [128]
+
+
+def test_a_property_that_raises_keeps_its_inputs_and_names_the_case(run):
+    result = run(lambda rng, rows: scaling(lambda: None, x=X[:rows]), rows=st.integers(3, 9))
+    assert result.message.startswith(f"with rows=3: {__file__}:")
+    with np.load(result.artifacts["mismatch.npz"]) as saved:
+        assert set(saved) == {"args[0]", "expected"}
+
+
+def test_brackets_that_overrule_the_lnc_are_pointed_out(run, scale):
+    assert "caveats" not in run(lambda rng: scaling(scale[1])).details
+    assert "not at LNC 2" in run(lambda rng: scaling(scale[1]), task={"lnc": 2}).details["caveats"]
+
+
 def test_a_property_with_no_example_is_no_pass(run):
     assert run(lambda rng, n: assume(False), n=st.integers(0, 3)).status == "error"
 

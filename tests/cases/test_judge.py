@@ -64,7 +64,7 @@ def test_a_mismatch_says_where_and_how_large_and_keeps_the_arrays(judged):
         (np.array([2**60 + 1]), {"reference": lambda x: np.array([2**60])}, "off by 1"),
         (np.uint8([0]), {"reference": lambda x: np.uint8([255]), "atol": 1}, "off by 255"),
         (X, {"launched": ()}, "no kernel was launched"),
-        (X, {"min_launches": {"k": 2}}, "k was launched 1 times, but at least 2"),
+        (X, {"min_launches": {"k": 2}}, "1 times, but at least 2 are required; the launches were of k (1)"),
         (X, {"check": lambda *_: False}, "the check returned False"),
         (X, {"check": lambda output, x: output > 1}, "the check returned False"),
         (X, {"check": lambda output, x: np.testing.assert_array_less(output, x)}, "test_judge.py:"),
@@ -105,6 +105,17 @@ def test_a_check_logs_its_figures_even_when_it_fails(judged):
     assert result.details.items() >= {"model": "tiny", "lengths": "[1, 2]", "traced_ops": '{"k": 2}'}.items()
 
 
+def test_a_check_cannot_replace_what_the_lab_measured(tmp_path):
+    case = Case(kernel=print, args=(X,), check=lambda output: {"estimated_latency_us": 1, "total": output.sum()})
+    result = judge(BLANK.model_copy(update={"metrics": {"estimated_latency_us": 9}}), case, X, tmp_path, ["k", "j"])
+    assert result.metrics == {"estimated_latency_us": 9, "total": 78, "traced_ops": 2}
+
+
+@pytest.mark.parametrize("reference", [lambda x, shift: x + shift, lambda x, **named: x + named["tile"] - 511])
+def test_an_oracle_gets_the_keywords_that_it_names(judged, reference):
+    assert judged(X + 1, kwargs={"shift": 1, "tile": 512}, reference=reference).status == "passed"
+
+
 def test_no_one_sees_what_another_wrote_into_the_inputs(judged):
     def in_place(x):
         x *= 2
@@ -123,12 +134,13 @@ def softmax_attention(q, k, v):
     return weights / weights.sum(axis=1, keepdims=True) @ v
 
 
+@pytest.mark.parametrize("dtype", [np.float64, bfloat16])
 @pytest.mark.parametrize(("draw", "weak"), [("random", True), ("standard_normal", False)])
-def test_attention_on_uniform_inputs_is_a_weak_gate(tmp_path, draw, weak):
+def test_attention_on_uniform_inputs_is_a_weak_gate(tmp_path, draw, weak, dtype):
     rng = np.random.default_rng(0)
-    args = tuple(getattr(rng, draw)(shape) for shape in [(16, 64), (16, 8192), (8192, 4)])
-    case = Case(kernel=print, args=args, reference=softmax_attention, atol=1e-2)
-    result = judge(BLANK, case, softmax_attention(*args), tmp_path, ["k"])
+    args = tuple(getattr(rng, draw)(shape) for shape in [(16, 64), (16, 4096), (4096, 128)])
+    case = Case(kernel=print, args=args, reference=lambda *args: softmax_attention(*args).astype(dtype), atol=1e-2)
+    result = judge(BLANK, case, case.reference(*args), tmp_path, ["k"])
     assert result.status == "passed"
     assert [(f.kind, f.severity, f.file) for f in result.findings] == [("weak-gate", "warning", __file__)] * weak
 

@@ -1,4 +1,5 @@
 import enum
+import random
 import types
 from pathlib import Path
 
@@ -112,6 +113,9 @@ def test_a_grid_that_cannot_work_is_refused(arguments, message):
         ({"reference": np.ones(3)}, "reference must be callable"),
         ({"check": bool, "args": np.ones(3)}, r"args=\(x,\)"),
         ({"check": bool, "atol": float("nan")}, "atol must be at least 0"),
+        ({"check": bool, "rtol": None}, "rtol must be a number, not None"),
+        ({"check": bool, "budget_us": "3"}, "budget_us must be a number"),
+        ({"check": bool, "min_launches": {print: 1}}, "kernels' names"),
     ],
 )
 def test_a_case_that_cannot_work_is_refused(fields, message):
@@ -130,15 +134,32 @@ def test_a_function_name_used_twice_loses_no_case():
         cases_of(module, "twice")
 
 
+def test_a_sweep_that_another_module_made_is_not_lost():
+    module = types.ModuleType("borrower")
+    module.borrowed = trnlab.sweep(n=[1])(anything)
+    assert list(cases_of(module, "borrower")) == ["borrower/anything[n=1]"]
+
+
+def test_inputs_from_the_global_generators_repeat_too():
+    torch = pytest.importorskip("torch")
+    sweep = trnlab.sweep(
+        lambda: trnlab.Case(kernel=print, args=(random.random(), np.random.rand(), float(torch.rand(()))), check=bool)
+    )
+    first, again, other = (sweep.build("a", seed, {}).args for seed in (0, 0, 1))
+    assert first == again
+    assert set(first).isdisjoint(other)
+
+
 def test_a_missing_extra_says_what_to_install():
     assert "pip install 'trnlab[encoder]'" in skip_reason(ModuleNotFoundError(name="transformers"))
+    assert skip_reason(pytest.skip.Exception("no gpu")) == "no gpu"
     assert skip_reason(ModuleNotFoundError(name="my_typo")) is None
     with pytest.raises(trnlab.Skip, match="pip install no_such_package"):
         trnlab.require("no_such_package.part")
 
 
 def test_sources_are_files_folders_or_modules(tmp_path):
-    for name, text in {"a/one.py": "@sweep()", "a/helper.py": "", "b/one.py": ""}.items():
+    for name, text in {"a/one.py": "@trnlab.sweep", "a/helper.py": "", "b/one.py": ""}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     one = str(Path(tmp_path, "a/one.py").resolve())

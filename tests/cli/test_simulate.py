@@ -37,7 +37,9 @@ KERNELS = {
     "hides": hiding,
     "cheats": lambda x: x * 2,
     "wrong": lambda x: scale(x, 3.0),
-    "talks": lambda x: print("[red]hello") or scale(x),
+    "garbles": lambda x: exec("raise ValueError(chr(0xDCFF))"),
+    "wanders": lambda x: os.chdir("/") or scale(x),
+    "talks": lambda x: print("[red]hello") or scale(x, 2.0 * os.path.exists("mine.py")),
 }
 
 @trnlab.sweep(how=list(KERNELS))
@@ -87,11 +89,12 @@ def test_each_kind_of_trouble_costs_one_case(project, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     outcome = project.simulate("--timeout", 6, "--seed", 7)
     results = {result["params"].get("how"): result for result in outcome.results}
-    assert (outcome.status, len(outcome.results)) == (1, 12)
+    assert (outcome.status, len(outcome.results)) == (1, 14)
     for how, status, message in [
         ("raises", "error", project.site("mine.py", "x.shape[5]")),
         ("hangs", "error", project.site("mine.py", "while x.shape") + ": timed out after 6 s"),
-        ("exits", "error", "died with exit code 0"),
+        ("exits", "error", project.site("mine.py", "os._exit") + ": the worker process died with exit code 0"),
+        ("garbles", "error", r"ValueError: \udcff"),
         ("crashes", "error", project.site("mine.py", "os.abort()")),
         ("quits", "error", "SystemExit"),
         ("hides", "failed", project.site("mine.py", "(129, 4)")),
@@ -111,6 +114,19 @@ def test_each_kind_of_trouble_costs_one_case(project, monkeypatch):
     problem, _, command = results["wrong"]["message"].partition("\nrepeat: trnlab ")
     (repeated,) = project.trnlab(*shlex.split(command), "--results", "results.jsonl").results
     assert repeated["message"].startswith(problem)
+
+
+def test_the_example_that_kills_a_property_sweep_is_named(project):
+    project.suite(
+        """
+        from hypothesis import strategies as st
+
+        @trnlab.sweep(rows=st.just(77))
+        def f(rng, rows):
+            return doubling(rng, kernel=lambda x: os._exit(9))
+        """
+    )
+    assert f"with rows=77: {project.site('mine.py', 'os._exit')}: " in project.simulate().output
 
 
 def test_an_error_that_grows_inside_its_tolerance_regresses_every_time(project):

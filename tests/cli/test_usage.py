@@ -54,6 +54,7 @@ def test_wrong_usage_gives_one_message_and_exit_2(project, arguments, message):
         ("def broken(:", "SyntaxError"),
         ("import my_typo", "No module named 'my_typo'"),
         ("raise SystemExit(0)", "SystemExit"),
+        ("raise GeneratorExit", "GeneratorExit"),
         ("os.abort()", "killed by signal 6"),
         ("while True: pass", "timed out"),
     ],
@@ -66,6 +67,13 @@ def test_a_suite_that_does_not_import_is_named_with_its_line(project, monkeypatc
     assert project.site("mine.py", line) in outcome.output
     assert message in outcome.output
     assert "Traceback" not in outcome.output
+
+
+def test_a_temporary_folder_that_cannot_be_used_is_an_unfit_environment(project, monkeypatch):
+    project.suite()
+    monkeypatch.setattr("tempfile.tempdir", str(project.folder / "gone"))
+    outcome = project.simulate()
+    assert (outcome.status, str(project.folder / "gone") in outcome.output) == (3, True)
 
 
 def test_list_prints_ids_without_running_a_sweep_function(project):
@@ -85,6 +93,7 @@ def test_suites_import_as_their_authors_expect(project):
         project.write(f"{folder}/helper.py", f"N = {number}")
     project.write("a/first.py", sweep.format("from helper import N"))
     project.write("b/json.py", sweep.format("from helper import N"))
+    project.write("platform.py", "raise SystemExit('this is not the standard library')")
     project.write("package/__init__.py", "")
     project.write("package/third.py", sweep.format("from .helper import N"))
     project.write("package/fourth.py", sweep.format("from .helper import N"))

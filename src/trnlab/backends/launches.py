@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 class Tally:
     """Keeps the figures of each launch, and lets go of its arrays and instructions."""
 
-    def __init__(self, timed: bool) -> None:
-        self._timed = timed
+    def __init__(self, lnc: int, timed: bool) -> None:
+        self._lnc, self._timed = lnc, timed
+        self._caveats: dict[str, None] = {}
         self._kernels: list[Any] = []
         self._counts = dict.fromkeys(("instructions", "peak_sbuf_bytes", "peak_psum_bytes"), 0)
         self._findings: dict[Finding, None] = {}
@@ -34,8 +35,11 @@ class Tally:
         self._counts["instructions"] += launch.instruction_count
         for peak in ("peak_sbuf_bytes", "peak_psum_bytes"):
             self._counts[peak] = max(self._counts[peak], getattr(launch, peak))
+        if launch.lnc != self._lnc:
+            self._caveats[f"{launch.name}[{launch.lnc}] ran as its brackets say, not at LNC {self._lnc}"] = None
         if self._timed and not self.errors and launch.estimate is not None:
             self._estimates.append(launch.estimate)
+            self._caveats |= dict.fromkeys(launch.estimate.caveats)
 
     @property
     def errors(self) -> list[Finding]:
@@ -47,8 +51,10 @@ class Tally:
         result.code_hash = code_hash(self._kernels)
         if self._estimates and not self.errors:
             result.metrics |= estimate_metrics(self._estimates)
-            result.details |= _estimate_details(self._estimates)
+            result.details["bottleneck"] = _bottleneck(self._estimates)
             result.profile = _merged_lines(self._estimates)
+        if self._caveats:
+            result.details["caveats"] = "; ".join(self._caveats)
 
     def write_timeline(self, workdir: Path) -> dict[str, Path]:
         if not self._estimates:
@@ -77,14 +83,11 @@ def estimate_metrics(estimates: list[Estimate]) -> dict[str, float]:
     return metrics
 
 
-def _estimate_details(estimates: list[Estimate]) -> dict[str, str]:
+def _bottleneck(estimates: list[Estimate]) -> str:
     bound: Counter[str] = Counter()
     for estimate in estimates:
         bound.update({estimate.bottleneck: estimate.latency_us})
-    details = {"bottleneck": bound.most_common(1)[0][0]}
-    if caveats := dict.fromkeys(caveat for estimate in estimates for caveat in estimate.caveats):
-        details["caveats"] = "; ".join(caveats)
-    return details
+    return bound.most_common(1)[0][0]
 
 
 def _merged_lines(estimates: list[Estimate]) -> list[LineCost]:

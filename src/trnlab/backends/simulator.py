@@ -13,6 +13,7 @@ from trnlab.backends.launches import Tally
 from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
 from trnlab.cases.errors import Skip
+from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
 from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
@@ -36,12 +37,12 @@ class Simulator:
 
     def prepare(self) -> None:
         if self.timeline:
-            import_module("matplotlib.figure")
+            import_module("trnlab.sim.timing.picture")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         if not (self.arithmetic or task.timed):
             raise Skip("a property sweep has no estimate")
-        tally = Tally(timed=task.timed)
+        tally = Tally(task.lnc, task.timed)
         output = self._launch(case, tally)
         result = self.blank(task)
         tally.fill(result)
@@ -49,6 +50,8 @@ class Simulator:
             raised = any(finding.kind == "kernel-exception" for finding in errors)
             result.status = Status.ERROR if raised else Status.FAILED
             result.message = "\n".join(map(str, errors))
+            if not task.timed:
+                result.artifacts |= save_unjudged(case, output, workdir)
             return result
         if self.timeline:
             result.artifacts |= tally.write_timeline(workdir)
@@ -60,18 +63,21 @@ class Simulator:
         return result
 
     def _launch(self, case: Case, tally: Tally) -> Any:
-        """The case's output; None if a launch had an error finding."""
+        """The case's output. After an error finding, what the faulty launch returned, if it got that far."""
+        faulty_output = None
 
         def collect() -> None:
             while launches:
                 tally.add(launches.pop(0))
 
         def simulate(request: sim.Request) -> Any:
+            nonlocal faulty_output
             launch = sim.run(
                 request.kernel, request.args, request.kwargs, request.lnc, request.target, arithmetic=self.arithmetic
             )
             collect()
             if tally.errors:
+                faulty_output = launch.outputs
                 raise KernelError(*tally.errors)
             return launch.outputs
 
@@ -83,7 +89,7 @@ class Simulator:
                 collect()
                 if not tally.errors:
                     raise
-                return None
+                return faulty_output
             finally:
                 collect()
 
@@ -94,7 +100,7 @@ def _hold_against_budget(result: Result, case: Case) -> None:
     if estimate is None:
         return
     if isinstance(case.kernel, Model):
-        result.metrics["estimated_batch_us"] = estimate / len(case.args[0])
+        result.metrics["estimated_batch_us"] = estimate / len(case.args[0] if case.args else case.kwargs["batches"])
     if case.budget_us is not None:
         result.metrics["budget_us"] = case.budget_us
         if estimate > case.budget_us:

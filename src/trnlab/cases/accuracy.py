@@ -46,6 +46,10 @@ def abs_error(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return np.maximum(error, actual != expected)
 
 
+def is_real(array: np.ndarray) -> bool:
+    return array.dtype.kind not in "OSUc"
+
+
 def nan_problem(actual: Any) -> str:
     for name, array in flatten(actual).items():
         if is_float(array.dtype) and (nans := np.isnan(array)).any():
@@ -78,7 +82,7 @@ def _layout_problem(got: dict[str, np.ndarray], want: dict[str, np.ndarray]) -> 
         return f"the kernel gave {', '.join(got)}, but the reference gave {', '.join(want)}"
     for (name, array), other in zip(got.items(), want.values(), strict=True):
         for who, value in (("kernel", array), ("reference", other)):
-            if value.dtype.kind in "OSUc":
+            if not is_real(value):
                 return f"the {who}'s {name} is not an array of real numbers"
         if array.shape != other.shape:
             return f"{name} has shape {array.shape}, but {other.shape} was expected"

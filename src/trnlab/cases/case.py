@@ -26,12 +26,12 @@ class Case:
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     reference: Callable[..., Any] | None = None
-    """Called with `args` and `kwargs`; returns the expected output, or a tuple of them."""
+    """Called with `args` and those `kwargs` that it names; returns the expected output, or a tuple of them."""
     atol: float = 0.0
     rtol: float = 0.0
     check: Callable[..., Any] | None = None
-    """Called with the output, then `args` and `kwargs`. It fails by raising `AssertionError` or returning `False`,
-    and may return a mapping of further metrics, whose entry `failures` lists what is wrong."""
+    """Called with the output, then with the inputs if it takes them. It fails by raising `AssertionError` or returning
+    `False`, and may return a mapping of further metrics, whose entry `failures` lists what is wrong."""
     output_dtype: Any = None
     """The output's dtype, or a tuple of them. By default it follows from the reference and the inputs."""
     torch_reference: Callable[..., Any] | None = None
@@ -55,5 +55,19 @@ class Case:
             if (value := getattr(self, name)) is not None and not callable(value):
                 raise TypeError(f"{name} must be callable, not {type(value).__name__}")
         for name, least in (("atol", 0), ("rtol", 0), ("warmup", 0), ("iterations", 1)):
-            if not np.all(getattr(self, name) >= least):
-                raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}")
+            _require_at_least(name, getattr(self, name), least)
+        if self.budget_us is not None:
+            _require_at_least("budget_us", self.budget_us, 0)
+        if not isinstance(self.kwargs, Mapping):
+            raise TypeError(f"kwargs must be a dict, not {type(self.kwargs).__name__}")
+        if not isinstance(self.min_launches, Mapping) or not all(isinstance(name, str) for name in self.min_launches):
+            raise TypeError("min_launches must be a dict from kernels' names to counts, such as {'attn_block': 12}")
+
+
+def _require_at_least(name: str, value: Any, least: int) -> None:
+    try:
+        enough = np.all(value >= least)
+    except TypeError:
+        raise TypeError(f"{name} must be a number, not {value!r}") from None
+    if not enough:
+        raise ValueError(f"{name} must be at least {least}, not {value}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -27,7 +28,8 @@ def install_advice(package: str) -> str:
 
 def skip_reason(error: BaseException) -> str | None:
     """Why this exception means that a case cannot run here; None if it is a real failure."""
-    if isinstance(error, Skip):
+    pytest = sys.modules.get("pytest")  # a suite may be a test file too
+    if isinstance(error, (Skip, pytest.skip.Exception) if pytest else Skip):
         return str(error) or "skipped with no reason given"
     if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
         return install_advice(error.name)

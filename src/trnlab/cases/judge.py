@@ -11,23 +11,20 @@ from typing import Any
 import numpy as np
 
 from trnlab.cases import weak_gate
-from trnlab.cases.accuracy import Comparison, abs_error, compare, dtype_problem, nan_problem
-from trnlab.cases.arrays import copy_inputs, digest, flatten, input_arrays, is_float
+from trnlab.cases.accuracy import Comparison, compare, dtype_problem, nan_problem
+from trnlab.cases.arrays import digest, flatten, input_arrays
 from trnlab.cases.case import Case
-from trnlab.cases.checks import run_check
+from trnlab.cases.evidence import save_mismatch
+from trnlab.cases.oracles import run_check, run_reference
 from trnlab.cases.result import Result, Status
-
-MISMATCH = "mismatch.npz"
-_MISMATCH_BYTES = 32 << 20
 
 
 def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequence[str] | None) -> Result:
     """A copy of `result` that passed or failed. `launched` names each launch's kernel; with None, none is needed."""
-    expected = None
-    comparison = Comparison(nan_problem(output))
-    if case.reference is not None:
-        args, kwargs = copy_inputs(case)
-        expected = case.reference(*args, **kwargs)
+    expected = run_reference(case)
+    if case.reference is None:
+        comparison = Comparison(nan_problem(output))
+    else:
         comparison = compare(output, expected, case.atol, case.rtol)
     output_digest = digest(output)
     check = run_check(case, output)
@@ -39,11 +36,12 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
     judged.message = "; ".join(problems)
     judged.details["output_digest"] = output_digest
     judged.details["output_dtype"] = ",".join(str(array.dtype) for array in flatten(output).values())
-    if case.min_launches and launched is not None:
+    if launched is not None and (case.min_launches or len(launched) > 1):
         judged.metrics["traced_ops"] = len(launched)
         judged.details["traced_ops"] = json.dumps(Counter(launched), sort_keys=True)
-    judged.metrics |= check.metrics | comparison.metrics
-    judged.details |= check.details
+    # What the lab measured wins over a check's figure of the same name, since the gate reads it.
+    judged.metrics = check.metrics | judged.metrics | comparison.metrics
+    judged.details = check.details | judged.details
     if any(wrong):
         judged.artifacts |= save_mismatch(case, output, expected, workdir)
     elif warning := weak_gate.probe(case, output, expected):
@@ -62,28 +60,8 @@ def launch_problem(case: Case, launched: Sequence[str] | None) -> str:
         for name, least in case.min_launches.items()
         if counts[name] < least
     ]
-    return "; ".join(short)
-
-
-def save_mismatch(case: Case, output: Any, expected: Any, workdir: Path) -> dict[str, Path]:
-    """Keep the inputs, both outputs and their difference, leaving out the largest arrays if they do not fit."""
-    got, want = flatten(output), flatten(expected)
-    arrays = input_arrays(case) | got | {name.replace("output", "expected", 1): array for name, array in want.items()}
-    for (name, array), other in zip(got.items(), want.values(), strict=False):
-        if array.shape == other.shape and not {array.dtype.kind, other.dtype.kind} & set("OSUc"):
-            arrays[name.replace("output", "difference", 1)] = abs_error(array, other)
-    kept: dict[str, Any] = {}
-    room = _MISMATCH_BYTES
-    for name, array in sorted(arrays.items(), key=lambda item: item[1].nbytes):
-        if not array.dtype.hasobject and (room := room - array.nbytes) >= 0:
-            kept[name] = array.astype(np.float32) if _needs_ml_dtypes(array.dtype) else array
-    np.savez(workdir / MISMATCH, **kept)
-    return {MISMATCH: workdir / MISMATCH}
-
-
-def _needs_ml_dtypes(dtype: np.dtype[Any]) -> bool:
-    """NumPy's files cannot name these types; float32 holds each of their values exactly."""
-    return is_float(dtype) and not issubclass(dtype.type, np.floating)
+    seen = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
+    return "; ".join([*short, f"the launches were of {seen}"]) if short else ""
 
 
 def _wrong_dtype(case: Case, output: Any, expected: Any) -> str:

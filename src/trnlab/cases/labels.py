@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Mapping
 from enum import Enum
 from pathlib import PurePath
@@ -30,6 +31,14 @@ def label(value: object, fallback: str) -> str:
     text = str(getattr(value, "__name__", None) or repr(value))
     unstable = " at 0x" in text or "\n" in text or text == "<lambda>" or isinstance(value, np.ndarray)
     return fallback if unstable else label(text, fallback)
+
+
+def describe_example(drawn: Mapping[str, object]) -> str:
+    """What Hypothesis drew, short enough for a message."""
+    short = reprlib.Repr()
+    short.maxlist = short.maxtuple = 32
+    short.maxother = short.maxstring = 200
+    return ", ".join(f"{name}={short.repr(value)}" for name, value in sorted(drawn.items()))
 
 
 def as_json(value: object, fallback: str) -> JsonValue:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
 from trnlab.sim.findings import Site
 
@@ -21,12 +24,18 @@ def user_site(innermost_first: Iterable[Site]) -> Site | None:
     return next(own, sites[0] if sites else None)
 
 
-def describe_exception(error: BaseException) -> str:
+def definition_site(function: Callable[..., Any]) -> Site | None:
+    """Where the user wrote a function or a kernel."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return user_site([Site(code.co_filename, code.co_firstlineno)]) if isinstance(code, CodeType) else None
+
+
+def describe_exception(error: BaseException, fallback: Site | None = None) -> str:
     """`file:line: Type: text`, with the user's line where there is one."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
     frames = reversed(traceback.extract_tb(error.__traceback__))
-    site = user_site(Site(frame.filename, frame.lineno or 0) for frame in frames)
+    site = user_site(Site(frame.filename, frame.lineno or 0) for frame in frames) or fallback
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     return f"{site}: {text}" if site else text
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import pkgutil
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from trnlab import suites
 from trnlab.cases.errors import UsageError
+
+_SWEEP = re.compile(rb"\bsweep\(|@[\w.]*\bsweep\b")
 
 
 def bundled() -> dict[str, str]:
@@ -52,7 +55,7 @@ def _expand(text: str, folder: Path) -> list[str]:
 
 
 def _suites_in(folder: Path) -> list[str]:
-    found = [str(path) for path in sorted(folder.glob("*.py")) if b"sweep(" in path.read_bytes()]
+    found = [str(path) for path in sorted(folder.glob("*.py")) if _SWEEP.search(path.read_bytes())]
     if not found:
         raise UsageError(f"no Python file in {folder} has a sweep")
     return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 import itertools
+import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Sweep:
 
     def __init__(self, function: Callable[..., Case]) -> None:
         self.function = function
-        self.name = function.__name__
+        self.name = self.__name__ = function.__name__  # pytest marks only what has a __name__
         self.rows: list[Row] = []
         self._parameters = inspect.signature(function).parameters
 
@@ -68,7 +69,8 @@ class Sweep:
 
     def build(self, case_id: str, seed: int, values: Mapping[str, Any]) -> Case:
         """Call the function with a generator that depends on the seed and the id alone."""
-        case = self.function(**self._arguments(np.random.default_rng(case_seed(case_id, seed)), values))
+        _seed_global_generators(own_seed := case_seed(case_id, seed))
+        case = self.function(**self._arguments(np.random.default_rng(own_seed), values))
         if not isinstance(case, Case):
             raise TypeError(f"sweep {self.name} must return a trnlab.Case, not {type(case).__name__}")
         return case
@@ -101,17 +103,21 @@ def sweep(*rows: Any, **grid: Any) -> Callable[..., Any]:
 
 
 def sweeps_of(module: ModuleType) -> list[Sweep]:
-    """The sweeps that a module makes, even under a name that is used again, and those of a package's submodules."""
-    inherited = [
-        value
-        for value in vars(module).values()
-        if isinstance(value, Sweep) and value.function.__module__.startswith(f"{module.__name__}.")
-    ]
-    return list(dict.fromkeys([*inherited, *vars(module).get(_REGISTRY, [])]))
+    """The sweeps that a module makes, even under a name that is used again, then those it has from elsewhere."""
+    named = [value for value in vars(module).values() if isinstance(value, Sweep)]
+    return list(dict.fromkeys([*vars(module).get(_REGISTRY, []), *named]))
 
 
 def case_seed(case_id: str, seed: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed}:{case_id}".encode()).digest()[:16])
+
+
+def _seed_global_generators(seed: int) -> None:
+    """Inputs from `np.random.rand` or `torch.randn` must repeat too, whatever the worker ran before."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed % 2**64)
 
 
 def _expand(rows: tuple[Any, ...], grid: dict[str, Any]) -> Iterator[Row]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from trnlab.cases.accuracy import abs_error, compare
-from trnlab.cases.arrays import as_numpy, copy_inputs, epsilon, flatten, input_arrays, is_array, is_tensor, map_arrays
+from trnlab.cases.arrays import as_numpy, epsilon, flatten, input_arrays, is_array, is_tensor, map_arrays
 from trnlab.cases.case import Case
-from trnlab.cases.checks import run_check
+from trnlab.cases.oracles import run_check, run_reference
 from trnlab.sim.findings import Finding
 
 KIND = "weak-gate"
@@ -25,9 +26,11 @@ _SMALL_INPUTS = 1 << 16
 def probe(case: Case, output: Any, expected: Any) -> Finding | None:
     """A warning that names the first wrong answer that the case accepts. `expected` is None without a reference."""
     right = output if expected is None else expected
-    for name, make in _wrong_answers(case, right):
+    answers = [(*answer, False) for answer in _flat_answers(right)]
+    answers += [(*answer, True) for answer in _shuffled_answers(case, right)]
+    for name, make, reordered in answers:  # cheapest first
         try:
-            accepted = _accepts(case, make(), right, output)
+            accepted = _accepts(case, make(), right, output, reordered)
         except Exception:  # a reference or a check that chokes on nonsense has rejected it
             accepted = False
         if accepted:
@@ -37,13 +40,16 @@ def probe(case: Case, output: Any, expected: Any) -> Finding | None:
     return None
 
 
-def _wrong_answers(case: Case, right: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-    """Cheapest first. Without a reference, shuffling the output stands in for a second run of the kernel."""
+def _flat_answers(right: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "an output of zeros", partial(map_arrays, lambda array: _like(array, np.zeros(array.shape)), right)
     yield "the output's mean in every element", partial(map_arrays, _mean, right)
     axes = max((array.ndim for array in flatten(right).values()), default=0)
     for axis in range(axes if axes > 1 else 0):
         yield f"the output's mean along axis {axis}", partial(map_arrays, partial(_mean, axis=axis), right)
+
+
+def _shuffled_answers(case: Case, right: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Without a reference, shuffling the output stands in for a second run of the kernel."""
     rng = np.random.default_rng(0)
     if case.reference is None:
         yield "the output with its elements shuffled", partial(map_arrays, partial(_shuffled, rng), right)
@@ -56,14 +62,13 @@ def _wrong_answers(case: Case, right: Any) -> Iterator[tuple[str, Callable[[], A
 
 
 def _for_shuffled_inputs(case: Case, rng: np.random.Generator, only: int | None) -> Any:
-    assert case.reference is not None
-    args, kwargs = copy_inputs(case)
+    args, kwargs = tuple(case.args), dict(case.kwargs)
     if only is None:
         args, kwargs = map_arrays(partial(_shuffled, rng), (args, kwargs))
     else:
         args = (*args[:only], _shuffled(rng, args[only]), *args[only + 1 :])
     with np.errstate(all="ignore"):
-        return case.reference(*args, **kwargs)
+        return run_reference(replace(case, args=args, kwargs=kwargs))
 
 
 def _shuffled(rng: np.random.Generator, array: Any) -> Any:
@@ -73,14 +78,14 @@ def _shuffled(rng: np.random.Generator, array: Any) -> Any:
     return array
 
 
-def _accepts(case: Case, fake: Any, right: Any, output: Any) -> bool:
+def _accepts(case: Case, fake: Any, right: Any, output: Any, reordered: bool) -> bool:
     pairs = list(zip(flatten(fake).values(), flatten(right).values(), strict=True))
     if case.reference is not None:
         if np.ndim(case.atol) == 0 and any(_sample_differs(case, *pair) for pair in pairs):
             return False
         if compare(fake, right, case.atol, case.rtol).problem:
             return False
-    if all(_same_but_for_rounding(*pair) for pair in pairs):
+    if all(_same_but_for_rounding(*pair, reordered) for pair in pairs):
         return False  # it is the right answer, as zeros are for weights of zero
     values = iter(wrong for wrong, _ in pairs)
     return not run_check(case, map_arrays(lambda array: _like(array, next(values)), output)).problem
@@ -92,8 +97,9 @@ def _sample_differs(case: Case, fake: np.ndarray, right: np.ndarray) -> bool:
     return bool(compare(fake.flat[::step], right.flat[::step], case.atol, case.rtol).problem)
 
 
-def _same_but_for_rounding(fake: np.ndarray, right: np.ndarray) -> bool:
-    share = max(epsilon(right.dtype), _ROUNDING) if epsilon(right.dtype) else 0.0
+def _same_but_for_rounding(fake: np.ndarray, right: np.ndarray, reordered: bool) -> bool:
+    """A sum taken in another order may round to the next value of its type."""
+    share = max(epsilon(right.dtype) * reordered, _ROUNDING) if epsilon(right.dtype) else 0.0
     return bool(abs_error(fake, right).max(initial=0) <= share * np.abs(right.astype(np.float64)).max(initial=0))
 
 

@@ -57,6 +57,11 @@ class _Commands(click.Group):
         except (UsageError, UnfitEnvironmentError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(error.exit_code)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone
+        except OSError as error:  # such as a full temporary folder
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(UnfitEnvironmentError.exit_code)
         except KeyboardInterrupt as stop:
             number = signal.Signals(stop.number if isinstance(stop, Terminated) else signal.SIGINT)
             click.echo(f"Stopped by {number.name}.", err=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +16,15 @@ from trnlab import sim
 from trnlab.backends.base import Backend
 from trnlab.cases import suite
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.extras import skip_reason
+from trnlab.cases.labels import describe_example
 from trnlab.cases.result import Result, Status
-from trnlab.cases.sites import describe_exception
+from trnlab.cases.sites import definition_site, describe_exception
 from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
-from trnlab.sim.findings import KernelError
+from trnlab.execution.worker import announce
+from trnlab.sim.findings import KernelError, Site
 
 
 class Entry(NamedTuple):
@@ -46,9 +50,9 @@ def start(backend: Backend | None) -> None:
 def list_suite(source: str) -> Listing:
     try:
         cases = suite.load(source)
-    except UsageError:
+    except (KeyboardInterrupt, UsageError):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         if reason := skip_reason(error):
             return Listing([], reason)
         raise UsageError(f"the suite {source} does not import: {describe_exception(error)}") from None
@@ -64,22 +68,12 @@ def run_task(backend: Backend, task: Task, workdir: Path) -> Result:
     cases = suite.load(task.source)
     if task.case not in cases:
         raise UsageError("the suite no longer has this case: its parameters must be the same on every import")
-    return run_row(backend, task, *cases[task.case], workdir)
+    return _storable(backend.blank(task), run_row(backend, task, *cases[task.case], workdir))
 
 
 def run_row(backend: Backend, task: Task, sweep: Sweep, row: Row, workdir: Path) -> Result:
-    def attempt(drawn: Mapping[str, Any], folder: Path) -> Result:
-        example = task.model_copy(update={"timed": not row.strategies})
-        try:
-            return backend.run(sweep.build(task.case, task.seed, {**row.values, **drawn}), example, folder)
-        except (KeyboardInterrupt, UnfitEnvironmentError):
-            raise
-        except BaseException as error:
-            if row.strategies and type(error).__module__.startswith("hypothesis."):
-                raise  # assume() is Hypothesis's business
-            return _from_exception(backend.blank(task), error)
-
-    with launch_settings(task.lnc, task.target):
+    attempt = partial(_attempt, backend, task.model_copy(update={"timed": not row.strategies}), sweep, row)
+    with launch_settings(task.lnc, task.target), chdir(Path.cwd()):  # a case that changes folder does so alone
         if not row.strategies:
             return attempt({}, workdir)
         from trnlab.execution.properties import run_property
@@ -101,10 +95,40 @@ def launch_settings(lnc: int, target: str) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _from_exception(blank: Result, error: BaseException) -> Result:
+def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any], workdir: Path) -> Result:
+    """Build the case with these drawn values, and run it."""
+    case, site, example = None, definition_site(sweep.function), describe_example(drawn)
+    try:
+        announce(site, example)
+        case = sweep.build(task.case, task.seed, {**row.values, **drawn})
+        site = case.site
+        announce(definition_site(case.kernel) or site, example)
+        return backend.run(case, task, workdir)
+    except (KeyboardInterrupt, UnfitEnvironmentError):
+        raise
+    except BaseException as error:
+        if drawn and type(error).__module__.startswith("hypothesis."):
+            raise  # assume() is Hypothesis's business
+        result = _from_exception(backend.blank(task), error, site)
+    if drawn and case is not None and result.status is not Status.SKIPPED:
+        result.artifacts |= save_unjudged(case, None, workdir)
+    return result
+
+
+def _from_exception(blank: Result, error: BaseException, site: Site | None) -> Result:
     if reason := skip_reason(error):
         return blank.model_copy(update={"status": Status.SKIPPED, "message": reason})
     if isinstance(error, KernelError):
         return blank.model_copy(update={"message": str(error), "findings": list(error.findings)})
     traceback.print_exception(error)  # into the case's output
-    return blank.model_copy(update={"message": describe_exception(error)})
+    return blank.model_copy(update={"message": describe_exception(error, site)})
+
+
+def _storable(blank: Result, result: Result) -> Result:
+    """Half a surrogate pair in a user's text would stop the parent when it writes the result."""
+    try:
+        result.model_dump_json()
+    except ValueError:
+        message = result.message.encode(errors="backslashreplace").decode() or "the result has text that is not Unicode"
+        return blank.model_copy(update={"message": message})
+    return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import tempfile
 from collections import deque
@@ -12,6 +11,8 @@ from itertools import count
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any, Protocol, Self, TypeVar
+
+from joblib import cpu_count  # it heeds a container's CPU quota
 
 from trnlab.backends.base import Backend
 from trnlab.cases.result import Result
@@ -32,10 +33,6 @@ class Pool(Protocol):
 
     def close(self) -> None:
         """Stop all work at once."""
-
-
-def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class LocalPool:

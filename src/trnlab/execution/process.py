@@ -11,13 +11,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from trnlab.cases.sites import user_site
 from trnlab.execution import worker
-from trnlab.execution.workplace import Workplace
 from trnlab.sim.findings import Site
 
 T = TypeVar("T")
@@ -45,7 +44,7 @@ class WorkerLost(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, cwd: Path) -> None:
         self._stdout, self._stderr, self._stacks = (tempfile.TemporaryFile("a+b", 0) for _ in range(3))  # noqa: SIM115
         self._connection, theirs = Pipe()
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
@@ -53,7 +52,7 @@ class WorkerProcess:
         with theirs:
             self._process = subprocess.Popen(
                 [*_SERVE, *map(str, descriptors)],
-                cwd=place.cwd,
+                cwd=cwd,
                 env=os.environ | _ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=self._stdout,
@@ -61,7 +60,8 @@ class WorkerProcess:
                 pass_fds=descriptors,
                 process_group=self._guard.pid,
             )
-        self._connection.send(replace(place, last_paths=(*filter(None, sys.path), *place.last_paths)))
+        self._connection.send(list(filter(None, sys.path)))
+        self._announced: tuple[Site | None, str] = None, ""
 
     @property
     def alive(self) -> bool:
@@ -69,12 +69,19 @@ class WorkerProcess:
 
     def call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
         """`function(*args)` in the worker. After `WorkerLost`, the process is gone."""
+        self._announced = None, ""
         try:
             self._connection.send((function, args))
-            kind = worker.RESTART_CLOCK
-            while kind == worker.RESTART_CLOCK:
-                self._await_message(limit_s)
+            kind, deadline = None, time.monotonic() + limit_s
+            while kind not in (worker.RETURNED, worker.RAISED):
+                if not self._await_message(deadline):
+                    self._dump_stack()
+                    raise self._lost(f"timed out after {limit_s:g} s (--timeout sets the limit)")
                 kind, value = self._connection.recv()
+                if kind == worker.RESTART_CLOCK:
+                    deadline = time.monotonic() + limit_s
+                elif kind == worker.ANNOUNCED:
+                    self._announced = value
         except (EOFError, OSError):
             raise self._lost(self._cause_of_death()) from None
         if kind == worker.RAISED:
@@ -100,14 +107,13 @@ class WorkerProcess:
             if file is not None:
                 file.close()
 
-    def _await_message(self, limit_s: float) -> None:
-        deadline = time.monotonic() + limit_s
-        while not self._connection.poll(min(_POLL_S, limit_s)):
+    def _await_message(self, deadline: float) -> bool:
+        while (left := deadline - time.monotonic()) > 0:
+            if self._connection.poll(min(_POLL_S, left)):
+                return True
             if not self.alive:  # a forked child can keep the socket open
                 raise EOFError
-            if time.monotonic() >= deadline:
-                self._dump_stack()
-                raise self._lost(f"timed out after {limit_s:g} s (--timeout sets the limit)")
+        return False
 
     def _dump_stack(self) -> None:
         self._process.send_signal(worker.DUMP_STACK)
@@ -133,7 +139,9 @@ class WorkerProcess:
         # faulthandler writes ASCII, with other characters as Python escapes.
         frames = _FRAME.findall(_take(self._stacks))
         site = user_site(Site(file.encode().decode("unicode_escape"), int(line)) for file, line in frames)
-        return WorkerLost(f"{site}: {cause}" if site else cause)
+        announced, example = self._announced
+        parts = example and f"with {example}", site or announced, cause
+        return WorkerLost(": ".join(str(part) for part in parts if part))
 
 
 def _take(file: IO[bytes]) -> str:

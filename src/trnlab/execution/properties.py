@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import random
-import reprlib
 import shutil
 import tempfile
 import time
@@ -19,6 +18,7 @@ from hypothesis.internal.conjecture import providers
 
 from trnlab.cases import weak_gate
 from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.labels import describe_example
 from trnlab.cases.result import Result, Status
 from trnlab.cases.sweep import case_seed
 from trnlab.cases.task import Task
@@ -117,11 +117,7 @@ def _find(strategy: Any, fails: Callable[[Any], bool], examples: int, seed: int,
 
 def _shrunk(result: Result, drawn: Mapping[str, Any]) -> Result:
     if result.status is not Status.SKIPPED:
-        short = reprlib.Repr()
-        short.maxlist = short.maxtuple = 32
-        short.maxother = short.maxstring = 200
-        example = ", ".join(f"{name}={short.repr(value)}" for name, value in sorted(drawn.items()))
-        result.details["example"] = example
+        example = result.details["example"] = describe_example(drawn)
         result.message = f"with {example}: {result.message}"
     return result
 

@@ -84,11 +84,13 @@ class Runner:
         with self._lock:
             if self._stopped:
                 raise InterruptedError("the sweep was stopped")
-            if self._process is None or not self._process.alive or folder != self._folder:
+            if fresh := self._process is None or not self._process.alive or folder != self._folder:
                 self.close()
-                self._process, self._folder = WorkerProcess(self._place), folder
+                self._process, self._folder = WorkerProcess(self._place.cwd), folder
         try:
             self._call(_START_S, jobs.start, backend)
+            if fresh:  # only now, or a user's platform.py would stand in for the one that the lab imports
+                self._call(_START_S, self._place.enter_paths)
         except WorkerLost as lost:
             last_line = self._take_output()[1].strip().rpartition("\n")[2]
             raise UnfitEnvironmentError(f"a worker did not start: {lost}. {last_line}") from None
@@ -105,8 +107,8 @@ class InProcessRunner(Runner):
     """Runs cases in this process with no time limit, so that `breakpoint()` has the terminal."""
 
     def _start(self, backend: Backend | None, source: str) -> None:
-        self._place.enter_paths()
         jobs.start(backend)
+        self._place.enter_paths()
 
     def _call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
         return function(*args)

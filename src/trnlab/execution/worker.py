@@ -7,8 +7,15 @@ import os
 import signal
 import sys
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+
+if TYPE_CHECKING:
+    from trnlab.sim.findings import Site
 
 RESTART_CLOCK = "restart-clock"
+ANNOUNCED = "announced"
 RETURNED = "returned"
 RAISED = "raised"
 DUMP_STACK = signal.SIGUSR1
@@ -22,6 +29,12 @@ def restart_clock() -> None:
         _parent.send((RESTART_CLOCK, None))
 
 
+def announce(site: Site | None, example: str) -> None:
+    """Say what is about to run, for the message if this process ends without leaving a stack."""
+    if _parent is not None:
+        _parent.send((ANNOUNCED, (site, example)))
+
+
 def serve() -> None:
     """Run jobs until the parent hangs up. The arguments are the descriptors of its socket and of the stack file."""
     global _parent
@@ -31,8 +44,9 @@ def serve() -> None:
     # faulthandler writes from the signal handler itself, so it works even while C code holds the interpreter.
     faulthandler.enable(stacks)
     faulthandler.register(DUMP_STACK, stacks)
+    faulthandler.register(signal.SIGTERM, stacks, chain=True)
     sys.breakpointhook = _no_breakpoint
-    _parent.recv().enter_paths()
+    sys.path[:] = dict.fromkeys([*sys.path, *_parent.recv()])
     while True:
         try:
             function, args = _parent.recv()
@@ -40,7 +54,7 @@ def serve() -> None:
             return
         try:
             _parent.send((RETURNED, function(*args)))
-        except Exception as error:
+        except (UsageError, UnfitEnvironmentError) as error:  # anything else ends this process, and so one case
             _parent.send((RAISED, error))
 
 
