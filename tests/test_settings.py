@@ -20,6 +20,7 @@ estimate-pct = 5
 def test_the_table_is_found_from_a_subfolder(tmp_path, encoding, newline):
     (tmp_path / "pyproject.toml").write_text(TABLE, encoding=encoding, newline=newline)
     (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/pyproject.toml").write_text("[project]\nname = 'a-package-without-the-table'")
     loaded = settings.load(tmp_path / "deep")
     assert (loaded.root, loaded.suites, loaded.default_branch) == (tmp_path, ["my suites/café.py"], "trunk")
     assert [loaded.gate.for_case(case).estimate_pct for case in ("attention/f[n=1]", "other/f")] == [5, 2]
@@ -48,6 +49,8 @@ def test_only_warnings_can_be_ignored():
         ("gate.cases = [{estimate_pct = 1}]", r"gate.cases\[0\].match is missing"),
         ("suites = 'a.py'", "tool.trnlab.suites must be a list, not 'a.py'"),
         ("gate.estimate_pct = '2%'", "estimate_pct must be a number, not '2%'"),
+        ("encoder.trust_remote_code = 'yes'", "must be true or false, not 'yes'"),
+        ("encoder.attn_lengths = ['128']", r"attn_lengths\[0\] must be a whole number"),
         ("target = 'trn9'", "target must be 'trn1', 'trn2' or 'trn3', not 'trn9'"),
         ('suites = ["my\\suite.py"]', "line 2.*Write paths with /"),
     ],

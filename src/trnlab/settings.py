@@ -6,9 +6,9 @@ import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, PrivateAttr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, StrictBool, StrictInt, ValidationError
 from pydantic_core import ErrorDetails
 
 from trnlab.cases.errors import UsageError
@@ -20,6 +20,8 @@ _EXPECTED = {
     "list_type": "must be a list",
     "tuple_type": "must be a list",
     "float_type": "must be a number",
+    "int_type": "must be a whole number",
+    "bool_type": "must be true or false",
     "model_type": "must be a table",
     "missing": "is missing",
 }
@@ -32,8 +34,8 @@ class EncoderSettings(BaseModel):
 
     model: str | None = Field(default=None, min_length=1)
     """A reranker on the Hugging Face hub, or a folder relative to the `pyproject.toml`."""
-    trust_remote_code: bool = False
-    attn_lengths: tuple[PositiveInt, ...] = (128, 256, 384, 512, 768, 1024)
+    trust_remote_code: StrictBool = False
+    attn_lengths: tuple[Annotated[StrictInt, Field(gt=0)], ...] = (128, 256, 384, 512, 768, 1024)
 
 
 class Settings(BaseModel):
@@ -62,7 +64,7 @@ class Settings(BaseModel):
 
 
 def load(start: Path | None = None) -> Settings:
-    """The settings of the nearest `pyproject.toml` at or above `start`."""
+    """The settings that hold in the folder `start`."""
     start = (start or Path.cwd()).resolve()
     path = find_pyproject(start)
     table = read_table(path) if path else None
@@ -75,13 +77,16 @@ def load(start: Path | None = None) -> Settings:
 
 
 def find_pyproject(start: Path) -> Path | None:
-    """The search ends at the top of a git checkout."""
+    """The nearest one with the table, else the nearest. The search ends at the top of a git checkout."""
+    found = []
     for folder in (start, *start.parents):
-        if (folder / "pyproject.toml").is_file():
-            return folder / "pyproject.toml"
+        if (path := folder / "pyproject.toml").is_file():
+            if read_table(path) is not None:
+                return path
+            found.append(path)
         if (folder / ".git").exists():
             break
-    return None
+    return found[0] if found else None
 
 
 def read_table(path: Path) -> Any:

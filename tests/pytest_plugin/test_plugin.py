@@ -25,8 +25,12 @@ def copy(x):
 def test_right():
     assert (nki.simulate(scale[1])(X) == 2).all()
 
-def test_warns():
-    nki.simulate(copy[2])(X)
+@pytest.fixture
+def copied():
+    return nki.simulate(copy[2])(X)
+
+def test_warns(copied):
+    assert (copied == X).all()
 
 def test_faulty():
     nki.simulate(too_tall)(X)
@@ -39,6 +43,12 @@ WRONG = """
 @trnlab.sweep()
 def wrong(rng):
     return doubling(rng, reference=lambda x: x)
+
+import pytest
+
+@pytest.mark.neuron
+@trnlab.sweep()
+def marked(rng): ...
 """
 
 
@@ -47,12 +57,15 @@ def pytest_in(project, *arguments):
     return subprocess.run(command, cwd=project.folder, capture_output=True, text=True).stdout
 
 
-def test_the_plugin_runs_tests_and_sweeps_on_the_simulator(project):
+def test_the_plugin_runs_tests_and_sweeps_on_the_simulator(project, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(project.folder))
     project.write("conftest.py", "import nki")
     project.write("test_mine.py", TESTS)
     project.write("test_needy.py", "import trnlab\ntrnlab.require('no_such_package')")
-    project.write("pyproject.toml", "[tool.trnlab]\nsuites = ['mine.py']")
-    project.suite(PASSING + WRONG)
+    project.write("pyproject.toml", "[tool.trnlab]\nsuites = ['suites.mine']")
+    project.write("src/unpublished.py", "")
+    project.suite("import unpublished" + PASSING + WRONG, name="suites/mine.py")
     output = pytest_in(project, "--trnlab", "--trnlab-lnc=2", "--strict-markers", "-v")
     for expected in (
         "mine.py::double[rows=256]-lnc2 PASSED",
@@ -62,9 +75,12 @@ def test_the_plugin_runs_tests_and_sweeps_on_the_simulator(project):
         "test_on_a_device SKIPPED",
         project.site("test_mine.py", "(129, 4)") + ": error [tile-limit]",
         "KernelWarning: [duplicated-work]",
-        "2 failed, 4 passed, 2 skipped",
+        "\n::warning file=test_mine.py,line=15,title=duplicated-work::",
+        "\n::error file=test_mine.py,line=12,title=tile-limit::",
+        "2 failed, 4 passed, 3 skipped",
     ):
         assert expected in output
+    assert "interleave.py" not in output
 
 
 def test_the_plugin_is_inert_until_asked_for(project):

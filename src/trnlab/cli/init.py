@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import tomllib
 from importlib import metadata, resources
 from pathlib import Path
@@ -43,7 +44,11 @@ def init(folder: Path) -> None:
         click.echo("\nAdd mlruns/ and .nox/ to your .gitignore.")
     if actions[REQUIREMENTS] == "created" and "file:" in requirement:
         click.echo(f"\n{REQUIREMENTS} names a file on this machine. For CI, put a URL that runners can reach there.")
-    click.echo("\nNext: trnlab simulate" + (" --suite example_suite.py" if actions["pyproject.toml"] == "kept" else ""))
+    if actions["noxfile.py"] == "kept" and b"trnlab" not in (folder / "noxfile.py").read_bytes():
+        click.echo("\nThe pipeline runs `nox -s simulate`: add a session that calls `trnlab simulate` to your noxfile.")
+    enter = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    suite = " --suite example_suite.py" if actions["pyproject.toml"] == "kept" else ""
+    click.echo(f"\nNext: {enter}trnlab simulate{suite}")
 
 
 def _template(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bdb
 import os
 import runpy
 import sys
@@ -57,10 +58,10 @@ def _run_script(script: Path) -> Any:
     from trnlab.sim import KernelError
 
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        runpy.run_path(str(script.absolute()), run_name="__main__")
     except SystemExit as stop:
         return stop.code
-    except KernelError:  # its findings have been printed
+    except (KernelError, bdb.BdbQuit):  # its findings have been printed, or the user left the debugger
         return 1
     except Exception as error:
         _print_traceback(error)

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-import tempfile
+import sys
 import warnings
 from collections.abc import Generator
 from pathlib import Path
+from types import TracebackType
 from typing import Any
 
 import pytest
 
 from trnlab import settings, sim
-from trnlab.backends.simulator import Simulator
 from trnlab.cases import sources
 from trnlab.cases.errors import Skip, UsageError
-from trnlab.cases.result import Status
 from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
 from trnlab.cli.options import DEFAULT_SEED, choose_lncs
-from trnlab.execution.jobs import run_row
+from trnlab.execution.workplace import Workplace
+from trnlab.pytest_plugin.item import SweepItem
+from trnlab.report.console_findings import annotation, in_github_actions
 from trnlab.sim.findings import Finding
+
+_ANNOTATION = "trnlab_annotation"
 
 
 class KernelWarning(UserWarning):
@@ -39,6 +42,7 @@ class ActivePlugin:
         config.addinivalue_line("markers", "neuron: needs a Neuron device")
         os.environ.setdefault("NEURON_PLATFORM_TARGET_OVERRIDE", self._settings.target)
         sim.install()
+        sys.path += Workplace.of_project(self._settings.root).last_paths  # suites import as in `trnlab simulate`
 
     def pytest_report_header(self) -> str:
         return f"trnlab: NKI kernels run on the simulator, for {os.environ['NEURON_PLATFORM_TARGET_OVERRIDE']}"
@@ -47,7 +51,7 @@ class ActivePlugin:
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> Generator[None, list[Any], list[Any]]:
         """The suites of the settings are collected whatever their names."""
         collectors = yield
-        if str(file_path.resolve()) in self._suites and not any(isinstance(c, pytest.Module) for c in collectors):
+        if self._is_suite(file_path) and not any(isinstance(c, pytest.Module) for c in collectors):
             collectors.append(pytest.Module.from_parent(parent, path=file_path))
         return collectors
 
@@ -85,16 +89,38 @@ class ActivePlugin:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """Error findings raise where the kernel is called. Warnings go to pytest's summary, at the kernel's line."""
-        if isinstance(item, SweepItem):
-            yield
-            findings = item.findings
-        else:
-            with sim.record() as launches:
+        with sim.record() as launches:
+            try:
                 yield
-            findings = [finding for launch in launches for finding in launch.findings]
-        for finding in self._settings.without_ignored(dict.fromkeys(findings)):
-            if finding.severity == "warning":
-                warnings.warn_explicit(f"[{finding.kind}] {finding.message}", KernelWarning, finding.file, finding.line)
+            except BaseException as error:
+                self._keep(item, launches, "error")
+                if isinstance(error, sim.KernelError):
+                    error.__traceback__ = _without_simulator(error.__traceback__)
+                raise
+            finally:
+                for finding in self._keep(item, launches, "warning"):
+                    text = f"[{finding.kind}] {finding.message}"
+                    warnings.warn_explicit(text, KernelWarning, finding.file, finding.line)
+
+    pytest_runtest_setup = pytest_runtest_call  # fixtures launch kernels too
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        reports = (report for reports in terminalreporter.stats.values() for report in reports)
+        properties = (pair for report in reports for pair in getattr(report, "user_properties", ()))
+        for line in dict.fromkeys(value for name, value in properties if name == _ANNOTATION):
+            terminalreporter.write_line(line)
+
+    def _keep(self, item: pytest.Item, launches: list[sim.Launch], severity: str) -> list[Finding]:
+        """The test's findings of this severity. Their annotations travel with its report, also from xdist's workers."""
+        every = item.findings if isinstance(item, SweepItem) else [f for launch in launches for f in launch.findings]
+        findings = [f for f in self._settings.without_ignored(dict.fromkeys(every)) if f.severity == severity]
+        if in_github_actions():
+            item.user_properties += [(_ANNOTATION, annotation(finding)) for finding in findings]
+        return findings
+
+    def _is_suite(self, path: Path) -> bool:
+        files = (source if sources.is_file(source) else f"/{source.replace('.', '/')}.py" for source in self._suites)
+        return str(path.resolve()).endswith(tuple(files))
 
     def _task(self, path: Path, sweep: Sweep, row: Row, lnc: int) -> Task:
         """The same id and seed as in `trnlab simulate`, and so the same inputs."""
@@ -110,24 +136,11 @@ class ActivePlugin:
         )
 
 
-class SweepItem(pytest.Item):
-    """One case at one LNC. It is checked, but neither tracked nor gated."""
-
-    def __init__(self, *, sweep: Sweep, row: Row, task: Task, **node: Any) -> None:
-        super().__init__(**node)
-        self._sweep, self._row, self._task = sweep, row, task
-        self.findings: list[Finding] = []
-        self.own_markers.extend(getattr(sweep, "pytestmark", getattr(sweep.function, "pytestmark", [])))
-
-    def runtest(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="trnlab-") as workdir:
-            result = run_row(Simulator(timeline=False), self._task, self._sweep, self._row, Path(workdir))
-        self.findings = result.findings
-        self.user_properties += result.metrics.items()
-        if result.status is Status.SKIPPED:
-            pytest.skip(result.message)
-        if result.status is not Status.PASSED:
-            pytest.fail(result.message, pytrace=False)
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self._sweep.function.__code__.co_firstlineno - 1, self.name
+def _without_simulator(entry: TracebackType | None) -> TracebackType | None:
+    """A finding is about the kernel, so the simulator's own frames are left out."""
+    if entry is None:
+        return None
+    rest = _without_simulator(entry.tb_next)
+    if entry.tb_frame.f_globals.get("__name__", "").startswith(f"{sim.__name__}."):
+        return rest
+    return TracebackType(rest, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
