@@ -1,5 +1,6 @@
 """The simulator's public functions."""
 
+import statistics
 import subprocess
 import sys
 
@@ -60,6 +61,15 @@ def test_an_exception_is_a_finding_for_run_and_itself_for_a_call():
     assert (error.kind, error.file, error.line) == ("kernel-exception", __file__, divide.__code__.co_firstlineno + 1)
     with pytest.raises(ZeroDivisionError):
         increment(X.copy(), divide)
+
+
+@pytest.mark.parametrize(("function", "args"), [(np.reshape, (range(3), (2, 2))), (statistics.mean, ((),))])
+def test_an_exception_inside_a_library_is_blamed_on_the_kernels_call(function, args):
+    def kernel():
+        function(*args)
+
+    (error,) = sim.run(kernel).errors
+    assert (error.kind, error.file, error.line) == ("kernel-exception", __file__, kernel.__code__.co_firstlineno + 1)
 
 
 def test_a_call_raises_on_an_error_finding_and_is_still_recorded():

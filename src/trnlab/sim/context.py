@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 running: ContextVar[Core | None] = ContextVar("running", default=None)
 _SIMULATOR_FOLDER = str(Path(__file__).with_name("_"))[:-1]
+_HOST_PACKAGES = sys.stdlib_module_names | {"numpy", "scipy", "ml_dtypes", "torch", "jax"}
 
 
 def current() -> Core:
@@ -27,6 +28,11 @@ def current() -> Core:
 
 def is_kernel_code(code: CodeType) -> bool:
     return not code.co_filename.startswith(_SIMULATOR_FOLDER)
+
+
+def is_host_library(module: str) -> bool:
+    """Whether a module is of Python itself or of an array library, and so no part of anyone's kernel."""
+    return module.partition(".")[0] in _HOST_PACKAGES
 
 
 def call_site() -> Site:

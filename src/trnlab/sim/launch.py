@@ -14,7 +14,7 @@ from trnlab.sim.checks.capacity import check_capacity, find_peak
 from trnlab.sim.checks.cores import check_cores
 from trnlab.sim.checks.initialisation import check_written
 from trnlab.sim.checks.python_subset import check_source
-from trnlab.sim.context import describe, is_kernel_code
+from trnlab.sim.context import describe, is_host_library, is_kernel_code
 from trnlab.sim.enums import ON_CHIP, Space
 from trnlab.sim.findings import Finding, KernelError, Severity, Site
 from trnlab.sim.host import leaves, map_leaves
@@ -171,6 +171,8 @@ def _describe_exception(raised: Exception, fallback: Site) -> Finding:
     """Blame the innermost line of the kernel's own code: the last one before the simulator was entered again."""
     site = None
     for frame, line in traceback.walk_tb(raised.__traceback__):
+        if is_host_library(frame.f_globals.get("__name__", "")):
+            continue
         if is_kernel_code(frame.f_code):
             site = Site(frame.f_code.co_filename, line)
         elif site is not None and frame.f_code.co_name != "__call__":

@@ -10,18 +10,16 @@ import ast
 import functools
 import inspect
 import linecache
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from trnlab.sim.context import describe
+from trnlab.sim.context import describe, is_host_library
 from trnlab.sim.findings import Finding, Site
 from trnlab.sim.objects import NKIObject
 
-_HOST_PACKAGES = sys.stdlib_module_names | {"numpy", "scipy", "ml_dtypes", "torch", "jax"}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _LOOP = "write a for loop"
 _CONSTRUCTS: dict[type[ast.AST], tuple[str, str]] = {
@@ -100,7 +98,7 @@ def _is_users(value: Any) -> bool:
     if not isinstance(value, FunctionType | type):
         return False
     module = value.__module__ or ""
-    return module.partition(".")[0] not in _HOST_PACKAGES and not module.startswith("trnlab.sim.")
+    return not is_host_library(module) and not module.startswith("trnlab.sim.")
 
 
 def _resolve(function: FunctionType, paths: list[tuple[str, ...]]) -> Iterator[Any]:
