@@ -16,33 +16,38 @@ import nki.language as nl
 P_MAX = 128
 MAX_HEAD = 256
 BANK = 512  # float32 elements in a PSUM bank, and the widest matmul
-CHUNK = 2 * BANK
+PIECE = 2 * BANK  # keys that pass through PSUM at a time
+CHUNK = 2 * PIECE  # keys in one step of the pipeline
 SECTION_BYTES = 128 * 1024  # of each SBUF partition, for everything that grows with the number of keys
 TILES_IN_FLIGHT = 16  # query tiles whose running results stay on chip while the key sections go by
-FLIP_LAG, GATHER_LAG = 1, 2  # chunks by which each of the last two stages trails the one before
-NARROW_ROUTES = (
-    "dma",
-    "dma",
-    "dma",
-    "scalar",
-)  # who carries transposed weights to SBUF, in turn, so that the engines end together
-WIDE_ROUTES = ("scalar", "dma")
+BAND = 4  # query tiles that are loaded and stored together, since a DMA costs about the same for one
 
 
 @dataclass
 class Section(nl.NKIObject):
     """A run of keys and their values, in SBUF."""
 
-    keys_sb: list[Any]  # for each 128 of the head: [head, keys]
+    keys_sb: list[Any]  # for each piece, and each 128 of the head: [head, keys]
     values_sb: Any  # [128, key tiles, head]
     count: int
+
+
+@dataclass
+class Band(nl.NKIObject):
+    """Neighbouring queries and their results, each as a [head, queries] tile for each 128 of the head."""
+
+    start: int
+    count: int
+    queries_sb: Any = None
+    results_sb: Any = None
 
 
 @dataclass
 class Queries(nl.NKIObject):
     """Up to 128 queries, and their softmax so far. Queries lie on partitions, so a row's maximum and sum are cheap."""
 
-    start: int
+    band: Band
+    start: int  # in the band
     count: int
     neg_max_sb: Any = None
     sum_sb: Any = None
@@ -56,8 +61,7 @@ class Row(nl.NKIObject):
     queries: Queries
     section: Section
     is_last: bool
-    queries_sb: Any = None
-    maxima_sb: Any = None  # a column for each chunk
+    maxima_sb: Any = None  # a column for each piece
     decay_sb: Any = None  # what this section's larger maximum does to the earlier sections' results
     weighted_psum: Any = None
 
@@ -87,12 +91,20 @@ def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125) -> Any:
     tiles = ceil_div(length, height)
     share = ceil_div(batch * tiles, cores)
     for b in range(batch):
-        queries = []
-        for tile in range(max(0, core * share - b * tiles), min(tiles, (core + 1) * share - b * tiles)):
-            queries.append(Queries(tile * height, min(height, length - tile * height)))
-        if len(queries) > 0:
-            attend(q[b], k[b], v[b], out_hbm[b], queries, scale)
+        start = max(0, core * share - b * tiles) * height
+        stop = min(length, ((core + 1) * share - b * tiles) * height)
+        if start < stop:
+            attend(q[b], k[b], v[b], out_hbm[b], query_tiles(start, stop, height), scale)
     return out_hbm
+
+
+def query_tiles(start: int, stop: int, height: int) -> list[Queries]:
+    tiles = []
+    for first in range(start, stop, BAND * height):
+        band = Band(first, min(BAND * height, stop - first))
+        for offset in range(0, band.count, height):
+            tiles.append(Queries(band, offset, min(height, band.count - offset)))
+    return tiles
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -107,6 +119,8 @@ def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: floa
     width = SECTION_BYTES // ((4 if wide else 2) * 2 * ceil_div(head, P_MAX) + 8) // CHUNK * CHUNK
     group = len(queries) if keys <= width else TILES_IN_FLIGHT
     for first in range(0, len(queries), group):
+        band = queries[first].band  # the first product needs it, so it goes ahead of the keys
+        band.queries_sb = load_columns(q, band.start, band.count, dtype)
         for start in range(0, keys, width):
             section = load_section(k, v, start, min(width, keys - start), dtype)
             chunks = []
@@ -119,17 +133,16 @@ def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: floa
 
 def run_stages(chunks: list[Chunk], q: Any, out: Any, scale: float, dtype: Any) -> None:
     weigh_lag = ceil_div(chunks[0].row.section.count, CHUNK) + 1  # a row's maximum needs all of its scores
-    routes = WIDE_ROUTES if dtype == nl.tfloat32 else NARROW_ROUTES
-    for now in range(len(chunks) + weigh_lag + FLIP_LAG + GATHER_LAG):
+    for now in range(len(chunks) + weigh_lag + 2):
         if now < len(chunks):
             score(chunks[now], q, scale, dtype)
         due = now - weigh_lag
         if 0 <= due < len(chunks):
             weigh(chunks[due], dtype)
-        due -= FLIP_LAG
+        due -= 1
         if 0 <= due < len(chunks):
-            flip(chunks[due], routes[due % len(routes)])
-        due -= GATHER_LAG
+            flip(chunks[due])
+        due -= 1
         if 0 <= due < len(chunks):
             gather(chunks[due], out)
 
@@ -146,18 +159,26 @@ def per_query(row: Row, columns: int = 1) -> Any:
     return nl.ndarray((row.queries.count, columns), dtype=nl.float32, buffer=nl.sbuf)
 
 
-def load_columns(matrix: Any, start: int, count: int, dtype: Any) -> list[Any]:
-    """Columns of Q or K, as a tile for each 128 of the head."""
+def head_parts(head: int, count: int, dtype: Any) -> list[Any]:
+    """A tile of `count` columns for each 128 of the head."""
     parts = []
-    for first in range(0, matrix.shape[0], P_MAX):
-        part_sb = nl.ndarray((min(P_MAX, matrix.shape[0] - first), count), dtype=dtype, buffer=nl.sbuf)
-        nisa.dma_copy(dst=part_sb, src=matrix[nl.ds(first, part_sb.shape[0]), nl.ds(start, count)])
-        parts.append(part_sb)
+    for first in range(0, head, P_MAX):
+        parts.append(nl.ndarray((min(P_MAX, head - first), count), dtype=dtype, buffer=nl.sbuf))
+    return parts
+
+
+def load_columns(matrix: Any, start: int, count: int, dtype: Any) -> list[Any]:
+    """Columns of Q or K."""
+    parts = head_parts(matrix.shape[0], count, dtype)
+    for part in range(len(parts)):
+        nisa.dma_copy(dst=parts[part], src=matrix[nl.ds(part * P_MAX, parts[part].shape[0]), nl.ds(start, count)])
     return parts
 
 
 def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
-    keys_sb = load_columns(k, start, count, dtype)
+    keys_sb = []
+    for column in range(0, count, PIECE):
+        keys_sb.append(load_columns(k, start + column, min(PIECE, count - column), dtype))
     whole, rest = count // P_MAX, count % P_MAX
     values_sb = nl.ndarray((P_MAX, ceil_div(count, P_MAX), v.shape[1]), dtype=dtype, buffer=nl.sbuf)
     if whole > 0:
@@ -170,21 +191,30 @@ def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
 
 def score(chunk: Chunk, q: Any, scale: float, dtype: Any) -> None:
     """The scaled scores in SBUF and their row maximum, both from one pass of the Vector Engine."""
-    row = chunk.row
+    row, band = chunk.row, chunk.row.queries.band
+    if band.queries_sb == None:
+        band.queries_sb = load_columns(q, band.start, band.count, dtype)
     if chunk.start == 0:
-        row.queries_sb = load_columns(q, row.queries.start, row.queries.count, dtype)
-        row.maxima_sb = per_query(row, ceil_div(row.section.count, CHUNK))
-    scores_psum = nl.ndarray((row.queries.count, chunk.count), dtype=nl.float32, buffer=nl.psum)
-    for column in range(0, chunk.count, BANK):
-        columns = min(BANK, chunk.count - column)
-        for part in range(len(row.queries_sb)):
-            keys_sb = row.section.keys_sb[part][:, nl.ds(chunk.start + column, columns)]
-            nisa.nc_matmul(scores_psum[:, nl.ds(column, columns)], row.queries_sb[part], keys_sb, accumulate=part > 0)
+        row.maxima_sb = per_query(row, ceil_div(row.section.count, PIECE))
     chunk.tile_sb = per_query(row, chunk.count)
-    maximum_sb = row.maxima_sb[:, nl.ds(chunk.start // CHUNK, 1)]
-    nisa.tensor_scalar_reduce(chunk.tile_sb, scores_psum, nl.multiply, scale, nl.maximum, maximum_sb)
+    for column in range(0, chunk.count, PIECE):
+        piece = (chunk.start + column) // PIECE
+        scores_psum = multiply(row.queries, row.section.keys_sb[piece])
+        scores_sb, maximum_sb = chunk.tile_sb[:, nl.ds(column, scores_psum.shape[1])], row.maxima_sb[:, nl.ds(piece, 1)]
+        nisa.tensor_scalar_reduce(scores_sb, scores_psum, nl.multiply, scale, nl.maximum, maximum_sb)
     if ends_row(chunk):
         raise_maximum(row)
+
+
+def multiply(queries: Queries, keys_sb: list[Any]) -> Any:
+    count = keys_sb[0].shape[1]
+    scores_psum = nl.ndarray((queries.count, count), dtype=nl.float32, buffer=nl.psum)
+    for column in range(0, count, BANK):
+        columns = nl.ds(column, min(BANK, count - column))
+        for part in range(len(keys_sb)):
+            queries_sb = queries.band.queries_sb[part][:, nl.ds(queries.start, queries.count)]
+            nisa.nc_matmul(scores_psum[:, columns], queries_sb, keys_sb[part][:, columns], accumulate=part > 0)
+    return scores_psum
 
 
 def raise_maximum(row: Row) -> None:
@@ -217,37 +247,41 @@ def weigh(chunk: Chunk, dtype: Any) -> None:
         row.queries.sum_sb = sum_sb
 
 
-def flip(chunk: Chunk, route: str) -> None:
+def flip(chunk: Chunk) -> None:
     """The next product contracts over keys, so they move to the partitions."""
     weights_sb, whole = chunk.tile_sb, chunk.count // P_MAX
     chunk.tile_sb, chunk.flipped_sb = None, []
-    blocks = BANK // P_MAX if weights_sb.dtype == nl.tfloat32 or is_trn1() else CHUNK // P_MAX  # a PSUM bank's worth
-    for first in range(0, whole, blocks):
-        count = min(blocks, whole - first)
-        flipped_sb = transpose(weights_sb[:, nl.ds(first * P_MAX, count * P_MAX)], count, route)
-        for block in range(count):
-            chunk.flipped_sb.append(flipped_sb[:, block, :])
+    for column in range(0, whole * P_MAX, PIECE):
+        # The DMA engines keep up with all of the 16-bit weights, but with only half of the 32-bit ones.
+        route = "dma" if weights_sb.dtype in (nl.bfloat16, nl.float16) or column > 0 else "scalar"
+        flip_blocks(chunk, weights_sb[:, column : min(whole * P_MAX, column + PIECE)], P_MAX, route)
     if chunk.count % P_MAX > 0:
-        chunk.flipped_sb.append(transpose(weights_sb[:, whole * P_MAX :], 1, "vector")[:, 0, :])
+        flip_blocks(chunk, weights_sb[:, whole * P_MAX :], chunk.count % P_MAX, "vector")
 
 
-def transpose(tile_sb: Any, blocks: int, route: str) -> Any:
+def flip_blocks(chunk: Chunk, weights_sb: Any, size: int, route: str) -> None:
+    rows, blocks = weights_sb.shape[0], weights_sb.shape[1] // size
+    flipped_sb = nl.ndarray((size, blocks, rows), dtype=weights_sb.dtype, buffer=nl.sbuf)
+    transpose(flipped_sb, weights_sb, route)
+    for block in range(blocks):
+        chunk.flipped_sb.append(flipped_sb[:, block, :])
+
+
+def transpose(flipped_sb: Any, tile_sb: Any, route: str) -> None:
     """[rows, blocks * n] to [n, blocks, rows] in SBUF: by DMA, or by the Tensor Engine and a copy out of PSUM."""
-    rows, size = tile_sb.shape[0], tile_sb.shape[1] // blocks
-    flipped_sb = nl.ndarray((size, blocks, rows), dtype=tile_sb.dtype, buffer=nl.sbuf)
+    size, blocks, rows = flipped_sb.shape
     if route == "dma" and rows == P_MAX:
         nisa.dma_transpose(dst=flipped_sb, src=tile_sb.reshape_dim(1, (blocks, size)), axes=(2, 1, 0))
-        return flipped_sb
-    # Each block starts on a multiple of four bytes, as PSUM requires.
+        return
+    # At full width, each block starts on a multiple of four bytes and lies in one bank, as PSUM requires.
     dtype = nl.float32 if is_trn1() else tile_sb.dtype
-    flipped_psum = nl.ndarray((size, blocks, rows + rows % 2), dtype=dtype, buffer=nl.psum)[:, :, 0:rows]
+    flipped_psum = nl.ndarray((size, blocks, P_MAX), dtype=dtype, buffer=nl.psum)[:, :, 0:rows]
     for block in range(blocks):
         nisa.nc_transpose(flipped_psum[:, block, :], tile_sb[:, nl.ds(block * size, size)], engine=nisa.engine.tensor)
     if route == "scalar":
         nisa.activation(dst=flipped_sb, op=nl.copy, data=flipped_psum)
     else:
         nisa.tensor_copy(dst=flipped_sb, src=flipped_psum, engine=nisa.engine.vector)
-    return flipped_sb
 
 
 def gather(chunk: Chunk, out: Any) -> None:
@@ -274,12 +308,16 @@ def gather(chunk: Chunk, out: Any) -> None:
 
 
 def store(row: Row, weighted: Any, out: Any) -> None:
-    queries, head = row.queries, out.shape[0]
+    queries, band, head = row.queries, row.queries.band, out.shape[0]
     inverse_sb = per_query(row)
     nisa.reciprocal(dst=inverse_sb, data=queries.sum_sb)
     result_sb = nl.ndarray((queries.count, head), dtype=out.dtype, buffer=nl.sbuf)
     nisa.activation(dst=result_sb, op=nl.copy, data=weighted, scale=inverse_sb)
-    for first in range(0, head, P_MAX):
-        rows = min(P_MAX, head - first)
-        flipped_sb = transpose(result_sb[:, nl.ds(first, rows)], 1, "vector")
-        nisa.dma_copy(dst=out[nl.ds(first, rows), nl.ds(queries.start, queries.count)], src=flipped_sb[:, 0, :])
+    if queries.start == 0:
+        band.results_sb = head_parts(head, band.count, out.dtype)
+    for part in range(len(band.results_sb)):
+        part_sb = band.results_sb[part]
+        rows = nl.ds(part * P_MAX, part_sb.shape[0])
+        transpose(part_sb[:, nl.ds(queries.start, queries.count)].expand_dim(1), result_sb[:, rows], "vector")
+        if queries.start + queries.count == band.count:
+            nisa.dma_copy(dst=out[rows, nl.ds(band.start, band.count)], src=part_sb)

@@ -17,6 +17,7 @@ SHAPES = {
     "odd-batch-ragged": (3, 129, 129, 80),
     "head-in-two-parts": (1, 256, 1100, 160),
     "largest-head": (2, 130, 130, 256),
+    "bands-cut-by-the-cores": (3, 700, 2500, 24),
     "several-sections": (1, 140, 11000, 256),
 }
 
@@ -46,6 +47,10 @@ def test_matches_torch(shape, dtype, rounding, lnc, monkeypatch):
     launch = check(*inputs(*shape, dtype), 0.25, rounding)
     multiplying = {step.core for step in launch.stream.instructions if step.op == "nc_matmul"}
     assert len(multiplying) == min(int(lnc), shape[1])
+
+
+def test_more_queries_than_stay_on_chip_between_sections():
+    check(*inputs(1, 2200, 4200, 130), 0.25, 2**-11)
 
 
 @pytest.mark.parametrize("target", ["trn1", "trn3"])
@@ -86,7 +91,7 @@ PLANTED = {
     "scores-ignored": ("nl.multiply, scale,", "nl.multiply, 0.0,"),
     "last-key-tile-dropped": ("if chunk.count % P_MAX > 0:", "if False:"),
     "last-query-tile-dropped": ("tiles = ceil_div(length, height)", "tiles = length // height"),
-    "last-query-dropped": ("length - tile * height)", "length - 1 - tile * height)"),
+    "last-query-dropped": ("stop = min(length,", "stop = min(length - 1,"),
 }
 
 
