@@ -58,9 +58,7 @@ class Chip:
     semaphore_us: float = 0.15  # FITTED: from a result on one engine to its use on another
     reorder_window: int = 32  # ASSUMED: how far down an engine's queue the compiler looks for work that is ready
     stationary_cycles: float = 1.0  # FITTED: per column, to load a stationary tile that has only just been written
-    warm_up_us: float = (
-        6.0  # FITTED: the steady work that lifts the Tensor Engine's throttle, and the rest that sets it
-    )
+    warm_up_us: float = 6.0  # FITTED: the work that lifts the Tensor Engine's throttle, and the rest that sets it
     pause_us: float = 0.1  # ASSUMED: the longest gap in steady work
     throttled_speed: float = 0.5  # ASSUMED
 
