@@ -136,8 +136,9 @@ def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
     if not isinstance(writers, int):
         writers = writers.reshape(result.data.shape)
         writers = int(writers.flat[0]) if writers.min() == writers.max() else writers
-    if accumulate or np.any(writers):
-        if current().target.generation < 4 and np.any(writers == BY_OTHER):
+    is_mixed = not isinstance(writers, int)
+    if accumulate or is_mixed or writers:
+        if current().target.generation < 4 and (np.any(writers == BY_OTHER) if is_mixed else writers == BY_OTHER):
             warn(
                 "psum-accumulation",
                 "accumulate-onto-non-matmul",
@@ -150,7 +151,7 @@ def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
 
 def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: bool) -> Values:
     old, stale = load(dst), Values(None)
-    if not np.all(writers):
+    if not (writers if isinstance(writers, int) else writers.all()):
         fresh = np.broadcast_to(writers == 0, old.data.shape)
         if everywhere:
             # Also where a placed tile's bank still holds another tile's values.
