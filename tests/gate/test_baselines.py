@@ -129,6 +129,13 @@ def test_a_regression_is_dated_to_the_first_commit_that_showed_it(repo, lab):
     assert (verdict.since_commit, verdict.baseline_commit) == (culprit, lab.sweeps[0].commit)
 
 
+def test_a_small_regression_is_not_blamed_for_a_large_one_that_followed(repo, lab):
+    first = repo.commit()
+    lab.run(104)
+    repo.commit()
+    assert f"since {first[:8]} (+4.0% at first)" in lab.run(300).message
+
+
 def squash(repo):
     repo.git("switch", "main")
     repo.git("merge", "--squash", "feature")
@@ -169,6 +176,75 @@ def test_an_acceptance_survives_other_edits_to_the_kernels_file(repo, lab):
     lab.accept()
     squash(repo)
     assert lab.outcome(result(150, code_hash="edited", profile=[replace(load, line=9)])) == "accepted"
+
+
+def kernel(loads, products, name="a", **rest):
+    profile = [line(5, f"nisa.dma_copy({name}, b)", loads, loads), line(6, "nisa.nc_matmul(c, d)", products, products)]
+    return result(loads + products, profile=profile, **rest)
+
+
+@pytest.mark.parametrize(
+    ("merged", "outcome"),
+    [
+        pytest.param(kernel(100, 50, name="renamed", code_hash="other"), "accepted", id="renamed-variable"),
+        pytest.param(kernel(100, 40), "accepted", id="main-made-another-line-faster"),
+        pytest.param(kernel(50, 90), "regressed", id="another-line-is-slower"),
+        pytest.param(kernel(90, 50), "regressed", id="another-slowdown-of-that-line"),
+    ],
+)
+def test_after_a_squash_an_acceptance_covers_its_own_slowdown_and_no_other(repo, merged, outcome):
+    lab = Lab(repo.root)
+    lab.run(kernel(50, 50))
+    branch(repo)
+    lab.run(kernel(100, 50))
+    lab.accept()
+    squash(repo)
+    assert lab.outcome(merged) == outcome
+
+
+def test_an_accepted_change_of_arguments_excuses_no_other_use_of_the_kernel(repo):
+    lab = Lab(repo.root)
+    lab.run(kernel(50, 50, code_hash="same"))
+    branch(repo)
+    lab.run(kernel(100, 50, code_hash="same"))
+    lab.accept()
+    repo.git("switch", "main")
+    assert lab.outcome(kernel(80, 50, code_hash="same")) == "regressed"
+    assert lab.outcome(kernel(100, 50, code_hash="same")) == "accepted"
+
+
+def test_a_slowdown_that_was_accepted_and_mended_on_a_merged_branch_excuses_no_later_one(repo, lab):
+    branch(repo)
+    lab.run(150)
+    lab.accept()
+    repo.commit()
+    repo.git("switch", "main")
+    repo.git("merge", "--no-ff", "feature", "--no-edit")
+    assert lab.outcome(100) == "unchanged"
+    repo.commit()
+    assert lab.outcome(140) == "regressed"
+
+
+def test_mains_runs_beside_a_branch_do_not_spend_its_acceptance(repo, lab):
+    branch(repo)
+    lab.run(150)
+    lab.accept()
+    repo.git("switch", "main")
+    repo.commit()
+    lab.run(100)
+    repo.git("switch", "feature")
+    repo.git("merge", "main", "--no-edit")
+    assert lab.outcome(149) == "accepted"
+
+
+def test_on_main_an_acceptance_against_a_chosen_commit_holds_until_the_slowdown_is_mended(repo, lab):
+    chosen = {"baseline": lab.sweeps[:1], "chose_baseline": True}
+    repo.commit()
+    assert lab.outcome(150, **chosen) == "regressed"
+    lab.accept()
+    for value, outcome in [(150, "accepted"), (100, "unchanged"), (150, "regressed")]:
+        assert lab.outcome(value, **chosen) == outcome
+        repo.commit()
 
 
 def test_an_unmerged_acceptance_excuses_no_other_code(repo, lab):

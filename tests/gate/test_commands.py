@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.cli.project import PASSING
 from tests.tracking.stores import new_store
 from tests.vcs.repositories import Repository
 
@@ -84,6 +85,27 @@ def test_a_ci_runner_with_an_empty_store_blames_the_line_and_an_acceptance_survi
     origin.commit()
     status, result = simulate(origin, "HEAD~1")
     assert (status, result["verdicts"][0]["outcome"]) == (0, "accepted")
+
+
+def test_against_a_commit_a_moved_suite_is_gated_and_what_is_gone_is_listed(project, monkeypatch):
+    def commit(*suites):
+        project.write("pyproject.toml", f"[tool.trnlab]\nsuites = {list(suites)}")
+        project.git("add", "*.py", "pyproject.toml")
+        project.git("commit", "--message", "Change")
+
+    project.git("init")
+    project.suite()
+    project.suite(name="dropped.py")
+    commit("mine.py", "dropped.py")
+    project.git("rm", "mine.py")
+    project.suite(PASSING.replace("[4, 256]", "[256]"), name="moved/mine.py")
+    project.edit("kernels.py", "WIDTH = 512", "WIDTH = 16")
+    commit("moved/mine.py")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+
+    assert project.simulate("--baseline", "HEAD~1", suite=None)["double"]["status"] == "regressed"
+    gone = Path("summary.md").read_text("utf-8").partition("Vanished since the baseline")[2]
+    assert re.findall("`(.*)`", gone) == ["dropped/double[rows=256]", "dropped/double[rows=4]", "mine/double[rows=4]"]
 
 
 def bisect(repo, good):

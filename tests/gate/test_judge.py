@@ -66,6 +66,20 @@ def test_a_new_model_is_no_regression(lab):
     assert "earlier runs used model 1, this one model 2" in verdict.message
 
 
+def test_a_new_model_hides_no_growth_of_the_error(lab):
+    lab.run(result(100, 1e-4))
+    assert [v.outcome for v in lab.run(result(200, 1e-3, method="model 2")).verdicts] == ["no-baseline", "regressed"]
+    lab.accept()
+    assert [v.outcome for v in lab.run(result(300, 1e-3, method="model 3")).verdicts] == ["no-baseline", "unchanged"]
+
+
+@pytest.mark.parametrize(("count", "idle"), [(32, True), (16, False)], ids=["all-the-work", "its-own-half"])
+def test_an_idle_core_is_named_before_the_lines(lab, count, idle):
+    lab.run(result(100, lnc=2, profile=[line(84, "nisa.nc_matmul(a, b)", 32, 90, cores=2)]))
+    message = lab.run(result(190, lnc=2, profile=[line(84, "nisa.nc_matmul(a, b)", count, 180)])).message
+    assert message.startswith("estimated latency +90.0% (100.0 -> 190.0 µs), with one core now idle: ") == idle
+
+
 def test_the_estimate_beside_a_measurement_is_not_gated(lab):
     lab.run(measured(10, estimate=100))
     assert lab.run(measured(10, estimate=200)).status == "passed"
@@ -185,6 +199,23 @@ def test_vanished_cases_are_those_that_a_planned_suite_lost(lab):
     assert lab.gate.vanished([kept.series]) == []
     lab.sweep([kept])
     assert lab.gate.vanished([kept.series._replace(method="model 2")]) == [gone.series]
+
+
+def test_a_suite_vanishes_only_from_the_configured_ones(lab):
+    kept, gone, passing = (result(1, case=f"{name}/case") for name in ("kept", "gone", "passing"))
+    lab.sweep([kept, gone], all_suites=True)
+    lab.sweep([passing])
+    assert lab.gate.vanished([passing.series]) == []
+    lab.sweep([kept], all_suites=True)
+    assert lab.gate.vanished([kept.series]) == [gone.series]
+
+
+def test_a_suite_that_is_skipped_whole_has_not_vanished(lab):
+    case, unlisted = result(1), result(case="suite/*", status="skipped")
+    lab.run(case, all_suites=True)
+    for each in (unlisted, case):
+        lab.run(each, all_suites=True)
+        assert lab.gate.vanished([each.series]) == []
 
 
 def test_later_patterns_win_and_brackets_are_literal():

@@ -72,7 +72,7 @@ def test_float32_matmuls(judge):
 def test_one_core_idle(judge):
     verdict, lines = judge("attention", ("share = ceil_div(batch * tiles, cores)", "share = batch * tiles"), lnc=2)
     assert "nisa." in blamed(verdict, lines)
-    assert "core" in verdict.causes[0]
+    assert "with one core now idle" in verdict.message
 
 
 def test_a_comment_and_a_rename_change_nothing(judge):

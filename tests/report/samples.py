@@ -51,4 +51,4 @@ def hostile():
         )
         for text in HOSTILE
     ]
-    return Summary(results, title=HOSTILE[1])
+    return Summary(results)

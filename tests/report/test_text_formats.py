@@ -13,8 +13,8 @@ def parsed(summary):
     return ElementTree.fromstring(junit.render(summary).encode())
 
 
-def tokens(summary):
-    blocks = MarkdownIt("commonmark").enable("table").parse(markdown.render(summary).encode().decode())
+def tokens(summary, **options):
+    blocks = MarkdownIt("commonmark").enable("table").parse(markdown.render(summary, **options).encode().decode())
     return blocks, [token for block in blocks for token in block.children or ()]
 
 
@@ -54,11 +54,18 @@ def test_markdown_keeps_any_text_as_text():
     assert set(HOSTILE[:3]) <= {"".join(token.content for token in block.children or ()) for block in blocks}
 
 
-def test_markdown_links_a_server_in_full_and_a_local_ui_on_any_port():
-    links = {"server": "https://mlflow.example/#/runs?q=(a)%20b", "local": "http://127.0.0.1:5000/#/experiments/1"}
-    _, inline = tokens(Summary([result(1)], links=links))
-    addresses = [token.attrs["href"] for token in inline if token.type == "link_open"]
-    assert addresses == ["https://mlflow.example/#/runs?q=%28a%29%20b", "#/experiments/1"]
+@pytest.mark.parametrize(
+    ("address", "inside_ui", "expected"),
+    [
+        pytest.param("https://mlflow.example", False, ["https://mlflow.example/#/runs?q=%28a%29%20b"], id="server"),
+        pytest.param("http://127.0.0.1:8080", False, ["http://127.0.0.1:8080/#/runs?q=%28a%29%20b"], id="on-loopback"),
+        pytest.param("http://127.0.0.1:5000", False, [], id="embedded-on-a-runner"),
+        pytest.param("http://127.0.0.1:5000", True, ["#/runs?q=%28a%29%20b"], id="inside-the-ui"),
+    ],
+)
+def test_markdown_has_only_links_that_lead_somewhere(address, inside_ui, expected):
+    _, inline = tokens(Summary([result(1)], links={"report": f"{address}/#/runs?q=(a)%20b"}), inside_ui=inside_ui)
+    assert [token.attrs["href"] for token in inline if token.type == "link_open"] == expected
 
 
 def test_markdown_of_a_huge_sweep_fits_a_job_summary():

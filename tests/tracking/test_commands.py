@@ -5,8 +5,11 @@ import xml.etree.ElementTree as ET
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.tracking.servers import free_port
 from tests.tracking.stores import provenance, record, result
+from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.tracking import Store, reproduction
 
 DRIFTING = """
@@ -91,6 +94,15 @@ def test_an_outage_exits_3_and_sync_gates_and_uploads_once(project):
     assert "NOT GATED" not in project.trnlab("report").output
 
 
+def test_sync_does_not_pass_a_sweep_whose_chosen_baseline_was_never_compared(project):
+    down = Store(f"http://127.0.0.1:{free_port()}")
+    with down.start_sweep(provenance(options={"baseline": "main"})) as sweep:
+        sweep.log(result())
+        with pytest.raises(UnfitEnvironmentError):
+            sweep.finish()
+    assert ": ungated (" in project.trnlab("sync", "--tracking-uri", "mlruns").output
+
+
 def test_report_shows_a_sweep_and_accept_signs_with_gits_user(project):
     record(Store(), [result()])
     run_id, _ = record(Store(), [result(latency=140, transfers=512)])
@@ -107,3 +119,4 @@ def test_report_shows_a_sweep_and_accept_signs_with_gits_user(project):
     assert project.trnlab("accept", "ffff0000", "--reason", "wider").status == 2
     assert project.trnlab("accept", "#2", "--reason", "wider").status == 0
     assert [a.by for a in Store().sweep(run_id).acceptances.values()] == ["Ada <ada@example.com>"]
+    assert "accepted since by Ada <ada@example.com>: wider" in project.trnlab("report").output

@@ -84,7 +84,11 @@ def test_the_regressions_view_has_the_columns_and_leads_to_the_history_chart(ui,
 def test_the_console_links_lead_to_the_report_and_to_hostile_names_as_text(ui, page):
     page.goto(ui.links["report"])
     shows(page.frame_locator("iframe"), SLOWER, "64 -> 512 transfers")
+    page.goto(ui.links["regressions"])
+    shows(page, "badc0de000", "kernel.py:84 dma_copy")
+    page = page.context.new_page()
     page.goto(ui.links["cases"])
+    shows(page, "badc0de000")
     page.get_by_role("link", name=f"FAILED {HOSTILE}").click()
     shows(page, "<img src=x onerror=alert(2)> ``` [x](javascript:alert(3))")
 

@@ -30,12 +30,18 @@ def test_the_old_commits_packages_are_imported(repo, monkeypatch, folder):
 
 
 def test_the_labs_own_repository_gives_kernels_and_suites_but_not_the_lab(repo):
-    names = ("trnlab/__init__.py", "trnlab/suites/attention.py", "trnlab_kernels/__init__.py")
+    names = (
+        "trnlab/__init__.py",
+        "trnlab/suites/attention.py",
+        "trnlab/suites/encoder/__init__.py",
+        "trnlab_kernels/__init__.py",
+    )
     old = repo.commit({f"src/{name}": "AGE = 'old'" for name in names})
     with vcs.worktree(repo.root, old) as tree:
         ages = "import trnlab, trnlab_kernels; print(hasattr(trnlab, 'AGE'), trnlab_kernels.AGE)"
         assert imported(tree, ages) == "False old"
         assert Path(tree.source("trnlab.suites.attention")).read_text() == "AGE = 'old'"
+        assert tree.source("trnlab.suites.encoder") == "trnlab.suites.encoder"
         assert tree.source("trnlab.suites.later") is None
 
 

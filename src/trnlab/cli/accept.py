@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 from trnlab.cli.options import example, tracking_uri_option
@@ -18,11 +20,13 @@ def accept(run: str, reason: str, by: str | None, keyword: str, tracking_uri: st
 
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
     """
+    from trnlab import vcs
     from trnlab.cli.stored import open_store
     from trnlab.report.summary import printable
     from trnlab.tracking import acceptance, captions
+    from trnlab.tracking.provenance import current_user
 
-    by = by or acceptance.default_signer()
+    by = by or vcs.user(Path.cwd()) or current_user()
     accepted = acceptance.accept(open_store(tracking_uri).connection, run, by=by, reason=reason, keyword=keyword)
     for result in accepted:
         percent = captions.change(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from trnlab.cases.errors import UsageError
 from trnlab.cli.options import example, tracking_uri_option
 
 if TYPE_CHECKING:
+    from trnlab.cases.result import Series
+    from trnlab.gate import Acceptance
     from trnlab.report.summary import Summary
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -41,7 +44,7 @@ def report(
 
     stored = open_store(tracking_uri).read(run)
     summary = Summary(stored.results, sweep=stored.sweep, problem=stored.problem, links=stored.links)
-    _show(summary)
+    _show(summary, stored.acceptances)
     if html_file:  # the stored page has the histories and timelines as they were when it was judged
         _write(html_file, stored.report() or html.render(summary))
     if markdown_file:
@@ -52,7 +55,7 @@ def report(
         _write(results_file, "".join(f"{result.model_dump_json(exclude={'artifacts'})}\n" for result in stored.results))
 
 
-def _show(summary: Summary) -> None:
+def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
     from trnlab.report.console import make_console
     from trnlab.report.console_findings import inert
     from trnlab.report.console_table import tables
@@ -66,6 +69,8 @@ def _show(summary: Summary) -> None:
         for result in summary.by_outcome.get(name, ()):
             lines += ["", f"{name.upper()} {result.case} at LNC {result.lnc}"]
             lines += [f"  {line}" for line in result.message.splitlines()]
+            if acceptance := acceptances.get(result.series):
+                lines.append(f"  accepted since by {acceptance.by}: {acceptance.reason}")
     lines += ["", *filter(None, [summary.headline, summary.fault])]
     lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
     for line in lines:

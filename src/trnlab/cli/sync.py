@@ -13,7 +13,8 @@ def sync(tracking_uri: str | None) -> None:
     """Upload the results that an outage or an interruption left in the local journal, exactly once.
 
     Each sweep goes to the store that it was meant for, unless --tracking-uri or MLFLOW_TRACKING_URI names one.
-    A sweep that ran without its baseline is gated now, if its commit is still checked out.
+    A sweep that ran without its baseline is gated now, if its commit is still checked out and it had
+    no --baseline.
     """
     import os
 

@@ -47,10 +47,20 @@ _LIKENESSES: tuple[Callable[[LineCost], Hashable], ...] = (
 
 def explain(before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bool = True) -> list[str]:
     """The lines whose time moved most in the given direction, worst first."""
-    sign = 1 if slower else -1
+    return [_describe(old, new) for old, new in _moved(before, after, 1 if slower else -1)[:MAX_LINES]]
+
+
+def _moved(before: Sequence[LineCost], after: Sequence[LineCost], sign: int) -> list[Pair]:
     moved = [(sign * (_busy(new) - _busy(old)), old, new) for old, new in match_lines(before, after)]
     moved = sorted((entry for entry in moved if entry[0] > 1e-6), key=lambda entry: -entry[0])
-    return [_describe(old, new) for change, old, new in moved[:MAX_LINES] if change >= MIN_SHARE * moved[0][0]]
+    return [(old, new) for change, old, new in moved if change >= MIN_SHARE * moved[0][0]]
+
+
+def left_a_core_idle(before: Sequence[LineCost], after: Sequence[LineCost]) -> bool:
+    """Whether most of the time goes to lines whose work two cores shared, and one now does alone."""
+    pairs = match_lines(before, after)
+    alone = [new for old, new in pairs if old and new and new.cores < old.cores and 2 * new.count > old.count]
+    return 2 * sum(map(_busy, alone)) > sum(map(_busy, after))
 
 
 def bottleneck_change(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
@@ -59,9 +69,18 @@ def bottleneck_change(before: Mapping[str, str], after: Mapping[str, str]) -> st
 
 
 def same_instructions(before: Sequence[LineCost], after: Sequence[LineCost]) -> bool:
-    """Whether the same statements issued the same work, wherever they stand in their files."""
-    old, new = (Counter((line.text, line.op, _cost(line)) for line in lines) for lines in (before, after))
-    return bool(old) and old == new
+    """Whether the same statements issued the same work, wherever they stand and whatever their variables are named."""
+    return bool(before) and _work(_by_statement(before)) == _work(_by_statement(after))
+
+
+def same_slowdown(before: Sequence[LineCost], one: Sequence[LineCost], other: Sequence[LineCost]) -> bool:
+    """Whether each line that `other` made slower does the very same in `one`, whatever else differs."""
+    slower = _work(new for _, new in _moved(before, other, 1) if new)
+    return bool(before and slower) and slower <= _work(_by_statement(one))
+
+
+def _work(lines: Iterable[LineCost]) -> Counter[Hashable]:
+    return Counter((line.op, _shape(line), _cost(line)) for line in lines)
 
 
 def match_lines(before: Sequence[LineCost], after: Sequence[LineCost]) -> list[Pair]:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
 from trnlab.gate import blame
+from trnlab.gate.acceptances import Acceptances
 from trnlab.gate.baselines import Baselines
 from trnlab.gate.history import Lineage, Point, Reading, Sweep
 from trnlab.gate.rules import RULES, Judgement, Trial
 from trnlab.gate.thresholds import Thresholds
+from trnlab.gate.vanished import vanished
 
 MEASURED = (DEVICE_LATENCY, HOST_LATENCY)
 MAX_VERSIONS = 6
@@ -29,6 +31,7 @@ class Gate:
         self._current = current
         self._thresholds = thresholds or Thresholds()
         self._baselines = Baselines(current, earlier, lineage, baseline)
+        self._acceptances = Acceptances(self._baselines, lineage)
         self._version_changes: dict[Sweep, list[str]] = {}
 
     def judge(self, result: Result, confirmation: Result | None = None) -> Result:
@@ -52,7 +55,7 @@ class Gate:
         return any(verdict.metric in MEASURED and verdict.outcome == "regressed" for verdict in judged.verdicts)
 
     def vanished(self, planned: Iterable[Series]) -> list[Series]:
-        return self._baselines.vanished(planned)
+        return vanished(self._current, planned, self._baselines.best_first())
 
     def history(self, series: Series, metric: str) -> list[Reading]:
         """The results that may serve as the metric's baseline, then the regressions since, oldest first."""
@@ -66,7 +69,7 @@ class Gate:
         trial = Trial(result, metric, value, self._current.seed, self._thresholds.for_case(result.case))
         judgement = RULES[metric](trial, readings)
         if judgement.verdict.outcome == "regressed":
-            self._excuse(trial, judgement.verdict, readings)
+            self._excuse(trial, judgement, readings)
         self._explain(result, judgement, readings[-1].sweep)
         return judgement.verdict
 
@@ -81,24 +84,29 @@ class Gate:
             message += f": earlier runs used {', '.join(others)}, this one {series.method}"
         return Verdict(metric=metric, outcome="no-baseline", value=value, message=message)
 
-    def _excuse(self, trial: Trial, verdict: Verdict, readings: Sequence[Reading]) -> None:
+    def _excuse(self, trial: Trial, judgement: Judgement, readings: Sequence[Reading]) -> None:
         """Turn a regression into an acceptance if it is no worse than one accepted for this code."""
-        for accepted in self._baselines.pending_acceptances(trial.result, trial.metric, readings):
-            if RULES[trial.metric](trial, [*readings, accepted]).verdict.outcome != "regressed":
-                acceptance = accepted.sweep.acceptances[trial.result.series]
-                verdict.outcome, verdict.accepted_in = "accepted", accepted.sweep.run_id
+        verdict, anchor = judgement
+        for level in self._acceptances.levels(trial.result, anchor, readings):
+            acceptance = level[0].acceptance
+            if acceptance and RULES[trial.metric](trial, [*readings, *level]).verdict.outcome != "regressed":
+                verdict.outcome, verdict.accepted_in = "accepted", level[0].sweep.run_id
                 verdict.message += f", accepted by {acceptance.by} ({acceptance.reason})"
                 return
 
     def _explain(self, result: Result, judgement: Judgement, last_good: Sweep) -> None:
         verdict, anchor = judgement
+        before = _profiled_baseline(result, judgement)
+        if before and verdict.outcome != "improved" and blame.left_a_core_idle(before.profile, result.profile):
+            verdict.message += ", with one core now idle"
         if verdict.outcome == "regressed":
             streak = self._baselines.regressed_since(result.series, verdict.metric, last_good)
             first = streak[0].sweep if streak else self._current
             verdict.since_commit = first.commit or None
             if first.commit:
                 verdict.message += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"
-        lines = _changed_lines(result, verdict, anchor.sweep) if verdict.outcome != "unchanged" else []
+                verdict.message += _at_first(verdict, streak[0].value) if streak else ""
+        lines = _changed_lines(before, result, verdict) if before else []
         versions = _differences(anchor.point.toolchain, result.toolchain) + self._changed_versions(anchor.sweep)
         verdict.causes = lines + versions
         notes = lines + versions[:MAX_VERSIONS]
@@ -133,13 +141,24 @@ class Gate:
         return second
 
 
-def _changed_lines(result: Result, verdict: Verdict, baseline: Sweep) -> list[str]:
+def _at_first(verdict: Verdict, value: float) -> str:
+    """A small regression that nobody mended must not take the blame for a larger one that followed."""
+    if not verdict.baseline or verdict.value - value <= (value - verdict.baseline) / 2:
+        return ""
+    return f" ({100 * (value / verdict.baseline - 1):+.1f}% at first)"
+
+
+def _profiled_baseline(result: Result, judgement: Judgement) -> Result | None:
+    """The baseline's whole result, if a time moved and both sides have a profile to explain it."""
+    verdict, anchor = judgement
+    if verdict.outcome == "unchanged" or verdict.metric not in (ESTIMATED_LATENCY, *MEASURED) or not result.profile:
+        return None
+    before = anchor.load()
+    return before if before and before.profile else None
+
+
+def _changed_lines(before: Result, result: Result, verdict: Verdict) -> list[str]:
     """What the two profiles say. For a measurement, that is only what the model would expect."""
-    if verdict.metric not in (ESTIMATED_LATENCY, *MEASURED) or not result.profile:
-        return []
-    before = baseline.load(result.series)
-    if before is None or not before.profile:
-        return []
     lines = blame.explain(before.profile, result.profile, slower=verdict.outcome != "improved")
     if verdict.metric in MEASURED:
         return [f"{line} (estimated)" for line in lines]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Result, Verdict
-from trnlab.gate.baselines import restarts, since_restart
+from trnlab.gate.acceptances import restarts, since_restart
 from trnlab.gate.history import ERROR, Reading
 from trnlab.gate.latency import RECENT, SETTLED, judge_level
 from trnlab.gate.thresholds import Limits
@@ -107,7 +107,7 @@ def _rounding_floor(result: Result, same_seed: bool) -> float:
 
 
 def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
-    starts = restarts(readings, trial.metric)
+    starts = restarts(readings)
     seen = judge_level(
         _rescaled([reading.value for reading in readings], starts),
         trial.value,
@@ -141,7 +141,7 @@ def _rescaled(values: list[float], starts: Sequence[int]) -> list[float]:
 
 
 def _same_inputs(trial: Trial, readings: Sequence[Reading]) -> tuple[Sequence[Reading], bool]:
-    pool = since_restart(readings, trial.metric)
+    pool = since_restart(readings)
     same = [reading for reading in pool if reading.sweep.seed == trial.seed]
     return same or pool, bool(same)
 

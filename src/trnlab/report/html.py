@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -24,6 +25,7 @@ CARDS = {
 MAX_CARDS = 20
 """Per outcome. The table holds the rest, with the same details."""
 MAX_TIMELINES = 8
+MAX_CAUSES = 8
 
 
 def render(summary: Summary) -> str:
@@ -57,16 +59,27 @@ def _sections(summary: Summary) -> list[dict[str, Any]]:
 
 def _card(summary: Summary, result: Result, index: int, *, timelines: bool) -> dict[str, Any]:
     verdict = main_verdict(result)
-    messages = [other.message for other in result.verdicts if verdict and other.outcome == verdict.outcome]
+    causes = verdict.causes[:MAX_CAUSES] if verdict else []
+    messages = [
+        _without(causes, other.message) for other in result.verdicts if verdict and other.outcome == verdict.outcome
+    ]
     return {
         "index": index,
         "result": result,
         "verdict": verdict,
         "change": change(verdict) if verdict else "",
         "metric": label(result, verdict.metric) if verdict else "",
+        "causes": causes,
         "message": printable("\n".join(messages) or result.message, MAX_MESSAGE),
         "timelines": _timelines(summary, result) if timelines else {},
     }
+
+
+def _without(causes: Sequence[str], message: str) -> str:
+    """The card lists the causes, so the message need not."""
+    for cause in causes:
+        message = message.replace(f"; {cause}", "", 1).replace(f": {cause}", "", 1)
+    return message
 
 
 def _timelines(summary: Summary, result: Result) -> dict[str, str]:

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 from trnlab.cases.result import Result
 from trnlab.gate.rules import label
 from trnlab.report.summary import Summary, change, latency, main_verdict, printable
+from trnlab.tracking.views import LOCAL_UI
 
 SECTION_BYTES = 60_000
 """Ten sections of this size stay well under the 1 MiB that GitHub shows."""
@@ -20,11 +21,11 @@ MAX_MESSAGE = 1000
 Row = Sequence[str]
 
 
-def render(summary: Summary) -> str:
+def render(summary: Summary, *, inside_ui: bool = False) -> str:
     blocks = [
-        f"## {text(summary.title or 'trnlab')} {'passed' if summary.ok else 'FAILED'}: {summary.headline}",
+        f"## trnlab {'passed' if summary.ok else 'FAILED'}: {summary.headline}",
         f"**Not a pass:** {code(summary.fault, MAX_MESSAGE)}" if summary.fault else "",
-        " · ".join(_link(name, url) for name, url in summary.links.items()),
+        _links(summary, inside_ui),
         " · ".join(f"{name} {code(value)}" for name, value in summary.facts.items()),
     ]
     for name, results in summary.by_outcome.items():
@@ -35,10 +36,6 @@ def render(summary: Summary) -> str:
         blocks.append(_section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))
     blocks.append(" ".join(summary.clock_notes))
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def text(value: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>&|~$#!])", r"\\\1", " ".join(printable(value, MAX_NAME).split()))
 
 
 def code(value: str, limit: int = MAX_NAME) -> str:
@@ -57,11 +54,14 @@ def _span(value: str) -> str:
     return f"{fence}{pad}{cell}{pad}{fence}" if value else ""
 
 
-def _link(name: str, url: str) -> str:
-    """A local UI is linked by its route alone, which works inside it on any port."""
-    parts = urlsplit(url)
-    address = f"#{parts.fragment}" if parts.hostname == "127.0.0.1" else url
-    return f"[{text(name)}]({quote(address, safe=':/?#&=%+,@')})"
+def _links(summary: Summary, inside_ui: bool) -> str:
+    """Inside the UI a link is its route alone, which works on any host and port. An embedded store has no address."""
+    links = summary.links
+    if inside_ui:
+        links = {name: f"#{urlsplit(url).fragment}" for name, url in links.items()}
+    elif any(url.startswith(LOCAL_UI) for url in links.values()):
+        return "For the full report, run `trnlab ui` or `trnlab report --html FILE` beside this job's `mlruns/` folder."
+    return " · ".join(f"[{name}]({quote(url, safe=':/?#&=%+,@')})" for name, url in links.items())
 
 
 def _section(title: str, header: Row, rows: Iterable[Row], total: int) -> str:

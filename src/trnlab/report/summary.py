@@ -76,7 +76,6 @@ class Summary:
 
     results: Sequence[Result]
     sweep: Sweep | None = None
-    title: str = ""
     problem: str = ""
     """Why the sweep as a whole is no pass, such as that it could not be gated."""
     vanished: Sequence[Series] = ()

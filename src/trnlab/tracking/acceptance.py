@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
-import subprocess
 import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -15,24 +13,11 @@ from trnlab.gate import Acceptance
 from trnlab.tracking import captions, layout, lookup
 from trnlab.tracking.connection import Connection, tag_is
 from trnlab.tracking.credentials import scrub
-from trnlab.tracking.provenance import current_user
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
 LONGEST_REASON = 1000
-
-
-def default_signer() -> str:
-    """Git's user, if there is one."""
-    name, email = _git_setting("user.name"), _git_setting("user.email")
-    return f"{name} <{email}>" if name and email else name or email or current_user()
-
-
-def _git_setting(name: str) -> str:
-    if not shutil.which("git"):
-        return ""
-    return subprocess.run(["git", "config", name], capture_output=True, text=True).stdout.strip()
 
 
 def accept(connection: Connection, run: str, *, by: str, reason: str, keyword: str = "") -> list[Result]:

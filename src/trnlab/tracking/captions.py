@@ -105,7 +105,8 @@ class Tally:
             percent = change(result) if result.status is Status.REGRESSED else None
             name = layout.value(f"{result.case} lnc{result.lnc}", 150)
             line = f"[{result.status.value}]({case_link}) {code(name)} · {_summary(result)}"
-            heapq.heappush(self._worst, (math.inf if percent is None else percent, -self.counts.total(), name, line))
+            worst = name if percent is None else f"{percent:+.1f}% {name}"
+            heapq.heappush(self._worst, (math.inf if percent is None else percent, -self.counts.total(), worst, line))
             if len(self._worst) > _LISTED:
                 heapq.heappop(self._worst)
 

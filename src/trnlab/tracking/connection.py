@@ -63,8 +63,13 @@ class Connection:
         """Created on first use. Commands that only read call `require_sweeps` first."""
         return Experiments(self._experiment(self.experiment), self._experiment(f"{self.experiment}-cases"))
 
+    def exists(self) -> bool:
+        if self.database and not self.database.exists():
+            return False
+        return self.client.get_experiment_by_name(self.experiment) is not None
+
     def require_sweeps(self) -> None:
-        if (self.database and not self.database.exists()) or not self.client.get_experiment_by_name(self.experiment):
+        if not self.exists():
             raise UsageError(f"{self.label} holds no sweep yet; run `trnlab simulate` first")
 
     def require_writable(self) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Result, Series
@@ -26,19 +26,30 @@ DEPTH = 1000
 """How many of a backend's newest sweeps the gate sees."""
 CACHE = "cache"
 _DOWNLOADS_AT_ONCE = 4
+_FLAGS = {"full": "full", "filtered": "keyword", "all_suites": "all_suites", "chose_baseline": "baseline"}
+"""A sweep's flags, and the options that set them."""
 
 
 def identity(provenance: Provenance) -> str:
     """What the gate needs to know of a sweep, short enough for a tag, so that one search brings it for all."""
     facts = provenance.model_dump(include={"commit", "branch", "dirty", "commit_time", "seed"})
     versions = {name: layout.value(version, 300) for name, version in provenance.versions.items()}
-    extent = {"full": bool(provenance.options.get("full")), "filtered": bool(provenance.options.get("keyword"))}
-    return json.dumps({**facts, **extent, "versions": versions})
+    flags = {name: bool(provenance.options.get(option)) for name, option in _FLAGS.items()}
+    return json.dumps({**facts, **flags, "versions": versions})
 
 
 def as_sweep(identity: str, run_id: str, started_ms: int) -> Sweep:
     """A sweep as the gate sees it, without its results."""
     return Sweep(run_id=run_id, time=started_ms / 1000, **json.loads(identity))
+
+
+def acceptances(run: Run) -> dict[str, Acceptance]:
+    """Those of a sweep, by series key."""
+    return {
+        name.removeprefix(layout.ACCEPTED): Acceptance(**json.loads(text))
+        for name, text in run.data.tags.items()
+        if name.startswith(layout.ACCEPTED)
+    }
 
 
 def write_index(results: Path, index: Path) -> None:
@@ -68,7 +79,7 @@ class _Archive:
         self._connection = connection
         self._runs = runs
         self._unreachable = False
-        self.rows_of = lru_cache(maxsize=4)(self._rows_of)
+        self.rows_of = lru_cache(maxsize=16)(self._rows_of)
         self.database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self.database.close)
         self.database.execute("CREATE TABLE points (sweep, key, offset INTEGER, series, point)")
@@ -99,10 +110,9 @@ class _Archive:
 
     def _acceptances(self, number: int) -> Iterator[tuple[Series, Acceptance]]:
         query = "SELECT series FROM points INDEXED BY by_key WHERE key = ? AND sweep = ?"
-        for name, text in self._runs[number].data.tags.items():
-            if name.startswith(layout.ACCEPTED):
-                for (series,) in self.database.execute(query, (name.removeprefix(layout.ACCEPTED), number)):
-                    yield Series(*json.loads(series)), Acceptance(**json.loads(text))
+        for key, acceptance in acceptances(self._runs[number]).items():
+            for (series,) in self.database.execute(query, (key, number)):
+                yield Series(*json.loads(series)), acceptance
 
     def _result(self, number: int, series: Series) -> Result | None:
         """The gate explains a verdict with this, so an outage costs the explanation and not the verdict."""
@@ -159,10 +169,10 @@ class _Points(Mapping[Series, Point]):
         return (Series(*json.loads(series)) for (series,) in self._select("DISTINCT series"))
 
     def __len__(self) -> int:
-        return self._select("count(DISTINCT key)")[0][0]
+        return self._select("count(DISTINCT key)").fetchone()[0]
 
-    def _select(self, what: str) -> list[Any]:
-        return self._archive.database.execute(f"SELECT {what} FROM points WHERE sweep = ?", (self._number,)).fetchall()
+    def _select(self, what: str) -> sqlite3.Cursor:
+        return self._archive.database.execute(f"SELECT {what} FROM points WHERE sweep = ?", (self._number,))
 
 
 def _rows_of_results(results: Path) -> Iterator[tuple[str, str, str, str]]:

@@ -45,6 +45,10 @@ def find(connection: Connection, text: str | None) -> Found:
     return Found(run, None)
 
 
+def may_name_a_run(text: str) -> bool:
+    return any(form.fullmatch(text.strip().lower()) for form in (_ID_PREFIX, _SWEEP_NUMBER))
+
+
 def matches(connection: Connection, text: str) -> list[Run]:
     text = text.strip().lower()
     if number := _SWEEP_NUMBER.fullmatch(text):

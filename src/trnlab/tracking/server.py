@@ -18,6 +18,7 @@ from trnlab.tracking.connection import Connection
 _HOST = "127.0.0.1"
 # A fresh browser would otherwise open each experiment on an empty GenAI page, behind an assistant's panel.
 _FIRST_VISIT = {"mlflow.workflowType_v1": '"machine_learning"', "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true"}
+_PAGE_STATE = 'MLflowLocalStorage-1.1-ExperimentPage-["%s"]-ReactComponentState'
 _START_SCRIPT = """<script>
 for (const [key, value] of Object.entries(%s)) if (!localStorage.getItem(key)) localStorage.setItem(key, value);
 if (!location.hash) location.replace(%s);
@@ -65,6 +66,9 @@ def _app(connection: Connection) -> Any:
         from mlflow.server.fastapi_app import app
 
     page = Path(server.app.static_folder or "", "index.html").read_text(encoding="utf-8")
-    script = _START_SCRIPT % (json.dumps(_FIRST_VISIT), json.dumps(home))
+    states = {
+        _PAGE_STATE % key: json.dumps(state) for key, state in views.default_states(connection.experiments).items()
+    }
+    script = _START_SCRIPT % (json.dumps(_FIRST_VISIT | states), json.dumps(home))
     server.app.view_functions["serve"] = lambda: page.replace("</title>", f"</title>{script}", 1)
     return app

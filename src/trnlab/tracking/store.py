@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Result, Series
-from trnlab.gate import Sweep
+from trnlab.gate import Acceptance, Sweep
 from trnlab.tracking import history, layout, lookup, views
 from trnlab.tracking.connection import Connection
 from trnlab.tracking.journal import Journal
@@ -19,7 +19,7 @@ from trnlab.tracking.recorder import Recorder
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-_SHORTEST_UNLIKE_A_REF = 6
+_SHORTEST_ID = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class StoredSweep:
 
     sweep: Sweep
     results: list[Result]
+    acceptances: dict[Series, Acceptance]
     problem: str
     """Why it is no pass whatever its results say; empty for a complete sweep."""
     links: dict[str, str]
@@ -51,11 +52,11 @@ class Store:
         return Recorder(self.connection, provenance, on_outage)
 
     def has_run(self, text: str) -> bool:
-        """Whether the text names a run here, rather than a git ref."""
-        if len(text) < _SHORTEST_UNLIKE_A_REF and not text.startswith("#"):
-            return False
+        """Whether the text names a run here. A store that does not exist yet is not created."""
         with self.connection.explained():
-            return bool(lookup.matches(self.connection, text))
+            return (
+                lookup.may_name_a_run(text) and self.connection.exists() and bool(lookup.matches(self.connection, text))
+            )
 
     def find(self, run: str | None) -> tuple[str, str | None]:
         """The id of the sweep's run and, if a case's run was named, its id."""
@@ -84,9 +85,12 @@ class Store:
             run_id, tags = sweep.info.run_id, sweep.data.tags
             problem = f"This sweep is {tags[layout.VERDICT]} and not complete, so it is no pass and no baseline."
             links = views.Links(connection.experiments, views.address(connection))
+            results, accepted = list(lookup.results(connection, sweep)), history.acceptances(sweep)
+            keys = {result.series: layout.series_key(result.series) for result in results}
             return StoredSweep(
                 sweep=history.as_sweep(tags[layout.IDENTITY], run_id, sweep.info.start_time),
-                results=list(lookup.results(connection, sweep)),
+                results=results,
+                acceptances={series: accepted[key] for series, key in keys.items() if key in accepted},
                 problem="" if tags[layout.COMPLETE] == "true" else problem,
                 links=links.of_sweep(run_id, regressed=sweep.data.metrics.get("regressed", 0) > 0),
                 report=lambda: self._text(sweep, layout.REPORT),
@@ -122,7 +126,7 @@ class Store:
 
     def _journal(self, run: str | None) -> Journal | None:
         """A journal that is still here holds at least what the store does."""
-        if not run or len(run) < _SHORTEST_UNLIKE_A_REF:
+        if not run or len(run) < _SHORTEST_ID:
             return None
         journals = Journal.all(self.connection.folder)
         return next((each for each in journals if each.key.startswith(run) or each.state.run_id.startswith(run)), None)

@@ -87,6 +87,8 @@ class Upload:
         counts = {"cases": self._position, **{status.value: self._tally.counts[status.value] for status in Status}}
         connection.log(self.run_id, tags=tags, metrics=counts, timestamp=self._started_ms)
         views.save_views(connection, self.run_id)
+        if self._tally.counts["regressed"]:
+            views.save_regressions(connection, self.run_id, self._number)
         status = {"passed": "FINISHED", captions.INTERRUPTED: "KILLED"}.get(verdict, "FAILED")
         connection.client.set_terminated(self.run_id, status)
         if state.finished and state.gated:

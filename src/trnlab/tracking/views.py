@@ -10,7 +10,8 @@ from trnlab.cases.result import ESTIMATED_LATENCY
 from trnlab.tracking import layout
 from trnlab.tracking.connection import Connection, Experiments, now_ms, tag_is
 
-DEFAULT_PORT = 5000
+LOCAL_UI = "http://127.0.0.1:5000/"
+"""Where `trnlab ui` serves an embedded store by default."""
 _WORST_FIRST = {"orderByKey": f"metrics.`{layout.DELTA}`", "orderByAsc": False}
 _CASE_COLUMNS = [
     "tags.`since_commit`",
@@ -22,7 +23,7 @@ _CASE_COLUMNS = [
 ]
 _SWEEP_COLUMNS = [f"tags.`{name}`" for name in (layout.VERDICT, "worst", layout.BRANCH, layout.COMMIT)]
 _RUN_NAME = "attributes.`Run Name`"
-_WIDTHS = {"tags.`cause`": 420, "tags.`worst`": 400, "tags.`since_commit`": 120}
+_WIDTHS = {"tags.`cause`": 420, "tags.`worst`": 460, "tags.`since_commit`": 120}
 
 
 class Links:
@@ -35,7 +36,7 @@ class Links:
     def of_sweep(self, run_id: str, *, regressed: bool, report: bool = True) -> dict[str, str]:
         links = {"report": self.sweep(run_id, layout.REPORT)} if report else {}
         if regressed:
-            links["regressions"] = self.cases_of(run_id, "regressed")
+            links["regressions"] = self.view(f"regressions-{run_id}")
         return {**links, "cases": self.cases_of(run_id)}
 
     def sweeps(self) -> str:
@@ -50,10 +51,9 @@ class Links:
     def view(self, key: str) -> str:
         return self._link(self._experiments.cases, "runs", viewStateShareKey=key)
 
-    def cases_of(self, run_id: str, verdict: str = "") -> str:
-        conditions = [tag_is(layout.SWEEP_ID, run_id), *([tag_is(layout.VERDICT, verdict)] if verdict else [])]
+    def cases_of(self, run_id: str) -> str:
         order = {"orderByKey": str(_WORST_FIRST["orderByKey"]), "orderByAsc": "false"}
-        return self._link(self._experiments.cases, "runs", searchFilter=" AND ".join(conditions), **order)
+        return self._link(self._experiments.cases, "runs", searchFilter=tag_is(layout.SWEEP_ID, run_id), **order)
 
     def history(self, series: str) -> str:
         condition = tag_is(layout.SERIES, series)
@@ -70,17 +70,17 @@ class Links:
 
 def address(connection: Connection) -> str:
     """Where the store's UI is: on its server, or else where `trnlab ui` puts it."""
-    return connection.label if connection.is_server else f"http://127.0.0.1:{DEFAULT_PORT}"
+    return connection.label if connection.is_server else LOCAL_UI
 
 
 def save_views(connection: Connection, latest_sweep: str) -> None:
     """Describe both experiments, and point the `latest` view at this sweep."""
     experiments = connection.experiments
     links = Links(experiments)
-    columns = _columns(_CASE_COLUMNS, name_width=540)
+    columns = _case_columns()
     regressed = {"searchFilter": tag_is(layout.VERDICT, "regressed"), **columns}
     latest = {"searchFilter": tag_is(layout.SWEEP_ID, latest_sweep), **columns, **_WORST_FIRST}
-    _save(connection, experiments.sweeps, "sweeps", "Sweeps", _columns(_SWEEP_COLUMNS, name_width=340))
+    _save(connection, experiments.sweeps, "sweeps", "Sweeps", _sweep_columns())
     _save(connection, experiments.cases, "regressions", "Regressions, newest first", regressed)
     _save(connection, experiments.cases, "latest", "Latest sweep, worst first", latest)
     menu = (
@@ -89,6 +89,18 @@ def save_views(connection: Connection, latest_sweep: str) -> None:
     )
     for experiment_id in (experiments.sweeps, experiments.cases):
         _set_tag(connection, experiment_id, layout.DESCRIPTION, menu)
+
+
+def save_regressions(connection: Connection, run_id: str, number: int) -> None:
+    """One sweep's regressions. A link with a plain filter cannot choose columns, and would cut every name short."""
+    conditions = tag_is(layout.SWEEP_ID, run_id), tag_is(layout.VERDICT, "regressed")
+    state = {"searchFilter": " AND ".join(conditions), **_case_columns(), **_WORST_FIRST}
+    _save(connection, connection.experiments.cases, f"regressions-{run_id}", f"Regressions of #{number}", state)
+
+
+def default_states(experiments: Experiments) -> dict[str, dict[str, Any]]:
+    """The columns for a page that opens without a view, by experiment."""
+    return {experiments.sweeps: _sweep_columns(), experiments.cases: _case_columns()}
 
 
 def save_trend(connection: Connection, series: str, title: str, metric: str) -> None:
@@ -104,10 +116,18 @@ def save_trend(connection: Connection, series: str, title: str, metric: str) -> 
     state = {
         "searchFilter": tag_is(layout.SERIES, series),
         "runsHiddenMode": "SHOW_ALL",
-        "compareRunSections": [{"uuid": "history", "name": "History", "display": True}],
+        "compareRunSections": [{"uuid": "history", "name": "History", "display": True, "columns": 1}],
         "compareRunCharts": [chart],
     }
     _save(connection, connection.experiments.cases, f"trend-{series}", layout.value(f"History: {title}", 100), state)
+
+
+def _sweep_columns() -> dict[str, Any]:
+    return _columns(_SWEEP_COLUMNS, name_width=340)
+
+
+def _case_columns() -> dict[str, Any]:
+    return _columns(_CASE_COLUMNS, name_width=540)
 
 
 def _columns(names: list[str], name_width: int) -> dict[str, Any]:

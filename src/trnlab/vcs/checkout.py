@@ -45,6 +45,16 @@ def describe(folder: Path, sources: Iterable[str | Path] = ()) -> Checkout | Non
     return Checkout(root, commit, branch, _is_dirty(root, [folder / source for source in sources]), int(time), subject)
 
 
+def user(folder: Path) -> str:
+    """Git's user, if there is one."""
+    name, email = ask(folder, "config", "user.name"), ask(folder, "config", "user.email")
+    return f"{name} <{email}>" if name and email else name or email or ""
+
+
+def is_shallow(folder: Path) -> bool:
+    return ask(folder, "rev-parse", "--is-shallow-repository") == "true"
+
+
 def _ci_branch(commit: str) -> str:
     if commit not in map(os.environ.get, CI_COMMIT):
         return ""
@@ -66,17 +76,18 @@ def _is_dirty(root: Path, sources: Iterable[Path]) -> bool:
 
 def lineage(folder: Path, default_branch: str | None = None) -> Lineage | None:
     """How HEAD relates to the default branch. None outside git."""
-    commits = ask(folder, "rev-list", "--topo-order", "--reverse", "HEAD", "--")
+    commits = ask(folder, "rev-list", "--topo-order", "--reverse", "--parents", "HEAD", "--")
     if commits is None:
         return None
-    ancestors = {commit: position for position, commit in enumerate(commits.split())}
-    shallow = git(folder, "rev-parse", "--is-shallow-repository") == "true"
+    parents = {commit: others for commit, *others in map(str.split, commits.splitlines())}
+    ancestors = {commit: position for position, commit in enumerate(parents)}
+    shallow = is_shallow(folder)
     names, tips = _default_branch(folder, default_branch)
     base = ask(folder, "merge-base", "HEAD", *tips) if tips else None
     newest = base or "HEAD"
     horizon = int(git(folder, "log", "-1", "--no-show-signature", "--format=%ct", newest, "--")) if shallow else None
     if base is None:
-        return Lineage(ancestors, names, merged=ancestors.keys(), horizon=horizon)
+        return Lineage(ancestors, names, merged=ancestors.keys(), horizon=horizon, parents=parents)
     return Lineage(
         ancestors,
         names,
@@ -84,6 +95,7 @@ def lineage(folder: Path, default_branch: str | None = None) -> Lineage | None:
         trunk=_commits(folder, "--first-parent", base),
         ahead=_commits(folder, "--first-parent", *tips, "^HEAD"),
         horizon=horizon,
+        parents=parents,
     )
 
 
@@ -126,7 +138,7 @@ def resolve(folder: Path, ref: str) -> str | None:
     remote, _, branch = ref.partition("/")
     if commit or not branch or remote not in (ask(folder, "remote") or "").split():
         return commit
-    depth = ["--depth=1"] if ask(folder, "rev-parse", "--is-shallow-repository") == "true" else []
+    depth = ["--depth=1"] if is_shallow(folder) else []
     try:
         git(folder, "fetch", "--no-tags", *depth, remote, f"+refs/heads/{branch}:refs/remotes/{ref}")
     except GitError as error:

@@ -36,8 +36,10 @@ class Worktree:
             twin = self.root / path.relative_to(self.original)
             return str(twin) if twin.exists() else None
         if source.startswith(f"{LAB}.") and (self.root / "src" / LAB).is_dir():
-            bundled = self.root.joinpath("src", *source.split(".")).with_suffix(".py")
-            return str(bundled) if bundled.exists() else None
+            bundled = self.root.joinpath("src", *source.split("."))
+            if bundled.is_dir():  # its modules import each other through the lab, so today's run the commit's kernels
+                return source
+            return str(file) if (file := bundled.with_suffix(".py")).exists() else None
         return source
 
 
