@@ -146,14 +146,20 @@ def test_a_property_with_no_example_is_no_pass(run):
     assert run(lambda rng, n: assume(False), n=st.integers(0, 3)).status == "error"
 
 
-def test_a_device_runs_three_examples_untimed(run, scale):
-    timed = []
+@pytest.mark.parametrize(("most", "replayed"), [(256, [7, 14, 20]), (3, [1, 2])])
+def test_a_device_replays_a_few_of_the_simulated_examples_untimed(run, scale, most, replayed):
+    seen = {"sim": [], "neuron": []}
 
     @dataclass(frozen=True)
-    class Device(Simulator):
+    class Watching(Simulator):
         def run(self, case, task, workdir):
-            timed.append(task.timed)
+            seen[self.name].append((case.args[0].shape, task.timed))
             return super().run(case, task, workdir)
 
-    run(lambda rng, rows: scaling(scale, x=X[:rows]), Device(name="neuron"), rows=st.integers(1, 256))
-    assert timed == [False] * 3
+    def function(rng, rows):
+        assume(rows % 3)
+        return scaling(scale, x=X[:rows, :4])
+
+    for name in seen:
+        assert run(function, Watching(name=name), rows=st.integers(1, most)).status == "passed"
+    assert seen["neuron"] == [(seen["sim"][number - 1][0], False) for number in replayed]

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cli.project import PASSING, wait_until
+from tests.cli.project import PASSING, is_running, wait_until
 from tests.execution import ray_nodes
 
 pytest.importorskip("ray")
@@ -38,7 +38,7 @@ def comparable(results):
     return sorted(({**result, "run_id": "", "verdicts": []} for result in results), key=lambda result: result["case"])
 
 
-def test_results_equal_a_local_run_although_a_node_is_killed(project, tmp_path):
+def test_results_equal_a_local_run_although_a_node_is_killed_and_sigterm_ends_the_workers(project, tmp_path):
     marks = tmp_path / "marks"
     project.suite(SUITE.format(marks=str(marks)) + PASSING)
     local = project.simulate()
@@ -60,9 +60,20 @@ def test_results_equal_a_local_run_although_a_node_is_killed(project, tmp_path):
                 output, _ = process.communicate(timeout=200)
             finally:
                 process.kill()
-    assert process.returncode == 1, output
-    assert comparable(project.results()) == comparable(local.results)
-    assert all("working_dir_files" in Path(path).parts for path in shipped), "the nodes ran shipped copies"
+        assert process.returncode == 1, output
+        assert comparable(project.results()) == comparable(local.results)
+        assert all("working_dir_files" in Path(path).parts for path in shipped), "the nodes ran shipped copies"
+
+        marks.mkdir()
+        with project.start(*arguments, env=os.environ | ray_nodes.ENVIRONMENT) as process:
+            try:
+                worker = psutil.Process(int(wait_until(lambda: list(marks.iterdir()), seconds=200)[0].name))
+                process.terminate()
+                output, _ = process.communicate(timeout=60)
+            finally:
+                process.kill()
+        assert (process.returncode, "The sweep is incomplete" in output) == (143, True), output
+        wait_until(lambda: not is_running(worker), seconds=30)
 
 
 def test_a_cluster_that_does_not_answer_is_named_at_once(project):

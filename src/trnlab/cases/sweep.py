@@ -112,6 +112,11 @@ def case_seed(case_id: str, seed: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed}:{case_id}".encode()).digest()[:16])
 
 
+def is_hypothesis_control(error: BaseException) -> bool:
+    """Such as what `assume(False)` raises in a sweep function. It must reach Hypothesis."""
+    return type(error).__module__.startswith("hypothesis.")
+
+
 def _seed_global_generators(seed: int) -> None:
     """Inputs from `np.random.rand` or `torch.randn` must repeat too, whatever the worker ran before."""
     random.seed(seed)

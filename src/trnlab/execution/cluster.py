@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import socket
 import tempfile
 import threading
@@ -44,6 +45,7 @@ class RayPool:
         _check_reachable(address)
         self._folder = tempfile.TemporaryDirectory(prefix="trnlab-ray-")
         self._shipment = Shipment.pack(provenance, Path(self._folder.name))
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             self._ray.init(
                 address,
@@ -53,6 +55,7 @@ class RayPool:
             )
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise UnfitEnvironmentError(f"cannot join the Ray cluster at {address}: {error}") from None
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own handler in the command's place
         self._remote = self._ray.remote(num_cpus=1, max_retries=RETRIES)(run_shipped)
         self._capacity = self._ray.cluster_resources()
         self._sent: dict[Any, _Sent] = {}

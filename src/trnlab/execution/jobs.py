@@ -15,13 +15,14 @@ from pydantic import JsonValue
 from trnlab import sim
 from trnlab.backends.base import Backend
 from trnlab.cases import suite
+from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.extras import skip_reason
 from trnlab.cases.labels import describe_example
 from trnlab.cases.result import Result, Status
 from trnlab.cases.sites import definition_site, describe_exception
-from trnlab.cases.sweep import Row, Sweep
+from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.execution.worker import announce
 from trnlab.sim.findings import KernelError, Site
@@ -78,7 +79,9 @@ def run_row(backend: Backend, task: Task, sweep: Sweep, row: Row, workdir: Path)
             return attempt({}, workdir)
         from trnlab.execution.properties import run_property
 
-        return run_property(backend.blank(task), task, row.strategies, attempt, workdir)
+        return run_property(
+            backend.blank(task), task, row.strategies, partial(_build, task, sweep, row), attempt, workdir
+        )
 
 
 @contextmanager
@@ -95,20 +98,24 @@ def launch_settings(lnc: int, target: str) -> Iterator[None]:
         os.environ.update(before)
 
 
+def _build(task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any]) -> Case:
+    return sweep.build(task.case, task.seed, {**row.values, **drawn})
+
+
 def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any], workdir: Path) -> Result:
     """Build the case with these drawn values, and run it."""
     case, site, example = None, definition_site(sweep.function), describe_example(drawn)
     try:
         announce(site, example)
-        case = sweep.build(task.case, task.seed, {**row.values, **drawn})
+        case = _build(task, sweep, row, drawn)
         site = case.site
         announce(definition_site(case.kernel) or site, example)
         return backend.run(case, task, workdir)
     except (KeyboardInterrupt, UnfitEnvironmentError):
         raise
     except BaseException as error:
-        if drawn and type(error).__module__.startswith("hypothesis."):
-            raise  # assume() is Hypothesis's business
+        if drawn and is_hypothesis_control(error):
+            raise
         result = _from_exception(backend.blank(task), error, site)
     if drawn and case is not None and result.status is not Status.SKIPPED:
         result.artifacts |= save_unjudged(case, None, workdir)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -20,7 +22,7 @@ from trnlab.cases import weak_gate
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.labels import describe_example
 from trnlab.cases.result import Result, Status
-from trnlab.cases.sweep import case_seed
+from trnlab.cases.sweep import case_seed, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.execution.worker import restart_clock
 
@@ -31,7 +33,10 @@ _SIMULATORS = ("sim", "vendor-sim")
 _SHRINK_RUNS = 300
 _SHRINK_S = 60
 
-Attempt = Callable[[Mapping[str, Any], Path], Result]
+Drawn = Mapping[str, Any]
+Attempt = Callable[[Drawn, Path], Result]
+Explore = Callable[[Callable[[Drawn], bool]], None]
+"""Offers the case's examples, the same ones each time, to a function that says whether one fails."""
 
 
 class _Enough(BaseException):
@@ -49,9 +54,9 @@ class _Search:
         self._deadline = 0.0
         self._failure_folder: Path | None = None
         self.passed: list[Result] = []
-        self.failure: tuple[Result, Mapping[str, Any]] | None = None
+        self.failure: tuple[Result, Drawn] | None = None
 
-    def fails(self, drawn: Mapping[str, Any]) -> bool:
+    def fails(self, drawn: Drawn) -> bool:
         if self.failure:
             self._runs_left -= 1
             if self._runs_left < 0 or time.monotonic() > self._deadline:
@@ -76,18 +81,26 @@ class _Search:
         return True
 
 
-def run_property(blank: Result, task: Task, strategies: dict[str, Any], attempt: Attempt, workdir: Path) -> Result:
+def run_property(
+    blank: Result, task: Task, strategies: Drawn, build: Callable[[Drawn], object], attempt: Attempt, workdir: Path
+) -> Result:
     """The smallest failing example's result, or the worst figures of all. No device time is spent on shrinking."""
     simulated = blank.backend in _SIMULATORS
-    examples = (FULL_EXAMPLES if task.full else EXAMPLES) if simulated else DEVICE_EXAMPLES
+    examples, seed = FULL_EXAMPLES if task.full else EXAMPLES, case_seed(task.case, task.seed)
+    explore = partial(_explore, st.fixed_dictionaries(dict(strategies)), examples, seed, workdir)
     search = _Search(attempt, workdir, simulated)
     try:
-        _find(st.fixed_dictionaries(strategies), search.fails, examples, case_seed(task.case, task.seed), workdir)
+        if simulated:
+            explore(search.fails)
+        else:
+            _replay_a_few(explore, build, search.fails)
     except UnfitEnvironmentError:
         raise
     except Exception as error:
-        if not search.failure and not (search.passed and isinstance(error, hypothesis.errors.NoSuchExample)):
+        if not search.failure:
             return blank.model_copy(update={"message": f"no example could be drawn: {type(error).__name__}: {error}"})
+    if not search.failure and not search.passed:
+        return blank.model_copy(update={"message": "no example was run: the strategies must draw the same each time"})
     result = _shrunk(*search.failure) if search.failure else _worst(search.passed)
     if not simulated:  # what a device made is costly, so all of it is kept
         for number, example in enumerate(search.passed, 1):
@@ -96,7 +109,34 @@ def run_property(blank: Result, task: Task, strategies: dict[str, Any], attempt:
     return result
 
 
-def _find(strategy: Any, fails: Callable[[Any], bool], examples: int, seed: int, workdir: Path) -> None:
+def _replay_a_few(explore: Explore, build: Callable[[Drawn], object], fails: Callable[[Drawn], bool]) -> None:
+    """Of the examples that a simulation runs, the last and others spread evenly before it. The first are the smallest.
+
+    The others are still built, since a sweep function's `assume` and its own draws steer what comes next.
+    """
+    turns = itertools.count()
+    usable: list[int] = []
+    chosen: set[int] = set()
+
+    def offer(drawn: Drawn) -> bool:
+        if (turn := next(turns)) in chosen:
+            return fails(drawn)
+        restart_clock()
+        try:
+            build(drawn)
+        except Exception as error:  # a failure is reported if its turn is chosen
+            if is_hypothesis_control(error):
+                raise
+        usable.append(turn)
+        return False
+
+    explore(offer)
+    chosen = {usable[-1 - step * len(usable) // DEVICE_EXAMPLES] for step in range(DEVICE_EXAMPLES)}
+    turns = itertools.count()
+    explore(offer)
+
+
+def _explore(strategy: Any, examples: int, seed: int, workdir: Path, fails: Callable[[Drawn], bool]) -> None:
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),
         max_examples=examples,
@@ -109,13 +149,13 @@ def _find(strategy: Any, fails: Callable[[Any], bool], examples: int, seed: int,
     # Hypothesis mixes in the literals of whatever modules are loaded, so examples would depend on a worker's past.
     no_literals = mock.patch.object(providers, "_get_local_constants", return_value=providers._local_constants)
     try:
-        with no_literals, contextlib.suppress(_Enough):
+        with no_literals, contextlib.suppress(_Enough, hypothesis.errors.NoSuchExample):
             hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
     finally:
         hypothesis.configuration.set_hypothesis_home_dir(None)
 
 
-def _shrunk(result: Result, drawn: Mapping[str, Any]) -> Result:
+def _shrunk(result: Result, drawn: Drawn) -> Result:
     if result.status is not Status.SKIPPED:
         example = result.details["example"] = describe_example(drawn)
         result.message = f"with {example}: {result.message}"
