@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -74,6 +75,15 @@ def test_a_temporary_folder_that_cannot_be_used_is_an_unfit_environment(project,
     monkeypatch.setattr("tempfile.tempdir", str(project.folder / "gone"))
     outcome = project.simulate()
     assert (outcome.status, str(project.folder / "gone") in outcome.output) == (3, True)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="paths are always UTF-8 there")
+def test_a_path_that_the_locale_cannot_decode_is_named(project):
+    project.suite()
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with project.start("simulate", "--suite", "mine.py", env=os.environ | ascii_locale) as process:
+        assert "set PYTHONUTF8=1" in process.communicate()[0]
+    assert process.returncode == 2
 
 
 def test_list_prints_ids_without_running_a_sweep_function(project):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from trnlab.cases.result import Result
@@ -28,6 +30,18 @@ def test_users_text_stays_text(shown):
     assert output.count("s/f[a=[/bold]:smile:]") == 2
     assert "\x1b" not in output
     assert "::error" not in output
+
+
+def test_no_text_of_a_user_becomes_a_command_to_the_runner(shown):
+    output = shown(result("s/f[a=##[error]x]", "skipped", message="not today\n::stop-commands::x"))
+    assert "##[" not in output
+    assert "::stop" not in output
+
+
+def test_under_nox_the_command_is_pointed_out(capsys, monkeypatch):
+    monkeypatch.setenv("NOX_CURRENT_SESSION", "simulate")
+    SweepConsole().sign_off(Summary([result()]))
+    assert Path(capsys.readouterr().out.partition("`trnlab` is ")[2].partition(";")[0]).is_file()
 
 
 def test_no_color_wins_on_a_terminal(shown, monkeypatch):

@@ -28,6 +28,8 @@ class SweepOptions:
     settings: Settings
     suites: tuple[str, ...]
     """Absolute paths and module names."""
+    all_suites: bool
+    """No `--suite` was given."""
     keyword: str
     lncs: tuple[int, ...]
     target: str
@@ -113,7 +115,7 @@ def sweep_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**given: Any) -> None:
         from trnlab import settings
 
-        shared = {name: given.pop(name) for name in SweepOptions.__annotations__ if name != "settings"}
+        shared = {name: given.pop(name) for name in SweepOptions.__annotations__ if name in given}
         command(_complete(settings.load(), shared), **given)
 
     for option in reversed(_SWEEP_OPTIONS):
@@ -136,6 +138,14 @@ def choose_lncs(given: Sequence[int], target: str) -> tuple[int, ...]:
     return tuple(sorted(set(given))) or available
 
 
+def _require_text(path: str) -> None:
+    """Paths are stored with the results, as UTF-8."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{path!r} is not text in this locale's encoding: set PYTHONUTF8=1, or rename it") from None
+
+
 def _complete(settings: Settings, given: dict[str, Any]) -> SweepOptions:
     if given["debug"] and given["ray"]:
         raise UsageError("--debug runs cases in this process, so it cannot be combined with --ray")
@@ -143,5 +153,7 @@ def _complete(settings: Settings, given: dict[str, Any]) -> SweepOptions:
         raise UsageError("--results and --junit name the same file")
     target = given["target"] or settings.target
     lncs, suites = choose_lncs(given["lncs"], target), choose_suites(given["suites"], settings)
-    given.update(settings=settings, target=target, lncs=lncs, suites=suites)
+    for path in (str(Path.cwd()), *suites):
+        _require_text(path)
+    given.update(settings=settings, target=target, lncs=lncs, suites=suites, all_suites=not given["suites"])
     return SweepOptions(**given)

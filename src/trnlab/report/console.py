@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sysconfig
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -15,9 +16,9 @@ from rich.text import Text
 
 from trnlab.cases.result import Result, Status
 from trnlab.report import console_findings
-from trnlab.report.console_findings import shorten
+from trnlab.report.console_findings import inert, short_path, shorten
 from trnlab.report.console_table import STYLES, tables
-from trnlab.report.summary import FAILING, OUTCOMES, Summary, outcome, printable
+from trnlab.report.summary import FAILING, OUTCOMES, Summary, outcome
 from trnlab.tracking import scrub
 
 _BAR_WIDTH = 20
@@ -44,7 +45,7 @@ class SweepConsole:
         self._started = time.monotonic()
 
     def note(self, text: str) -> None:
-        self._console.print(printable(text), style="yellow")
+        self._console.print(inert(text), style="yellow")
 
     @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[], None]]:
@@ -65,7 +66,7 @@ class SweepConsole:
         if len(printed) > _PRINTED_LINES:
             printed = ["... (the case's run has more, in stdout.txt)", *printed[-_PRINTED_LINES:]]
         for line in printed:
-            self._console.print(f"  | {printable(scrub(line), 500)}")
+            self._console.print(f"  | {inert(scrub(line), 500)}")
 
     def conclude(self, summary: Summary) -> None:
         for table in tables(summary.results, self._console.width):
@@ -90,6 +91,9 @@ class SweepConsole:
             self._console.print(f"  {label}: {url}", style="dim")
         if "regressed" in summary.by_outcome:
             self._console.print(f'If the change is meant: trnlab accept {run_id} --reason "..."')
+        if os.environ.get("NOX_CURRENT_SESSION") in ("simulate", "device"):
+            program = short_path(sysconfig.get_path("scripts") + "/trnlab")
+            self._console.print(f"With nox, `trnlab` is {program}; or use `nox -s ui` and `nox -s simulate -- ...`")
         if summary.ok:
             self._console.print("PASSED", style="bold green")
         else:
@@ -104,7 +108,7 @@ class SweepConsole:
         if summary.vanished:
             notes["in the baseline, but no longer in the suite"] = dict.fromkeys(s.case for s in summary.vanished)
         for text, cases in list(notes.items())[:_MOST_EXPLAINED]:
-            self._console.print(printable(f"{console_findings.some_of(list(cases))}: {shorten(text)}", 1000))
+            self._console.print(inert(f"{console_findings.some_of(list(cases))}: {shorten(text)}", 1000))
 
     def _explain(self, results: list[Result]) -> None:
         for result in results[:_MOST_EXPLAINED]:
@@ -112,7 +116,7 @@ class SweepConsole:
             self._console.print()
             self._console.print(_heading(result))
             for line in shorten("\n".join([*accepted, result.message])).splitlines():
-                self._console.print(f"  {console_findings.inert(printable(line, 4000))}")
+                self._console.print(f"  {inert(line, 4000)}")
         if len(results) > _MOST_EXPLAINED:
             self._console.print(f"\n... and {len(results) - _MOST_EXPLAINED} more, in the report and in --results")
 
@@ -145,4 +149,4 @@ def _counts(summary: Summary) -> str:
 
 def _heading(result: Result) -> Text:
     name = outcome(result) if outcome(result) in STYLES else result.status.value
-    return Text.assemble((name.upper(), STYLES.get(name, "")), f" {printable(result.case, 300)} at LNC {result.lnc}")
+    return Text.assemble((name.upper(), STYLES.get(name, "")), f" {inert(result.case, 300)} at LNC {result.lnc}")

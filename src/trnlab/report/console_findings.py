@@ -14,7 +14,7 @@ from trnlab.report.summary import printable
 from trnlab.sim.findings import Finding
 
 _MOST_WARNINGS = 50
-_COMMAND = re.compile(r"^(\s*:):|(##)\[")
+_COMMAND = re.compile(r"^(\s*:):|(##)\[", re.MULTILINE)
 
 
 def short_path(path: str, folder: Path | None = None) -> str:
@@ -27,18 +27,18 @@ def shorten(text: str) -> str:
     return re.sub(rf"(?<![^\s'\"(]){re.escape(f'{Path.cwd()}{os.sep}')}", "", text)
 
 
-def inert(line: str) -> str:
-    """A line that a CI runner will not take for one of its commands."""
-    return _COMMAND.sub(lambda match: f"{match[0][:-1]} {match[0][-1]}", line)
+def inert(text: str, limit: int | None = None) -> str:
+    """A user's text, made so that neither a terminal nor a CI runner takes any of it for a command."""
+    return _COMMAND.sub(lambda match: f"{match[0][:-1]} {match[0][-1]}", printable(text, limit))
 
 
 def some_of(cases: Sequence[str]) -> str:
-    return printable(cases[0], 160) + (f" and {len(cases) - 1:,} more" if len(cases) > 1 else "")
+    return inert(cases[0], 160) + (f" and {len(cases) - 1:,} more" if len(cases) > 1 else "")
 
 
 def print_finding(console: Console, finding: Finding, indent: str = "") -> None:
     for line in shorten(str(finding)).splitlines():
-        console.print(indent + inert(printable(line)), style="red" if finding.severity == "error" else "yellow")
+        console.print(indent + inert(line), style="red" if finding.severity == "error" else "yellow")
 
 
 def print_warnings(console: Console, results: Iterable[Result]) -> None:

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Status
-from trnlab.report.summary import FAILING, change, outcome, printable
+from trnlab.report.console_findings import inert
+from trnlab.report.summary import FAILING, change, outcome
 
 STYLES = {
     "passed": "green",
@@ -44,7 +45,7 @@ def _by_suite(results: Sequence[Result]) -> Table:
     counts = Counter((result.suite, result.status) for result in results)
     table = _table("suite", *Status)
     for suite in dict.fromkeys(suite for suite, _ in counts):
-        table.add_row(Text(printable(suite)), *(f"{counts[suite, status]:,}" for status in Status))
+        table.add_row(Text(inert(suite)), *(f"{counts[suite, status]:,}" for status in Status))
     return table
 
 
@@ -52,7 +53,7 @@ def _by_case(results: Sequence[Result], width: int) -> Table:
     """Columns that no result fills are left out. Where ids do not fit, parameters are listed under their function."""
     cells = {heading: [cell(result) for result in results] for heading, cell in _columns(results).items()}
     cells = {heading: texts for heading, texts in cells.items() if any(texts)}
-    ids = [printable(result.case, _LONGEST_ID) for result in results]
+    ids = [inert(result.case, _LONGEST_ID) for result in results]
     columns = [["regressed"], ids, *([heading, *texts] for heading, texts in cells.items())]
     narrow = sum(max(map(len, column), default=0) + 2 for column in columns) > width
     table = _table()
@@ -83,7 +84,7 @@ def _columns(results: Sequence[Result]) -> dict[str, Callable[[Result], str]]:
         f"{who}host p50 µs": _metric(f"{HOST_LATENCY}_p50_us", "{:,.1f}"),
         "speed-up": _metric("speedup", "{:.2f}x"),
         "compile s": _metric("compile_s", "{:.1f}"),
-        "change": _change,
+        "p25 change" if any(result.samples for result in results) else "change": _change,
         "bound by": lambda result: result.details.get("bottleneck", ""),
         "warnings": lambda result: str(sum(finding.severity == "warning" for finding in result.findings) or ""),
     }
