@@ -255,6 +255,29 @@ def test_both_cores_may_scatter_padding_to_one_spare_row():
     assert [error.kind for error in clash.errors] == ["core-race"]
 
 
+@pytest.mark.parametrize("writer", [0, 1])
+@pytest.mark.parametrize("masking", ["select", "zero weight"])
+@pytest.mark.parametrize(("slot", "severity"), [(40, "warning"), (39, "error")])
+def test_a_core_may_fill_a_slot_of_a_cache_only_if_the_other_masks_it_out(writer, masking, slot, severity):
+    def kernel(cache, place, used):
+        out = output((1, 64))
+        if nl.program_id(0) == writer:
+            nisa.dma_copy(cache.ap([[64, 1], [1, 64]], scalar_offset=nl.load(place)), nl.ones((1, 64), nl.float32))
+            return out
+        rows, weights = nl.load(cache), nl.load(used)
+        if masking == "select":
+            rows, weights = nl.where(weights, rows, 0.0), nl.ones((64, 1), nl.float32)
+        nl.store(out, nl.copy(nl.matmul(weights, rows, transpose_x=True)))
+        return out
+
+    cache, used = X.copy(), (np.arange(64) < 40).astype(np.float32)[:, None]
+    launch = sim.run(kernel, (cache, np.array([[slot]], np.int32), used), lnc=2)
+    assert [(finding.severity, finding.kind) for finding in launch.findings] == [(severity, "core-race")]
+    assert (cache[slot] == 1).all()
+    if severity == "warning":
+        np.testing.assert_array_equal(launch.outputs[0], X[:40].sum(axis=0))
+
+
 def test_an_undefined_predicate_may_choose_between_equal_values():
     def kernel(value):
         tile = nl.full((2, 2), 7, nl.int32)

@@ -14,6 +14,7 @@ from trnlab.sim.checks.capacity import check_capacity, find_peak
 from trnlab.sim.checks.cores import check_cores
 from trnlab.sim.checks.initialisation import check_written
 from trnlab.sim.checks.python_subset import check_source
+from trnlab.sim.checks.suspects import Suspect, WantsTracing
 from trnlab.sim.context import describe, is_host_library, is_kernel_code
 from trnlab.sim.enums import ON_CHIP, Space
 from trnlab.sim.findings import Finding, KernelError, Severity, Site
@@ -87,10 +88,15 @@ def execute(
     chip = find_target(target)
     if lnc not in (None, *chip.lncs):
         raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
-    try:
-        return _execute(Machine(chip, lnc, arithmetic), kernel, args, kwargs, keep_int64=False)
-    except WantsInt64:
-        return _execute(Machine(chip, lnc, arithmetic), kernel, args, kwargs, keep_int64=True)
+    keep_int64 = False
+    suspects: Sequence[Suspect] = ()
+    while True:  # each reason to start again can come only once
+        try:
+            return _execute(Machine(chip, lnc, arithmetic, suspects), kernel, args, kwargs, keep_int64)
+        except WantsInt64:
+            keep_int64 = True
+        except WantsTracing as wanted:
+            suspects = wanted.suspects
 
 
 def _execute(
@@ -144,6 +150,8 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
     changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
     for tensor in [leaf for leaf in leaves(returned) if isinstance(leaf, Tensor)] + changed_inputs:
         _check_output(machine, tensor, raced)
+    for finding in machine.tracing.harmless(machine.findings):
+        machine.report(finding)
     arguments.write_back()
     return map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
 

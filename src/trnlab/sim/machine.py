@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from trnlab.sim.checks.initialisation import Origins
+from trnlab.sim.checks.suspects import Suspect, Tracing
 from trnlab.sim.context import call_site, fail
 from trnlab.sim.findings import Finding, Site
 from trnlab.sim.memory import Budget, Memory
@@ -35,7 +37,7 @@ def _limit(variable: str, default: int) -> int:
 class Machine:
     """What the cores of a launch have in common."""
 
-    def __init__(self, target: Target, lnc: int | None, arithmetic: bool) -> None:
+    def __init__(self, target: Target, lnc: int | None, arithmetic: bool, suspects: Sequence[Suspect] = ()) -> None:
         self.has_grid = lnc is not None
         self.arithmetic = arithmetic
         self.stream = Stream(target, lnc or 1)
@@ -44,6 +46,7 @@ class Machine:
         self.mail: defaultdict[tuple[int, int, Any], deque[Any]] = defaultdict(deque)
         """Tiles and barrier signals on their way, by sender, receiver and pipe."""
         self.origins = Origins()
+        self.tracing = Tracing(suspects, self.origins)
         self.budget = Budget(_limit("TRNLAB_MAX_BYTES", MAX_BYTES))
         self.sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
         self.asked_for_core = False

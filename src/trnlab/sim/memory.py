@@ -107,6 +107,10 @@ class InputMemory(Memory):
         self._data, self.written = self._original, False
         self.shadow.fill(0)
 
+    def taint(self, access: Access) -> np.ndarray | None:
+        machine = current().machine
+        return machine.tracing.mark(len(machine.stream.instructions) - 1, access, super().taint(access))
+
     def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
         if not self.written:
             self._data = self._original.copy()

@@ -177,3 +177,15 @@ def test_both_cores_wait_for_core_0(x, bad):
     nisa.sendrecv(tile, nl.empty_like(tile), 1 - me, 0 if bad else 1 - me, 0)  # fault
     copy_own_half(out, x)
     return out
+
+
+@guise("core-race", lambda x: np.vstack([np.zeros(64), x[1:]]), lnc=2, related=True)
+def test_a_row_of_an_argument_is_updated_at_a_run_time_index_and_used(x, bad):
+    out = output()
+    if nl.program_id(0) == 1:
+        nisa.dma_copy(x.ap([[64, 1], [1, 64]], vector_offset=counting(0, 1)), nl.zeros((1, 64), nl.float32))  # other
+    if not bad:
+        nisa.core_barrier(x, (0, 1))
+    if nl.program_id(0) == 0:
+        nl.store(out, nl.load(x))  # fault
+    return out

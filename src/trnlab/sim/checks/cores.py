@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from trnlab.sim.checks.races import check_barrier_tensors, check_races
+from trnlab.sim.checks.suspects import Suspect, WantsTracing
 from trnlab.sim.context import describe
 from trnlab.sim.findings import Site
 from trnlab.sim.machine import Machine
@@ -22,11 +23,17 @@ def check_cores(machine: Machine, kernel_site: Site) -> set[Allocation]:
     raced = set()
     # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
     if machine.arithmetic:
-        for allocation, finding in check_races(machine.stream):
-            machine.report(finding)
-            if finding.severity == "error":
+        suspects = []
+        for allocation, race in check_races(machine.stream):
+            if isinstance(race, Suspect):
+                suspects.append(race)
+                continue
+            machine.report(race)
+            if race.severity == "error":
                 raced.add(allocation)
-        for finding in () if raced else check_barrier_tensors(machine.stream):
+        if suspects and not machine.tracing:
+            raise WantsTracing(suspects)
+        for finding in () if raced or suspects else check_barrier_tensors(machine.stream):
             machine.report(finding)
     return raced
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trnlab.sim.checks.suspects import Suspect
 from trnlab.sim.checks.twins import Twins
 from trnlab.sim.context import describe
 from trnlab.sim.enums import Space
@@ -29,16 +30,20 @@ class _Conflict(NamedTuple):
     write: Instruction
     other: _Use
     """The other core's access."""
-    elements: int
+    elements: np.ndarray
+    """Which of the other's elements the write touches."""
     in_dump_rows: bool
     """Whether it concerns only rows that one scatter writes several times, which is how kernels discard padding."""
 
 
-def check_races(stream: Stream) -> Iterator[tuple[Allocation, Finding]]:
-    twins = Twins(stream)
+def check_races(stream: Stream) -> Iterator[tuple[Allocation, Finding | Suspect]]:
+    twins, positions = Twins(stream), {step: position for position, step in enumerate(stream.instructions)}
     for allocation, phases in _shared_uses(stream, named_barriers_only=False).items():
         for conflict in _conflicts(allocation, phases):
-            yield allocation, _describe(allocation, conflict, twins)
+            finding, (step, access, is_write) = _describe(allocation, conflict, twins), conflict.other
+            reads_a_cache = allocation.is_input and not is_write and conflict.write.writes[0].dynamic
+            is_suspect = reads_a_cache and finding.severity == "error"
+            yield allocation, Suspect(positions[step], access, conflict.elements, finding) if is_suspect else finding
 
 
 def check_barrier_tensors(stream: Stream) -> Iterator[Finding]:
@@ -111,9 +116,9 @@ def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use], dump_rows: _Writ
         return
     writers = numbers.max(axis=-1)
     kept = set(np.unique(writers[~dump_rows.get(use.access).all(axis=-1)]))
-    for number, elements in zip(*np.unique(writers, return_counts=True), strict=True):
+    for number in np.unique(writers):
         if number:
-            yield _Conflict(uses[number - 1].step, use, int(elements), number not in kept)
+            yield _Conflict(uses[number - 1].step, use, writers == number, number not in kept)
 
 
 def _dump_rows(allocation: Allocation, grain: int, phases: list[list[_Use]]) -> _WriterMap:
@@ -152,8 +157,9 @@ def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Find
     kind, remedy = "core-race", "put a core_barrier on this tensor between them"
     rule = "unordered-writes" if is_write else "unordered-read"
     problem = (
-        f"core {step.core} {'writes' if is_write else 'reads'} {elements:,} elements of {allocation} at line "
-        f"{step.site.line} that core {write.core} writes at line {write.site.line}, and nothing orders the two"
+        f"core {step.core} {'writes' if is_write else 'reads'} {np.count_nonzero(elements):,} elements of "
+        f"{allocation} at line {step.site.line} that core {write.core} writes at line {write.site.line}, and nothing "
+        "orders the two"
     )
     if is_write:
         remedy = "give each core its own part of the tensor, or " + remedy

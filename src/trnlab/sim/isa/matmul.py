@@ -53,6 +53,8 @@ def nc_matmul(
     flops = 2 * stationary.size * columns
     if issue(Engine.tensor, cycles, [dst], reads, flops=flops, mode=tiling):
         left, right = (_factor(tile, depth) for tile in (stationary, moving))
+        if current().machine.tracing:
+            left, right = _without_masked_races(left, right), _without_masked_races(right, left)
         deposit(dst, product(left, right), accumulate)
 
 
@@ -126,6 +128,14 @@ def product(left: Values, right: Values) -> Values:
     down = Values(None, None if left.taint is None else left.taint.max(axis=0)[:, None])
     across = Values(None, None if right.taint is None else right.taint.max(axis=0)[None, :])
     return Values(left.data.T @ right.data, taint_of(down, across))
+
+
+def _without_masked_races(factor: Values, other: Values) -> Values:
+    """`factor`, cleared of racing values in the rows where the other factor is certainly all zero."""
+    if factor.taint is None:
+        return factor
+    counts = other.data != 0 if other.taint is None else (other.data != 0) | (other.taint != 0)
+    return Values(factor.data, current().machine.tracing.cleared(factor.taint, ~counts.any(axis=1, keepdims=True)))
 
 
 def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
