@@ -278,6 +278,19 @@ def test_a_core_may_fill_a_slot_of_a_cache_only_if_the_other_masks_it_out(writer
         np.testing.assert_array_equal(launch.outputs[0], X[:40].sum(axis=0))
 
 
+def test_the_gaps_in_an_mx_scale_tile_may_be_stored_but_not_used_as_scales():
+    def kernel(x, first):
+        data, scales = nl.ndarray((32, 16), nl.float8_e4m3fn_x4), nl.ndarray((32, 16), nl.uint8)
+        nisa.quantize_mx(data, nl.load(x[:32], nl.bfloat16), scales)
+        total = nl.ndarray((16, 16), nl.float32, buffer=nl.psum)
+        nisa.nc_matmul_mx(total, data, data, scales[first:], scales[first:])
+        return stored(total), stored(scales)
+
+    findings = sim.run(kernel, (X, 0), target="trn3").findings
+    assert [(finding.severity, finding.rule) for finding in findings] == [("warning", "scale-gaps")]
+    assert [error.kind for error in sim.run(kernel, (X, 4), target="trn3").errors] == ["uninitialized-read"]
+
+
 def test_an_undefined_predicate_may_choose_between_equal_values():
     def kernel(value):
         tile = nl.full((2, 2), 7, nl.int32)

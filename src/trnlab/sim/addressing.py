@@ -96,7 +96,8 @@ def read_indices(tile: Tensor) -> np.ndarray:
     if tile.memory.skipped:
         return np.zeros((tile.shape[0], tile.free_size), np.int64)
     if (taint := tile.memory.taint(access)) is not None:
-        stop(current().machine.origins.finding(int(taint.max())))
+        origins = current().machine.origins
+        stop(origins.finding(int(origins.blame_tolerated(taint, access.allocation).max())))
     return tile.memory.read(access).astype(np.int64).reshape(tile.shape[0], -1)
 
 

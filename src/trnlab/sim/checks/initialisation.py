@@ -56,6 +56,11 @@ class Origins:
             codes[unwritten] = self.code(finding, allocation)
         return codes
 
+    def blame_tolerated(self, codes: np.ndarray, allocation: Allocation) -> np.ndarray:
+        """`blame_unwritten`, for a reader that also needs the values whose absence is only a warning elsewhere."""
+        tolerated = [code for code, (finding, _) in enumerate(self._origins, 1) if finding.severity == "warning"]
+        return self.blame_unwritten(np.where(np.isin(codes, tolerated), np.uint8(UNWRITTEN), codes), allocation)
+
     def reaching(self, codes: int | np.ndarray, excused: Container[Allocation]) -> Iterator[Finding]:
         """The findings for the codes in an output. Reads of `excused` allocations are explained by a race."""
         for code in np.flatnonzero(np.bincount(np.ravel(codes))):

@@ -8,6 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from trnlab.sim import dtypes
+from trnlab.sim.checks.initialisation import UNWRITTEN
+from trnlab.sim.context import call_site, current, describe
 from trnlab.sim.enums import Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
@@ -46,6 +48,18 @@ def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
 
     scales, taint = Values(exponents.astype(np.uint8), largest.taint).moved(spread)
     store_bits(dst_scale, scales.view(dst_scale.dtype.storage), taint, spread(np.ones((rows.size, 1), bool)))
+    _tolerate_gaps(dst_scale)
+
+
+def _tolerate_gaps(scale: Tensor) -> None:
+    """Scales fill only four partitions of each 32, and AWS's kernels store the whole tile, gaps and all."""
+    assert scale.access is not None
+    gaps = np.broadcast_to(scale.memory.shadow.get(scale.access) == UNWRITTEN, scale.shape)
+    if gaps.any():
+        problem = f"the partitions of {scale.memory.allocation} that hold no scale are unwritten, and reach an output"
+        remedy = "store only the first four partitions of each 32"
+        finding = describe("warning", "uninitialized-read", "scale-gaps", problem, remedy, call_site())
+        scale.memory.shadow.set(scale.access, current().machine.origins.code(finding), gaps)
 
 
 @instruction(since=4)
@@ -97,6 +111,8 @@ def _dequantised(data: Tensor, scale: Tensor, rows: np.ndarray) -> Values:
     """As (partitions * 4, free size) float32."""
     packed = load_bits(data)
     scales = load_bits(scale).moved(lambda array: array[np.repeat(rows, _GROUP)])
+    if scales.taint is not None:
+        scales = Values(scales.data, current().machine.origins.blame_tolerated(scales.taint, scale.memory.allocation))
     exponents = scales.data.view(np.uint8).astype(np.int32) - _BIAS
     values = np.ldexp(dtypes.unpack(packed.data, data.dtype), exponents[..., None])
     return Values(values.transpose(0, 2, 1).reshape(-1, data.free_size), taint_of(packed, scales))
