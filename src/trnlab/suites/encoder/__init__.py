@@ -51,8 +51,8 @@ def gte_random_weights(rng: np.random.Generator, L: int, bs: int) -> trnlab.Case
 
 def _rerankers() -> Any:
     """Imported for a case only, so that listing the suite does not load torch."""
+    trnlab.require("transformers").utils.logging.disable_progress_bar()  # first, since its extra brings both
     trnlab.require("torch")
-    trnlab.require("transformers").utils.logging.disable_progress_bar()
     from trnlab.suites.encoder import rerankers
 
     return rerankers
