@@ -33,8 +33,9 @@ def test_init_overwrites_nothing(project):
             {"url": "ssh://git@example.com/t.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
             "trnlab @ git+ssh://git@example.com/t.git@abc",
         ),
+        ({"url": "file:///clone", "vcs_info": {"vcs": "git", "commit_id": "abc"}}, "git+file:///clone@abc"),
     ],
-    ids=["https", "file", "git"],
+    ids=["https", "file", "git", "local-git"],
 )
 def test_the_pipeline_installs_the_trnlab_that_wrote_it(project, monkeypatch, origin, requirement):
     project.write("site/trnlab-1.dist-info/METADATA", "Name: trnlab\nVersion: 1\n")

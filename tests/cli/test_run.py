@@ -31,6 +31,12 @@ def test_a_script_runs_with_its_own_arguments_and_each_launch_is_estimated(proje
     assert "sum 64.0 ['--lnc', 'x']" in output
 
 
+def test_an_unknown_chip_in_the_environment_is_named(project, monkeypatch):
+    monkeypatch.setenv("NEURON_PLATFORM_TARGET_OVERRIDE", "trn9")
+    outcome = project.trnlab("run", "--lnc", 1, project.write("script.py", SCRIPT))
+    assert (outcome.status, "unknown target 'trn9'" in outcome.output) == (2, True)
+
+
 def test_an_error_finding_ends_the_script_and_tiles_print_their_values(project):
     project.write("script.py", SCRIPT)
     output, status = run(project, "script.py", "--peek")

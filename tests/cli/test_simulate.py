@@ -133,8 +133,9 @@ def test_an_error_that_grows_inside_its_tolerance_regresses_every_time(project):
     project.suite("@trnlab.sweep()\ndef f(rng): return doubling(rng, kernel=lambda x: scale(x, 2.00001), atol=0.1)")
     assert project.simulate().status == 0
     project.edit("mine.py", "2.00001", "2.01000")
-    for _ in range(2):
-        outcome = project.simulate()
+    for store in ([], ["--tracking-uri", "sqlite:///mlruns/mlflow.db"]):
+        outcome = project.simulate(*store)
+        assert outcome["f"]["message"].endswith(" ".join(["--lnc", "1", *store]))
         assert (outcome.status, outcome["f"]["status"]) == (1, "regressed")
         assert "trnlab accept" in outcome.output
 

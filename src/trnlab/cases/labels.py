@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import reprlib
 from collections.abc import Mapping
 from enum import Enum
@@ -38,7 +39,8 @@ def describe_example(drawn: Mapping[str, object]) -> str:
     short = reprlib.Repr()
     short.maxlist = short.maxtuple = 32
     short.maxother = short.maxstring = 200
-    return ", ".join(f"{name}={short.repr(value)}" for name, value in sorted(drawn.items()))
+    text = ", ".join(f"{name}={short.repr(value)}" for name, value in sorted(drawn.items()))
+    return re.sub(r"\n *", " ", text)  # an array's rows
 
 
 def as_json(value: object, fallback: str) -> JsonValue:

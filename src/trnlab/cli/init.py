@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 import tomllib
 from importlib import metadata, resources
@@ -42,8 +43,8 @@ def init(folder: Path) -> None:
         click.echo(f"{action:<9}{folder / name}")
     if actions[".gitignore"] == "kept" and b"mlruns" not in (folder / ".gitignore").read_bytes():
         click.echo("\nAdd mlruns/ and .nox/ to your .gitignore.")
-    if actions[REQUIREMENTS] == "created" and "file:" in requirement:
-        click.echo(f"\n{REQUIREMENTS} names a file on this machine. For CI, put a URL that runners can reach there.")
+    if actions[REQUIREMENTS] == "created" and not re.search("(https?|ssh)://", requirement):
+        click.echo(f"\n{REQUIREMENTS} says `{requirement}`. For CI, put a URL that runners can reach there.")
     if actions["noxfile.py"] == "kept" and b"trnlab" not in (folder / "noxfile.py").read_bytes():
         click.echo("\nThe pipeline runs `nox -s simulate`: add a session that calls `trnlab simulate` to your noxfile.")
     enter = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
@@ -92,7 +93,8 @@ def _requirement() -> str:
     url = origin["url"].partition("?")[0].replace(parts.netloc, _without_login(parts.netloc), 1)
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f"trnlab @ {url}"
+    # The pip that comes with Python 3.11 refuses a named requirement whose repository has no host.
+    return url if vcs and not parts.netloc else f"trnlab @ {url}"
 
 
 def _without_login(netloc: str) -> str:

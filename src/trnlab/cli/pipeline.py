@@ -24,9 +24,10 @@ from trnlab.execution import plan
 from trnlab.execution.pool import InProcessPool, LocalPool, Pool, run_all
 from trnlab.execution.workplace import Workplace
 from trnlab.gate import Gate, Sweep
-from trnlab.report import html, junit, markdown
+from trnlab.report import junit, markdown
 from trnlab.report.console import SweepConsole
 from trnlab.report.console_findings import short_path
+from trnlab.report.run_files import run_files
 from trnlab.report.summary import Summary, outcome
 from trnlab.tracking import Provenance, Recorder, Store
 
@@ -109,12 +110,11 @@ class _Sweep:
 
     def conclude(self) -> int:
         summary = self._summary()
-        step_summary = markdown.render(summary)
         self.console.conclude(summary)
-        self.outputs.add_step_summary(step_summary)
+        self.outputs.add_step_summary(markdown.render(summary))
         if self.outputs.junit:
             self.outputs.add_junit(junit.render(summary))
-        self.recorder.finish({"report.html": html.render(summary), "summary.md": step_summary})
+        self.recorder.finish(run_files(summary))
         if summary.problem:
             raise UnfitEnvironmentError(summary.problem)
         self.console.sign_off(summary)
@@ -148,7 +148,8 @@ class _Sweep:
         if result.status is Status.PASSED and self.gate is None:
             lines.append(UNGATED)
         elif result.status not in (Status.PASSED, Status.SKIPPED) and "\nrepeat: " not in result.message:
-            lines.append(f"repeat: {repeat_command(self.options, self.command, task)}")
+            gated = result.status is Status.REGRESSED
+            lines.append(f"repeat: {repeat_command(self.options, self.command, task, gated=gated)}")
         return result.model_copy(update={"findings": findings, "message": "\n".join(filter(None, lines))})
 
     def _summary(self) -> Summary:
@@ -156,13 +157,12 @@ class _Sweep:
         position = {(task.case, task.lnc): index for index, task in enumerate(self.tasks)}
         results.sort(key=lambda result: position.get((result.case, result.lnc), 0))
         skipped = all(result.status is Status.SKIPPED for result in results)
-        whole_suites = self.gate and not self.options.keyword
         pictures = self.baseline_pictures or {}
         return Summary(
             results,
             sweep=self.recorder.current,
             problem=UNGATED if self.gate is None else ALL_SKIPPED if skipped else "",
-            vanished=self.gate.vanished(result.series for result in results) if self.gate and whole_suites else (),
+            vanished=self.gate.vanished(result.series for result in results) if self.gate else (),
             links=self.recorder.links(),
             gate=self.gate,
             timeline_before=lambda run_id, series: (
@@ -171,8 +171,8 @@ class _Sweep:
         )
 
 
-def repeat_command(options: SweepOptions, command: Sequence[str], task: Task) -> str:
-    """The command line that runs this one case again."""
+def repeat_command(options: SweepOptions, command: Sequence[str], task: Task, *, gated: bool) -> str:
+    """The command line that runs this one case again. A regression shows only against the same store."""
     bundled = task.source in sources.bundled().values()
     suite = task.suite if bundled else short_path(task.source)
     keyword = task.case if task.case.endswith("]") else f"{task.case}$"
@@ -181,6 +181,7 @@ def repeat_command(options: SweepOptions, command: Sequence[str], task: Task) ->
         ("--target", task.target, options.settings.target),
         ("--seed", task.seed, DEFAULT_SEED),
         ("--timeout", f"{options.timeout:g}", f"{DEFAULT_TIMEOUT_S:g}"),
+        ("--tracking-uri", options.tracking_uri if gated else None, None),
         ("--baseline", options.baseline, None),
     ):
         if value != default:
@@ -199,7 +200,8 @@ def _lightened(result: Result) -> Result:
 def _provenance(
     options: SweepOptions, backend: Backend, toolchain: Mapping[str, str], extra: Mapping[str, Any]
 ) -> Provenance:
-    recorded = {name: getattr(options, name) for name in ("target", "keyword", "full", "timeout", "baseline")}
+    names = "target", "keyword", "all_suites", "full", "timeout", "baseline"
+    recorded = {name: getattr(options, name) for name in names}
     return Provenance.collect(
         backend=backend.name,
         seed=options.seed,

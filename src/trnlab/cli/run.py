@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from trnlab.cases.errors import UsageError
 from trnlab.cli.options import choose_lncs, example, target_option
 
 if TYPE_CHECKING:
@@ -33,9 +34,13 @@ def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str,
     It runs in this process, so breakpoint() and print work inside kernels. Nothing is tracked or gated.
     """
     from trnlab import settings, sim
+    from trnlab.sim.kernel import target_from_environment
 
     project = settings.load()
-    target = target or os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or project.target
+    try:
+        target = target or target_from_environment(project.target)
+    except ValueError as error:
+        raise UsageError(f"NEURON_PLATFORM_TARGET_OVERRIDE: {error}") from None
     os.environ["NEURON_PLATFORM_TARGET_OVERRIDE"] = target
     if lnc:
         os.environ["NEURON_LOGICAL_NC_CONFIG"] = str(*choose_lncs([lnc], target))

@@ -113,7 +113,7 @@ class WorkerProcess:
                 return True
             if not self.alive:  # a forked child can keep the socket open
                 raise EOFError
-        return False
+        return self._connection.poll()  # this thread may be the one that was late
 
     def _dump_stack(self) -> None:
         self._process.send_signal(worker.DUMP_STACK)
