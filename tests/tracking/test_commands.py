@@ -119,4 +119,4 @@ def test_report_shows_a_sweep_and_accept_signs_with_gits_user(project):
     assert project.trnlab("accept", "ffff0000", "--reason", "wider").status == 2
     assert project.trnlab("accept", "#2", "--reason", "wider").status == 0
     assert [a.by for a in Store().sweep(run_id).acceptances.values()] == ["Ada <ada@example.com>"]
-    assert "accepted since by Ada <ada@example.com>: wider" in project.trnlab("report").output
+    assert "later accepted by Ada <ada@example.com>: wider" in project.trnlab("report").output

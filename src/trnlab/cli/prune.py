@@ -31,6 +31,5 @@ def prune(keep: int | None, older_than: float | None, dry_run: bool, tracking_ur
     connection = open_store(tracking_uri).connection
     freed = pruning.prune(connection, keep=keep, older_than_days=older_than or 0, dry_run=dry_run)
     verb = "Would free" if dry_run else "Freed"
-    click.echo(
-        f"{verb} {decimal(freed.bytes)} in {freed.files} files of {freed.sweeps} sweeps; the newest {keep} stay whole."
-    )
+    whole = f"; the newest {keep} stay whole" if keep else ""
+    click.echo(f"{verb} {decimal(freed.bytes)} in {freed.files} files of {freed.sweeps} sweeps{whole}.")

@@ -70,7 +70,7 @@ def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
             lines += ["", f"{name.upper()} {result.case} at LNC {result.lnc}"]
             lines += [f"  {line}" for line in result.message.splitlines()]
             if acceptance := acceptances.get(result.series):
-                lines.append(f"  accepted since by {acceptance.by}: {acceptance.reason}")
+                lines.append(f"  later accepted by {acceptance.by}: {acceptance.reason}")
     lines += ["", *filter(None, [summary.headline, summary.fault])]
     lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
     for line in lines:

@@ -68,10 +68,15 @@ class Gate:
             return self._without_baseline(result, metric, value)
         trial = Trial(result, metric, value, self._current.seed, self._thresholds.for_case(result.case))
         judgement = RULES[metric](trial, readings)
-        if judgement.verdict.outcome == "regressed":
+        verdict, before = judgement.verdict, _profiled_baseline(result, judgement)
+        if verdict.outcome == "regressed":
+            if before and blame.left_a_core_idle(before.profile, result.profile):
+                verdict.message += ", with one core now idle"
             self._excuse(trial, judgement, readings)
-        self._explain(result, judgement, readings[-1].sweep)
-        return judgement.verdict
+        if verdict.outcome == "regressed":
+            self._date(result.series, verdict, readings[-1].sweep)
+        self._explain(result, judgement, _changed_lines(before, result, verdict) if before else [])
+        return verdict
 
     def _without_baseline(self, result: Result, metric: str, value: float) -> Verdict:
         series = result.series
@@ -94,19 +99,16 @@ class Gate:
                 verdict.message += f", accepted by {acceptance.by} ({acceptance.reason})"
                 return
 
-    def _explain(self, result: Result, judgement: Judgement, last_good: Sweep) -> None:
+    def _date(self, series: Series, verdict: Verdict, last_good: Sweep) -> None:
+        streak = self._baselines.regressed_since(series, verdict.metric, last_good)
+        first = streak[0].sweep if streak else self._current
+        verdict.since_commit = first.commit or None
+        if first.commit:
+            verdict.message += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"
+            verdict.message += _at_first(verdict, streak[0].value) if streak else ""
+
+    def _explain(self, result: Result, judgement: Judgement, lines: list[str]) -> None:
         verdict, anchor = judgement
-        before = _profiled_baseline(result, judgement)
-        if before and verdict.outcome != "improved" and blame.left_a_core_idle(before.profile, result.profile):
-            verdict.message += ", with one core now idle"
-        if verdict.outcome == "regressed":
-            streak = self._baselines.regressed_since(result.series, verdict.metric, last_good)
-            first = streak[0].sweep if streak else self._current
-            verdict.since_commit = first.commit or None
-            if first.commit:
-                verdict.message += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"
-                verdict.message += _at_first(verdict, streak[0].value) if streak else ""
-        lines = _changed_lines(before, result, verdict) if before else []
         versions = _differences(anchor.point.toolchain, result.toolchain) + self._changed_versions(anchor.sweep)
         verdict.causes = lines + versions
         notes = lines + versions[:MAX_VERSIONS]

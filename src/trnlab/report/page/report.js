@@ -173,6 +173,7 @@ function drawSizes() {
 function setUpSizes() {
   const names = [...families.keys()].filter((name) => sizeAxes(families.get(name)).length);
   if (!names.length) return;
+  names.sort((a, b) => families.get(b).length - families.get(a).length);
   byId("sizes").hidden = false;
   byId("family").append(...names.map(option));
   byId("axis").onchange = drawSizes;
@@ -204,8 +205,7 @@ function drawRoofline() {
     const share = `${figure((100 * item.bound) / item.latency, 2)}% of its bound`;
     plot.dot(intensity(item), rate(item, item.latency), `lnc${item.lnc}`, `${hint(item)}, ${share}`);
   }
-  byId("roofline").hidden = false;
-  byId("roofline").querySelector(".plot").append(plot.svg, lncLegend());
+  byId("roofline").querySelector(".plot").replaceChildren(plot.svg, lncLegend());
 }
 
 setUpTable();
