@@ -22,6 +22,14 @@ def collect(*suites, **arguments):
     return Provenance.collect(**{"backend": "sim", "seed": 3, "options": {}, "suites": suites} | arguments)
 
 
+def test_from_a_subfolder_the_projects_own_packages_are_logged(monkeypatch):
+    write({"pyproject.toml": "[tool.trnlab]", "sweeps/main.py": "import mine", "src/mine/__init__.py": ""})
+    monkeypatch.chdir("sweeps")
+    provenance = collect("main.py")
+    assert "suites/src/mine/__init__.py" in provenance.files
+    assert (provenance.python_path, provenance.workdir) == (["src"], "sweeps")
+
+
 def test_a_suite_is_logged_with_what_it_imports_and_nothing_else():
     write(
         {

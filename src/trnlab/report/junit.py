@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from collections import Counter
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.sax.saxutils import quoteattr
 
 from trnlab.cases.result import Result, Status
 from trnlab.report.summary import Summary, printable
 
 ELEMENTS = {Status.FAILED: "failure", Status.REGRESSED: "failure", Status.ERROR: "error", Status.SKIPPED: "skipped"}
-COUNTS = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error", "skipped": ".//skipped"}
+COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 MAX_TEXT = 100_000
 """Common parsers refuse a whole file over one huge text node."""
 
 
 def render(summary: Summary) -> str:
-    root = Element("testsuites", name="trnlab")
+    """Each case becomes text at once: a tree of thousands would take far more memory."""
     suites: dict[str, list[Result]] = {}
     for result in summary.results:
         suites.setdefault(result.suite, []).append(result)
-    root.extend(_suite(name, results) for name, results in suites.items())
+    blocks = []
+    totals: Counter[str] = Counter()
+    for name, results in suites.items():
+        blocks.append(_suite(name, map(_case, results), totals))
     if summary.fault:
-        sweep = SubElement(SubElement(root, "testsuite", name="trnlab"), "testcase", classname="trnlab", name="sweep")
+        sweep = Element("testcase", classname="trnlab", name="sweep")
         SubElement(sweep, "error", message=printable(summary.fault, MAX_TEXT))
-    for element in (root, *root):
-        element.attrib |= {name: str(len(element.findall(path))) for name, path in COUNTS.items()}
-    indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+        blocks.append(_suite("trnlab", [sweep], totals))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{_group("testsuites", "trnlab", totals, blocks)}\n'
 
 
-def _suite(name: str, results: Sequence[Result]) -> Element:
-    suite = Element("testsuite", name=printable(name))
-    suite.extend(map(_case, results))
-    return suite
+def _suite(name: str, cases: Iterable[Element], totals: Counter[str]) -> str:
+    tags: Counter[str] = Counter()
+    lines = []
+    for case in cases:
+        tags.update(element.tag for element in (case, *case))
+        lines.append(tostring(case, encoding="unicode"))
+    totals.update(tags)
+    return _group("testsuite", name, tags, lines)
+
+
+def _group(tag: str, name: str, tags: Counter[str], children: Iterable[str]) -> str:
+    counts = " ".join(f'{attribute}="{tags[counted]}"' for attribute, counted in COUNTS.items())
+    return "\n".join([f"<{tag} name={quoteattr(printable(name))} {counts}>", *children, f"</{tag}>"])
 
 
 def _case(result: Result) -> Element:

@@ -128,7 +128,7 @@ class Summary:
         if any(ESTIMATED_LATENCY in result.metrics and not result.samples for result in self.results):
             notes.append("Estimated latencies come from a timing model. They are not measurements.")
         if any(result.samples for result in self.results):
-            notes.append("A measured latency is the lower quartile of its run's samples.")
+            notes.append("The gate judges the lower quartile (p25) of a run's samples.")
         if any(result.backend == "torch" for result in self.results):
             notes.append("The torch backend times the framework's formula, not the kernel.")
         return notes

@@ -36,14 +36,15 @@ class Snapshot:
 def of_suites(suites: Sequence[str]) -> Snapshot:
     """The settings, the suites, what they import from outside site-packages, and small data files that they name."""
     paths = {suite: Path(suite).resolve() for suite in suites if Path(suite).is_file()}
-    walk = _ImportWalk([path.parent for path in paths.values()])
+    here = Path.cwd()
+    pyproject = settings.find_pyproject(here)
+    walk = _ImportWalk([path.parent for path in paths.values()], pyproject.parent if pyproject else here)
     for suite in suites:
         if suite in paths:
             walk.add_file(paths[suite])
         else:
             walk.add_module(suite)
-    here = Path.cwd()
-    if (pyproject := settings.find_pyproject(here)) and settings.read_table(pyproject):
+    if pyproject and settings.read_table(pyproject):
         walk.files.add(pyproject)
     if not walk.files:
         return Snapshot({}, list(suites), [])
@@ -57,10 +58,10 @@ def of_suites(suites: Sequence[str]) -> Snapshot:
 
 
 class _ImportWalk:
-    def __init__(self, suite_folders: list[Path]) -> None:
+    def __init__(self, suite_folders: list[Path], project: Path) -> None:
         here = Path.cwd()
         between = [parent for folder in suite_folders for parent in folder.parents if parent.is_relative_to(here)]
-        self._folders = list(dict.fromkeys([*suite_folders, *between, here, here / "src"]))
+        self._folders = list(dict.fromkeys([*suite_folders, *between, here, here / "src", project, project / "src"]))
         self._seen: set[str] = set()
         self.files: set[Path] = set()
         self.roots: list[Path] = []
