@@ -13,9 +13,9 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-P_MAX = 128
+from trnlab_kernels.tiles import BANK, P_MAX
+
 MAX_HEAD = 256
-BANK = 512  # float32 elements in a PSUM bank, and the widest matmul
 PIECE = 2 * BANK  # keys that pass through PSUM at a time
 CHUNK = 2 * PIECE  # keys in one step of the pipeline
 SECTION_BYTES = 128 * 1024  # of each SBUF partition, for everything that grows with the number of keys
@@ -76,16 +76,18 @@ class Chunk(nl.NKIObject):
 
 
 @nki.jit
-def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125) -> Any:
+def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125, tfloat32: bool = True) -> Any:
     """Return (softmax(scale * q.T @ k) @ v).T for each batch entry.
 
     In:  q [B, d, S], k [B, d, K] and v [B, K, d] in HBM, all float32, bfloat16 or float16; d <= 256.
-    Out: [B, d, S] of the same type. Float32 is multiplied in tfloat32; sums and the softmax are in float32.
+    Out: [B, d, S] of the same type. Sums and the softmax are in float32. Float32 is multiplied in tfloat32, or,
+         without `tfloat32`, in full and more slowly.
     Cores: the query tiles of all batch entries are dealt out in two runs, so one entry also fills both.
     """
     batch, head, length = q.shape
     assert head <= MAX_HEAD, "sd_attention takes head sizes up to 256"
     out_hbm = nl.ndarray(q.shape, dtype=q.dtype, buffer=nl.shared_hbm)
+    dtype = nl.tfloat32 if tfloat32 and q.dtype == nl.float32 else q.dtype
     cores, core = nl.num_programs(0), nl.program_id(0)
     height = min(P_MAX, ceil_div(length, cores if batch == 1 else 1))
     tiles = ceil_div(length, height)
@@ -94,7 +96,7 @@ def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125) -> Any:
         start = max(0, core * share - b * tiles) * height
         stop = min(length, ((core + 1) * share - b * tiles) * height)
         if start < stop:
-            attend(q[b], k[b], v[b], out_hbm[b], query_tiles(start, stop, height), scale)
+            attend(q[b], k[b], v[b], out_hbm[b], query_tiles(start, stop, height), scale, dtype)
     return out_hbm
 
 
@@ -111,10 +113,9 @@ def ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b
 
 
-def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: float) -> None:
+def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: float, dtype: Any) -> None:
     head, keys = k.shape
     wide = q.dtype == nl.float32
-    dtype = nl.tfloat32 if wide else q.dtype
     # For each key: its column of K and its row of V, and float32 scores for two tiles of queries.
     width = SECTION_BYTES // ((4 if wide else 2) * 2 * ceil_div(head, P_MAX) + 8) // CHUNK * CHUNK
     group = len(queries) if keys <= width else TILES_IN_FLIGHT
@@ -124,7 +125,7 @@ def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: floa
         for start in range(0, keys, width):
             section = load_section(k, v, start, min(width, keys - start), dtype)
             chunks = []
-            for tile in queries[first : first + group]:
+            for tile in queries[first : min(first + group, len(queries))]:
                 row = Row(tile, section, start + width >= keys)
                 for column in range(0, section.count, CHUNK):
                     chunks.append(Chunk(row, column, min(CHUNK, section.count - column)))
@@ -218,39 +219,41 @@ def multiply(queries: Queries, keys_sb: list[Any]) -> Any:
 
 
 def raise_maximum(row: Row) -> None:
-    neg_max_sb, earlier_sb = per_query(row), row.queries.neg_max_sb
+    queries = row.queries
+    neg_max_sb, earlier_sb = per_query(row), queries.neg_max_sb
     nisa.tensor_reduce(dst=neg_max_sb, op=nl.maximum, data=row.maxima_sb, axis=1, negate=True)
     if earlier_sb != None:
         nisa.tensor_tensor(dst=neg_max_sb, data1=neg_max_sb, data2=earlier_sb, op=nl.minimum)
         row.decay_sb = per_query(row)
         nisa.activation(dst=row.decay_sb, op=nl.exp, data=earlier_sb, scale=-1.0, bias=neg_max_sb)
-    row.queries.neg_max_sb = neg_max_sb
+    queries.neg_max_sb = neg_max_sb
 
 
 def weigh(chunk: Chunk, dtype: Any) -> None:
     """exp(scores - maximum so far). The Scalar Engine's accumulator sums the row as it goes."""
-    row, scores_sb = chunk.row, chunk.tile_sb
+    row, queries, scores_sb = chunk.row, chunk.row.queries, chunk.tile_sb
     chunk.tile_sb = nl.ndarray(scores_sb.shape, dtype=dtype, buffer=nl.sbuf)
     sum_sb = per_query(row) if ends_row(chunk) else None
     nisa.activation(
         dst=chunk.tile_sb,
         op=nl.exp,
         data=scores_sb,
-        bias=row.queries.neg_max_sb,
+        bias=queries.neg_max_sb,
         reduce_op=nl.add,
         reduce_res=sum_sb,
         reduce_cmd=nisa.reduce_cmd.reset_reduce if chunk.start == 0 else nisa.reduce_cmd.reduce,
     )
     if ends_row(chunk):
         if row.decay_sb != None:
-            nisa.scalar_tensor_tensor(sum_sb, row.queries.sum_sb, nl.multiply, row.decay_sb, nl.add, sum_sb)
-        row.queries.sum_sb = sum_sb
+            nisa.scalar_tensor_tensor(sum_sb, queries.sum_sb, nl.multiply, row.decay_sb, nl.add, sum_sb)
+        queries.sum_sb = sum_sb
 
 
 def flip(chunk: Chunk) -> None:
     """The next product contracts over keys, so they move to the partitions."""
     weights_sb, whole = chunk.tile_sb, chunk.count // P_MAX
-    chunk.tile_sb, chunk.flipped_sb = None, []
+    chunk.tile_sb = None
+    chunk.flipped_sb = []
     for column in range(0, whole * P_MAX, PIECE):
         # The DMA engines keep up with all of the 16-bit weights, but with only half of the 32-bit ones.
         route = "dma" if weights_sb.dtype in (nl.bfloat16, nl.float16) or column > 0 else "scalar"

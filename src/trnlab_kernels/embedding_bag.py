@@ -9,6 +9,8 @@ import nki.isa as nisa
 import nki.language as nl
 
 from trnlab_kernels.tiles import (
+    AHEAD,
+    BANK,
     EXPONENT_BITS,
     apply,
     apply_and_combine,
@@ -17,7 +19,6 @@ from trnlab_kernels.tiles import (
     filled,
     keep_bits,
     load,
-    move,
     reduce_last,
     sbuf,
 )
@@ -25,7 +26,6 @@ from trnlab_kernels.tiles import (
 TRAILER = 4  # a row ends with its float16 scale and bias
 LOW_NIBBLES = 0x0F0F0F0F
 CHUNK_CODES = 8192  # unpacked at a time, in each partition
-BANK = 512  # float32 values in a bank of PSUM
 FLOAT16_LEAST_NORMAL = 2.0**-14
 FLOAT32_MAX = 3.4028234e38
 TWELVE_BITS = -(1 << 12)  # as a mask on a float32: its sign, its exponent and 12 significant bits
@@ -42,7 +42,8 @@ def embedding_bag_4bit(table: Any, indices: Any, weights: Any, depths: tuple[int
     """
     height, width = indices.shape[0], 2 * (table.shape[1] - TRAILER)
     sums_hbm = nl.ndarray((len(depths) * height, width), dtype=nl.float32, buffer=nl.shared_hbm)
-    for tile, column, first, count in my_share(depths, height):
+    for part in my_share(depths, height):
+        tile, column, first, count = part
         sums_sb = sbuf((count, width))
         if depths[tile] == 0:
             nisa.memset(dst=sums_sb, value=0.0)
@@ -50,7 +51,7 @@ def embedding_bag_4bit(table: Any, indices: Any, weights: Any, depths: tuple[int
             bags, slots = nl.ds(first, count), nl.ds(column, depths[tile])
             planes_sb = sum_bags(table, indices[bags, slots], weights[bags, slots], half)
             nisa.tensor_copy(dst=sums_sb.reshape((count, width // 2, 2)).permute((0, 2, 1)), src=planes_sb)
-        move(sums_hbm[nl.ds(tile * height + first, count), :], sums_sb)
+        nisa.dma_copy(sums_hbm[nl.ds(tile * height + first, count), :], sums_sb, dge_mode=AHEAD)
     return sums_hbm
 
 
@@ -83,9 +84,9 @@ def sum_bags(table: Any, indices: Any, weights: Any, half: bool) -> Any:
     step = 2 * max(1, min(32, CHUNK_CODES // (4 * pairs)))
     for start in range(0, depth, step):
         slots = nl.ds(start, min(step, depth - start))
-        rows_sb = gather(table, load(indices[:, slots]))
+        rows_sb = gather(table, load(indices[:, slots], AHEAD))
         codes_sb = unpack(rows_sb, pairs)
-        gains_sb, offsets_sb = weigh(rows_sb, pairs, load(weights[:, slots]), half)
+        gains_sb, offsets_sb = weigh(rows_sb, pairs, load(weights[:, slots], AHEAD), half)
         for slot in range(codes_sb.shape[1]):
             gain_sb = gains_sb[:, slot : slot + 1]
             nisa.scalar_tensor_tensor(plain_psum, codes_sb[:, slot], nl.multiply, gain_sb, nl.add, plain_psum)

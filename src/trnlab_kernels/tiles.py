@@ -8,22 +8,20 @@ import nki.isa as nisa
 import nki.language as nl
 
 P_MAX = 128
+BANK = 512  # float32 values in a partition of one PSUM bank, and so the widest matmul
 EXPONENT_BITS = 0x7F800000
 VECTOR = nisa.engine.vector  # named, so that a chain of small steps does not hop between engines
+AHEAD = nisa.dge_mode.none
+"""Descriptors made before the launch, so that a DMA need not queue on GpSimd. Not for use inside a device loop."""
 
 
 def sbuf(shape: tuple[int, ...], dtype: Any = nl.float32) -> Any:
     return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
 
 
-def move(dst: Any, src: Any) -> None:
-    """A DMA with descriptors made ahead of the launch, which leaves GpSimd free for gathers."""
-    nisa.dma_copy(dst=dst, src=src, dge_mode=nisa.dge_mode.none)
-
-
-def load(source_hbm: Any) -> Any:
+def load(source_hbm: Any, dge_mode: Any = nisa.dge_mode.unknown) -> Any:
     tile_sb = sbuf(source_hbm.shape, source_hbm.dtype)
-    move(tile_sb, source_hbm)
+    nisa.dma_copy(dst=tile_sb, src=source_hbm, dge_mode=dge_mode)
     return tile_sb
 
 

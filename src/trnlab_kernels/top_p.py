@@ -8,7 +8,7 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, move, reduce_last, sbuf
+from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, reduce_last, sbuf
 from trnlab_kernels.top_p_search import choose_spread, find_cut, load_spread, pieces
 
 HANDS = 16  # a partition's entries are dealt into this many hands, and each hand's largest eight are shortlisted
@@ -31,23 +31,27 @@ def top_p_pivot(probs: Any, top_p: Any) -> tuple[Any, Any]:
     share = share_of(rows)
     spread = choose_spread(share, size)
     if size // spread < SHORTLIST_COLUMNS:
-        for start, count in pieces(share, P_MAX):
+        for piece in pieces(share, P_MAX):
+            start, count = piece
             cut_rows(probs, top_p, pivot_hbm, total_hbm, my_rows(rows, start, count))
         return pivot_hbm, total_hbm
 
     # A language model keeps few entries, so try the largest first. A pivot above all that were left out is final.
     unsettled_hbm = nl.ndarray((share, 1), dtype=nl.float32, buffer=nl.private_hbm)
-    move(unsettled_hbm.reshape((1, share)), filled((1, share), 0.0))
-    for start, count in pieces(share, P_MAX):
+    nisa.dma_copy(unsettled_hbm.reshape((1, share)), filled((1, share), 0.0))
+    for piece in pieces(share, P_MAX):
+        start, count = piece
         batch = my_rows(rows, start, count)
         if batch != None:
             shortlist_hbm, left_out_sb = shortlist(probs[batch, :], spread)
             pivot_sb, total_sb = find_cut(shortlist_hbm, top_p[batch, :])
-            move(pivot_hbm[batch, :], pivot_sb)
-            move(total_hbm[batch, :], total_sb)
-            move(unsettled_hbm[nl.ds(start, pivot_sb.shape[0]), :], combine(pivot_sb, nl.less_equal, left_out_sb))
+            nisa.dma_copy(pivot_hbm[batch, :], pivot_sb)
+            nisa.dma_copy(total_hbm[batch, :], total_sb)
+            doubt_sb = combine(pivot_sb, nl.less_equal, left_out_sb)
+            nisa.dma_copy(unsettled_hbm[nl.ds(start, doubt_sb.shape[0]), :], doubt_sb)
     unsettled_sb = on_either_core(load(unsettled_hbm.reshape((1, share))))
-    for start, count in pieces(share, min(P_MAX, 2 * P_MAX // spread)):
+    for piece in pieces(share, min(P_MAX, 2 * P_MAX // spread)):
+        start, count = piece
         again_sb = reduce_last(unsettled_sb[:, nl.ds(start, count)], nl.maximum)
         cut_rows_if(again_sb, probs, top_p, pivot_hbm, total_hbm, my_rows(rows, start, count))
     return pivot_hbm, total_hbm
@@ -63,7 +67,8 @@ def top_p_renorm(probs: Any, pivot: Any, total: Any) -> Any:
     rows, size = probs.shape
     result_hbm = nl.ndarray((rows, size), dtype=nl.float32, buffer=nl.shared_hbm)
     spread = choose_spread(share_of(rows), size)
-    for start, count in pieces(share_of(rows), P_MAX // spread):
+    for piece in pieces(share_of(rows), P_MAX // spread):
+        start, count = piece
         batch = my_rows(rows, start, count)
         if batch != None:
             renormalise(probs[batch, :], pivot[batch, :], total[batch, :], result_hbm[batch, :], spread)
@@ -74,11 +79,12 @@ def renormalise(probs: Any, pivot: Any, total: Any, result_hbm: Any, spread: int
     shape = (probs.shape[0] * spread, probs.shape[1] // spread)
     pivot_sb, factor_sb = load_spread(pivot, spread), load_spread(total, spread)
     nisa.reciprocal(dst=factor_sb, data=factor_sb)
-    for start, length in pieces(shape[1], RENORM_COLUMNS):
+    for piece in pieces(shape[1], RENORM_COLUMNS):
+        start, length = piece
         probs_sb = load(probs.reshape(shape)[:, nl.ds(start, length)])
         kept_sb = apply_and_combine(probs_sb, nl.greater_equal, pivot_sb, nl.multiply, probs_sb)
         nisa.activation(kept_sb, nl.copy, kept_sb, scale=factor_sb)
-        move(result_hbm.reshape(shape)[:, nl.ds(start, length)], kept_sb)
+        nisa.dma_copy(result_hbm.reshape(shape)[:, nl.ds(start, length)], kept_sb)
 
 
 def share_of(rows: int) -> int:
@@ -94,8 +100,8 @@ def my_rows(rows: int, start: int, count: int) -> Any:
 def cut_rows(probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
     if batch != None:
         pivot_sb, total_sb = find_cut(probs[batch, :], top_p[batch, :])
-        move(pivot_hbm[batch, :], pivot_sb)
-        move(total_hbm[batch, :], total_sb)
+        nisa.dma_copy(pivot_hbm[batch, :], pivot_sb)
+        nisa.dma_copy(total_hbm[batch, :], total_sb)
 
 
 def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
@@ -115,7 +121,8 @@ def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:
     deals, undealt = columns // (HANDS * DEAL), columns % (HANDS * DEAL)
     picks_hbm = nl.ndarray((rows * spread, 8 * HANDS + undealt), dtype=nl.float32, buffer=nl.private_hbm)
     eighths_hbm = nl.ndarray((rows * spread, 1), dtype=nl.float32, buffer=nl.private_hbm)
-    for first, count in pieces(rows, P_MAX // spread):
+    for piece in pieces(rows, P_MAX // spread):
+        first, count = piece
         probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, columns)))
         hands_sb = probs_sb[:, : columns - undealt].reshape((count * spread, deals, HANDS, DEAL))
         picks_sb, parts = sbuf((count * spread, 8 * HANDS + undealt)), nl.ds(first * spread, count * spread)
@@ -123,8 +130,8 @@ def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:
             nisa.max8(dst=picks_sb[:, nl.ds(8 * hand, 8)], src=hands_sb[:, :, hand, :])
         if undealt > 0:
             nisa.tensor_copy(dst=picks_sb[:, 8 * HANDS :], src=probs_sb[:, columns - undealt :])
-        move(picks_hbm[parts, :], picks_sb)
-        move(eighths_hbm[parts, :], reduce_last(picks_sb[:, 7 : 8 * HANDS : 8], nl.maximum))
+        nisa.dma_copy(picks_hbm[parts, :], picks_sb)
+        nisa.dma_copy(eighths_hbm[parts, :], reduce_last(picks_sb[:, 7 : 8 * HANDS : 8], nl.maximum))
     left_out_sb = reduce_last(load(eighths_hbm.reshape((rows, spread))), nl.maximum)
     return picks_hbm.reshape((rows, spread * picks_hbm.shape[1])), left_out_sb
 

@@ -12,6 +12,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from trnlab_kernels.tiles import (
+    BANK,
     EXPONENT_BITS,
     P_MAX,
     apply,
@@ -20,7 +21,6 @@ from trnlab_kernels.tiles import (
     filled,
     keep_bits,
     load,
-    move,
     reduce_last,
     sbuf,
 )
@@ -28,7 +28,7 @@ from trnlab_kernels.tiles import (
 MAX_COLUMNS = 8192  # of a tile
 MIN_COLUMNS = 128  # below this, an instruction's fixed cost outweighs spreading a row further
 RUN = 1200  # the most terms in one running float32 sum
-PSUM_COLUMNS = 1024  # two banks
+PSUM_COLUMNS = 2 * BANK
 MARGIN = 3.0  # the error allowed in a quick sum, in entries; twice this must stay below 8
 LEAST_TARGET = 2.0**-30  # less than any row's largest entry, and more than any sum's error
 
@@ -46,7 +46,8 @@ def find_cut(probs: Any, top_p: Any) -> tuple[Any, Any]:
     groups = pieces(rows, P_MAX // spread)
     for start in range(0, len(groups), 2):
         tiles, slacks = [], []
-        for first, count in groups[start : start + 2]:
+        for group in groups[start : min(start + 2, len(groups))]:
+            first, count = group
             probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, size // spread)))
             target_sb = target_of(load_spread(top_p[nl.ds(first, count), :], spread))
             tiles.append(probs_sb)
@@ -54,14 +55,16 @@ def find_cut(probs: Any, top_p: Any) -> tuple[Any, Any]:
         bounds = search(tiles, slacks, size, same_row_sb)
         for tile in range(len(tiles)):
             first, count = groups[start + tile]
-            move(reports_hbm[nl.ds(first * spread, count * spread), :], report(tiles[tile], bounds[tile], size))
+            nisa.dma_copy(
+                reports_hbm[nl.ds(first * spread, count * spread), :], report(tiles[tile], bounds[tile], size)
+            )
     return settle(load(reports_hbm.reshape((rows, spread, FIELDS))), target_of(load(top_p)), size)
 
 
 def load_spread(column: Any, spread: int) -> Any:
     """Each row's value, in every partition of that row."""
     values_sb = sbuf((column.shape[0] * spread, 1))
-    move(values_sb, column.broadcast(1, spread))
+    nisa.dma_copy(values_sb, column.broadcast(1, spread))
     return values_sb
 
 

@@ -8,10 +8,9 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-P_MAX = 128
-COLUMNS = 512  # one PSUM bank
+from trnlab_kernels.tiles import AHEAD, BANK, P_MAX
+
 FLOAT_EXACT = 1 << 23  # below this, float32 holds the integers and the halves between them
-AHEAD = nisa.dge_mode.none  # descriptors made before the launch, so that these DMAs need not queue on GpSimd
 
 Range = tuple[int, int, int]
 """First id, end id, and the first id's local index."""
@@ -39,7 +38,8 @@ def get_masked_input_and_mask(
 
     share = (count + nl.num_programs(0) - 1) // nl.num_programs(0)
     first = nl.program_id(0) * share
-    for start, rows, columns in blocks(first, min(count, first + share)):
+    for block in blocks(first, min(count, first + share)):
+        start, rows, columns = block
         span = nl.ds(start, rows * columns)
         local_sb = nl.ndarray((rows, columns), dtype=nl.int32, buffer=nl.sbuf)
         mask_sb = nl.ndarray((rows, columns), dtype=nl.uint8, buffer=nl.sbuf)
@@ -59,8 +59,8 @@ def blocks(start: int, stop: int) -> list[tuple[int, int, int]]:
     """(start, rows, columns) of tiles that cover a run of ids: full-height ones, then one row for what is left."""
     tiles = []
     total = max(0, stop - start) // P_MAX
-    for column in range(0, total, COLUMNS):
-        tiles.append((start + column * P_MAX, P_MAX, min(COLUMNS, total - column)))
+    for column in range(0, total, BANK):
+        tiles.append((start + column * P_MAX, P_MAX, min(BANK, total - column)))
     if start + total * P_MAX < stop:
         tiles.append((start + total * P_MAX, 1, stop - start - total * P_MAX))
     return tiles
@@ -82,7 +82,8 @@ def load_ids(ids: Any, rows: int) -> Any:
 def locate_in_floats(ids_sb: Any, ranges: list[Range], local_sb: Any, mask_sb: Any) -> None:
     """On the Scalar and Vector Engines. An id too large for float32 rounds, but stays far outside small ranges."""
     rank = None  # the local index plus one, or 0
-    for first, end, base in ranges:
+    for owned in ranges:
+        first, end, base = owned
         # An operand in PSUM spares the Vector Engine a second read of SBUF, which would halve its speed.
         distance_psum = nl.ndarray(ids_sb.shape, dtype=nl.float32, buffer=nl.psum)
         nisa.activation(distance_psum, nl.abs, ids_sb, bias=constant(ids_sb, -(first + end - 1) / 2, nl.float32))
@@ -103,7 +104,8 @@ def locate_in_integers(ids_sb: Any, ranges: list[Range], local_sb: Any, mask_sb:
     owned_sb = nl.ndarray(ids_sb.shape, dtype=nl.int32, buffer=nl.sbuf)
     nisa.memset(dst=owned_sb, value=0)
     nisa.memset(dst=local_sb, value=0)
-    for first, end, base in ranges:
+    for owned in ranges:
+        first, end, base = owned
         past_first_sb = combine(ids_sb, nl.subtract, spread(ids_sb, first))
         inside_sb = combine(past_first_sb, nl.bitwise_or, combine(spread(ids_sb, end - 1), nl.subtract, ids_sb))
         nisa.tensor_scalar(inside_sb, inside_sb, op0=nl.right_shift, operand0=31, op1=nl.bitwise_xor, operand1=1)

@@ -66,7 +66,7 @@ def test_a_load_moved_into_a_loop(judge):
 
 
 def test_float32_matmuls(judge):
-    assert "nc_matmul" in blamed(*judge("attention", ("dtype = nl.tfloat32 if wide else q.dtype", "dtype = q.dtype")))
+    assert "nc_matmul" in blamed(*judge("attention", ("tfloat32: bool = True", "tfloat32: bool = False")))
 
 
 def test_one_core_idle(judge):

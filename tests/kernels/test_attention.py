@@ -49,6 +49,16 @@ def test_matches_torch(shape, dtype, rounding, lnc, monkeypatch):
     assert len(multiplying) == min(int(lnc), shape[1])
 
 
+def test_float32_can_do_without_tfloat32():
+    q, k, v = (x * 1.001 for x in inputs(1, 200, 1200, 64))  # so that they need more than 11 bits
+    with sim.record() as launches:
+        result = ops.sd_attention(q, k, v, tfloat32=False)
+    assert launches[0].findings == []
+    assert {tile.dtype for step in launches[0].stream.instructions for tile in step.writes} == {"float32"}
+    exact = torch.nn.functional.scaled_dot_product_attention(q.double().mT, k.double().mT, v.double(), scale=0.125).mT
+    torch.testing.assert_close(result.double(), exact, atol=2e-6, rtol=0)
+
+
 def test_more_queries_than_stay_on_chip_between_sections():
     check(*inputs(1, 2200, 4200, 130), 0.25, 2**-11)
 
@@ -75,6 +85,7 @@ def test_scores_never_reach_hbm():
     [
         (lambda q, k, v: (q, k, v.mT), ValueError, r"v \(1, 4, 8\)"),
         (lambda q, k, v: (q[0], k[0], v[0]), ValueError, "needs q"),
+        (lambda q, k, v: (q, k.numpy(), v), TypeError, "k must be a torch tensor, not ndarray"),
         (lambda q, k, v: (q.double(), k.double(), v.double()), TypeError, "float64"),
         (lambda q, k, v: (q, k.bfloat16(), v), TypeError, "bfloat16"),
         (lambda q, k, v: inputs(1, 8, 8, 257), ValueError, "257"),

@@ -42,7 +42,7 @@ def on_two_tiles(compute, left, right):
     @nki.jit
     def kernel(left, right):
         result = nl.ndarray(left.shape, dtype=nl.float32, buffer=nl.shared_hbm)
-        tiles.move(result, compute(tiles.load(left), tiles.load(right)))
+        nisa.dma_copy(result, compute(tiles.load(left), tiles.load(right)))
         return result
 
     return kernel(np.float32(left), np.float32(right))

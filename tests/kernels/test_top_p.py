@@ -116,6 +116,7 @@ BAD = {
     "no-columns": (lambda: ops.top_p_pivot(ROWS[:, :0], 0.9), ValueError, "V from 1"),
     "too-long": (lambda: ops.top_p_pivot(torch.zeros(1, 2**20 + 1), 0.9), ValueError, "1,048,576"),
     "logits": (lambda: ops.top_p_pivot(torch.tensor([[0.5, -2]]), 0.9), ValueError, r"probs\[0, 1\] is -2"),
+    "array": (lambda: ops.top_p_pivot(ROWS.numpy(), 0.9), TypeError, "probs must be a torch tensor"),
     "nan": (lambda: ops.top_p_pivot(ROWS * torch.nan, 0.9), ValueError, "is nan"),
     "zero-top_p": (lambda: ops.top_p_pivot(ROWS, 0), ValueError, "above 0"),
     "percent": (lambda: ops.top_p_pivot(ROWS, torch.tensor([0.9, 95])), ValueError, r"top_p\[1\] is 95"),

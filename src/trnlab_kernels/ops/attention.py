@@ -6,14 +6,20 @@ import math
 
 import torch
 
-from trnlab_kernels.ops.launch import load_kernel
+from trnlab_kernels.ops.launch import load_kernel, require_tensors
 
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _MAX_HEAD = 256
 
 
-def sd_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float = 0.125) -> torch.Tensor:
-    """softmax(scale * q.T @ k) @ v, transposed: q (B, d, S), k (B, d, K) and v (B, K, d) give (B, d, S)."""
+def sd_attention(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float = 0.125, tfloat32: bool = True
+) -> torch.Tensor:
+    """softmax(scale * q.T @ k) @ v, transposed: q (B, d, S), k (B, d, K) and v (B, K, d) give (B, d, S).
+
+    Float32 is multiplied in tfloat32, unless `tfloat32` is false.
+    """
+    require_tensors(q=q, k=k, v=v)
     shapes = f"q {tuple(q.shape)}, k {tuple(k.shape)} and v {tuple(v.shape)}"
     if not q.ndim == k.ndim == v.ndim == 3 or q.shape[:2] != k.shape[:2] or v.shape != k.mT.shape:
         raise ValueError(f"sd_attention needs q (B, d, S), k (B, d, K) and v (B, K, d), not {shapes}")
@@ -30,5 +36,5 @@ def sd_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float
     if k.numel() == 0:
         raise ValueError(f"sd_attention needs at least one key, and has {shapes}")
     kernel = load_kernel("attention", "sd_attention")
-    result: torch.Tensor = kernel(q.contiguous(), k.contiguous(), v.contiguous(), float(scale))
+    result: torch.Tensor = kernel(q.contiguous(), k.contiguous(), v.contiguous(), float(scale), bool(tfloat32))
     return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from trnlab_kernels.ops.launch import load_kernel
+from trnlab_kernels.ops.launch import load_kernel, require_tensors
 
 _TRAILER = 4
 _TILE = 128
@@ -15,6 +15,7 @@ _INTEGERS = (torch.int32, torch.int64)
 
 def quantize_4bit_rowwise(table: torch.Tensor) -> torch.Tensor:
     """Pack (R, D) floats, D even, into (R, D/2 + 4) bytes: 4-bit codes, then each row's float16 scale and bias."""
+    require_tensors(table=table)
     if not table.is_floating_point():
         raise TypeError(f"quantize_4bit_rowwise needs a floating-point table, not {table.dtype}")
     if table.ndim != 2 or table.shape[1] == 0 or table.shape[1] % 2:
@@ -75,6 +76,7 @@ def _lay_out(lengths: torch.Tensor) -> tuple[torch.Tensor, tuple[int, ...], tupl
 
 
 def _check_forms(table: torch.Tensor, weights: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor) -> None:
+    require_tensors(table=table, weights=weights, indices=indices, lengths=lengths)
     if table.dtype != torch.uint8:
         raise TypeError(f"the table must be uint8, as quantize_4bit_rowwise returns it, not {table.dtype}")
     if table.ndim != 2 or table.shape[1] <= _TRAILER:

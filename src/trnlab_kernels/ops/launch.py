@@ -6,6 +6,14 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
+
+def require_tensors(**arguments: object) -> None:
+    for name, argument in arguments.items():
+        if not isinstance(argument, torch.Tensor):
+            raise TypeError(f"{name} must be a torch tensor, not {type(argument).__name__}")
+
 
 def load_kernel(module: str, name: str) -> Callable[..., Any]:
     """A kernel of this package, imported only now, so that the ops can be imported before the simulator is installed.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from trnlab_kernels.ops.launch import load_kernel
+from trnlab_kernels.ops.launch import load_kernel, require_tensors
 
 _MAX_VOCABULARY = 2**20
 
@@ -61,6 +61,7 @@ def _per_row(name: str, values: torch.Tensor | float, probs: torch.Tensor) -> to
 
 
 def _check_probs(probs: torch.Tensor) -> None:
+    require_tensors(probs=probs)
     if probs.dtype != torch.float32:
         raise TypeError(f"probs must be float32, not {probs.dtype}")
     if probs.ndim != 2 or not 1 <= probs.shape[1] <= _MAX_VOCABULARY:

@@ -6,7 +6,7 @@ import operator
 
 import torch
 
-from trnlab_kernels.ops.launch import load_kernel
+from trnlab_kernels.ops.launch import load_kernel, require_tensors
 
 _LARGEST = 2**31 - 1
 
@@ -18,6 +18,7 @@ def get_masked_input_and_mask(
 
     The shard holds ids `org_start` to `org_end`, then `padding` unused rows, then ids `added_start` to `added_end`.
     """
+    require_tensors(ids=ids)
     if ids.dtype not in (torch.int32, torch.int64):
         raise TypeError(f"get_masked_input_and_mask needs int32 or int64 ids, not {ids.dtype}")
     bounds = [operator.index(bound) for bound in (org_start, org_end, padding, added_start, added_end)]
