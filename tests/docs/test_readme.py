@@ -64,7 +64,7 @@ def test_device_says_what_is_missing_before_it_installs_anything(clone):
 
 
 def test_ci_runs_the_test_command():
-    assert shlex.join(NOX["tests"]) in (ROOT / ".ci/run").read_text(encoding="utf-8").splitlines()
+    assert shlex.join(NOX["tests"]) in re.findall(r"^nox -s \w+", (ROOT / ".ci/run").read_text(encoding="utf-8"), re.M)
 
 
 def test_the_way_to_start_a_project(project):
