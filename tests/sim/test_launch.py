@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -86,6 +87,17 @@ def test_serve_takes_launches_over():
         assert add_core_count[2](torch.zeros(2, 1)).tolist() == [[20], [20]]
 
 
+def test_serve_also_takes_other_threads_launches():
+    def handler(request):
+        return 10 * request.kernel(*request.args)
+
+    x = np.zeros((2, 1), np.float32)
+    with ThreadPoolExecutor(2) as pool:
+        with sim.serve(handler):
+            assert [out.tolist() for out in pool.map(add_core_count[2], [x, x])] == [[[20], [20]]] * 2
+        assert pool.submit(add_core_count[2], x).result().tolist() == [[2], [2]]
+
+
 def test_a_collective_is_refused():
     (error,) = sim.run(increment, (X.copy(), nki.collectives.rank_id)).errors
     assert (error.kind, "rank_id" in error.message) == ("not-simulated", True)
@@ -163,3 +175,12 @@ def test_the_placeholder_package_is_recognised_and_does_not_get_in_the_way(tmp_p
     )
     ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert ran.stdout == "None 128 False\n"
+
+
+def test_a_written_argument_keeps_its_byte_order():
+    def increment(x):
+        nl.store(x, nl.add(nl.load(x), 1.0))
+
+    x = np.ones((2, 2), ">f4")
+    assert sim.run(increment, (x,)).findings == []
+    assert x.tolist() == [[2, 2], [2, 2]]

@@ -52,6 +52,8 @@ def ndarray(
     allocation = Allocation(space, element, sizes, call_site(), name or "", on_chip, partitions, row_bytes, row_bytes)
     allocation.loop = core.loop
     if not on_chip:
+        if address is not None:
+            warn("invalid-argument", "ignored-argument", "address= is not simulated in HBM", "leave it out")
         return Tensor.of(_in_hbm(allocation))
     capacity = core.target.sbuf_bytes if space is Space.sbuf else PSUM_BYTES
     if address is not None:

@@ -53,7 +53,7 @@ class Arguments:
         for tensor, array in self.inputs:
             if tensor.memory.written and not tensor.memory.skipped and array.flags.writeable:
                 values = np.asarray(tensor).reshape(array.shape)
-                array[...] = values.view(array.dtype) if values.itemsize == array.itemsize else values
+                array[...] = values
 
     def to_host(self, returned: Tensor) -> np.ndarray:
         """A result as an array. An argument that the kernel returns is the caller's own array, as on a device."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,7 +32,8 @@ class Request(NamedTuple):
 
 
 _recorders: list[list[Launch]] = []
-_handler: ContextVar[Callable[[Request], Any] | None] = ContextVar("handler", default=None)
+_handlers: list[Callable[[Request], Any]] = []
+_in_handler = ContextVar("in_handler", default=False)
 
 
 class Kernel:
@@ -81,9 +83,8 @@ class Kernel:
 
     def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         lnc, target = self.lnc or _lnc_from_environment(), target_from_environment(self.platform_target)
-        if (handler := _handler.get()) is not None:
-            with serve(None):
-                return handler(Request(self, args, kwargs, lnc or 1, target))
+        if _handlers and not _in_handler.get():
+            return _handlers[-1](Request(self, args, kwargs, lnc or 1, target))
         launch = _launch(self, args, kwargs, lnc, target, arithmetic=True)
         launch.raise_on_error()
         return launch.outputs
@@ -135,13 +136,26 @@ def record() -> Iterator[list[Launch]]:
 
 
 @contextmanager
-def serve(handler: Callable[[Request], Any] | None) -> Iterator[None]:
-    """Hand each call of a kernel to `handler`, which returns its outputs, in place of simulating it."""
-    token = _handler.set(handler)
+def serve(handler: Callable[[Request], Any]) -> Iterator[None]:
+    """Hand each call of a kernel, from any thread, to `handler`, which returns its outputs, in place of simulating it.
+
+    The handler gets one call at a time. The kernels that it calls itself are simulated.
+    """
+    lock = threading.Lock()
+
+    def handle(request: Request) -> Any:
+        token = _in_handler.set(True)
+        try:
+            with lock:
+                return handler(request)
+        finally:
+            _in_handler.reset(token)
+
+    _handlers.append(handle)
     try:
         yield
     finally:
-        _handler.reset(token)
+        _handlers.remove(handle)
 
 
 def target_from_environment(default: str | None = None) -> str:

@@ -12,6 +12,7 @@ PARTITIONS = 128
 PSUM_BANKS = 8
 PSUM_BANK_BYTES = 2 * KIB
 PSUM_BYTES = PSUM_BANKS * PSUM_BANK_BYTES
+PSUM_ALIGNMENT = 4
 SBUF_RESERVE_BYTES = 16 * KIB
 """What the compiler keeps of each partition. AWS gives no figure; on trn2 kernels are seen to get 208 KiB."""
 

@@ -189,3 +189,11 @@ def test_a_result_is_placed_over_an_input_that_is_needed_again(x, bad):
     nisa.dma_copy(first, x)
     nisa.tensor_scalar(ones, first, nl.multiply, 0.0, op1=nl.add, operand1=1.0)
     return stored(nl.add(first, ones))
+
+
+@guise("uninitialized-read", lambda x: x.T)
+def test_a_transposes_identity_is_never_loaded(x, bad):
+    identity = nl.ndarray((64, 64), nl.float32) if bad else nl.shared_identity_matrix(64, nl.float32)
+    flipped = psum()
+    nisa.nc_matmul(flipped, nl.load(x), identity, is_transpose=True)  # fault
+    return stored(flipped)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sim.isa.harness import launch, nisa, nl, psum, tile
+from tests.sim.isa.harness import findings_of, launch, nisa, nl, psum, tile
 
 
 def hbm(shape=(32, 8), dtype="float32"):
@@ -14,6 +14,8 @@ def filled_psum(shape=(32, 8)):
 
 
 HWDGE = nisa.dge_mode.hwdge
+DGE = {}, {"dge_mode": nisa.dge_mode.none}
+HALF = "bfloat16"
 BROKEN = {
     "tile-limit": [
         lambda: nisa.nc_matmul(psum((8, 513)), tile(), tile((32, 513))),
@@ -43,6 +45,7 @@ BROKEN = {
         lambda: nisa.nc_matmul(psum((8, 8)), tile(dtype="tfloat32"), tile(dtype="bfloat16")),
         lambda: nisa.activation(tile(), nl.exp, tile(), scale=tile((32, 1), "bfloat16")),
         lambda: nisa.tensor_scalar(tile(), tile(), nl.bitwise_and, 1),
+        lambda: nisa.tensor_scalar(tile(dtype="int32"), tile(dtype="int32"), nl.bitwise_and, 2.5),
         lambda: nisa.memset(tile(dtype="int32"), 2.0),
         lambda: nisa.dma_copy(tile(dtype="bfloat16"), hbm(), dge_mode=HWDGE),
         lambda: nisa.tensor_copy_predicated(tile(), tile(), tile()),
@@ -79,6 +82,7 @@ BROKEN = {
         lambda: nisa.dma_copy(tile(), hbm(), dge_mode="fast"),
         lambda: nisa.dma_copy(tile(), hbm(), no_such_option=True),
         lambda: nl.ndarray((1, 1), nl.float32, buffer="sbuf"),
+        lambda: nisa.dma_compute(tile(), [hbm(), hbm()], nl.add, oob_mode=nisa.oob_mode.skip),
     ],
     "invalid-view": [
         lambda: tile().permute((1, 0)),
@@ -99,6 +103,21 @@ NOT_ON_TRN1 = [
     lambda: nisa.dma_copy(tile(), hbm(), dge_mode=HWDGE),
     lambda: nisa.nonzero_with_count(tile((32, 9), "int32"), tile()),
 ]
+# `row(True)` is doubtful, and `row(False)` is its nearest valid twin.
+DOUBTFUL = [
+    ("psum-bank-crossed", lambda bad: nisa.nc_matmul(psum((8, 1024))[:, nl.ds(504 + bad, 8)], tile(), tile())),
+    ("psum-bank-crossed", lambda bad: nisa.nc_transpose(psum((8, 1024))[:, nl.ds(480 + bad, 32)], tile())),
+    ("psum-alignment", lambda bad: nisa.nc_transpose(psum((8, 34), HALF)[:, nl.ds(2 - bad, 32)], tile(dtype=HALF))),
+    ("onezero-hint", lambda bad: nisa.nc_matmul(psum((8, 8)), nl.full((32, 8), 1 + bad, "float32"), tile(), True)),
+    ("ignored-argument", lambda bad: nisa.tensor_scalar(tile(), tile(), nl.add, 1.0, operand1=2.0 if bad else None)),
+    ("ignored-argument", lambda bad: nisa.tensor_scalar_cumulative(tile(), tile(), nl.add, nl.add, 1.0, 5.0 * bad)),
+    ("ignored-argument", lambda bad: nl.ndarray((1, 1), "int8", nl.private_hbm if bad else nl.sbuf, address=(0, 0))),
+    ("reverse-reduce", lambda bad: nisa.tensor_scalar_reduce(tile(), tile(), nl.subtract, 1.0, nl.add, reverse0=bad)),
+    ("engine", lambda bad: nisa.tensor_tensor(tile(), tile(), tile(), nl.power if bad else nl.add, nisa.engine.vector)),
+    ("fill-range", lambda bad: nisa.memset(tile(dtype="uint8"), 255 + bad)),
+    ("search-axes", lambda bad: nisa.max8(tile(), tile((32, 3, 3, 3))[:, :2, :2, : 3 - bad])),
+    ("static-dma-in-loop", lambda bad: nl.fori_loop(0, 1, lambda _: nisa.dma_copy(tile(), hbm(), **DGE[bad]) and None)),
+]
 
 
 def errors_of(row, target="trn2"):
@@ -111,6 +130,13 @@ def errors_of(row, target="trn2"):
 )
 def test_a_broken_rule_is_one_error_on_its_line(kind, row):
     assert errors_of(row) == [(kind, __file__, row.__code__.co_firstlineno)]
+
+
+@pytest.mark.parametrize(("rule", "row"), DOUBTFUL)
+def test_a_doubtful_form_is_one_warning_on_its_line(rule, row):
+    found = [(finding.severity, finding.rule, finding.line) for finding in findings_of(launch(lambda: row(True)))]
+    assert found == [("warning", rule, row.__code__.co_firstlineno)]
+    assert findings_of(launch(lambda: row(False))) == []
 
 
 @pytest.mark.parametrize("row", NOT_ON_TRN1)

@@ -358,3 +358,14 @@ def test_registers_steer_loops_and_addresses():
     total, last = compute_all(body, X, np.array([[6]], np.int32), outputs=[((32, 1), "float32"), ((1, 1), "int32")])
     assert_array_equal(total[:, 0], 4 * (X[:, 1] + X[:, 3] + X[:, 5]))
     assert last.item() == 6
+
+
+def test_transpose_mode_heeds_its_moving_operand_and_accumulate():
+    def body(dst, data, identity, reversal):
+        total = psum((8, 4))
+        nisa.nc_matmul(total, data, reversal, is_transpose=True)
+        nisa.nc_matmul(total, data, identity, is_transpose=True, accumulate=True)
+        nisa.tensor_copy(dst, total)
+
+    x, identity = small_integers(4, 8), np.eye(4, dtype=np.float32)
+    np.testing.assert_array_equal(compute(body, x, identity, identity[::-1], shape=(8, 4)), x[::-1].T + x.T)

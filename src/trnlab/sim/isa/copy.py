@@ -62,6 +62,9 @@ def fill_value(dst: Tensor, value: Any) -> np.ndarray:
             error("dtype", "packed-fill", f"{op} can fill {dst.dtype} only with 0, not {value}", "fill an integer view")
         return np.zeros((), dst.dtype.storage)
     if dst.dtype.is_integer and isinstance(value, int | np.integer):
+        bits = 8 * dst.dtype.itemsize
+        if not -(1 << bits - 1) <= value < 1 << bits:
+            rules.doubt("dtype", "fill-range", f"{value} does not fit {dst.dtype}, so it wraps", "use a wider type")
         return np.asarray(int(value) & 0xFFFFFFFF).astype(dst.dtype.storage)
     if dst.dtype.is_integer and op == "memset":
         problem = f"memset fills a tile of {dst.dtype} with the float {value}"

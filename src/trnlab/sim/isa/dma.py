@@ -96,6 +96,9 @@ def dma_compute(
     for src in srcs:
         _require_same_count(dst, src)
     gathers = any(map(_is_gather, (dst, *srcs)))
+    problem = "oob_mode.skip needs a run-time index"
+    has_index = any(view.indirection for view in (dst, *srcs))
+    require(has_index or not _skips(oob_mode), "invalid-argument", "skip-needs-index", problem, "leave oob_mode out")
     if gathers:
         problem = "with vector_offset it takes two sources and unique indices"
         require(len(srcs) == 2 and unique_indices, "invalid-argument", "dma-rmw-form", problem, "add one at a time")
@@ -147,6 +150,9 @@ def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> D
     if (mode is DgeMode.none and any(t.indirection for t in tensors)) or (mode is DgeMode.hwdge and gathers):
         problem = f"{current().op}: dge_mode.{mode.name} cannot make descriptors for these run-time addresses"
         error("invalid-argument", "dge-mode", problem, "use dge_mode.swdge, or leave the choice to the compiler")
+    if mode is DgeMode.none and current().loop is not None:
+        problem = "dge_mode.none is used inside a device loop, where compilers are reported to refuse static DMAs"
+        rules.doubt("device-loop", "static-dma-in-loop", problem, "leave dge_mode out, or use swdge or hwdge")
     return DgeMode.swdge if gathers else mode
 
 

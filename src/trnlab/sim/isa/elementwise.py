@@ -34,6 +34,8 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
     words = not operator.bitwise and all(tile.dtype in _WORDS for tile in tiles)
     if engine is Engine.unknown:
         engine = Engine.gpsimd if operator.name == "power" or (words and costs.all_in_sbuf(*tiles)) else Engine.vector
+    elif engine is Engine.vector and operator.name == "power":
+        rules.doubt("invalid-argument", "engine", "nl.power is documented only for GpSimd", "leave engine= out")
     if operator.bitwise:
         require_integers(*tiles)
     cycles = costs.on_gpsimd(dst, 2) if engine is Engine.gpsimd else costs.two_inputs(*tiles)
@@ -64,6 +66,10 @@ def tensor_scalar(
     stages = [stage(data, alu_operator(op0, role="op0"), "operand0", operand0, reverse0)]
     if op1 is not None:
         stages.append(stage(data, alu_operator(op1, role="op1"), "operand1", operand1, reverse1))
+    elif operand1 is not None:
+        rules.doubt(
+            "invalid-argument", "ignored-argument", "operand1 has no effect without op1", "pass both or neither"
+        )
     names = [operator.name for operator, _, _ in stages]
     bitwise = stages[0][0].bitwise
     if stages[-1][0].bitwise != bitwise:
@@ -165,3 +171,6 @@ def require_integers(*operands: Any) -> None:
         if isinstance(operand, Tensor) and not operand.dtype.is_integer:
             problem = f"{current().op}: a bitwise operator is used on a tile of {operand.dtype}"
             error("dtype", "bitwise-needs-integers", problem, "pass an integer view, such as tile.view(nl.int32)")
+        elif isinstance(operand, float) and not operand.is_integer():
+            problem = f"{current().op}: a bitwise operator is used with the float {operand}"
+            fail("dtype", "bitwise-needs-integers", problem, "pass an integer")

@@ -15,7 +15,7 @@ from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, load, load_as, store, store_bits, taint_of
-from trnlab.sim.targets import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
+from trnlab.sim.targets import PARTITIONS, PSUM_ALIGNMENT, PSUM_BANK_BYTES, PSUM_BYTES
 from trnlab.sim.tensor import Tensor
 
 _SINGLE = (dtypes.float32, dtypes.tfloat32)
@@ -43,7 +43,7 @@ def nc_matmul(
     rows, columns = stationary.free_size // depth, moving.free_size // depth
     tiling = check_product(dst, stationary, moving, rows, columns, tile_position, tile_size)
     if is_transpose and columns == stationary.shape[0]:
-        _tensor_transpose(dst, stationary, moving)
+        _tensor_transpose(dst, stationary, moving, bool(accumulate))
         return
     _check_dtypes(dst, stationary, moving, is_transpose)
     cycles = max(min(costs.MIN_ISSUE, rows), columns)
@@ -51,8 +51,14 @@ def nc_matmul(
         cycles *= 2 if is_stationary_onezero or is_moving_onezero else 4
     reads = [stationary, moving, None if accumulate is False else dst]
     flops = 2 * stationary.size * columns
-    if issue(Engine.tensor, cycles, [dst], reads, flops=flops, mode=tiling):
+    computes = issue(Engine.tensor, cycles, [dst], reads, flops=flops, mode=tiling)
+    _check_bank(dst)
+    if computes:
         left, right = (_factor(tile, depth) for tile in (stationary, moving))
+        if is_stationary_onezero:
+            _check_ones_and_zeros("stationary", stationary, left)
+        if is_moving_onezero:
+            _check_ones_and_zeros("moving", moving, right)
         if current().machine.tracing:
             left, right = _without_masked_races(left, right), _without_masked_races(right, left)
         deposit(dst, product(left, right), accumulate)
@@ -86,8 +92,11 @@ def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> 
         store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose))
 
 
-def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None) -> None:
-    """From trn2 on this moves bits. On trn1 it is a product with the identity, which spreads NaN and infinity."""
+def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumulate: bool = False) -> None:
+    """From trn2 on this moves bits. On trn1 it is a product with the identity, which spreads NaN and infinity.
+
+    With any other matrix in the identity's place, or with `accumulate`, it is a product on every chip.
+    """
     exact = current().target.generation >= 3
     if dst.dtype is not dtypes.float32:
         rules.require_same_dtype(dst=dst, data=data)
@@ -97,12 +106,42 @@ def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None) -> Non
     cycles = max(data.shape[0], min(costs.MIN_ISSUE, data.free_size))
     if data.dtype is dtypes.float32:
         cycles *= 2 if exact else 4
-    if not issue(Engine.tensor, cycles, [dst], [data, identity]):
+    computes = issue(Engine.tensor, cycles, [dst], [data, identity, dst if accumulate else None])
+    _check_bank(dst)
+    if not computes:
         return
-    if exact or data.dtype.is_integer:
+    if identity is not None and (accumulate or not _is_identity(identity)):
+        deposit(dst, product(load(data), load(identity)), accumulate)
+    elif exact or data.dtype.is_integer:
         store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose), by=BY_MATMUL)
     else:
         store(dst, *product(load(data), Values(np.eye(data.shape[0], dtype=np.float32))), by=BY_MATMUL)
+
+
+def _is_identity(tile: Tensor) -> bool:
+    data, taint = load(tile)
+    return taint is None and np.array_equal(data, np.eye(len(data), dtype=np.float32))
+
+
+def _check_ones_and_zeros(name: str, tile: Tensor, values: Values) -> None:
+    """The hint makes a difference only to float32."""
+    if tile.dtype is dtypes.float32 and values.taint is None:
+        others = values.data[(values.data != 0) & (values.data != 1)]
+        if others.size:
+            problem = f"is_{name}_onezero is set, but {name} holds {others.size:,} other values, such as {others[0]:g}"
+            rules.doubt("invalid-argument", "onezero-hint", problem, "drop the hint")
+
+
+def _check_bank(dst: Tensor) -> None:
+    """Before trn3, what the Tensor Engine writes lies in one bank. Every PSUM tile starts on one."""
+    access = dst.access
+    assert access is not None
+    if access.start // PSUM_BANK_BYTES != (access.stop - 1) // PSUM_BANK_BYTES and current().target.generation < 4:
+        problem = f"dst covers bytes {access.start:,} to {access.stop:,} of {access.allocation}, in more than one bank"
+        rules.doubt("tile-limit", "psum-bank-crossed", problem, f"stay between multiples of {PSUM_BANK_BYTES:,} bytes")
+    if access.start % PSUM_ALIGNMENT:
+        problem = f"dst starts at byte {access.start:,} of {access.allocation}"
+        rules.doubt("tile-limit", "psum-alignment", problem, f"start on a multiple of {PSUM_ALIGNMENT} bytes")
 
 
 def check_product(

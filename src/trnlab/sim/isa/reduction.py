@@ -94,6 +94,8 @@ def tensor_scalar_reduce(
     """dst = data op0 operand0, with a running reduction of each row."""
     rules.require_tiles(dst=dst, data=data)
     step = stage(data, alu_operator(op0, ARITHMETIC, "op0"), "operand0", operand0, reverse0)
+    if reverse0:
+        rules.doubt("invalid-argument", "reverse-reduce", "NKI 0.6 does not support reverse0 here", "use tensor_scalar")
     allowed = ["add", "multiply", "maximum", "minimum"]
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, allowed, reduce_res, reduce_init)
     cycles = costs.one_pass(data) + total.cycles

@@ -27,6 +27,11 @@ def require(holds: bool, kind: str, rule: str, problem: str, remedy: str) -> Non
         error(kind, rule, f"{current().op}: {problem}", remedy)
 
 
+def doubt(kind: str, rule: str, problem: str, remedy: str) -> None:
+    """A documented rule is broken, but what the compiler does about it is not known."""
+    warn(kind, rule, f"{current().op}: {problem}", remedy)
+
+
 def require_generation(generation: int, feature: str) -> None:
     target = current().target
     if target.generation < generation:

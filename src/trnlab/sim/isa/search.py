@@ -11,6 +11,7 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.gather import GROUP, require_whole_groups, snake
 from trnlab.sim.isa.rules import SBUF
 from trnlab.sim.isa.values import load, load_bits, row_taint, store, store_bits
+from trnlab.sim.layout import runs
 from trnlab.sim.tensor import Tensor
 
 _EIGHT, _MAX_SEARCH = 8, 16384
@@ -57,6 +58,9 @@ def _check_search(data: Tensor, **eights: Tensor) -> None:
     rules.require_space(ON_CHIP, data=data, **eights)
     rules.require_within(_EIGHT, _MAX_SEARCH, data.free_size, "the number of elements searched in each partition")
     rules.require_extent(data.shape[0], _EIGHT, **eights)
+    if len(runs(data.shape[1:], data.strides[1:])) > 2:
+        problem = f"the searched tile has shape {data.shape}, and at most two free axes are documented"
+        rules.doubt("tile-limit", "search-axes", problem, "copy it into a tile of its own first")
 
 
 def _match(data: np.ndarray, wanted: np.ndarray, order: range) -> tuple[np.ndarray, np.ndarray]:

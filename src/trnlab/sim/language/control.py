@@ -139,7 +139,7 @@ class TileSize:
     psum_bank_fmax_bytes = targets.PSUM_BANK_BYTES
     psum_num_banks = targets.PSUM_BANKS
     bn_stats_fmax = BN_STATS_FMAX
-    psum_min_align = 4
+    psum_min_align = targets.PSUM_ALIGNMENT
     sbuf_min_align = 1
 
     @property
