@@ -17,15 +17,11 @@ from trnlab_kernels.encoder.heads import (
     weighted_values,
 )
 from trnlab_kernels.encoder.tiles import (
-    BANK,
-    PARTITIONS,
     Span,
     Tensor,
     bank_spans,
-    core_count,
     core_share,
     largest_divisor,
-    load,
     load_as_columns,
     load_in_every_row,
     load_transposed,
@@ -35,6 +31,7 @@ from trnlab_kernels.encoder.tiles import (
     sbuf,
     spans,
 )
+from trnlab_kernels.tiles import BANK, P_MAX, load
 
 _SCORES = 4096
 """The most scores that a partition holds for one head. Long sequences take fewer queries at a time."""
@@ -118,7 +115,7 @@ def attn_block(
     of its queries, so the cores never wait for each other. Nothing but x and the result passes through HBM.
     """
     batch, length, hidden = x.shape
-    size, depth = hidden // heads, largest_divisor(hidden, PARTITIONS)
+    size, depth = hidden // heads, largest_divisor(hidden, P_MAX)
     width = group_width(heads, size)
     tables = [] if cos == None else [cos, sin]
     k = Projection(load_transposed(k_weight, depth), load_as_columns(k_bias, width))
@@ -129,7 +126,7 @@ def attn_block(
     block = Block(x, mask, tables, matrices_sb, size, width, q, k, v, o)
 
     out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
-    whole = batch - batch % core_count()
+    whole = batch - batch % nl.num_programs(0)
     first, last = core_share(whole)
     backlog: list[Rows] = []
     for sequences in spans(first, last, max(1, BANK // length)):
@@ -149,14 +146,15 @@ def _attend(out: Tensor, block: Block, sequences: Span, positions: Span, backlog
     """
     length = block.x.shape[1]
     keys = _start_keys(block, sequences)
-    height = PARTITIONS if (positions[1] - positions[0]) % PARTITIONS == 0 else PARTITIONS // 2
+    height = P_MAX if (positions[1] - positions[0]) % P_MAX == 0 else P_MAX // 2
     for part in spans(positions[0], positions[1], min(BANK, height * (_SCORES // length))):
         queries = Queries(_load_masks(block.mask, sequences, part, height), sequences[1] - sequences[0])
         is_whole = part[1] - part[0] == length
         tokens = keys.pending[0] if is_whole else _load_tokens(block, sequences, part)
         context_sb = _context(block, tokens, keys, queries, backlog)
         keys, backlog = Keys(keys.k_sb, keys.v_sb, []), []
-        for top, bottom in spans(0, context_sb.shape[2], PARTITIONS):
+        for span in spans(0, context_sb.shape[2], P_MAX):
+            top, bottom = span
             backlog.append(Rows(context_sb[:, :, top:bottom], _rows(out, sequences, part)[top:bottom, :]))
     return backlog
 
@@ -211,7 +209,7 @@ def _start_keys(block: Block, sequences: Span) -> Keys:
     """Where there is room, the projections are left pending, to fill the Tensor Engine's time during the softmax."""
     _, length, hidden = block.x.shape
     count, groups = (sequences[1] - sequences[0]) * length, hidden // block.width
-    keys = Keys(sbuf((block.width, groups, count)), sbuf((PARTITIONS, count // PARTITIONS, hidden)), [])
+    keys = Keys(sbuf((block.width, groups, count)), sbuf((P_MAX, count // P_MAX, hidden)), [])
     pending = []
     for part in spans(0, length, BANK):
         tokens = _load_tokens(block, sequences, part)
@@ -226,12 +224,12 @@ def _start_keys(block: Block, sequences: Span) -> Keys:
 def _project_keys(keys: Keys, block: Block, group: int, tokens: Tokens) -> None:
     count, features = tokens.x_sb.shape[2], nl.ds(group * block.width, block.width)
     _project_group(keys.k_sb[:, group, nl.ds(tokens.start, count)], block, block.k, group, tokens, 1.0)
-    tiles = count // PARTITIONS
-    v_psum = psum(PARTITIONS, tiles * block.width).reshape((PARTITIONS, tiles, block.width))
+    tiles = count // P_MAX
+    v_psum = psum(P_MAX, tiles * block.width).reshape((P_MAX, tiles, block.width))
     for tile in range(tiles):
-        tile_sb = tokens.x_sb[:, :, nl.ds(tile * PARTITIONS, PARTITIONS)]
+        tile_sb = tokens.x_sb[:, :, nl.ds(tile * P_MAX, P_MAX)]
         product_into(v_psum[:, tile, :], tile_sb, block.v.weight_sb[:, :, features])
-    nisa.activation(keys.v_sb[:, nl.ds(tokens.start // PARTITIONS, tiles), features], nl.copy, v_psum)
+    nisa.activation(keys.v_sb[:, nl.ds(tokens.start // P_MAX, tiles), features], nl.copy, v_psum)
 
 
 def _prepare_group(q_sb: Tensor, keys: Keys, block: Block, group: int, tokens: Tokens) -> None:
@@ -268,7 +266,8 @@ def _context(block: Block, tokens: Tokens, keys: Keys, queries: Queries, backlog
 def _project_out(rows: Rows, o: Projection) -> None:
     tokens, hidden = rows.out_hbm.shape
     out_sb = sbuf((tokens, hidden))
-    for left, right in bank_spans(hidden):
+    for columns in bank_spans(hidden):
+        left, right = columns
         out_psum = product(rows.context_sb, o.weight_sb[:, :, left:right])
         nisa.tensor_tensor(out_sb[:, left:right], out_psum, o.bias_sb[0:tokens, left:right], nl.add)
     nisa.dma_copy(dst=rows.out_hbm, src=out_sb)

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.encoder.tiles import BANK, PARTITIONS, Tensor, largest_divisor, psum, sbuf, spans
+from trnlab_kernels.encoder.tiles import Tensor, largest_divisor, psum, sbuf, spans
+from trnlab_kernels.tiles import BANK, P_MAX
 
 _MASKED = -3.0e38
 """Finite, so that a query with no key to see gets equal weights and not NaN."""
@@ -26,7 +27,7 @@ class Queries(nl.NKIObject):
 
 def group_width(heads: int, size: int) -> int:
     """The partitions that a group of heads takes. An operand can start only at a multiple of 32 that fits its size."""
-    return size * largest_divisor(heads, PARTITIONS // size) if size in (32, 64) else size
+    return size * largest_divisor(heads, P_MAX // size) if size in (32, 64) else size
 
 
 def rotation_matrices(width: int, size: int) -> list[Tensor]:
@@ -59,7 +60,8 @@ def attention_weights(q_sb: Tensor, k_sb: Tensor, top: int, size: int, queries: 
     largest_sb = sbuf((height, tiles), nl.float32)
     for tile in range(tiles):
         first_key = tile * queries.sequences // tiles * length
-        for left, right in spans(0, length, BANK):
+        for columns in spans(0, length, BANK):
+            left, right = columns
             scores_psum = psum(height, right - left)
             nisa.nc_matmul(
                 scores_psum,
@@ -67,7 +69,7 @@ def attention_weights(q_sb: Tensor, k_sb: Tensor, top: int, size: int, queries: 
                 k_sb[top : top + size, first_key + left : first_key + right],
                 accumulate=False,
                 tile_position=(top, 0),
-                tile_size=(size if size in (32, 64) else PARTITIONS, PARTITIONS),
+                tile_size=(size if size in (32, 64) else P_MAX, P_MAX),
             )
             nisa.select_reduce(
                 scores_sb[:, tile, left:right],
@@ -78,10 +80,10 @@ def attention_weights(q_sb: Tensor, k_sb: Tensor, top: int, size: int, queries: 
                 reduce_cmd=nisa.reduce_cmd.reduce if left else nisa.reduce_cmd.reset_reduce,
             )
     weights_sb = _softmax(scores_sb, largest_sb)
-    blocks = tiles * length // PARTITIONS
-    transposed_sb = sbuf((PARTITIONS, blocks, height))
-    nisa.dma_transpose(dst=transposed_sb, src=weights_sb.reshape((height, blocks, PARTITIONS)), axes=(2, 1, 0))
-    return transposed_sb.reshape((PARTITIONS, tiles, length // PARTITIONS, height))
+    blocks = tiles * length // P_MAX
+    transposed_sb = sbuf((P_MAX, blocks, height))
+    nisa.dma_transpose(dst=transposed_sb, src=weights_sb.reshape((height, blocks, P_MAX)), axes=(2, 1, 0))
+    return transposed_sb.reshape((P_MAX, tiles, length // P_MAX, height))
 
 
 def _softmax(scores_sb: Tensor, largest_sb: Tensor) -> Tensor:

@@ -8,13 +8,10 @@ import nki.language as nl
 
 from trnlab_kernels.encoder.norm import Norm, load_norm, moments, store_normalised
 from trnlab_kernels.encoder.tiles import (
-    BANK,
-    PARTITIONS,
     Tensor,
     bank_spans,
     core_share,
     largest_divisor,
-    load,
     load_as_columns,
     load_in_every_row,
     load_transposed,
@@ -22,6 +19,7 @@ from trnlab_kernels.encoder.tiles import (
     sbuf,
     spans,
 )
+from trnlab_kernels.tiles import BANK, P_MAX, load
 
 _WEIGHT_BYTES = 128 * 1024
 """Of each SBUF partition. If the weights need more, those of the first projection are loaded anew for each block."""
@@ -81,7 +79,7 @@ def _feed_forward(
 ) -> Tensor:
     """The first projection is two weights with no bias, or one of each."""
     hidden, inner = down_weight.shape
-    depth, inner_depth = largest_divisor(hidden, PARTITIONS), largest_divisor(inner, PARTITIONS)
+    depth, inner_depth = largest_divisor(hidden, P_MAX), largest_divisor(inner, P_MAX)
     slabs = spans(0, inner // inner_depth, _SLAB_CHUNKS)
     resident = 2 * (len(weights) * inner * hidden // depth + hidden * inner // inner_depth) <= _WEIGHT_BYTES
     out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
@@ -93,7 +91,8 @@ def _feed_forward(
 
     slabs_sb: list[list[Tensor]] = []
     first, last = core_share(x.shape[0])
-    for start, stop in spans(first, last, BANK):
+    for span in spans(first, last, BANK):
+        start, stop = span
         x_sb = load_transposed(x[start:stop, :], depth)
         inner_sb = sbuf((inner_depth, inner // inner_depth, stop - start))
         for slab in range(len(slabs)):
@@ -128,11 +127,13 @@ def _project_down(
     out_hbm: Tensor, x_hbm: Tensor, inner_sb: Tensor, down_sb: Tensor, bias_sb: Tensor, norm: Norm
 ) -> None:
     tokens, hidden = x_hbm.shape
-    for top, bottom in spans(0, tokens, PARTITIONS):
+    for span in spans(0, tokens, P_MAX):
+        top, bottom = span
         addend_sb = sbuf((bottom - top, hidden), nl.float32)
         nisa.tensor_tensor(addend_sb, load(x_hbm[top:bottom, :]), bias_sb[0 : bottom - top, :], nl.add)
         pieces_psum = []
-        for left, right in bank_spans(hidden):
+        for columns in bank_spans(hidden):
+            left, right = columns
             piece_psum = product(inner_sb[:, :, top:bottom], down_sb[:, :, left:right])
             nisa.tensor_tensor(piece_psum, piece_psum, addend_sb[:, left:right], nl.add)
             pieces_psum.append(piece_psum)

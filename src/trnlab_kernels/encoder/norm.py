@@ -8,17 +8,8 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.encoder.tiles import (
-    PARTITIONS,
-    Tensor,
-    bank_spans,
-    core_share,
-    load,
-    load_in_every_row,
-    psum,
-    sbuf,
-    spans,
-)
+from trnlab_kernels.encoder.tiles import Tensor, bank_spans, core_share, load_in_every_row, psum, sbuf, spans
+from trnlab_kernels.tiles import P_MAX, load
 
 _STATS = 6  # the values that one bn_stats writes for each row
 
@@ -53,14 +44,16 @@ def _normalise_sum(terms: list[Tensor], norm: Norm) -> Tensor:
     tokens, hidden = terms[0].shape
     out = nl.ndarray((tokens, hidden), dtype=nl.bfloat16, buffer=nl.shared_hbm)
     first, last = core_share(tokens)
-    for top, bottom in spans(first, last, PARTITIONS):
+    for span in spans(first, last, P_MAX):
+        top, bottom = span
         if len(terms) == 1:
             sum_sb = load(terms[0][top:bottom, :])
         else:  # the DMA engines add as they load, since the Vector Engine is the busiest
             sum_sb = sbuf((bottom - top, hidden), nl.float32)
             nisa.dma_compute(sum_sb, [terms[0][top:bottom, :], terms[1][top:bottom, :]], reduce_op=nl.add)
         pieces_sb, pieces_psum = [], []
-        for left, right in bank_spans(hidden):
+        for columns in bank_spans(hidden):
+            left, right = columns
             piece_psum = psum(bottom - top, right - left)
             nisa.activation(piece_psum, nl.copy, sum_sb[:, left:right])
             pieces_sb.append(sum_sb[:, left:right])
@@ -70,7 +63,7 @@ def _normalise_sum(terms: list[Tensor], norm: Norm) -> Tensor:
 
 
 def load_norm(weight: Tensor, bias: Tensor, eps: float) -> Norm:
-    eps_sb = sbuf((PARTITIONS, 1), nl.float32)
+    eps_sb = sbuf((P_MAX, 1), nl.float32)
     nisa.memset(eps_sb, eps)
     return Norm(load_in_every_row(weight), load_in_every_row(bias), eps_sb)
 

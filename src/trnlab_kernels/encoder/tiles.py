@@ -7,12 +7,11 @@ from typing import TypeAlias
 import nki.isa as nisa
 import nki.language as nl
 
+from trnlab_kernels.tiles import BANK, P_MAX, load
+
 Tensor: TypeAlias = nl.NkiTensor
 Span = tuple[int, int]
 
-PARTITIONS = 128
-BANK = 512
-"""The float32 values in a partition of one PSUM bank, and so the widest product."""
 _TRANSPOSE_ALIGNMENT = 16
 """In bfloat16 values: AWS's kernels start each row that a DMA transposes into at a multiple of 32 bytes."""
 
@@ -47,20 +46,10 @@ def bank_spans(width: int) -> list[Span]:
     return spans(0, width, (width + count - 1) // count)
 
 
-def core_count() -> int:
-    return nl.num_programs(0) if nl.program_ndim() else 1
-
-
 def core_share(count: int) -> Span:
     """This core's part of `count` items."""
-    core = nl.program_id(0) if nl.program_ndim() else 0
-    return count * core // core_count(), count * (core + 1) // core_count()
-
-
-def load(source_hbm: Tensor) -> Tensor:
-    tile_sb = sbuf(source_hbm.shape, source_hbm.dtype)
-    nisa.dma_copy(dst=tile_sb, src=source_hbm)
-    return tile_sb
+    core, cores = nl.program_id(0), nl.num_programs(0)
+    return count * core // cores, count * (core + 1) // cores
 
 
 def load_transposed(matrix_hbm: Tensor, depth: int) -> Tensor:
@@ -74,7 +63,7 @@ def load_transposed(matrix_hbm: Tensor, depth: int) -> Tensor:
 
 def load_in_every_row(vector_hbm: Tensor) -> Tensor:
     """A vector [N] as [128, N]."""
-    return load(vector_hbm.ap([[0, PARTITIONS], [1, vector_hbm.shape[0]]]))
+    return load(vector_hbm.ap([[0, P_MAX], [1, vector_hbm.shape[0]]]))
 
 
 def load_as_columns(vector_hbm: Tensor, depth: int) -> Tensor:

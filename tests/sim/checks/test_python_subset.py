@@ -59,6 +59,8 @@ def test_every_construct_is_listed_at_once_in_helpers_too(launch_of):
                 pick = lambda n: n  # warning
             for _ in range(outer(**{"a": 1})[0]):  # warning
                 Plan().used()
+            for start, stop in ((0, 1),):  # warning
+                pass
             try:  # warning
                 math.sqrt(4)
             finally:

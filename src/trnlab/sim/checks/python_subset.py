@@ -201,6 +201,8 @@ def _unportable(node: ast.AST) -> Iterator[tuple[str, str]]:
         yield "a *args or **kwargs parameter", "name each parameter"
     if isinstance(node, ast.Compare) and any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
         yield "`is`", "use == or !="
+    if isinstance(node, ast.For) and not isinstance(node.target, ast.Name):
+        yield "unpacking in a for statement", "loop with one name, and unpack it in the body"
     if isinstance(node, ast.For | ast.While) and node.orelse:
         yield "else on a loop", "keep a flag"
     if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.MatMult):
