@@ -6,17 +6,15 @@ import nki.language as nl
 
 from trnlab_kernels.encoder.heads import Queries, attention_weights, weighted_values
 from trnlab_kernels.encoder.tiles import (
-    BANK,
-    PARTITIONS,
     bank_spans,
     core_share,
-    load,
     load_in_every_row,
     load_transposed,
     product,
     sbuf,
     spans,
 )
+from trnlab_kernels.tiles import BANK, P_MAX, load
 
 LAG = 3
 
@@ -26,13 +24,16 @@ def linear(x, weight, bias):
     """x @ weight.T + bias, with the weight kept in SBUF."""
     out = nl.ndarray((x.shape[0], weight.shape[0]), dtype=nl.bfloat16, buffer=nl.shared_hbm)
     columns, slabs_sb = bank_spans(weight.shape[0]), []
-    for left, right in columns:
-        slabs_sb.append(load_transposed(weight[left:right, :], PARTITIONS))
+    for span in columns:
+        left, right = span
+        slabs_sb.append(load_transposed(weight[left:right, :], P_MAX))
     bias_sb = load_in_every_row(bias)
     first, last = core_share(x.shape[0])
-    for start, stop in spans(first, last, BANK):
-        x_sb = load_transposed(x[start:stop, :], PARTITIONS)
-        for top, bottom in spans(0, stop - start, PARTITIONS):
+    for block in spans(first, last, BANK):
+        start, stop = block
+        x_sb = load_transposed(x[start:stop, :], P_MAX)
+        for rows in spans(0, stop - start, P_MAX):
+            top, bottom = rows
             out_sb = sbuf((bottom - top, weight.shape[0]))
             for slab in range(len(columns)):
                 left, right = columns[slab]
@@ -48,7 +49,8 @@ def gate(up_gate):
     tokens, inner = up_gate.shape[0], up_gate.shape[1] // 2
     out = nl.ndarray((tokens, inner), dtype=nl.bfloat16, buffer=nl.shared_hbm)
     first, last = core_share(tokens)
-    for top, bottom in spans(first, last, PARTITIONS):
+    for rows in spans(first, last, P_MAX):
+        top, bottom = rows
         both_sb, out_sb = load(up_gate[top:bottom, :]), sbuf((bottom - top, inner))
         nisa.activation(out_sb, nl.gelu_apprx_tanh, both_sb[:, inner : 2 * inner])
         nisa.tensor_tensor(out_sb, out_sb, both_sb[:, 0:inner], nl.multiply)
@@ -60,28 +62,26 @@ def gate(up_gate):
 def attention(qkv, heads):
     """softmax(Q K^T) V as [B, 128, H / 128, L], from Q, K and V side by side. L is 128, 256, 384 or 512."""
     batch, length, hidden = qkv.shape[0], qkv.shape[1], qkv.shape[2] // 3
-    size, groups, tiles = hidden // heads, hidden // PARTITIONS, length // PARTITIONS
-    out = nl.ndarray((batch, PARTITIONS, groups, length), dtype=nl.bfloat16, buffer=nl.shared_hbm)
-    seen_sb = sbuf((PARTITIONS, length), nl.uint8)
+    size, groups, tiles = hidden // heads, hidden // P_MAX, length // P_MAX
+    out = nl.ndarray((batch, P_MAX, groups, length), dtype=nl.bfloat16, buffer=nl.shared_hbm)
+    seen_sb = sbuf((P_MAX, length), nl.uint8)
     nisa.memset(seen_sb, 1)
     queries = Queries([seen_sb] * tiles, 1)
     first, last = core_share(batch)
     for sequence in range(first, last):
-        qk_sb = load_transposed(qkv[sequence, :, 0 : 2 * hidden], PARTITIONS)
-        pattern = [[3 * hidden, PARTITIONS], [3 * hidden * PARTITIONS, tiles], [1, hidden]]
+        qk_sb = load_transposed(qkv[sequence, :, 0 : 2 * hidden], P_MAX)
+        pattern = [[3 * hidden, P_MAX], [3 * hidden * P_MAX, tiles], [1, hidden]]
         v_sb = load(qkv.ap(pattern, offset=(3 * sequence * length + 2) * hidden))
-        context_sb, weights_sb = sbuf((PARTITIONS, groups, length)), []
+        context_sb, weights_sb = sbuf((P_MAX, groups, length)), []
         for head in range(heads + LAG):
             if head < heads:
-                group, top = head * size // PARTITIONS, head * size % PARTITIONS
+                group, top = head * size // P_MAX, head * size % P_MAX
                 weights_sb.append(
                     attention_weights(qk_sb[:, group, :], qk_sb[:, groups + group, :], top, size, queries)
                 )
             if head >= LAG:
-                group, rows = (head - LAG) * size // PARTITIONS, nl.ds((head - LAG) * size % PARTITIONS, size)
-                group_psum = weighted_values(
-                    weights_sb[head - LAG], v_sb[:, :, nl.ds(group * PARTITIONS, PARTITIONS)], 1
-                )
+                group, rows = (head - LAG) * size // P_MAX, nl.ds((head - LAG) * size % P_MAX, size)
+                group_psum = weighted_values(weights_sb[head - LAG], v_sb[:, :, nl.ds(group * P_MAX, P_MAX)], 1)
                 nisa.activation(context_sb[rows, group, :], nl.copy, group_psum[rows, :])
         nisa.dma_copy(dst=out[sequence], src=context_sb)
     return out
