@@ -82,11 +82,15 @@ def test_without_arithmetic_the_estimate_is_the_same_but_the_series_is_not(run, 
         ("WIDTH = 512", "WIDTH = 512\nUNUSED = 1", True),
         ("WIDTH = 512", "WIDTH = 256", False),
         ("return 128", "return 64", False),
-        ("nl.multiply", "nl.add", False),
+        ("OP = nl.multiply", "OP = nl.add", False),
+        ("ENGINE = nisa.engine.vector", "ENGINE = nisa.engine.scalar", False),
+        ("operand0=factor", "operand0=-factor", False),
     ],
 )
 def test_the_code_hash_follows_what_runs(tmp_path, old, new, same):
     source = KERNELS.replace("top + 128", "top + height()") + "\ndef height():\n    return 128\n"
+    source = source.replace("op0=nl.multiply", "op0=OP, engine=ENGINE")
+    source += "OP = nl.multiply\nENGINE = nisa.engine.vector\n"
     before, after = load(tmp_path / "before.py", source), load(tmp_path / "after.py", source.replace(old, new))
     assert (code_hash([before]) == code_hash([after])) is same
 

@@ -7,12 +7,13 @@ import hashlib
 import inspect
 import textwrap
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _FOREIGN = ("nki", "numpy", "torch", "trnlab.sim", "math")
-_CONSTANTS = (bool, int, float, str, tuple)
+_CONSTANTS = (bool, int, float, str, tuple, Enum)
 
 
 def code_hash(kernels: Iterable[Any]) -> str:
@@ -34,6 +35,7 @@ def code_hash(kernels: Iterable[Any]) -> str:
                 if isinstance(used, _CONSTANTS) and " at 0x" not in repr(used):
                     parts.add(f"{name}={used!r}")
                 elif callable(used):
+                    parts.add(f"{name}={getattr(used, '__name__', '')}")  # a name may stand for one of NKI's operators
                     pending.append(used)
     return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()[:16] if parts else ""
 

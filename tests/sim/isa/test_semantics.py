@@ -141,6 +141,16 @@ def test_the_scalar_accumulator_persists_and_idle_only_reads_it():
     assert compute(body, X, Y, shape=(32, 1))[:, 0].tolist() == [sum(row) for row in np.hstack([X, Y]).tolist()]
 
 
+def test_chains_on_different_partitions_have_their_own_accumulators():
+    def body(total, x):
+        for half in (slice(0, 32), slice(32, 64)):
+            nisa.activation(x[half], nl.copy, x[half], reduce_op=nl.add, reduce_cmd=RESET)
+        nisa.activation(x, nl.copy, x, reduce_op=nl.add, reduce_res=total, reduce_cmd=REDUCE)
+
+    both = np.vstack([X, Y])
+    assert compute(body, both, shape=(64, 1))[:, 0].tolist() == [2 * sum(row) for row in both.tolist()]
+
+
 def test_the_vector_accumulator_is_shared_between_instructions():
     def body(top, x, y):
         nisa.tensor_scalar_reduce(x, x, nl.add, 1.0, nl.max, reduce_cmd=LOAD, reduce_init=8.5)

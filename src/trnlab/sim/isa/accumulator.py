@@ -49,7 +49,8 @@ class Reduction:
             problem = f"the initial value has no effect with reduce_cmd.{self._command.name}"
             rules.doubt("invalid-argument", "ignored-argument", problem, "pass reduce_cmd.load_reduce")
         rules.require_per_partition(data.shape[0], reduce_init=initial)
-        self._registers = _accumulators(engine)[: data.shape[0]]
+        first = 0 if data.indirection else min(data.bind().partition, PARTITIONS - data.shape[0])
+        self._registers = _accumulators(engine)[first : first + data.shape[0]]
         self._continues = self._command in (ReduceCmd.idle, ReduceCmd.reduce)
         self.reads = [self._registers if self._continues else initial]
         self.writes = [result, None if self._command is ReduceCmd.idle else self._registers]
