@@ -1,3 +1,4 @@
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,17 @@ def test_a_long_sweep_shows_counts_and_what_went_wrong(shown):
 def test_an_annotation_is_one_line_whatever_it_holds():
     finding = Finding("dtype", "warning", "a,b:c.py", 3, "100%\nmore")
     assert annotation(finding) == "::warning file=a%2Cb%3Ac.py,line=3,title=dtype::100%25%0Amore"
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_an_installed_copy_is_named_by_its_source_while_they_are_the_same(shown, tmp_path, monkeypatch, edited):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path / "my env"))
+    for folder, text in (("my env", "a = 1"), ("src", "a = 22" if edited else "a = 1")):
+        (tmp_path / folder / "mine").mkdir(parents=True)
+        (tmp_path / folder / "mine/kernel.py").write_text(text)
+    finding = Finding("dtype", "warning", str(tmp_path / "my env/mine/kernel.py"), 3, "odd")
+    expected = "my env/mine/kernel.py" if edited else "src/mine/kernel.py"
+    assert f"\n{expected}:3: warning" in shown(result(findings=[finding]))
+    assert f"file={expected},line=3" in annotation(finding)

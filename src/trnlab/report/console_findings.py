@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
+import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -24,7 +26,21 @@ def short_path(path: str, folder: Path | None = None) -> str:
 
 def shorten(text: str) -> str:
     """The text with the current folder taken off the paths in it."""
-    return re.sub(rf"(?<![^\s'\"(]){re.escape(f'{Path.cwd()}{os.sep}')}", "", text)
+    return re.sub(rf"(?<![^\s'\"(]){re.escape(f'{Path.cwd()}{os.sep}')}", "", _in_checkout(text))
+
+
+def _in_checkout(text: str) -> str:
+    """A package that was installed from this folder is named by its source, which is the file to edit."""
+
+    def source(installed: re.Match[str]) -> str:
+        copies = (Path.cwd() / folder / installed[1] for folder in ("src", ""))
+        return next((str(copy) for copy in copies if _same_file(copy, Path(installed[0]))), installed[0])
+
+    return re.sub(rf"{re.escape(sysconfig.get_path('purelib'))}/([\w/]+\.py)\b", source, text)
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other)
 
 
 def inert(text: str, limit: int | None = None) -> str:
@@ -69,7 +85,7 @@ def annotations_of(results: Sequence[Result]) -> Iterator[str]:
 
 
 def annotation(finding: Finding) -> str:
-    file = short_path(finding.file, Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()))
+    file = short_path(_in_checkout(finding.file), Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()))
     properties = f"file={_escape(file, ':,')},line={finding.line},title={_escape(finding.kind, ':,')}"
     return f"::{finding.severity} {properties}::{_escape(printable(shorten(finding.message)))}"
 
