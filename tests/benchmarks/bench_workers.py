@@ -41,7 +41,7 @@ def on_ray(project, count):
 def main(argv):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=8)
-    parser.add_argument("--launches", type=int, default=32, help="per case")
+    parser.add_argument("--launches", type=int, default=64, help="per case")
     given = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as folder:
         project = Project(folder)
