@@ -37,6 +37,12 @@ def as_numpy(value: Any) -> np.ndarray:
     return sim.to_numpy(value) if is_tensor(value) else np.asarray(value)
 
 
+def portable(array: np.ndarray) -> np.ndarray:
+    """For NumPy's files, which cannot name bfloat16 or FP8. Float32 holds each of their values exactly."""
+    is_extension = is_float(array.dtype) and not issubclass(array.dtype.type, np.floating)
+    return array.astype(np.float32) if is_extension else array
+
+
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     """The same structure, with `function` applied to each array and tensor."""
     if is_array(value):

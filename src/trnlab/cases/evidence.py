@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.cases.accuracy import abs_error, is_real
-from trnlab.cases.arrays import flatten, input_arrays, is_float
+from trnlab.cases.arrays import flatten, input_arrays, portable
 from trnlab.cases.case import Case
 from trnlab.cases.oracles import run_reference
 
@@ -28,7 +28,7 @@ def save_mismatch(case: Case, output: Any, expected: Any, workdir: Path) -> dict
     room = _MISMATCH_BYTES
     for name, array in sorted(arrays.items(), key=lambda item: item[1].nbytes):
         if not array.dtype.hasobject and (room := room - array.nbytes) >= 0:
-            kept[name] = array.astype(np.float32) if _needs_ml_dtypes(array.dtype) else array
+            kept[name] = portable(array)
     np.savez(workdir / MISMATCH, **kept)
     return {MISMATCH: workdir / MISMATCH}
 
@@ -39,8 +39,3 @@ def save_unjudged(case: Case, output: Any, workdir: Path) -> dict[str, Path]:
     with contextlib.suppress(Exception):  # the reference may be what raised
         expected = run_reference(case)
     return save_mismatch(case, output, expected, workdir)
-
-
-def _needs_ml_dtypes(dtype: np.dtype[Any]) -> bool:
-    """NumPy's files cannot name these types; float32 holds each of their values exactly."""
-    return is_float(dtype) and not issubclass(dtype.type, np.floating)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trnlab.cases.arrays import portable
+
 
 class Difference(NamedTuple):
     largest: float
@@ -22,7 +24,7 @@ def compare(device: Mapping[str, np.ndarray], simulator: Mapping[str, np.ndarray
     for name in filter(device.__contains__, simulator):
         if difference := _difference(name, device[name].astype(np.float64), simulator[name].astype(np.float64)):
             differences.append(difference)
-            kept |= {f"{name} device": _portable(device[name]), f"{name} simulator": _portable(simulator[name])}
+            kept |= {f"{name} device": portable(device[name]), f"{name} simulator": portable(simulator[name])}
     if kept:
         np.savez_compressed(file, allow_pickle=False, **kept)
     return differences
@@ -40,8 +42,3 @@ def _difference(name: str, device: np.ndarray, simulator: np.ndarray) -> Differe
         f"{name}: {differs.sum()} of {differs.size} elements differ, most at {list(at)}: "
         f"device {device[at]:.9g}, simulator {simulator[at]:.9g}",
     )
-
-
-def _portable(array: np.ndarray) -> np.ndarray:
-    """`.npz` cannot describe bfloat16 or FP8; float32 holds them exactly."""
-    return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)
