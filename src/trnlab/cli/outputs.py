@@ -15,6 +15,8 @@ class Outputs:
     def __init__(self, results: Path | None, junit: Path | None) -> None:
         self._results = results and results.absolute()
         self.junit = junit and junit.absolute()
+        summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        self.step_summary = Path(summary) if summary else None
         for path in filter(None, (self._results, self.junit)):
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -29,8 +31,7 @@ class Outputs:
         _append(self.junit, xml)
 
     def add_step_summary(self, markdown: str) -> None:
-        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-            _append(Path(path), markdown + "\n")
+        _append(self.step_summary, markdown + "\n")
 
 
 def _append(path: Path | None, text: str) -> None:

@@ -111,7 +111,8 @@ class _Sweep:
     def conclude(self) -> int:
         summary = self._summary()
         self.console.conclude(summary)
-        self.outputs.add_step_summary(markdown.render(summary))
+        if self.outputs.step_summary:
+            self.outputs.add_step_summary(markdown.render(summary))
         if self.outputs.junit:
             self.outputs.add_junit(junit.render(summary))
         self.recorder.finish(run_files(summary))

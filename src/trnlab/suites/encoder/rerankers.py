@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -63,9 +63,7 @@ class Pretrained:
 
     def encode(self, pairs: Pairs, length: int) -> Batch:
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                self.name, config=self._config(torch.float32), trust_remote_code=self.trust_remote_code
-            )
+            tokenizer = _tokenizer_of(self)
         except OSError as error:
             raise self._unavailable(error) from error
         queries, passages = map(list, zip(*pairs, strict=True))
@@ -85,6 +83,14 @@ class Pretrained:
 
     def _unavailable(self, error: OSError) -> UnavailableError:
         return UnavailableError(f"{self.name} cannot be loaded: {' '.join(str(error).split())}")
+
+
+@lru_cache(maxsize=1)
+def _tokenizer_of(checkpoint: Pretrained) -> Any:
+    """Kept apart from the checkpoint, which is sent to the device. A case encodes again for each redraw."""
+    return transformers.AutoTokenizer.from_pretrained(
+        checkpoint.name, config=checkpoint._config(torch.float32), trust_remote_code=checkpoint.trust_remote_code
+    )
 
 
 @dataclass(frozen=True)
