@@ -15,10 +15,10 @@ from trnlab.execution.jobs import run_row
 _numbers = itertools.count()
 
 
-def edited(folder, module, *edits):
+def edited(folder, module, *edits, package=trnlab_kernels):
     """A copy of a kernel module in which each (old, new) is replaced. The old text must be there."""
     sim.install()
-    source = (Path(trnlab_kernels.__file__).parent / f"{module}.py").read_text(encoding="utf-8")
+    source = (Path(package.__file__).parent / f"{module}.py").read_text(encoding="utf-8")
     for old, new in edits:
         assert old in source
         source = source.replace(old, new)

@@ -59,7 +59,7 @@ def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
     from trnlab.report.console import make_console
     from trnlab.report.console_findings import inert
     from trnlab.report.console_table import tables
-    from trnlab.report.summary import FAILING, printable
+    from trnlab.report.summary import FAILING
 
     console = make_console()
     for table in tables(summary.results, console.width):
@@ -74,7 +74,7 @@ def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
     lines += ["", *filter(None, [summary.headline, summary.fault])]
     lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
     for line in lines:
-        console.print(inert(printable(line, 4000)))
+        console.print(inert(line, 4000))
 
 
 def _write(path: Path, text: str) -> None:

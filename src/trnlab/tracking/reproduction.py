@@ -36,14 +36,14 @@ class Original:
 def fetch(connection: Connection, run: str, folder: Path) -> Original:
     with connection.explained():
         sweep, case = lookup.find(connection, run)
+        no_wheel = f"sweep {sweep.info.run_id} has no wheel to reproduce it from"
         if layout.PRUNED in sweep.data.tags:  # some S3 stores go on listing the emptied folders
-            raise UsageError(f"sweep {sweep.info.run_id} has no wheel to reproduce it from: it was pruned")
+            raise UsageError(f"{no_wheel}: it was pruned")
         record, wheels, _ = (
             connection.download(sweep, name, folder) for name in (layout.PROVENANCE, layout.WHEEL, layout.SUITES)
         )
         if not record or not wheels:
-            why = "run `trnlab sync` where it ran"
-            raise UsageError(f"sweep {sweep.info.run_id} has no wheel to reproduce it from: {why}")
+            raise UsageError(f"{no_wheel}: run `trnlab sync` where it ran")
         results = list(lookup.results(connection, sweep))
     if case:
         results = [result for result in results if layout.series_key(result.series) == case.data.tags[layout.SERIES]]

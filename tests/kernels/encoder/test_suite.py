@@ -17,8 +17,7 @@ import transformers
 import trnlab
 import trnlab_kernels.encoder
 from tests.backends.neuron.running import toolkit_of
-from tests.kernels import edits
-from tests.kernels.edits import run_case
+from tests.kernels.edits import edited, run_case
 from tests.kernels.encoder import modeling_new
 from tests.kernels.encoder.models import LAYERS, SIZES, build, ragged_batch
 from trnlab.backends.neuron.backend import Neuron
@@ -70,9 +69,8 @@ PLANTED = {
 
 @pytest.mark.parametrize(("module", "old", "new", "gate"), PLANTED.values(), ids=PLANTED)
 def test_planted_bugs_are_caught(case, module, old, new, gate, tmp_path, monkeypatch):
-    monkeypatch.setattr(edits, "trnlab_kernels", trnlab_kernels.encoder)  # where `edited` finds the sources
     for name in ("tiles", "heads", "norm", "mlp", "attention"):
-        copy = edits.edited(tmp_path, name, *[(old, new)] * (name == module))
+        copy = edited(tmp_path, name, *[(old, new)] * (name == module), package=trnlab_kernels.encoder)
         monkeypatch.setitem(sys.modules, f"trnlab_kernels.encoder.{name}", copy)
     result = run_case(tmp_path, lambda _: case)
     assert result.status == "failed"

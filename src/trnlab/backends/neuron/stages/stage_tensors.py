@@ -20,9 +20,8 @@ def to_torch(array: np.ndarray) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    flat = (
-        tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
-    )  # a lone element has any stride
+    # `contiguous` would leave a lone element with whatever stride it has.
+    flat = tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
     return flat.view(torch.uint8).numpy().view(str(tensor.dtype).removeprefix("torch.")).reshape(tuple(tensor.shape))
 
 
