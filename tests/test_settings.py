@@ -2,7 +2,7 @@ import pytest
 
 from trnlab import settings
 from trnlab.cases.errors import UsageError
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 TABLE = """\
 [tool.trnlab]

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from trnlab.cases.errors import UsageError
 from trnlab.gate import Thresholds
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 _EXPECTED = {
     "string_type": "must be a string",

@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 
 from trnlab import sim
-from trnlab.sim.timing.chips import CHIPS
 from trnlab.suites.encoder import SHAPES
+from trnlab.timing.chips import CHIPS
 
 HIDDEN, HEADS, INNER, EPS = 768, 12, 3072, 1e-12
 VECTOR = np.zeros(HIDDEN, np.float32)

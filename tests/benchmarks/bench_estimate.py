@@ -1,7 +1,7 @@
 """Score the latency estimate against published device measurements.
 
 It needs DIR/hardware-latencies.csv, and for each row a file <id>.pickle that holds the `stream` of its launch:
-`pickle.dump(trnlab.sim.run(..., arithmetic=False).stream, file)`. Loading a pickle runs code, so make them yourself.
+`pickle.dump(trnlab.sim.run(..., arithmetic=False).trace, file)`. Loading a pickle runs code, so make them yourself.
 """
 
 import argparse
@@ -15,9 +15,9 @@ from statistics import median
 from typing import NamedTuple
 
 from tests.benchmarks.latency_fit import Model
-from trnlab.sim.timing import MODEL_VERSION
-from trnlab.sim.timing.graph import build_graph
-from trnlab.sim.timing.model import estimate_stream
+from trnlab.timing import MODEL_VERSION
+from trnlab.timing.graph import build_graph
+from trnlab.timing.model import estimate_trace
 
 SHORT_US = 40
 MAX_FITTED_INSTRUCTIONS = 10_000
@@ -141,7 +141,7 @@ def main(argv=None):
 
 def _run(given, rows, streams):
     started = time.process_time()
-    panels = {"shipped constants": {row.id: estimate_stream(streams[row.id]).latency_us for row in rows}}
+    panels = {"shipped constants": {row.id: estimate_trace(streams[row.id]).latency_us for row in rows}}
     cost = (time.process_time() - started) / sum(len(stream.instructions) for stream in streams.values())
     print(f"Estimating took {1e6 * cost:.0f} µs of CPU time per instruction.")
     if given.fit:

@@ -14,7 +14,7 @@ import psutil
 
 from tests.tracking.stores import new_store, result
 from trnlab.gate import Gate
-from trnlab.sim.timing.estimate import LineCost
+from trnlab.timing import LineCost
 from trnlab.tracking import Provenance, Store, embedded
 
 CASES = 100

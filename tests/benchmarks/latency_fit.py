@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from trnlab.sim.timing.chips import CHIPS
-from trnlab.sim.timing.pricing import price_graph
-from trnlab.sim.timing.schedule import run_schedule
+from trnlab.timing.chips import CHIPS
+from trnlab.timing.pricing import price_graph
+from trnlab.timing.schedule import run_schedule
 
 # Each fit starts from what AWS documents, or else from the effect being absent, and not from the shipped value.
 # So a constant that only the left-out family could have shown keeps that start.

@@ -5,8 +5,8 @@ import textwrap
 from pathlib import Path
 
 from trnlab.sim import nki
-from trnlab.sim.dtypes import DType
-from trnlab.sim.targets import TARGETS
+from trnlab.trace import TARGETS
+from trnlab.trace.dtypes import DType
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 INTRODUCTION = """\

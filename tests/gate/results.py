@@ -5,7 +5,7 @@ from dataclasses import replace
 from trnlab import vcs
 from trnlab.cases.result import Result, Status
 from trnlab.gate import Acceptance, Gate, Sweep
-from trnlab.sim.timing.estimate import LineCost
+from trnlab.timing import LineCost
 
 
 def line(number, text, count, busy_us, **rest):

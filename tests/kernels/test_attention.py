@@ -45,7 +45,7 @@ def check(q, k, v, scale, rounding):
 def test_matches_torch(shape, dtype, rounding, lnc, monkeypatch):
     monkeypatch.setenv("NEURON_LOGICAL_NC_CONFIG", lnc)
     launch = check(*inputs(*shape, dtype), 0.25, rounding)
-    multiplying = {step.core for step in launch.stream.instructions if step.op == "nc_matmul"}
+    multiplying = {step.core for step in launch.trace.instructions if step.op == "nc_matmul"}
     assert len(multiplying) == min(int(lnc), shape[1])
 
 
@@ -54,7 +54,7 @@ def test_float32_can_do_without_tfloat32():
     with sim.record() as launches:
         result = ops.sd_attention(q, k, v, tfloat32=False)
     assert launches[0].findings == []
-    assert {tile.dtype for step in launches[0].stream.instructions for tile in step.writes} == {"float32"}
+    assert {tile.dtype for step in launches[0].trace.instructions for tile in step.writes} == {"float32"}
     exact = torch.nn.functional.scaled_dot_product_attention(q.double().mT, k.double().mT, v.double(), scale=0.125).mT
     torch.testing.assert_close(result.double(), exact, atol=2e-6, rtol=0)
 

@@ -7,7 +7,7 @@ from trnlab.cases.result import Result
 from trnlab.report.console import SweepConsole
 from trnlab.report.console_findings import annotation
 from trnlab.report.summary import Summary
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from trnlab import sim
 from trnlab.sim.nki import language as nl
-from trnlab.sim.shadow import Shadow
+from trnlab.sim.state.shadow import Shadow
 
 
 def random_columns(rng, front):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trnlab.cases.result import Result, Status
 from trnlab.gate import Gate
-from trnlab.sim.timing.estimate import LineCost
+from trnlab.timing import LineCost
 from trnlab.tracking import Provenance, embedded
 
 

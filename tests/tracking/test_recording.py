@@ -10,7 +10,7 @@ import pytest
 from tests.tracking.stores import new_store, provenance, record, result
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Status
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 from trnlab.tracking import Store, library, upload
 
 HOSTILE = [

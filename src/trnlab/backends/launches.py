@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from trnlab.backends.source_digest import code_hash
 from trnlab.cases.result import ESTIMATED_LATENCY, Result
-from trnlab.sim.findings import Finding
-from trnlab.sim.timing.estimate import Estimate, LineCost
+from trnlab.timing import Estimate, LineCost
+from trnlab.trace import Finding
 
 if TYPE_CHECKING:
     from trnlab.sim import Launch
@@ -59,9 +59,9 @@ class Tally:
     def write_timeline(self, workdir: Path) -> dict[str, Path]:
         if not self._estimates:
             return {}
-        from trnlab.sim.timing import picture, trace
+        from trnlab.timing import perfetto, picture
 
-        trace.write_perfetto(self._estimates, workdir / "timeline.json")
+        perfetto.write_perfetto(self._estimates, workdir / "timeline.json")
         picture.write_png(self._estimates, workdir / "timeline.png")
         return {name: workdir / name for name in ("timeline.json", "timeline.png")}
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from trnlab import sim
+from trnlab import sim, timing
 from trnlab.backends.base import blank_result
 from trnlab.backends.launches import Tally
 from trnlab.cases.arrays import copy_inputs
@@ -18,8 +18,7 @@ from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
 from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
 from trnlab.cases.task import Task
-from trnlab.sim import timing
-from trnlab.sim.findings import Finding, KernelError
+from trnlab.trace import Finding, KernelError
 
 UNCHECKED = "estimate only: the arithmetic was skipped, so the output was not checked"
 
@@ -37,7 +36,7 @@ class Simulator:
 
     def prepare(self) -> None:
         if self.timeline:
-            import_module("trnlab.sim.timing.picture")
+            import_module("trnlab.timing.picture")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         if not (self.arithmetic or task.timed):

@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-_FOREIGN = ("nki", "numpy", "torch", "trnlab.sim", "math")
+_FOREIGN = ("nki", "numpy", "torch", "trnlab.sim", "trnlab.trace", "math")
 _CONSTANTS = (bool, int, float, str, tuple, Enum)
 
 

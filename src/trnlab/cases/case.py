@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.findings import Site
+from trnlab.trace import Site
 
 
 def _construction_site() -> Site:

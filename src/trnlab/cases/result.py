@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from trnlab.sim.findings import Finding
-from trnlab.sim.timing.estimate import LineCost
+from trnlab.timing import LineCost
+from trnlab.trace import Finding
 
 FORMAT = 1
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from trnlab.sim.findings import Site
+from trnlab.trace import Site
 
 _LAB = Path(__file__).parents[1]
 _BUNDLED = (_LAB / "suites", _LAB.with_name("trnlab_kernels"))

@@ -14,7 +14,7 @@ from trnlab.cases.accuracy import abs_error, compare
 from trnlab.cases.arrays import as_numpy, epsilon, flatten, input_arrays, is_array, is_tensor, map_arrays
 from trnlab.cases.case import Case
 from trnlab.cases.oracles import run_check, run_reference
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 KIND = "weak-gate"
 _SAMPLE = 4096

@@ -130,7 +130,7 @@ def choose_suites(given: Sequence[str], settings: Settings) -> tuple[str, ...]:
 
 
 def choose_lncs(given: Sequence[int], target: str) -> tuple[int, ...]:
-    from trnlab.sim.targets import TARGETS
+    from trnlab.trace import TARGETS
 
     available = TARGETS[target].lncs
     if missing := set(given) - set(available):

@@ -34,7 +34,7 @@ def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str,
     It runs in this process, so breakpoint() and print work inside kernels. Nothing is tracked or gated.
     """
     from trnlab import settings, sim
-    from trnlab.sim.kernel import target_from_environment
+    from trnlab.sim.state.environment import target_from_environment
 
     project = settings.load()
     try:

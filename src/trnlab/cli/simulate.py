@@ -19,11 +19,11 @@ from trnlab.cli.options import SweepOptions, example, sweep_options
 )
 def simulate(options: SweepOptions, estimate_only: bool, simulator: str) -> None:
     """Check numerics, faults and estimated latency on the CPU, track them, and gate them against the baseline."""
+    from trnlab import timing
     from trnlab.backends.base import Backend
     from trnlab.backends.simulator import Simulator
     from trnlab.backends.vendor_simulator import VendorSimulator
     from trnlab.cli.pipeline import run_sweep
-    from trnlab.sim import timing
 
     backend: Backend
     if simulator == "vendor":

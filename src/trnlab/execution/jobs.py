@@ -25,7 +25,7 @@ from trnlab.cases.sites import definition_site, describe_exception
 from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.execution.worker import announce
-from trnlab.sim.findings import KernelError, Site
+from trnlab.trace import KernelError, Site
 
 
 class Entry(NamedTuple):

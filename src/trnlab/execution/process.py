@@ -17,7 +17,7 @@ from typing import IO, Any, TypeVar
 
 from trnlab.cases.sites import user_site
 from trnlab.execution import worker
-from trnlab.sim.findings import Site
+from trnlab.trace import Site
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 
 if TYPE_CHECKING:
-    from trnlab.sim.findings import Site
+    from trnlab.trace import Site
 
 RESTART_CLOCK = "restart-clock"
 ANNOUNCED = "announced"

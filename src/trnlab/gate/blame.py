@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from itertools import product
 from pathlib import PurePath
 
-from trnlab.sim.timing.estimate import LineCost
+from trnlab.timing import LineCost
 
 Pair = tuple[LineCost | None, LineCost | None]
 

@@ -21,7 +21,7 @@ from trnlab.cli.options import DEFAULT_SEED, choose_lncs
 from trnlab.execution.workplace import Workplace
 from trnlab.pytest_plugin.item import SweepItem
 from trnlab.report.console_findings import annotation, in_github_actions
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 _ANNOTATION = "trnlab_annotation"
 

@@ -13,7 +13,7 @@ from trnlab.cases.result import Status
 from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
 from trnlab.execution.jobs import run_row
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 
 class SweepItem(pytest.Item):

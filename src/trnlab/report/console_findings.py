@@ -13,7 +13,7 @@ from rich.console import Console
 
 from trnlab.cases.result import Result, Status
 from trnlab.report.summary import printable
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 
 _MOST_WARNINGS = 50
 _COMMAND = re.compile(r"^(\s*:):|(##)\[", re.MULTILINE)

@@ -14,7 +14,7 @@ from trnlab.gate.changes import change_points
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
 from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
-from trnlab.sim.timing.chips import CHIPS
+from trnlab.timing.chips import CHIPS
 
 MAX_MESSAGE = 4000
 MAX_FINDINGS = 10

@@ -7,7 +7,7 @@ import importlib.metadata
 import pkgutil
 import sys
 
-from trnlab.sim import legacy
+from trnlab.sim.launch import legacy
 
 _PACKAGE = "trnlab.sim.nki"
 _PLACEHOLDER_VERSIONS = "0.0."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trnlab.cases.result import FORMAT, Result, Status
-from trnlab.sim.findings import Finding
+from trnlab.trace import Finding
 from trnlab.tracking import captions, history, layout, views
 from trnlab.tracking.connection import Connection, now_ms, tag_is
 from trnlab.tracking.journal import Journal

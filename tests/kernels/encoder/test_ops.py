@@ -171,7 +171,7 @@ def test_an_odd_batch_loads_both_cores_equally(monkeypatch):
     monkeypatch.setenv("NEURON_LOGICAL_NC_CONFIG", "2")
     with sim.record() as launches:
         ops.attn_block(normal(3, 256, 64), *projections_of(64), 2)
-    flops = [sum(step.flops for step in launches[0].stream.instructions if step.core == core) for core in (0, 1)]
+    flops = [sum(step.flops for step in launches[0].trace.instructions if step.core == core) for core in (0, 1)]
     assert flops[0] == flops[1] > 0
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import standin
 
 from trnlab import sim
-from trnlab.sim.host import leaves, map_leaves
+from trnlab.sim.launch.host import leaves, map_leaves
 
 ARTIFACTS = os.environ.get("NKI_ARTIFACTS_DIR")  # read at import, as the real one does
 
@@ -59,7 +59,11 @@ def pickled(request):
     for name, module in list(sys.modules.items()):
         file = str(vars(module).get("__file__")) if inspect.ismodule(module) else ""
         installed = not file.startswith("/") or file.startswith((sys.base_prefix + "/lib", sys.prefix + "/lib"))
-        if not installed and name == module.__name__ and not name.startswith(("trnlab.sim", "trnlab_kernels", "__")):
+        if (
+            not installed
+            and name == module.__name__
+            and not name.startswith(("trnlab.sim", "trnlab.trace", "trnlab_kernels", "__"))
+        ):
             cloudpickle.register_pickle_by_value(module)
     return base64.b64encode(cloudpickle.dumps((request.kernel.func, request.args, request.kwargs))).decode()
 

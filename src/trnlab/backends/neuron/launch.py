@@ -15,8 +15,8 @@ from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.runtime import Written
 from trnlab.backends.neuron.stages.stage_files import narrow
-from trnlab.sim.host import map_leaves
-from trnlab.sim.objects import NKIObject
+from trnlab.sim.launch.host import map_leaves
+from trnlab.sim.state.objects import NKIObject
 
 Arrays = dict[str, np.ndarray]
 

@@ -13,7 +13,7 @@ from trnlab.backends.neuron.workbench import Workbench
 from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Result, Status
-from trnlab.sim.findings import Finding, KernelError
+from trnlab.trace import Finding, KernelError
 
 FAILURE = "failure"
 """The detail that names a failure's kind."""

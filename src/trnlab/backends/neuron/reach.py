@@ -113,7 +113,9 @@ def _imports(steps: list[dis.Instruction], namespace: dict[str, Any]) -> Iterato
 
 def is_simulators(value: Any) -> bool:
     origin = str(getattr(value, "__module__", type(value).__module__))
-    return isinstance(value, np.dtype) or origin.startswith("trnlab.sim") or top_package(origin) == "nki"
+    return (
+        isinstance(value, np.dtype) or origin.startswith(("trnlab.sim", "trnlab.trace")) or top_package(origin) == "nki"
+    )
 
 
 def cells_of(function: types.FunctionType) -> dict[str, Any]:

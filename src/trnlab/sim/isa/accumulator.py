@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.allocate import registers
-from trnlab.sim.context import current, fail
-from trnlab.sim.dtypes import float32
-from trnlab.sim.enums import ON_CHIP, Engine, ReduceCmd
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.operators import ALU, operator_name
 from trnlab.sim.isa.values import Values, load, row_taint, store, taint_of
-from trnlab.sim.targets import PARTITIONS
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.enums import ReduceCmd
+from trnlab.sim.tensor.allocate import registers
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import float32
+from trnlab.trace.enums import ON_CHIP, Engine
+from trnlab.trace.targets import PARTITIONS
 
 _IDENTITIES = {"multiply": 1.0, "maximum": -np.inf, "minimum": np.inf, "abs_min": np.inf}
 

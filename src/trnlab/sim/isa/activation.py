@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.context import current, warn
-from trnlab.sim.enums import Engine, ReduceCmd
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
@@ -16,7 +13,11 @@ from trnlab.sim.isa.elementwise import Stage, apply_stages
 from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, warn
+from trnlab.sim.state.enums import ReduceCmd
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import Engine
 
 _BIAS_TYPES = (*dtypes.INTEGERS, *(dtype for dtype in dtypes.FLOATS if dtype is not dtypes.tfloat32))
 _ACTIVATE2_STAGES = {

@@ -1,4 +1,4 @@
-"""What every instruction does: enter the stream, then compute if the launch asks for values."""
+"""What every instruction does: enter the trace, then compute if the launch asks for values."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trnlab.sim.context import call_site, current, error, fail, warn
-from trnlab.sim.dtypes import int64
-from trnlab.sim.enums import Engine, Space
-from trnlab.sim.findings import MIGRATION_GUIDE
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
-from trnlab.sim.machine import Core
-from trnlab.sim.stream import Access, Instruction
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import MIGRATION_GUIDE, call_site, current, error, fail, warn
+from trnlab.sim.state.machine import Core
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import int64
+from trnlab.trace.enums import Engine, Space
+from trnlab.trace.record import Access, Instruction
 
 _RETIRED_KEYWORDS = {"mask", "dtype", "dst_rmw_op", "unique_indices", "use_gpsimd_dma", "imm", "shape"}
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
@@ -43,7 +42,7 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
                 if problem.__traceback__ and problem.__traceback__.tb_next is None:
                     _refuse_call(function, problem, kwargs)
                 raise
-            if core.machine.stream.lnc > 1:
+            if core.machine.trace.lnc > 1:
                 core.latest.constants = tuple([a for a in (*args, *kwargs.values()) if isinstance(a, int | float)])
             if name:
                 core.named[name] = core.latest
@@ -82,7 +81,7 @@ def issue(
     unaligned: Sequence[Tensor] = (),
     **details: Any,
 ) -> bool:
-    """Add the current instruction to the stream, and say whether its values are to be computed.
+    """Add the current instruction to the trace, and say whether its values are to be computed.
 
     Operands that are not tensors are passed over. A destination that keeps some of its old values belongs among `reads`
     too. `skip` drops run-time indices that are out of bounds. Operands in `unaligned` may start on any partition.
@@ -96,7 +95,7 @@ def issue(
     read = [_bind(core, tile, engine, skip, unaligned) for tile in sources]
     read += [tile.indirection.indices.bind() for tile in targets + sources if tile.indirection]
     core.latest = Instruction(core.op, engine, core.index, call_site(), tuple(read), written, cycles, **details)
-    core.machine.stream.instructions.append(core.latest)
+    core.machine.trace.instructions.append(core.latest)
     if core.in_order is not None:
         core.latest.after, core.in_order = tuple(core.in_order), [core.latest]
     if core.machine.arithmetic or all(map(_is_index_work, targets + sources)):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.checks.initialisation import UNWRITTEN
-from trnlab.sim.context import current, error, fail, warn
-from trnlab.sim.enums import ON_CHIP, Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.values import constant, load, load_as, store, store_bits
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.state.definedness import UNWRITTEN
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.enums import ON_CHIP, Engine
 
 _QUADRANT = 32
 _KEEP = 255

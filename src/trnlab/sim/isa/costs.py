@@ -6,10 +6,10 @@ guides for the faster 16-bit modes.
 
 from __future__ import annotations
 
-from trnlab.sim.context import current
-from trnlab.sim.dtypes import bfloat16, float16
-from trnlab.sim.enums import Engine, Space
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import bfloat16, float16
+from trnlab.trace.enums import Engine, Space
 
 MIN_ISSUE = 64
 """The least gap between two instructions of one engine."""

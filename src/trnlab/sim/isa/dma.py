@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.context import current, error, fail, warn
-from trnlab.sim.dtypes import uint32
-from trnlab.sim.enums import DgeMode, Engine, OobMode
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import operator_name
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
-from trnlab.sim.targets import PARTITIONS
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.state.enums import OobMode
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import uint32
+from trnlab.trace.enums import DgeMode, Engine
+from trnlab.trace.targets import PARTITIONS
 
 _TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 _MAX_SOURCES = 16

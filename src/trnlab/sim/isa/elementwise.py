@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.context import current, error, fail
-from trnlab.sim.enums import Engine, ReduceCmd
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator, combine
 from trnlab.sim.isa.values import Values, load, load_bits, store, store_bits, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.state.enums import ReduceCmd
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import Engine
 
 _WORDS = (dtypes.int32, dtypes.uint32)
 _BINARY = [name for name, operator in ALU.items() if not operator.unary]

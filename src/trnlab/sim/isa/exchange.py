@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.context import current, fail, warn
-from trnlab.sim.dtypes import DType
-from trnlab.sim.enums import DmaEngine, Engine, Space
-from trnlab.sim.interleave import wait_until
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import alu_operator
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, fail, warn
+from trnlab.sim.state.interleave import wait_until
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import DType
+from trnlab.trace.enums import DmaEngine, Engine, Space
 
 _BARRIER_PIPE, _COMPUTE_PIPE = "barrier", "sendrecv_compute"
 _GPSIMD_DMA_ELEMENTS = 256
@@ -27,7 +27,7 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
     """Wait until the other core has come here too, so that its stores to `data` can be read."""
     rules.require_space(tuple(Space), data=data)
     named = tuple(np.ravel(cores).tolist())
-    is_alone = named == (0,) and current().machine.stream.lnc == 1
+    is_alone = named == (0,) and current().machine.trace.lnc == 1
     require(named == (0, 1) or is_alone, "invalid-argument", "barrier-cores", f"cores is {cores}", "pass (0, 1)")
     # AWS's own library has both of these.
     if is_alone:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.context import current, fail
-from trnlab.sim.enums import Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import SBUF, require
 from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, fail
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import Engine
 
 GROUP = 16
 """The partitions that one GpSimd processor is wired to."""

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.checks.initialisation import UNWRITTEN
-from trnlab.sim.context import current, error, warn
-from trnlab.sim.enums import ON_CHIP, Engine, MatmulPerfMode, Space
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, load, load_as, store, store_bits, taint_of
-from trnlab.sim.targets import PARTITIONS, PSUM_ALIGNMENT, PSUM_BANK_BYTES, PSUM_BYTES
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, warn
+from trnlab.sim.state.conversions import round_to_tfloat32
+from trnlab.sim.state.definedness import UNWRITTEN
+from trnlab.sim.state.enums import MatmulPerfMode
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import ON_CHIP, Engine, Space
+from trnlab.trace.targets import PARTITIONS, PSUM_ALIGNMENT, PSUM_BANK_BYTES, PSUM_BYTES
 
 _SINGLE = (dtypes.float32, dtypes.tfloat32)
 _VECTOR_TRANSPOSE = 32
@@ -215,7 +217,7 @@ def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: b
 def _factor(tile: Tensor, depth: int) -> Values:
     values = load(tile)
     if tile.dtype is dtypes.tfloat32 and tile.memory.allocation.dtype is not dtypes.tfloat32:
-        values = Values(dtypes.round_to_tfloat32(values.data), values.taint)
+        values = Values(round_to_tfloat32(values.data), values.taint)
     return values if depth == 1 else values.moved(lambda array: array.reshape(depth * tile.shape[0], -1))
 
 

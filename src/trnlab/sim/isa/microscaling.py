@@ -7,16 +7,18 @@ from collections.abc import Sequence
 import ml_dtypes
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.checks.initialisation import UNWRITTEN
-from trnlab.sim.context import call_site, current, describe
-from trnlab.sim.enums import Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.matmul import check_product, deposit, product
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import Values, load, load_bits, store_bits, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import call_site, current
+from trnlab.sim.state.conversions import pack, unpack
+from trnlab.sim.state.definedness import UNWRITTEN
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import Engine
+from trnlab.trace.findings import describe
 
 _GROUP, _LANES, _QUADRANT, _BIAS = 8, 4, 32, 127
 _SCALE_TYPES = (dtypes.float8_e8m0fnu, dtypes.uint8)
@@ -38,7 +40,7 @@ def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
     limits = ml_dtypes.finfo(dst.dtype.lane)
     exponents = np.maximum((largest.data.view(np.int32) >> 23 & 0xFF) - (limits.maxexp - 2), 0)
     scaled = np.ldexp(groups.data, (_BIAS - exponents)[:, None, :, None])
-    packed = dtypes.pack(np.clip(scaled, float(limits.min), float(limits.max)), dst.dtype)
+    packed = pack(np.clip(scaled, float(limits.min), float(limits.max)), dst.dtype)
     store_bits(dst, packed, None if largest.taint is None else np.repeat(largest.taint, _GROUP, axis=0))
 
     def spread(array: np.ndarray) -> np.ndarray:
@@ -114,5 +116,5 @@ def _dequantised(data: Tensor, scale: Tensor, rows: np.ndarray) -> Values:
     if scales.taint is not None:
         scales = Values(scales.data, current().machine.origins.blame_tolerated(scales.taint, scale.memory.allocation))
     exponents = scales.data.view(np.uint8).astype(np.int32) - _BIAS
-    values = np.ldexp(dtypes.unpack(packed.data, data.dtype), exponents[..., None])
+    values = np.ldexp(unpack(packed.data, data.dtype), exponents[..., None])
     return Values(values.transpose(0, 2, 1).reshape(-1, data.free_size), taint_of(packed, scales))

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.context import current, error, fail, warn
 from trnlab.sim.isa.rules import require_generation
+from trnlab.sim.state.context import current, error, fail, warn
 
 
 @dataclass(frozen=True)

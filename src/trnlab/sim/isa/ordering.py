@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from trnlab.sim.context import current, describe, error
-from trnlab.sim.findings import Site
-from trnlab.sim.machine import Core
-from trnlab.sim.stream import Instruction, LoopBody
+from trnlab.sim.state.context import current, error
+from trnlab.sim.state.machine import Core
+from trnlab.trace.findings import describe
+from trnlab.trace.record import Instruction, LoopBody
+from trnlab.trace.sites import Site
 
 
 class NkiInstruction:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.context import current
-from trnlab.sim.enums import ON_CHIP, Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import SBUF, require
 from trnlab.sim.isa.values import Values, choose, load, load_as, load_bits, store, store_bits, taint_of
-from trnlab.sim.targets import PARTITIONS
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import ON_CHIP, Engine
+from trnlab.trace.targets import PARTITIONS
 
 _STATE_WORDS = {Engine.gpsimd: 6, Engine.vector: 24}
 

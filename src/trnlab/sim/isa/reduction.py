@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.context import current, fail
-from trnlab.sim.enums import ON_CHIP, Engine, ReduceCmd
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.elementwise import apply_stages, load_pattern, require_integers, stage, store_pattern
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, Operator, alu_operator, combine, operator_name
 from trnlab.sim.isa.values import Taint, Values, load, row_taint, store, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.enums import ReduceCmd
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import ON_CHIP, Engine
 
 BN_STATS_FMAX = 512
 _REDUCERS = [name for name, operator in ALU.items() if operator.reducer]

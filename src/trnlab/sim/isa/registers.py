@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.addressing import read_indices
-from trnlab.sim.allocate import registers
-from trnlab.sim.context import current, error, fail, warn
-from trnlab.sim.enums import Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import DMA_SPACES
 from trnlab.sim.isa.values import constant, load_bits, store_bits
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.tensor.addressing import read_indices
+from trnlab.sim.tensor.allocate import registers
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import Engine
 
 
 class VirtualRegister:

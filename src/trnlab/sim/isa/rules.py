@@ -9,11 +9,12 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from trnlab.sim.context import call_site, current, describe, error, fail, stop, warn
-from trnlab.sim.dtypes import DType, float32
-from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
-from trnlab.sim.targets import first_with
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import call_site, current, error, fail, stop, warn
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import DType, float32
+from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
+from trnlab.trace.findings import describe
+from trnlab.trace.targets import first_with
 
 SBUF = (Space.sbuf,)
 PSUM = (Space.psum,)

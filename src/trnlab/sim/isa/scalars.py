@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from trnlab.sim.context import current, error, fail
-from trnlab.sim.dtypes import DType, int32, int64
-from trnlab.sim.enums import Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.registers import VirtualRegister, require_one_element
 from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import DType, int32, int64
+from trnlab.trace.enums import Engine
 
 _DIVISIONS = (operator.floordiv, operator.mod)
 

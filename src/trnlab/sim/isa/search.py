@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.enums import ON_CHIP, Engine
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.gather import GROUP, require_whole_groups, snake
 from trnlab.sim.isa.rules import SBUF
 from trnlab.sim.isa.values import load, load_bits, row_taint, store, store_bits
-from trnlab.sim.layout import runs
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.layout import runs
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import ON_CHIP, Engine
 
 _EIGHT, _MAX_SEARCH = 8, 16384
 _INDEX_TYPES = (dtypes.uint16, dtypes.uint32)

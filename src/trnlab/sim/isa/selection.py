@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.addressing import read_indices
-from trnlab.sim.enums import ON_CHIP, Engine, ReduceCmd
 from trnlab.sim.isa import costs, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
@@ -18,7 +15,11 @@ from trnlab.sim.isa.copy import fill_value
 from trnlab.sim.isa.operators import COMPARISONS, operator_name
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, choose, constant, load, load_as, load_bits, store, store_bits, taint_of
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.enums import ReduceCmd
+from trnlab.sim.tensor.addressing import read_indices
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import ON_CHIP, Engine
 
 FP32_MIN = float(np.finfo(np.float32).min)
 _UNSIGNED = (dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.bool_)

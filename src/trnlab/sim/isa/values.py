@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trnlab.sim.context import current, fail
-from trnlab.sim.dtypes import DType, narrow, tfloat32
-from trnlab.sim.enums import Space
-from trnlab.sim.stream import Access
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.conversions import narrow
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import DType, tfloat32
+from trnlab.trace.enums import Space
+from trnlab.trace.record import Access
 
 Taint = np.ndarray | None
 BY_OTHER, BY_MATMUL = 1, 2
@@ -106,7 +107,7 @@ def store_bits(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = 
     data = _fit(np.asarray(data), access)
     taint = _fit(taint, access) if taint is not None and taint.any() else None
     where = None if where is None else _fit(where, access)
-    if access.allocation.space is Space.shared_hbm and current().machine.stream.lnc > 1:
+    if access.allocation.space is Space.shared_hbm and current().machine.trace.lnc > 1:
         current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8).data)
     memory.write(access, data, taint, where)
     if memory.matmul_state is not None:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import targets
-from trnlab.sim.context import call_site, current, error, fail, running
-from trnlab.sim.enums import NcVersion
 from trnlab.sim.isa.reduction import BN_STATS_FMAX
 from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, register_move, warn_deprecated_loop
 from trnlab.sim.isa.scalars import NkiScalar
-from trnlab.sim.kernel import target_from_environment
-from trnlab.sim.stream import LoopBody
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import call_site, current, error, fail, running
+from trnlab.sim.state.enums import NcVersion
+from trnlab.sim.state.environment import target_from_environment
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import targets
+from trnlab.trace.record import LoopBody
 
 
 def static_range(start: int, stop: int | None = None, step: int = 1) -> range:
@@ -107,7 +107,7 @@ def program_id(axis: int = 0) -> int:
 def num_programs(axes: Any = 0) -> int:
     """The number of cores."""
     along_first = axes is None or 0 in np.ravel(axes)
-    return current().machine.stream.lnc if along_first else 1
+    return current().machine.trace.lnc if along_first else 1
 
 
 def program_ndim() -> int:

@@ -7,10 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.allocate import ndarray
-from trnlab.sim.context import call_site, current, fail
-from trnlab.sim.enums import HBM, ON_CHIP, DgeMode, Engine, Space
 from trnlab.sim.isa.base import issue
 from trnlab.sim.isa.copy import fill_value, memset
 from trnlab.sim.isa.dma import dma_copy
@@ -19,9 +15,14 @@ from trnlab.sim.isa.randomness import rand2, rng, set_rng_seed
 from trnlab.sim.isa.values import store_bits
 from trnlab.sim.language.grids import NkiGrid
 from trnlab.sim.language.operators import multiply, right_shift
-from trnlab.sim.memory import InputMemory
-from trnlab.sim.stream import Allocation
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import call_site, current, fail
+from trnlab.sim.state.conversions import require_dtype_name
+from trnlab.sim.state.memory import InputMemory
+from trnlab.sim.tensor.allocate import ndarray
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import HBM, ON_CHIP, DgeMode, Engine, Space
+from trnlab.trace.record import Allocation
 
 
 def is_sbuf(buffer: Any) -> bool:
@@ -89,7 +90,7 @@ def empty_like(
 def shared_constant(constant: Any) -> Tensor:
     """An array, or a `.npy` file, as a tensor in shared HBM."""
     array = constant if isinstance(constant, np.ndarray) else np.load(constant)
-    dtype, size = dtypes.require_dtype_name(array.dtype), array.nbytes
+    dtype, size = require_dtype_name(array.dtype), array.nbytes
     allocation = Allocation(Space.shared_hbm, dtype, array.shape or (1,), call_site(), "", False, 1, size, size)
     return Tensor.of(InputMemory(allocation, array))
 

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from trnlab.sim.allocate import ndarray
-from trnlab.sim.context import fail
-from trnlab.sim.dtypes import DType
-from trnlab.sim.enums import ON_CHIP, ArgumentSpace, Space
-from trnlab.sim.layout import Shape, dense_strides
-from trnlab.sim.targets import PARTITIONS
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import fail
+from trnlab.sim.state.enums import ArgumentSpace
+from trnlab.sim.state.layout import Shape, dense_strides
+from trnlab.sim.tensor.allocate import ndarray
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import DType
+from trnlab.trace.enums import ON_CHIP, Space
+from trnlab.trace.targets import PARTITIONS
 
 
 @dataclass(frozen=True)

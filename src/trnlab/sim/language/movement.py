@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.allocate import ndarray
-from trnlab.sim.context import current, error, fail
-from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.copy import nc_stream_shuffle, tensor_copy
 from trnlab.sim.isa.dma import dma_copy, dma_transpose
 from trnlab.sim.isa.gather import nc_n_gather
 from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.tensor.allocate import ndarray
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
 
 
 def require_operands(function: str, spaces: Sequence[Space] = ON_CHIP, **tensors: Any) -> None:

@@ -8,10 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim import dtypes
-from trnlab.sim.allocate import ndarray
-from trnlab.sim.context import error, fail, warn
-from trnlab.sim.enums import HBM, ON_CHIP, Engine, Space
 from trnlab.sim.isa import costs, elementwise, rules
 from trnlab.sim.isa.activation import activation
 from trnlab.sim.isa.base import issue
@@ -21,7 +17,11 @@ from trnlab.sim.isa.selection import tensor_copy_predicated
 from trnlab.sim.isa.values import load, store
 from trnlab.sim.language import movement
 from trnlab.sim.language.movement import broadcast_to, converted, copy, in_sbuf, require_operands, spread_free_axes
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.state.context import error, fail, warn
+from trnlab.sim.tensor.allocate import ndarray
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace import dtypes
+from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
 
 Function = Callable[..., Tensor]
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from trnlab.sim.allocate import ndarray
-from trnlab.sim.dtypes import float32
 from trnlab.sim.isa.reduction import first_reduced_axis, tensor_reduce
 from trnlab.sim.language import operators
 from trnlab.sim.language.movement import broadcast_to, require_operands
-from trnlab.sim.tensor import Tensor
+from trnlab.sim.tensor.allocate import ndarray
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import float32
 
 
 def _reduce(function: str, op: Any, x: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from trnlab.sim.context import call_site, current, describe, error
-from trnlab.sim.machine import Core
+from trnlab.sim.state.context import call_site, current, error
+from trnlab.sim.state.machine import Core
+from trnlab.trace.findings import describe
 
 
 def profiler_region_open(label: str, color: str = "") -> None:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, NoReturn
 
-from trnlab.sim.context import fail
-from trnlab.sim.objects import NKIObject
+from trnlab.sim.state.context import fail
+from trnlab.sim.state.objects import NKIObject
 
 
 class rg_partition_op(Enum):

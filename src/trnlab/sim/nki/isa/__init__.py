@@ -1,6 +1,5 @@
 """`nki.isa`."""
 
-from trnlab.sim.findings import KernelError as NkiValidationError
 from trnlab.sim.isa.activation import activate2, activation, activation_reduce, exponential
 from trnlab.sim.isa.copy import memset, nc_stream_shuffle, tensor_copy
 from trnlab.sim.isa.dma import dma_compute, dma_copy, dma_transpose
@@ -25,7 +24,7 @@ from trnlab.sim.isa.scalars import NkiScalar, scalar_load, scalar_store
 from trnlab.sim.isa.search import max8, nc_find_index8, nc_match_replace8, nonzero_with_count, sequence_bounds, topk
 from trnlab.sim.isa.selection import affine_select, iota, range_select, select_reduce, tensor_copy_predicated
 from trnlab.sim.language.control import get_nc_sub_version, get_nc_version
-from trnlab.sim.legacy import explain_missing as _explain_missing
+from trnlab.sim.launch.legacy import explain_missing as _explain_missing
 from trnlab.sim.nki.isa.constants import (
     dge_mode,
     dma_engine,
@@ -40,5 +39,6 @@ from trnlab.sim.nki.isa.constants import (
     unknown_engine,
     vector_engine,
 )
+from trnlab.trace.findings import KernelError as NkiValidationError
 
 __getattr__ = _explain_missing("nki.isa")

@@ -1,30 +1,5 @@
 """`nki.language`."""
 
-from trnlab.sim.allocate import ndarray, par_dim
-from trnlab.sim.dtypes import (
-    DType,
-    bfloat16,
-    bool_,
-    float4_e2m1fn_x4,
-    float8_e4m3,
-    float8_e4m3fn,
-    float8_e4m3fn_x4,
-    float8_e5m2,
-    float8_e5m2_x4,
-    float8_e8m0fnu,
-    float16,
-    float32,
-    int8,
-    int16,
-    int32,
-    int64,
-    tfloat32,
-    uint8,
-    uint16,
-    uint32,
-)
-from trnlab.sim.enums import Space as MemoryRegion
-from trnlab.sim.indexing import DynamicSlice as ds
 from trnlab.sim.isa.ordering import no_reorder
 from trnlab.sim.language.control import TileSize as _TileSize
 from trnlab.sim.language.control import (
@@ -131,9 +106,34 @@ from trnlab.sim.language.operators import (
 )
 from trnlab.sim.language.reductions import all, max, mean, min, prod, rms_norm, softmax, sum, var
 from trnlab.sim.language.regions import profiler_region_close, profiler_region_open
-from trnlab.sim.legacy import explain_missing as _explain_missing
-from trnlab.sim.objects import NKIObject
-from trnlab.sim.tensor import Tensor as NkiTensor
+from trnlab.sim.launch.legacy import explain_missing as _explain_missing
+from trnlab.sim.state.objects import NKIObject
+from trnlab.sim.tensor.allocate import ndarray, par_dim
+from trnlab.sim.tensor.indexing import DynamicSlice as ds
+from trnlab.sim.tensor.view import Tensor as NkiTensor
+from trnlab.trace.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    float4_e2m1fn_x4,
+    float8_e4m3,
+    float8_e4m3fn,
+    float8_e4m3fn_x4,
+    float8_e5m2,
+    float8_e5m2_x4,
+    float8_e8m0fnu,
+    float16,
+    float32,
+    int8,
+    int16,
+    int32,
+    int64,
+    tfloat32,
+    uint8,
+    uint16,
+    uint32,
+)
+from trnlab.trace.enums import Space as MemoryRegion
 
 sbuf, psum, shared_hbm = MemoryRegion.sbuf, MemoryRegion.psum, MemoryRegion.shared_hbm
 hbm = private_hbm = MemoryRegion.private_hbm

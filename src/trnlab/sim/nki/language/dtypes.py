@@ -1,6 +1,6 @@
 """`nki.language.dtypes`."""
 
-from trnlab.sim.dtypes import (
+from trnlab.trace.dtypes import (
     DType,
     bfloat16,
     bool_,

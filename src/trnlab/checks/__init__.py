@@ -1,0 +1,1 @@
+"""Checks of a whole launch. They read only its trace."""

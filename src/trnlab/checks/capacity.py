@@ -1,0 +1,119 @@
+"""Whether the tiles that are in use at one time fit in SBUF and PSUM."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trnlab.trace.enums import Space
+from trnlab.trace.findings import Finding, describe
+from trnlab.trace.launch import Trace
+from trnlab.trace.record import Allocation, Instruction
+from trnlab.trace.targets import PSUM_BANK_BYTES, PSUM_BYTES
+
+_TILES_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The fullest moment of one memory on one core."""
+
+    live_bytes: int
+    """Per partition."""
+    instruction: Instruction
+    live: list[Allocation]
+    placed_end: int
+    """The highest address of a tile that is placed by hand."""
+
+    @property
+    def nbytes(self) -> int:
+        return max(self.live_bytes, self.placed_end)
+
+
+def find_peak(trace: Trace, space: Space) -> Peak | None:
+    """A tile is live from its first use to its last. Bytes that placed tiles share count once."""
+    peaks = [_peak([step for step in trace.instructions if step.core == core], space) for core in range(trace.lnc)]
+    return max(filter(None, peaks), key=lambda peak: (peak.nbytes, peak.live_bytes), default=None)
+
+
+def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Finding]:
+    physical = trace.target.sbuf_bytes if space is Space.sbuf else PSUM_BYTES
+    usable = trace.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
+    if peak is None or peak.live_bytes <= usable or all(tile.address for tile in peak.live):
+        return
+    kind, memory = f"{space.name}-overflow", f"{space.name.upper()} on {trace.target.name}"
+    for step in trace.instructions:
+        operands = _operand_bytes(step, space)
+        if (total := sum(operands.values())) > physical:
+            yield describe(
+                "error",
+                kind,
+                "operands-together",
+                f"{step.op} needs {total:,} bytes per partition at once ({_listing(operands)}); {memory} has "
+                f"{physical:,}, and spilling cannot help",
+                "split the free axis into smaller tiles",
+                step.site,
+                [tile.site for tile in operands],
+            )
+            return
+    yield describe(
+        "warning",
+        kind,
+        "spill",
+        f"{peak.live_bytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
+        f"{peak.live_bytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
+        "use smaller tiles, or finish with some before loading others",
+        peak.instruction.site,
+        [tile.site for tile in peak.live],
+    )
+
+
+def _peak(steps: Sequence[Instruction], space: Space) -> Peak | None:
+    first: dict[Allocation, int] = {}
+    last: dict[Allocation, int] = {}
+    for position, step in enumerate(steps):
+        for access in step.writes + step.reads:
+            if access.allocation.space is space:
+                first.setdefault(access.allocation, position)
+                last[access.allocation] = position
+    if not first:
+        return None
+    placed_end = max((tile.address[1] + _footprint(tile) for tile in first if tile.address), default=0)
+    tenants = np.zeros(placed_end, np.int32)
+    events = [(first[tile], 1, tile) for tile in first] + [(last[tile] + 1, -1, tile) for tile in first]
+    level = highest = fullest = 0
+    for position, change, tile in sorted(events, key=lambda event: event[:2]):
+        nbytes = _footprint(tile)
+        if tile.address is not None:
+            counts = tenants[tile.address[1] :][:nbytes]
+            counts += change
+            nbytes = int(np.count_nonzero(counts == max(change, 0)))  # those that were free, or now are
+        level += change * nbytes
+        if level > highest:
+            highest, fullest = level, position
+    live = [tile for tile in first if first[tile] <= fullest <= last[tile]]
+    return Peak(highest, steps[fullest], live, placed_end)
+
+
+def _footprint(tile: Allocation) -> int:
+    """A PSUM tile takes whole banks."""
+    return -(-tile.row_bytes // PSUM_BANK_BYTES) * PSUM_BANK_BYTES if tile.space is Space.psum else tile.row_bytes
+
+
+def _operand_bytes(step: Instruction, space: Space) -> dict[Allocation, int]:
+    """Only the bytes that the instruction spans count, so that an error is certain."""
+    spans: dict[Allocation, int] = {}
+    for access in step.writes + step.reads:
+        if access.allocation.space is space and access.allocation.address is None:
+            spans[access.allocation] = max(spans.get(access.allocation, 0), access.stop - access.start)
+    return spans
+
+
+def _listing(sizes: dict[Allocation, int]) -> str:
+    groups = Counter((str(tile), nbytes) for tile, nbytes in sizes.items())
+    ranked = sorted(groups.items(), key=lambda item: -item[0][1] * item[1])
+    named = [f"{f'{n} x ' if n > 1 else ''}{nbytes:,} for {tile}" for (tile, nbytes), n in ranked[:_TILES_NAMED]]
+    return ", ".join(named + ["and more"] * (len(ranked) > _TILES_NAMED))

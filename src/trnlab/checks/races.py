@@ -1,0 +1,182 @@
+"""Accesses to shared HBM by the two cores that nothing puts in order.
+
+Each barrier or exchange ends a phase on both cores. Accesses of one phase may happen in any order, whichever order
+the simulator used, so two that overlap are a race if one is a write.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from trnlab.checks.twins import Twins
+from trnlab.trace.enums import Space
+from trnlab.trace.findings import Finding, Severity, describe
+from trnlab.trace.launch import Trace
+from trnlab.trace.record import Access, Allocation, Instruction
+
+
+class Suspect(NamedTuple):
+    """A racing read that does no harm if its values reach no output, which only a run can tell."""
+
+    position: int
+    """Of the reading instruction in the trace, which is the same in every run."""
+    access: Access
+    racing: np.ndarray
+    """Which of the elements that it reads."""
+    finding: Finding
+
+
+class _Use(NamedTuple):
+    step: Instruction
+    access: Access
+    is_write: bool
+
+
+class _Conflict(NamedTuple):
+    write: Instruction
+    other: _Use
+    """The other core's access."""
+    elements: np.ndarray
+    """Which of the other's elements the write touches."""
+    in_dump_rows: bool
+    """Whether it concerns only rows that one scatter writes several times, which is how kernels discard padding."""
+
+
+def check_races(trace: Trace) -> Iterator[tuple[Allocation, Finding | Suspect]]:
+    twins, positions = Twins(trace), {step: position for position, step in enumerate(trace.instructions)}
+    for allocation, phases in _shared_uses(trace, named_barriers_only=False).items():
+        for conflict in _conflicts(allocation, phases):
+            finding, (step, access, is_write) = _describe(allocation, conflict, twins), conflict.other
+            reads_a_cache = allocation.is_input and not is_write and conflict.write.writes[0].dynamic
+            is_suspect = reads_a_cache and finding.severity == "error"
+            yield allocation, Suspect(positions[step], access, conflict.elements, finding) if is_suspect else finding
+
+
+def check_barrier_tensors(trace: Trace) -> Iterator[Finding]:
+    """A barrier waits for the stores to the tensor that it names; others may still be under way."""
+    if not any(step.op == "core_barrier" for step in trace.instructions):
+        return
+    for allocation, phases in _shared_uses(trace, named_barriers_only=True).items():
+        for conflict in _conflicts(allocation, phases):
+            if not conflict.other.is_write and not conflict.in_dump_rows:
+                yield describe(
+                    "warning",
+                    "core-race",
+                    "barrier-on-another-tensor",
+                    f"this read of {allocation} and the other core's write at line {conflict.write.site.line} are "
+                    "separated only by a barrier on a different tensor",
+                    "pass this tensor to core_barrier",
+                    conflict.other.step.site,
+                    (conflict.write.site,),
+                )
+
+
+def _shared_uses(trace: Trace, named_barriers_only: bool) -> dict[Allocation, list[list[_Use]]]:
+    """The uses of each written shared tensor, by phase."""
+    written = {w.allocation for step in trace.instructions for w in step.writes if step.op != "core_barrier"}
+    phases: defaultdict[Allocation, defaultdict[tuple[int, int], list[_Use]]] = defaultdict(lambda: defaultdict(list))
+    everything = [0, 0]
+    named: defaultdict[tuple[int, Allocation], int] = defaultdict(int)
+    for step in trace.instructions:
+        if step.partner is not None and named_barriers_only and step.op == "core_barrier":
+            for allocation in {step.reads[0].allocation, step.partner.reads[0].allocation}:
+                named[step.core, allocation] += 1
+        elif step.partner is not None:
+            everything[step.core] += 1
+        else:
+            for is_write, accesses in ((False, step.reads), (True, step.writes)):
+                for access in accesses:
+                    if access.allocation.space is Space.shared_hbm and access.allocation in written:
+                        phase = everything[step.core], named[step.core, access.allocation]
+                        phases[access.allocation][phase].append(_Use(step, access, is_write))
+    return {allocation: list(uses.values()) for allocation, uses in phases.items()}
+
+
+def _conflicts(allocation: Allocation, phases: list[list[_Use]]) -> Iterator[_Conflict]:
+    contested = [uses for uses in phases if len({u.step.core for u in uses}) == 2 and any(u.is_write for u in uses)]
+    if not contested:
+        return
+    grain = min(use.access.dtype.itemsize for uses in contested for use in uses)
+    writers = [_WriterMap(allocation, grain) for _ in range(2)]
+    dump_rows = _dump_rows(allocation, grain, phases)
+    for uses in contested:
+        unsettled = []
+        for number, use in enumerate(uses, start=1):
+            mine, theirs = writers[use.step.core], writers[1 - use.step.core]
+            if use.is_write:
+                yield from _overlaps(theirs.get(use.access), use, uses, dump_rows)
+                mine.set(use.access, number)
+            elif not (own := mine.get(use.access) != 0).all():
+                # What a core has written itself is judged as two writes, not again as a read.
+                unsettled.append((use, own if own.any() else None))
+        for use, own in unsettled:
+            numbers = writers[1 - use.step.core].get(use.access)
+            yield from _overlaps(numbers if own is None else np.where(own, 0, numbers), use, uses, dump_rows)
+        for use in uses:
+            if use.is_write:
+                writers[use.step.core].set(use.access, 0)
+
+
+def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use], dump_rows: _WriterMap) -> Iterator[_Conflict]:
+    if not numbers.any():
+        return
+    writers = numbers.max(axis=-1)
+    kept = set(np.unique(writers[~dump_rows.get(use.access).all(axis=-1)]))
+    for number in np.unique(writers):
+        if number:
+            yield _Conflict(uses[number - 1].step, use, writers == number, number not in kept)
+
+
+def _dump_rows(allocation: Allocation, grain: int, phases: list[list[_Use]]) -> _WriterMap:
+    marks = _WriterMap(allocation, grain)
+    for uses in phases:
+        for _, access, is_write in uses:
+            if is_write and access.picks is not None:
+                rows, counts = np.unique(access.picks, return_counts=True)
+                marks.set(access._replace(picks=rows[counts > 1]), 1)
+    return marks
+
+
+class _WriterMap:
+    """For each `grain` bytes of a tensor, the number of the use that last wrote them, or 0."""
+
+    def __init__(self, allocation: Allocation, grain: int) -> None:
+        self._grain = grain
+        self._numbers = np.zeros(allocation.nbytes // grain, np.uint32)
+
+    def get(self, access: Access) -> np.ndarray:
+        return self._view(access)[... if access.picks is None else access.picks]
+
+    def set(self, access: Access, number: int) -> None:
+        self._view(access)[... if access.picks is None else access.picks] = number
+
+    def _view(self, access: Access) -> np.ndarray:
+        scale = self._numbers.itemsize
+        shape = (*(access.pool or access.shape), access.dtype.itemsize // self._grain)
+        strides = [stride // self._grain * scale for stride in (*access.strides, self._grain)]
+        return np.ndarray(shape, np.uint32, self._numbers.data, access.offset // self._grain * scale, strides)
+
+
+def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Finding:
+    write, (step, _, is_write), elements, in_dump_rows = conflict
+    severity: Severity = "error"
+    kind, remedy = "core-race", "put a core_barrier on this tensor between them"
+    rule = "unordered-writes" if is_write else "unordered-read"
+    problem = (
+        f"core {step.core} {'writes' if is_write else 'reads'} {np.count_nonzero(elements):,} elements of "
+        f"{allocation} at line {step.site.line} that core {write.core} writes at line {write.site.line}, and nothing "
+        "orders the two"
+    )
+    if is_write:
+        remedy = "give each core its own part of the tensor, or " + remedy
+        if write in twins and step in twins:
+            severity, kind, rule = "warning", "duplicated-work", "same-store-on-both-cores"
+            problem += "; both cores make the same stores"
+    if in_dump_rows and severity == "error":
+        severity, rule, remedy = "warning", "shared-dump-row", "skip padding with oob_mode.skip"
+        problem += "; they lie in rows that a scatter fills with discarded values"
+    return describe(severity, kind, rule, problem, remedy, step.site, (write.site,))

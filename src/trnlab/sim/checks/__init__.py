@@ -1,1 +1,0 @@
-"""Checks that look beyond one instruction."""

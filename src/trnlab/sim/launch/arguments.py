@@ -1,0 +1,108 @@
+"""A launch's arguments as tensors in shared HBM."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from trnlab.sim.launch.host import is_torch, map_leaves, to_numpy
+from trnlab.sim.state.memory import InputMemory
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import find_dtype
+from trnlab.trace.enums import Space
+from trnlab.trace.findings import Finding, KernelError, Severity, describe
+from trnlab.trace.record import Allocation
+from trnlab.trace.sites import Site
+
+_NARROWER = {"int64": np.int32, "uint64": np.uint32, "float64": np.float32}
+
+
+class Arguments:
+    """The converted arguments, and the way back to the caller's arrays."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        site: Site,
+        report: Callable[[Finding], None],
+        keep_int64: bool,
+    ) -> None:
+        self._site, self._report, self._keep_int64 = site, report, keep_int64
+        self.inputs: list[tuple[Tensor, np.ndarray]] = []
+        names = list(inspect.signature(function).parameters)
+        self._args = [self._convert(names[i] if i < len(names) else f"#{i}", arg) for i, arg in enumerate(args)]
+        self._kwargs = {name: self._convert(name, value) for name, value in kwargs.items()}
+
+    def for_one_core(self) -> tuple[list[Any], dict[str, Any]]:
+        """The same tensors in new containers, since a kernel may change the objects that it is given."""
+        args, kwargs = map_leaves(lambda leaf: leaf, (self._args, self._kwargs))
+        return args, kwargs
+
+    def restore(self) -> None:
+        for tensor, _ in self.inputs:
+            assert isinstance(tensor.memory, InputMemory)
+            tensor.memory.restore()
+
+    def write_back(self) -> None:
+        for tensor, array in self.inputs:
+            if tensor.memory.written and not tensor.memory.skipped and array.flags.writeable:
+                values = np.asarray(tensor).reshape(array.shape)
+                array[...] = values
+
+    def to_host(self, returned: Tensor) -> np.ndarray:
+        """A result as an array. An argument that the kernel returns is the caller's own array, as on a device."""
+        for tensor, array in self.inputs:
+            if returned is tensor and array.dtype == tensor.dtype.host and array.flags.writeable:
+                return array
+        return np.asarray(returned)
+
+    def _convert(self, name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            self._find("error", "unsupported-python", "list-argument", f"argument '{name}' is a list", "pass a tuple")
+        return map_leaves(partial(self._convert_leaf, name), value)
+
+    def _convert_leaf(self, name: str, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, np.ndarray) or is_torch(value):
+            return self._tensor(name, to_numpy(value))
+        return value if isinstance(value, str) else find_dtype(value) or value
+
+    def _tensor(self, name: str, array: np.ndarray) -> Tensor:
+        held = self._narrowed(name, array.astype(array.dtype.newbyteorder("="), copy=False))
+        dtype = find_dtype(held.dtype)
+        if dtype is None:
+            problem = f"argument '{name}' is {array.dtype}, which is not an NKI data type"
+            raise KernelError(self._find("error", "dtype", "argument-dtype", problem, "convert it first"))
+        shape, size = held.shape or (1,), held.nbytes
+        allocation = Allocation(Space.shared_hbm, dtype, shape, self._site, name, False, 1, size, size, is_input=True)
+        tensor = Tensor.of(InputMemory(allocation, held))
+        self.inputs.append((tensor, array))
+        return tensor
+
+    def _narrowed(self, name: str, array: np.ndarray) -> np.ndarray:
+        """The frameworks narrow 64-bit tensors on the way to the device."""
+        if array.dtype.name not in _NARROWER or (self._keep_int64 and array.dtype == np.int64):
+            return array
+        narrowed = array.astype(_NARROWER[array.dtype.name])
+        wraps = array.dtype.kind != "f" and not np.array_equal(narrowed, array)
+        self._find(
+            "error" if wraps else "warning",
+            "dtype",
+            f"64-bit-argument-{name}",
+            f"argument '{name}' is {array.dtype} and is narrowed to {narrowed.dtype}"
+            + (", which cannot hold its values" if wraps else ""),
+            f"pass it as {narrowed.dtype}",
+        )
+        return narrowed
+
+    def _find(self, severity: Severity, kind: str, rule: str, problem: str, remedy: str) -> Finding:
+        finding = describe(severity, kind, rule, problem, remedy, self._site)
+        self._report(finding)
+        return finding

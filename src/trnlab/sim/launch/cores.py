@@ -1,0 +1,47 @@
+"""Whether two cores share their work properly."""
+
+from __future__ import annotations
+
+from trnlab.checks.races import Suspect, check_barrier_tensors, check_races
+from trnlab.sim.state.machine import Machine
+from trnlab.sim.state.suspects import WantsTracing
+from trnlab.trace.findings import describe
+from trnlab.trace.record import Allocation
+from trnlab.trace.sites import Site
+
+
+def check_cores(machine: Machine, kernel_site: Site) -> set[Allocation]:
+    """Report what is wrong between the cores, and return the tensors that they race on."""
+    if len(machine.cores) == 1:
+        return set()
+    if not machine.asked_for_core:
+        problem = "the kernel never asks which core it is on, so at LNC 2 both cores do all of the work"
+        remedy = "split the work by nl.program_id(0), or launch it at LNC 1"
+        machine.report(describe("warning", "duplicated-work", "no-program-id", problem, remedy, kernel_site))
+        return set()
+    _check_trip_counts(machine)
+    raced = set()
+    # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
+    if machine.arithmetic:
+        suspects = []
+        for allocation, race in check_races(machine.trace):
+            if isinstance(race, Suspect):
+                suspects.append(race)
+                continue
+            machine.report(race)
+            if race.severity == "error":
+                raced.add(allocation)
+        if suspects and not machine.tracing:
+            raise WantsTracing(suspects)
+        for finding in () if raced or suspects else check_barrier_tensors(machine.trace):
+            machine.report(finding)
+    return raced
+
+
+def _check_trip_counts(machine: Machine) -> None:
+    first, second = (core.trips for core in machine.cores)
+    for site in first | second:
+        if first[site] != second[site]:
+            problem = f"this device loop runs {first[site]} times on core 0 and {second[site]} times on core 1"
+            remedy = "give both cores the same device control flow"
+            machine.report(describe("warning", "deadlock", "trip-counts-differ", problem, remedy, site))

@@ -1,0 +1,175 @@
+"""One launch from start to end: run the cores, then the checks that need the whole trace."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from trnlab.checks.capacity import check_capacity, find_peak
+from trnlab.checks.races import Suspect
+from trnlab.sim.isa.ordering import apply_schedule
+from trnlab.sim.language import syntax
+from trnlab.sim.language.regions import check_regions_closed
+from trnlab.sim.launch.arguments import Arguments
+from trnlab.sim.launch.cores import check_cores
+from trnlab.sim.launch.host import leaves, map_leaves
+from trnlab.sim.launch.outputs import check_output
+from trnlab.sim.launch.python_subset import check_source
+from trnlab.sim.state.context import is_host_library, is_kernel_code
+from trnlab.sim.state.interleave import run_cores
+from trnlab.sim.state.machine import Core, Machine
+from trnlab.sim.state.suspects import WantsTracing
+from trnlab.sim.tensor.allocate import WantsInt64
+from trnlab.sim.tensor.view import Tensor
+from trnlab.timing.model import estimate_trace
+from trnlab.timing.results import Estimate
+from trnlab.trace.enums import ON_CHIP
+from trnlab.trace.findings import Finding, KernelError, describe
+from trnlab.trace.launch import Trace
+from trnlab.trace.sites import Site
+from trnlab.trace.targets import find_target
+
+if TYPE_CHECKING:
+    from trnlab.sim.launch.kernel import Kernel
+
+syntax.register()
+
+
+@dataclass(eq=False)
+class Launch:
+    """What came of one call of a kernel."""
+
+    kernel: Kernel
+    outputs: Any = field(repr=False)
+    """What the kernel returned, as NumPy arrays; None if it could not finish. Zeros if arithmetic was skipped."""
+    findings: list[Finding]
+    trace: Trace = field(repr=False)
+    peak_sbuf_bytes: int
+    """Per partition, on the fuller core, as is `peak_psum_bytes`."""
+    peak_psum_bytes: int
+    exception: Exception | None = None
+    """What stopped it, if it could not finish."""
+
+    @property
+    def name(self) -> str:
+        return self.kernel.name
+
+    @property
+    def lnc(self) -> int:
+        return self.trace.lnc
+
+    @property
+    def target(self) -> str:
+        return self.trace.target.name
+
+    @property
+    def instruction_count(self) -> int:
+        return len(self.trace.instructions)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """The modelled time on the target; None if the kernel could not finish."""
+        return estimate_trace(self.trace) if self.exception is None else None
+
+    def raise_on_error(self) -> None:
+        """Raise the kernel's own exception as it was, or `KernelError` for error findings."""
+        if self.exception is not None and not isinstance(self.exception, KernelError):
+            raise self.exception
+        if self.errors:
+            raise KernelError(*self.errors).with_traceback(self.exception.__traceback__ if self.exception else None)
+
+
+def execute(
+    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, arithmetic: bool
+) -> Launch:
+    """Simulate one launch. An `lnc` of None is one core with no launch grid."""
+    chip = find_target(target)
+    if lnc not in (None, *chip.lncs):
+        raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
+    keep_int64 = False
+    suspects: Sequence[Suspect] = ()
+    while True:  # each reason to start again can come only once
+        try:
+            return _execute(Machine(chip, lnc, arithmetic, suspects), kernel, args, kwargs, keep_int64)
+        except WantsInt64:
+            keep_int64 = True
+        except WantsTracing as wanted:
+            suspects = wanted.suspects
+
+
+def _execute(
+    machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
+) -> Launch:
+    outputs = None
+    exception: Exception | None = None
+    try:
+        outputs = _run(machine, kernel, args, kwargs, keep_int64)
+    except KernelError as stopped:
+        exception = stopped
+        for finding in stopped.findings:
+            machine.report(finding)
+    except Exception as raised:
+        exception = raised
+        machine.report(_describe_exception(raised, kernel.site))
+    peaks = {space: find_peak(machine.trace, space) for space in ON_CHIP}
+    for space, peak in peaks.items():
+        for finding in check_capacity(machine.trace, space, peak):
+            machine.report(finding)
+    sbuf, psum = (peak.nbytes if peak else 0 for peak in peaks.values())
+    launch = Launch(kernel, outputs, machine.findings, machine.trace, sbuf, psum, exception)
+    machine.cores.clear()  # cores refer back to the machine, and hold whole SBUFs
+    return launch
+
+
+def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool) -> Any:
+    for finding in check_source(kernel.func, (args, kwargs)):
+        machine.report(finding)
+    if kernel.platform_target:
+        problem = "nki.jit has refused platform_target= since NKI 0.3"
+        remedy = "drop it, and set NEURON_PLATFORM_TARGET_OVERRIDE"
+        machine.report(describe("warning", "legacy-api", "platform-target", problem, remedy, kernel.site))
+    arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report, keep_int64)
+    machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
+
+    def body(core: Core) -> Any:
+        if core.index == 1 and not machine.asked_for_core and machine.cores[0].waiting is None:
+            arguments.restore()  # the cores run side by side, so the second starts from the same inputs
+        core_args, core_kwargs = arguments.for_one_core()
+        returned = kernel.func(*core_args, **core_kwargs)
+        apply_schedule(core, kernel.schedule, kernel.site)
+        check_regions_closed(core)
+        for leaf in leaves(returned):
+            if isinstance(leaf, Tensor):
+                leaf.bind()
+        return returned
+
+    returned = run_cores(machine, body)
+    raced = check_cores(machine, kernel.site)
+    changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
+    for tensor in [leaf for leaf in leaves(returned) if isinstance(leaf, Tensor)] + changed_inputs:
+        check_output(machine, tensor, raced)
+    for finding in machine.tracing.harmless(machine.findings):
+        machine.report(finding)
+    arguments.write_back()
+    return map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
+
+
+def _describe_exception(raised: Exception, fallback: Site) -> Finding:
+    """Blame the innermost line of the kernel's own code: the last one before the simulator was entered again."""
+    site = None
+    for frame, line in traceback.walk_tb(raised.__traceback__):
+        if is_host_library(frame.f_globals.get("__name__", "")):
+            continue
+        if is_kernel_code(frame.f_code):
+            site = Site(frame.f_code.co_filename, line)
+        elif site is not None and frame.f_code.co_name != "__call__":
+            break
+    message = "".join(traceback.format_exception_only(raised)).strip()
+    return Finding("kernel-exception", "error", *(site or fallback), message, "python-exception")

@@ -1,0 +1,166 @@
+"""Jitted kernels, and the ways in which their launches are started, watched and taken over."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trnlab.sim.launch.execution import Launch, execute
+from trnlab.sim.launch.host import is_torch, leaves, map_leaves, to_numpy, to_torch
+from trnlab.sim.launch.python_subset import definition_site
+from trnlab.sim.state.context import running
+from trnlab.sim.state.environment import lnc_from_environment, target_from_environment
+from trnlab.trace.sites import Site
+
+
+class Request(NamedTuple):
+    """A launch that has not run yet. Its tensors are NumPy arrays."""
+
+    kernel: Kernel
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    lnc: int
+    target: str
+
+
+_recorders: list[list[Launch]] = []
+_handlers: list[Callable[[Request], Any]] = []
+_in_handler = ContextVar("in_handler", default=False)
+
+
+class Kernel:
+    """A function under `@nki.jit`."""
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        lnc: int | None = None,
+        schedule: Sequence[Any] = (),
+        platform_target: str | None = None,
+    ) -> None:
+        functools.update_wrapper(self, func)
+        self.func, self.lnc, self.schedule, self.platform_target = func, lnc, schedule, platform_target
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.func, "__name__", type(self.func).__name__))
+
+    @functools.cached_property
+    def site(self) -> Site:
+        code = getattr(inspect.unwrap(self.func), "__code__", None)
+        return definition_site(code) if code else Site(f"<{self.name}>", 0)
+
+    def __repr__(self) -> str:
+        return f"<NKI kernel {self.name}{'' if self.lnc is None else [self.lnc]}>"
+
+    def __getitem__(self, lnc: int | tuple[int]) -> Kernel:
+        (count,) = lnc if isinstance(lnc, tuple) and len(lnc) == 1 else (lnc,)
+        if count not in (1, 2):
+            raise ValueError(f"{self.name}[{lnc!r}]: the brackets give the LNC, which is 1 or 2")
+        return Kernel(self.func, int(count), self.schedule, self.platform_target)
+
+    def with_schedule(self, edges: Sequence[Any]) -> Kernel:
+        """The kernel with added order: each edge is (name, name or names that it runs after)."""
+        return Kernel(self.func, self.lnc, (*self.schedule, *edges), self.platform_target)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if running.get() is not None:
+            return self.func(*args, **kwargs)
+        from_torch = any(map(is_torch, leaves((args, kwargs))))
+        args, kwargs = map_leaves(lambda leaf: to_numpy(leaf) if is_torch(leaf) else leaf, (args, kwargs))
+        outputs = self._serve(args, kwargs)
+        if from_torch:
+            return map_leaves(lambda leaf: to_torch(leaf) if isinstance(leaf, np.ndarray) else leaf, outputs)
+        return outputs
+
+    def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        lnc, target = self.lnc or lnc_from_environment(), target_from_environment(self.platform_target)
+        if _handlers and not _in_handler.get():
+            return _handlers[-1](Request(self, args, kwargs, lnc or 1, target))
+        launch = _launch(self, args, kwargs, lnc, target, arithmetic=True)
+        launch.raise_on_error()
+        return launch.outputs
+
+
+def jit(fn: Callable[..., Any] | None = None, platform_target: str | None = None, **options: Any) -> Any:
+    """Make a function a kernel. Beta 2's `platform_target` is its default chip; the rest steer only AWS's compiler."""
+    if fn is None:
+        return functools.partial(jit, platform_target=platform_target)
+    kernel = as_kernel(fn)
+    return Kernel(kernel.func, kernel.lnc, kernel.schedule, platform_target) if platform_target else kernel
+
+
+def as_kernel(function: Callable[..., Any]) -> Kernel:
+    """A kernel for a jitted or plain function. Calling it simulates it."""
+    if not callable(function):
+        raise TypeError(f"a kernel is a function, not {function!r}")
+    return function if isinstance(function, Kernel) else Kernel(function)
+
+
+def run(
+    kernel: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    lnc: int | None = None,
+    target: str = "trn2",
+    arithmetic: bool = True,
+) -> Launch:
+    """Simulate one launch, and report the kernel's faults as findings.
+
+    `lnc` defaults to the kernel's brackets, else 1. Without `arithmetic`, only small integer work is computed: that
+    is quick and gives the same estimate, but no outputs, and no findings that depend on values or on what was written.
+    """
+    jitted = as_kernel(kernel)
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args is a tuple of the kernel's arguments, not a {type(args).__name__}")
+    return _launch(jitted, args, kwargs or {}, (jitted.lnc or 1) if lnc is None else lnc, target, arithmetic)
+
+
+@contextmanager
+def record() -> Iterator[list[Launch]]:
+    """Collect every simulated launch, from any thread, until the block ends."""
+    launches: list[Launch] = []
+    _recorders.append(launches)
+    try:
+        yield launches
+    finally:
+        _recorders[:] = [recorder for recorder in _recorders if recorder is not launches]
+
+
+@contextmanager
+def serve(handler: Callable[[Request], Any]) -> Iterator[None]:
+    """Hand each call of a kernel, from any thread, to `handler`, which returns its outputs, in place of simulating it.
+
+    The handler gets one call at a time. The kernels that it calls itself are simulated.
+    """
+    lock = threading.Lock()
+
+    def handle(request: Request) -> Any:
+        token = _in_handler.set(True)
+        try:
+            with lock:
+                return handler(request)
+        finally:
+            _in_handler.reset(token)
+
+    _handlers.append(handle)
+    try:
+        yield
+    finally:
+        _handlers.remove(handle)
+
+
+def _launch(
+    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, arithmetic: bool
+) -> Launch:
+    launch = execute(kernel, args, kwargs, lnc, target, arithmetic)
+    for recorder in _recorders:
+        recorder.append(launch)
+    return launch

@@ -1,0 +1,70 @@
+"""Whether what a kernel returns is in the right memory, written and defined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trnlab.sim.state.definedness import UNWRITTEN
+from trnlab.sim.state.machine import Machine
+from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.enums import Space
+from trnlab.trace.findings import Finding, Severity, describe
+from trnlab.trace.launch import Trace
+from trnlab.trace.record import Allocation
+
+
+def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> None:
+    allocation = tensor.memory.allocation
+    if allocation.space is not Space.shared_hbm:
+        problem = f"the kernel returns {allocation}, which is in {allocation.space.name}; NKI documents that as refused"
+        remedy = "return a tensor made with buffer=nl.shared_hbm"
+        # AWS's tutorials still return private HBM. Cores that split the work would each hold only their part.
+        is_whole = allocation.space is Space.private_hbm and (machine.trace.lnc == 1 or not machine.asked_for_core)
+        severity: Severity = "warning" if is_whole else "error"
+        machine.report(describe(severity, "wrong-memory-space", "output-space", problem, remedy, allocation.site))
+        if not is_whole:
+            return
+    if machine.arithmetic:
+        codes = tensor.memory.shadow.get(tensor.bind())
+        for finding in machine.origins.reaching(codes, raced):
+            machine.report(finding)
+        for finding in _check_written(allocation, tensor.shape, codes, machine):
+            machine.report(finding)
+
+
+def _check_written(
+    output: Allocation, shape: tuple[int, ...], codes: int | np.ndarray, machine: Machine
+) -> Iterator[Finding]:
+    """Report the elements of a returned tensor that nothing wrote."""
+    if not np.any(codes == UNWRITTEN):
+        return
+    unwritten = np.broadcast_to(codes == UNWRITTEN, shape)
+    first = tuple(int(index) for index in np.unravel_index(unwritten.argmax(), shape))
+    yield describe(
+        "warning" if machine.skipped_a_loop or _is_steered_by_data(output, machine.trace) else "error",
+        "unwritten-output",
+        "output-not-covered",
+        f"{np.count_nonzero(unwritten):,} of the {unwritten.size:,} elements of the returned {output} are never "
+        f"written, the first at {first}",
+        "store every element, the ragged last tile included",
+        output.site,
+    )
+
+
+def _is_steered_by_data(output: Allocation, trace: Trace) -> bool:
+    """Whether data chose which parts were stored, so that the caller may know which ones to read."""
+    from_data: set[Allocation] = set()
+    branches_on_data = False
+    for step in trace.instructions:
+        has_data = [read.allocation.is_input or read.allocation in from_data for read in step.reads]
+        branches_on_data |= step.op == "branch" and any(has_data)
+        # An instruction's last read is its run-time index.
+        if any(write.dynamic and write.allocation is output for write in step.writes) and (
+            branches_on_data or has_data[-1]
+        ):
+            return True
+        if any(has_data) or step.partner is not None:
+            from_data.update(write.allocation for write in step.writes)
+    return False

@@ -1,0 +1,1 @@
+"""The machine, its cores and their memory, and which bytes are defined."""

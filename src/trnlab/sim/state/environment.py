@@ -1,0 +1,26 @@
+"""The environment variables that a launch obeys."""
+
+from __future__ import annotations
+
+import os
+
+from trnlab.trace.targets import find_target
+
+
+def target_from_environment(default: str | None = None) -> str:
+    return find_target(os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or default or "trn2").name
+
+
+def lnc_from_environment() -> int | None:
+    text = os.environ.get("NEURON_LOGICAL_NC_CONFIG", "").strip()
+    if text not in ("", "1", "2"):
+        raise ValueError(f"NEURON_LOGICAL_NC_CONFIG is 1 or 2, not {text!r}")
+    return int(text) if text else None
+
+
+def limit_from_environment(variable: str, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError(f"{variable} must be a whole number, not {text!r}") from None

@@ -1,0 +1,81 @@
+"""Runs the cores in turn. A core keeps going until it has to wait for the other, so a run is deterministic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from trnlab.sim.state.context import call_site, current, running
+from trnlab.sim.state.machine import Core, Machine, Wait
+from trnlab.trace.findings import Finding, KernelError, describe
+
+
+def wait_until(is_over: Callable[[], bool], what: str) -> None:
+    """Let the other core run until `is_over()`."""
+    if is_over():
+        return
+    core = current()
+    core.waiting = Wait(is_over, call_site(), what)
+    if len(core.machine.cores) == 1:
+        raise _deadlock(core.machine)
+    getcurrent().parent.switch()
+    core.waiting = None
+
+
+def run_cores(machine: Machine, body: Callable[[Core], Any]) -> Any:
+    """Call `body` once on each core, and return what it gave on the first."""
+    results: dict[int, Any] = {}
+
+    def on_core(core: Core) -> None:
+        token = running.set(core)
+        try:
+            with np.errstate(all="ignore"):
+                results[core.index] = body(core)
+        finally:
+            running.reset(token)
+
+    if len(machine.cores) == 1:
+        on_core(machine.cores[0])
+        return results[0]
+    threads = {core: greenlet(lambda core=core: on_core(core)) for core in machine.cores}
+    try:
+        while unfinished := [core for core, thread in threads.items() if not thread.dead]:
+            ready = next((core for core in unfinished if core.waiting is None or core.waiting.is_over()), None)
+            if ready is None:
+                raise _deadlock(machine)
+            threads[ready].switch()
+    finally:
+        for thread in threads.values():
+            thread.throw()
+    return results[0]
+
+
+def _deadlock(machine: Machine) -> KernelError:
+    waits = [core.waiting for core in machine.cores if core.waiting]
+    states = [_state(core) for core in machine.cores]
+    if len(machine.cores) == 1:
+        states.append("there is no core 1 at LNC 1")
+    others = [wait.site for wait in waits[1:]] or [
+        core.latest.site for core in machine.cores if not core.waiting and hasattr(core, "latest")
+    ]
+    finding: Finding = describe(
+        "error",
+        "deadlock",
+        "unmatched-wait",
+        "; ".join(states),
+        "make both cores reach the same barriers and exchanges in the same order, and only at LNC 2",
+        waits[0].site,
+        others,
+    )
+    machine.report(finding)
+    return KernelError(finding)
+
+
+def _state(core: Core) -> str:
+    if core.waiting:
+        return f"core {core.index} waits for ever at line {core.waiting.site.line} {core.waiting.what}"
+    last = f" after line {core.latest.site.line}" if hasattr(core, "latest") else ""
+    return f"core {core.index} has returned{last}"

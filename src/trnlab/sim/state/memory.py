@@ -1,0 +1,117 @@
+"""The bytes of an allocation, and which of them are defined."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.definedness import UNWRITTEN
+from trnlab.sim.state.shadow import Shadow
+from trnlab.trace.record import Access, Allocation
+
+_NAN_BYTE = 0xFF
+"""Unwritten memory reads as NaN in every float type."""
+
+
+@dataclass
+class Budget:
+    """The host memory that a launch's live tensors may take."""
+
+    limit: int
+    used: int = 0
+
+    def take(self, nbytes: int) -> None:
+        if self.used + nbytes > self.limit:
+            fail(
+                "resource-limit",
+                "simulator-memory",
+                f"the live tensors need more than the simulator's limit of {self.limit:,} bytes",
+                "look for a loop that does not end, use smaller shapes, or raise TRNLAB_MAX_BYTES",
+            )
+        self.used += nbytes
+
+
+class Memory:
+    """An allocation with bytes of its own, which come into being when they are first used."""
+
+    __slots__ = ("_budget", "_data", "allocation", "matmul_state", "shadow", "skipped", "written")
+
+    def __init__(self, allocation: Allocation) -> None:
+        self.allocation = allocation
+        self.shadow = Shadow(allocation.nbytes, UNWRITTEN)
+        self.matmul_state: Shadow | None = None
+        """In PSUM: what last wrote each element through this allocation."""
+        self.written = False
+        self.skipped = False
+        """Whether arithmetic into it was skipped, so that its values are unknown."""
+        self._data: np.ndarray | None = None
+        self._budget: Budget | None = None
+
+    def __del__(self) -> None:
+        if self._budget is not None:
+            self._budget.used -= self.allocation.nbytes
+
+    def read(self, access: Access) -> np.ndarray:
+        return access.take(self._bytes(), access.dtype.storage)
+
+    def taint(self, access: Access) -> np.ndarray | None:
+        """For each element, 0 or the code of the bad read that it stems from; None if all are defined."""
+        codes = self.shadow.get(access)
+        if isinstance(codes, int):
+            if not codes:
+                return None
+            codes = np.full(self.read(access).shape, codes, np.uint8)
+        return current().machine.origins.blame_unwritten(codes, self.allocation)
+
+    def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
+        whole = access.whole and where is None and self.allocation.address is None
+        data = self._bytes(overwritten=whole)
+        if where is not None:
+            values = np.where(where, values, access.take(data, access.dtype.storage))
+        access.put(data, access.dtype.storage, values)
+        if whole and taint is None:
+            self.shadow.fill(0)
+        else:
+            self.shadow.set(access, 0 if taint is None else taint, where)
+        self.written = True
+
+    def _bytes(self, overwritten: bool = False) -> np.ndarray:
+        if self._data is None:
+            budget = current().machine.budget
+            budget.take(self.allocation.nbytes)
+            self._budget, self._data = budget, np.empty(self.allocation.nbytes, np.uint8)
+            if not overwritten:
+                self._data.fill(_NAN_BYTE)
+        return self._data
+
+    def snapshot(self, access: Access) -> np.ndarray:
+        """A copy of a region, for use outside the launch."""
+        if self._data is None or self.skipped:
+            return np.full(access.shape, 0 if self.skipped else -1).astype(access.dtype.bits).view(access.dtype.host)
+        return self.read(access).copy().view(access.dtype.host)
+
+
+class InputMemory(Memory):
+    """A caller's array. It is copied when first written, so that a failed launch leaves it as it was."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, allocation: Allocation, array: np.ndarray) -> None:
+        super().__init__(allocation)
+        self._original = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        self.restore()
+
+    def restore(self) -> None:
+        self._data, self.written = self._original, False
+        self.shadow.fill(0)
+
+    def taint(self, access: Access) -> np.ndarray | None:
+        machine = current().machine
+        return machine.tracing.mark(len(machine.trace.instructions) - 1, access, super().taint(access))
+
+    def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
+        if not self.written:
+            self._data = self._original.copy()
+        super().write(access, values, taint, where)

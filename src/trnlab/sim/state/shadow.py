@@ -1,0 +1,95 @@
+"""A small code for each byte of a memory."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from trnlab.sim.state.layout import runs
+from trnlab.trace.record import Access
+
+_EVERY_BYTE = {1: 0x01, 2: 0x0101, 4: 0x01010101, 8: 0x0101010101010101}
+
+
+class Shadow:
+    """Codes are kept by byte so that they survive a reinterpreting view.
+
+    No array exists while all are equal, or while the memory is being filled with one code from left to right.
+    """
+
+    __slots__ = ("_codes", "_front", "_front_code", "_nbytes", "_set_since_scan", "_uniform")
+
+    def __init__(self, nbytes: int, code: int = 0) -> None:
+        self._nbytes = nbytes
+        self._uniform = code
+        self._codes: np.ndarray | None = None
+        self._set_since_scan = 0
+        self._front = self._front_code = 0
+        """The first `_front` bytes of each partition have `_front_code`, in place of `_uniform`."""
+
+    def get(self, access: Access) -> int | np.ndarray:
+        """Each element's highest code, as one number if the region is all zero or is known to be uniform."""
+        if self._codes is not None and self._set_since_scan >= self._nbytes:
+            self._set_since_scan = 0
+            if (lowest := int(self._codes.min())) == self._codes.max():
+                self._codes, self._uniform = None, lowest
+        if self._codes is None and access.start >= self._front:
+            return self._uniform
+        if self._codes is None and access.stop <= self._front:
+            return self._front_code
+        codes = access.take(self._array(access), access.dtype.bits)
+        if not codes.max(initial=0):
+            return 0
+        if codes.itemsize == 8:
+            codes = np.maximum(codes >> 32, codes & 0xFFFFFFFF)
+        if codes.itemsize >= 4:
+            codes = np.maximum(codes >> 16, codes & 0xFFFF)
+        if codes.itemsize > 1:
+            codes = np.maximum(codes >> 8, codes & 0xFF)
+        return codes.astype(np.uint8)
+
+    def set(self, access: Access, codes: int | np.ndarray, where: np.ndarray | None = None) -> None:
+        if isinstance(codes, int) and self._codes is None and self._set_without_array(access, codes, where):
+            return
+        array, bits = self._array(access), access.dtype.bits
+        spread = np.multiply(codes, _EVERY_BYTE[bits.itemsize], dtype=bits, casting="unsafe")
+        if where is not None:
+            spread = np.where(where, spread, access.take(array, bits))
+        access.put(array, bits, spread)
+        self._set_since_scan += access.nbytes
+
+    def fill(self, code: int) -> None:
+        self._codes, self._uniform, self._set_since_scan, self._front = None, code, 0, 0
+
+    def _set_without_array(self, access: Access, code: int, where: np.ndarray | None) -> bool:
+        if code == self._uniform and access.start >= self._front:
+            return True
+        if self._front and code != self._front_code:
+            return False
+        if access.stop <= self._front:
+            return True
+        if where is not None or access.start > self._front or not _fills_its_columns(access):
+            return False
+        self._front, self._front_code = access.stop, code
+        if self._front == access.allocation.row_bytes:
+            self.fill(code)
+        return True
+
+    def _array(self, access: Access) -> np.ndarray:
+        if self._codes is None:
+            fresh = np.zeros(self._nbytes, np.uint8)
+            self._codes = fresh + self._uniform if self._uniform else fresh
+            if self._front:
+                self._codes.reshape(access.allocation.partitions, -1)[:, : self._front] = self._front_code
+                self._front = 0
+        return self._codes
+
+
+def _fills_its_columns(access: Access) -> bool:
+    """Whether a region is every byte from its start to its stop, in every partition of a memory of its own."""
+    allocation, first = access.allocation, int(access.allocation.on_chip)
+    if access.picks is not None or allocation.address is not None:
+        return False
+    if allocation.on_chip and not access.shape[0] == access.partitions == allocation.partitions:
+        return False
+    axes = runs(access.shape[first:], access.strides[first:])
+    return not axes or (len(axes) == 1 and axes[0][1] == access.dtype.itemsize)

@@ -1,0 +1,1 @@
+"""Tensors: allocation, views and addressing."""

@@ -1,0 +1,103 @@
+"""Views given by an explicit access pattern, or by indices that exist only at run time. They are `Tensor`'s methods."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from trnlab.sim.state.context import call_site, error, fail, refuse_view, warn
+from trnlab.sim.state.conversions import require_dtype_name
+from trnlab.sim.tensor import addressing
+from trnlab.sim.tensor.addressing import Indirection
+from trnlab.trace.dtypes import int64
+from trnlab.trace.enums import Space
+
+if TYPE_CHECKING:
+    from trnlab.sim.tensor.view import Tensor
+
+
+def ap(
+    tensor: Tensor,
+    pattern: Sequence[Sequence[int]],
+    offset: int | None = None,
+    scalar_offset: Any = None,
+    vector_offset: Tensor | None = None,
+    indirect_dim: int = 0,
+    dtype: object = None,
+) -> Tensor:
+    """A `[[step, count], ...]` pattern on the whole allocation. `offset` counts from this view's first element."""
+    new = tensor.dtype if dtype is None else require_dtype_name(dtype)
+    strides, shape = (tuple(map(_constant, column)) for column in zip(*pattern, strict=True))
+    start = tensor.offset * tensor.dtype.itemsize // new.itemsize + (0 if offset is None else _constant(offset))
+    if offset is not None and tensor.offset:
+        problem = "offset= is added to the view's own, as the API reference says; the access-pattern guide replaces it"
+        warn("invalid-view", "offset-on-view", problem, "call .ap() on the whole tensor, or leave offset= out")
+    view = type(tensor)(tensor.memory, new, shape, strides, start)
+    allocation = tensor.memory.allocation
+    if allocation.on_chip and shape[0] > 1 and (strides[0] < 0 or strides[0] * new.itemsize % allocation.row_bytes):
+        fail(
+            "invalid-view",
+            "partition-step",
+            f"the pattern's first step is {strides[0]}, but a partition of {allocation} holds "
+            f"{allocation.row_bytes // new.itemsize} elements",
+            "make the first step the tile's free size",
+        )
+    if scalar_offset is not None and vector_offset is not None:
+        refuse_view("the pattern has both scalar_offset and vector_offset", "keep one")
+    if scalar_offset is not None:
+        return with_scalar_index(view, tensor, indirect_dim, scalar_offset)
+    if vector_offset is not None:
+        return _with_row_indices(view, tensor, indirect_dim, vector_offset)
+    if min(shape) > 0 and addressing.overrun(view.bind()):
+        view.access, view.overrun_site = None, call_site()
+    return view
+
+
+def vector_select(tensor: Tensor, dim: int, vector_offset: Tensor) -> Tensor:
+    view = tensor.derive((vector_offset.shape[0], *tensor.shape[1:]), tensor.strides, tensor.offset)
+    return _with_row_indices(view, tensor, dim, vector_offset)
+
+
+def indirect(tensor: Tensor, index: Tensor, num_elem: int | None = None) -> Tensor:
+    """Free elements picked by `index`, which each group of partitions reads down its columns."""
+    flat = tensor.reshape((tensor.shape[0], -1))
+    # NKI documents `index.size` as the default, but one group of 16 partitions holds no more than this.
+    count = min(index.shape[0], 16) * index.free_size if num_elem is None else num_elem
+    return _with_indices(flat.derive((flat.shape[0], count), flat.strides, flat.offset), "columns", index, flat, 1)
+
+
+def with_scalar_index(view: Tensor, source: Tensor, axis: int, index: Any) -> Tensor:
+    """Make a new view move along an axis of `source` by a run-time value."""
+    if not hasattr(index, "as_index") or index.as_index().size != 1:
+        refuse_view("a run-time offset must be a register or a tile of one element", "pass a constant as offset=")
+    return _with_indices(view, "scalar", index.as_index(), source, axis)
+
+
+def _with_row_indices(view: Tensor, source: Tensor, axis: int, indices: Tensor) -> Tensor:
+    if view.memory.allocation.on_chip:
+        fail("wrong-memory-space", "gather-source", "vector_offset indexes only HBM", "use nc_n_gather on chip")
+    if axis != 0:
+        refuse_view(f"vector_offset indexes axis 0, not axis {axis}", "reshape the tensor so that the axis is first")
+    return _with_indices(view, "rows", indices, source, axis)
+
+
+def _with_indices(view: Tensor, kind: Any, indices: Tensor, source: Tensor, axis: int) -> Tensor:
+    if view.indirection is not None:
+        refuse_view("the view already has a run-time index", "use one run-time index for each view")
+    if not isinstance(indices, type(view)) or indices.buffer not in (Space.sbuf, Space.register):
+        fail("wrong-memory-space", "index-space", "run-time indices must be in SBUF", "load them first")
+    if not indices.dtype.is_integer or (indices.dtype is int64 and view.memory.allocation.on_chip):
+        error("dtype", "index-dtype", f"run-time indices are {indices.dtype}", "use int32 or uint32")
+    axis = source.checked_axis(axis)
+    view.indirection = Indirection(kind, indices, source.strides[axis] * source.dtype.itemsize, source.shape[axis])
+    return view
+
+
+def _constant(value: Any) -> int:
+    if type(value) is int:
+        return value
+    if hasattr(value, "as_index"):
+        problem = "the simulator has no patterns whose offset, steps or counts are run-time values"
+        fail("not-simulated", "dynamic-pattern", problem, "pass a run-time start as scalar_offset")
+    return operator.index(value)

@@ -1,0 +1,64 @@
+"""The timeline as a Perfetto trace and as a picture."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+
+from tests.timing import kernels
+from trnlab.timing.perfetto import MAX_EVENTS, write_perfetto
+from trnlab.timing.picture import write_png
+from trnlab.timing.results import Span
+
+
+@pytest.fixture(scope="module")
+def launches():
+    return [
+        kernels.estimate(kernels.copy, (128, 8192), lnc=2),
+        kernels.estimate(kernels.copy, (128, 64), width=64, rows=1),
+        kernels.estimate(kernels.products, (128, 128), (128, 512), count=64),
+    ]
+
+
+def slices(estimates, path):
+    write_perfetto(estimates, path)
+    trace = json.loads(path.read_text())
+    assert "not measured" in trace["otherData"]["clock"]
+    return [event for event in trace["traceEvents"] if event["ph"] == "X"]
+
+
+def test_the_trace_holds_every_span_with_its_line_and_launches_end_to_end(launches, tmp_path):
+    events = slices(launches, tmp_path / "trace.json")
+    assert len(events) == sum(len(launch.timeline) + 1 for launch in launches)
+    starts = [event["ts"] for event in events if event["name"] == "launch overhead"]
+    assert starts == pytest.approx(np.cumsum([0] + [launch.latency_us for launch in launches[:-1]]), abs=1e-3)
+    (line,) = [line.line for line in launches[2].lines if line.op == "nc_matmul"]
+    assert {event["args"]["source"] for event in events if event["name"] == "nc_matmul"} == {f"kernels.py:{line}"}
+
+
+def test_no_slices_of_a_thread_overlap(launches, tmp_path):
+    threads = defaultdict(list)
+    for event in slices(launches, tmp_path / "trace.json"):
+        threads[event["pid"], event["tid"]].append((round(1000 * event["ts"]), round(1000 * event["dur"])))
+    assert {pid for pid, _ in threads} == {1, 2}
+    assert all(start + length <= later for row in threads.values() for (start, length), (later, _) in pairwise(row))
+
+
+def test_a_long_timeline_is_thinned_and_loses_no_instruction(launches, tmp_path):
+    spans = tuple(Span(0, "vector", "memset", 10.0 + index, 0.5, "k.py", 1) for index in range(3 * MAX_EVENTS))
+    events = slices([replace(launches[0], timeline=spans, latency_us=len(spans) + 10.0)], tmp_path / "trace.json")
+    assert len(events) <= MAX_EVENTS
+    assert sum(event["args"].get("instructions", 1) for event in events) == len(spans) + 1
+
+
+def test_the_picture_shows_an_engine_while_it_is_busy(launches, tmp_path):
+    spans = (Span(0, "tensor", "nc_matmul", 50.0, 25.0, "k.py", 1),)
+    write_png([replace(launches[0], timeline=spans, latency_us=100.0)], tmp_path / "timeline.png")
+    pixels = imread(tmp_path / "timeline.png")[..., :3]
+    (columns,) = np.nonzero((abs(pixels - to_rgb("#0072b2")).max(axis=2) < 0.02).any(axis=0))
+    assert (columns.min(), columns.max()) == pytest.approx((150 + 500, 150 + 750), abs=2)
