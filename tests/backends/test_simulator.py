@@ -1,50 +1,12 @@
-"""The simulator backend and property sweeps, run in this process."""
+"""The simulator backend, run in this process."""
 
-import importlib.util
-from dataclasses import dataclass
-
-import numpy as np
 import pytest
-from hypothesis import assume
-from hypothesis import strategies as st
 
 import trnlab
+from tests.backends.simulating import load, scaling
 from tests.cli.project import KERNELS
 from trnlab.backends.simulator import Simulator
 from trnlab.backends.source_digest import code_hash
-from trnlab.cases.task import Task
-from trnlab.execution.jobs import run_row
-
-X = np.random.default_rng(0).standard_normal((256, 512)).astype(np.float32)
-
-
-def load(path, text):
-    trnlab.sim.install()
-    path.write_text(text)
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.scale
-
-
-@pytest.fixture(scope="module")
-def scale(tmp_path_factory):
-    return load(tmp_path_factory.mktemp("kernels") / "kernels.py", KERNELS)
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run_sweep(function, backend=None, task=None, **grid):
-        sweep = trnlab.sweep(**grid)(function)
-        fields = {"source": "s", "suite": "s", "case": "s/f", "params": {}, "lnc": 1, "target": "trn2", "seed": 0}
-        backend = backend or Simulator(timeline=False)
-        return run_row(backend, Task(**fields | (task or {})), sweep, sweep.rows[0], tmp_path)
-
-    return run_sweep
-
-
-def scaling(kernel, factor=2, x=X, **fields):
-    return trnlab.Case(kernel=kernel, args=(x,), reference=lambda x: x * factor, **fields)
 
 
 def test_a_case_is_the_sum_of_its_launches(run, scale):
@@ -95,75 +57,6 @@ def test_the_code_hash_follows_what_runs(tmp_path, old, new, same):
     assert (code_hash([before]) == code_hash([after])) is same
 
 
-def test_a_property_sweep_is_one_seeded_case(run, scale):
-    def drawn(**task):
-        seen = []
-
-        def function(rng, rows):
-            assume(rows != 1)
-            seen.append(rows)
-            return scaling(scale, x=X[:rows, :4])
-
-        result = run(function, task=task, rows=st.integers(1, 256))
-        assert (result.status, result.metrics["examples"], result.findings) == ("passed", len(seen), [])
-        assert "estimated_latency_us" not in result.metrics
-        return seen
-
-    assert drawn() == drawn() != drawn(seed=1)
-    assert (len(drawn()), len(drawn(full=True))) == (20, 200)
-
-
-def test_a_failing_property_is_shrunk_and_its_arrays_are_kept(run, scale):
-    def function(rng, rows, columns):
-        return scaling(lambda x: scale(x, 3.0 if len(x) > 37 else 2.0), x=X[:rows, :columns])
-
-    result = run(function, rows=st.integers(1, 200), columns=st.integers(2, 9))
-    assert result.status == "failed"
-    assert result.message.startswith("with columns=2, rows=38: output is wrong")
-    with np.load(result.artifacts["mismatch.npz"]) as saved:
-        np.testing.assert_array_equal(saved["args[0]"], X[:38, :2])
-        np.testing.assert_allclose(saved["difference"], abs(X[:38, :2]), rtol=1e-5)
-
-
-def test_a_property_that_fails_by_a_finding_keeps_its_arrays_too(run, tmp_path):
-    no_tail = load(tmp_path / "no_tail.py", KERNELS.replace("* 128, rows,", "* 128, min(rows, 128),"))
-    result = run(lambda rng, rows: scaling(no_tail, x=X[:rows, :2]), rows=st.integers(1, 256))
-    assert (result.details["example"], result.findings[0].kind) == ("rows=129", "unwritten-output")
-    with np.load(result.artifacts["mismatch.npz"]) as saved:
-        np.testing.assert_array_equal(saved["expected"], 2 * saved["args[0]"])
-        assert list(np.flatnonzero((saved["difference"] != 0).any(axis=1))) == [128]
-
-
-def test_a_property_that_raises_keeps_its_inputs_and_names_the_case(run):
-    result = run(lambda rng, rows: scaling(lambda: None, x=X[:rows]), rows=st.integers(3, 9))
-    assert result.message.startswith(f"with rows=3: {__file__}:")
-    with np.load(result.artifacts["mismatch.npz"]) as saved:
-        assert set(saved) == {"args[0]", "expected"}
-
-
 def test_brackets_that_overrule_the_lnc_are_pointed_out(run, scale):
     assert "caveats" not in run(lambda rng: scaling(scale[1])).details
     assert "not at LNC 2" in run(lambda rng: scaling(scale[1]), task={"lnc": 2}).details["caveats"]
-
-
-def test_a_property_with_no_example_is_no_pass(run):
-    assert run(lambda rng, n: assume(False), n=st.integers(0, 3)).status == "error"
-
-
-@pytest.mark.parametrize(("most", "replayed"), [(256, [7, 14, 20]), (3, [1, 2])])
-def test_a_device_replays_a_few_of_the_simulated_examples_untimed(run, scale, most, replayed):
-    seen = {"sim": [], "neuron": []}
-
-    @dataclass(frozen=True)
-    class Watching(Simulator):
-        def run(self, case, task, workdir):
-            seen[self.name].append((case.args[0].shape, task.timed))
-            return super().run(case, task, workdir)
-
-    def function(rng, rows):
-        assume(rows % 3)
-        return scaling(scale, x=X[:rows, :4])
-
-    for name in seen:
-        assert run(function, Watching(name=name), rows=st.integers(1, most)).status == "passed"
-    assert seen["neuron"] == [(seen["sim"][number - 1][0], False) for number in replayed]

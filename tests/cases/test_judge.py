@@ -2,22 +2,10 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+from tests.cases.judging import BLANK, X
 from trnlab import Case
 from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.judge import judge
-from trnlab.cases.result import Result, Status
-
-X = np.arange(1, 13, dtype=np.float32).reshape(3, 4)
-BLANK = Result(suite="s", case="s/f", params={}, lnc=1, backend="sim", status=Status.ERROR)
-
-
-@pytest.fixture
-def judged(tmp_path):
-    def run(output, x=X, launched=("k",), **fields):
-        fields = fields if "check" in fields else {"reference": lambda x: x} | fields
-        return judge(BLANK, Case(kernel=print, args=(x,), **fields), output, tmp_path, launched)
-
-    return run
 
 
 def changed(position, value):
@@ -87,7 +75,7 @@ def test_what_never_passes(judged, output, fields, message):
         (changed((0, 0), -np.inf), {"reference": lambda x: changed((0, 0), -np.inf)}),
         ([X, X > 3], {"reference": lambda x: (x, x > 3)}),
         ({"b": X, "a": -X}, {"reference": lambda x: {"a": -x, "b": x}}),
-        (X[:0], {"reference": lambda x: x[:0]}),
+        ((X, X[:0]), {"reference": lambda x: (x, x[:0])}),
         (np.float32(78), {"reference": np.sum}),
     ],
     ids=range(8),
@@ -148,20 +136,19 @@ def test_attention_on_uniform_inputs_is_a_weak_gate(tmp_path, draw, weak, dtype)
 @pytest.mark.parametrize(
     ("output", "fields", "accepted"),
     [
-        (X, {"atol": 12}, "zeros"),
         (X, {"atol": 6}, "mean"),
         (X, {"atol": 1.5}, "mean along axis 1"),
         (X * 1e-3 + X * X, {"reference": lambda x: x * 1e-3 + X * X, "atol": 0.1}, "shuffled inputs"),
-        (X, {"check": lambda output, x: output.shape == x.shape}, "zeros"),
         (X, {"check": lambda output, x: output.max() == x.max()}, "elements shuffled"),
         (X, {"check": lambda output, x: output == x}, None),
         (X * 0, {"reference": lambda x: x * 0}, None),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_the_weak_gate_warning_names_the_wrong_answer(judged, output, fields, accepted):
-    messages = [finding.message for finding in judged(output, **fields).findings]
-    assert [accepted in message for message in messages] == ([True] if accepted else [])
+    result = judged(output, **fields)
+    assert result.status == "passed"
+    assert [accepted in finding.message for finding in result.findings] == ([True] if accepted else [])
 
 
 def test_an_input_that_hardly_matters_is_named(tmp_path):

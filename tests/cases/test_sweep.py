@@ -1,5 +1,7 @@
 import enum
+import itertools
 import random
+import sys
 import types
 from pathlib import Path
 
@@ -168,3 +170,37 @@ def test_sources_are_files_folders_or_modules(tmp_path):
         sources.resolve(["a/one.py", "b/one.py"], tmp_path)
     with pytest.raises(UsageError, match="does not exist"):
         sources.resolve(["missing.py"], tmp_path)
+
+
+def test_a_folder_of_suites_includes_its_subfolders_but_no_copies(tmp_path):
+    kept = ["one.py", "more/deep/two.py"]
+    for name in [*kept, "mlruns/1/one.py", ".nox/one.py", "build/lib/one.py", "env/lib/one.py", "env/pyvenv.cfg"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).write_text("from trnlab import Case, sweep as grid")
+    (tmp_path / "more/loop").symlink_to(tmp_path)
+    assert sources.resolve(["."], tmp_path) == [str(tmp_path.resolve() / name) for name in kept]
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"rows": range(10**5), "columns": range(10**4)}, "has 1,000,000,000 cases"),
+        ({"rows": range(10**21)}, "has 1,000,000,000,000,000,000,000 cases"),
+        ({"rows": itertools.count()}, "has at least 100,001 cases"),
+        ({f"p{n}": [0, 1] for n in range(40)}, "has 1,099,511,627,776 cases"),
+        ({"rows": range(10**12), "columns": []}, "has no cases"),
+    ],
+    ids=range(5),
+)
+def test_too_many_cases_are_refused_before_they_are_made(grid, message):
+    with pytest.raises(ValueError, match=message):
+        trnlab.sweep(**grid)(anything)
+
+
+def test_the_limit_on_cases_is_for_the_whole_suite(monkeypatch):
+    monkeypatch.setattr(sys.modules["trnlab.cases.sweep"], "MAX_CASES", 10)
+    suite = {}
+    definition = "import trnlab\n@trnlab.sweep(n=range({}))\ndef f(rng, n): ...\n"
+    exec(definition.format(6) + definition.format(4), suite)
+    with pytest.raises(ValueError, match="has 1 cases beside 10 others"):
+        exec(definition.format(1), suite)

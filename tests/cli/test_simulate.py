@@ -156,7 +156,8 @@ def test_a_git_baseline_is_run_when_the_store_is_empty(project, monkeypatch):
 
 
 def test_warnings_do_not_fail_and_can_be_ignored(project):
-    project.suite("@trnlab.sweep()\ndef f(rng): return doubling(rng, atol=100, budget_us=0.001)")
+    case = "doubling(rng, reference=None, check=lambda y, x: y.max() == 2 * x.max(), budget_us=0.001)"
+    project.suite(f"@trnlab.sweep()\ndef f(rng): return {case}")
     outcome = project.simulate()
     assert outcome.status == 0
     assert [finding["kind"] for finding in outcome["f"]["findings"]] == ["over-budget", "weak-gate"]

@@ -21,7 +21,7 @@ def waits(rng, n):
         (MARKS / str(os.getpid())).write_text(__file__ + "\\n" + trnlab.__file__)
     while MARKS.exists():
         time.sleep(0.1)
-    return doubling(rng, atol=100)
+    return doubling(rng, budget_us=0.001)
 
 @trnlab.sweep()
 def wrong(rng):

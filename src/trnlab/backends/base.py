@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
@@ -10,11 +11,28 @@ from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
 
 
+class Examples(Enum):
+    """How many of a property sweep's examples a backend runs."""
+
+    ALL = auto()
+    """Runs are cheap, so a failure is also shrunk."""
+    FEW = auto()
+    NONE = auto()
+
+
 class Backend(Protocol):
     """Turns a case into a result. It is built in the parent, pickled, and run in a worker."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Keeps its history apart from that of other backends. What it can do is stated by the properties below."""
+
+    @property
+    def examples(self) -> Examples: ...
+
+    @property
+    def real_nki(self) -> bool:
+        """Whether `import nki` in a suite gives AWS's package, and not the simulator's."""
 
     def blank(self, task: Task) -> Result:
         """The task's result before anything is known: an error that already names its series."""

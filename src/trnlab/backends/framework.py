@@ -11,7 +11,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from trnlab.backends.base import blank_result
+from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.neuron import programs
 from trnlab.backends.neuron.outcomes import conclude
 from trnlab.backends.neuron.readiness import Toolkit
@@ -22,6 +22,7 @@ from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
 from trnlab.cases.errors import Skip, UnfitEnvironmentError
 from trnlab.cases.model import Model
+from trnlab.cases.oracles import run_reference
 from trnlab.cases.result import DEVICE_LATENCY, HOST_LATENCY, Result, Status
 from trnlab.cases.task import Task
 
@@ -37,6 +38,8 @@ class Torch:
     """Empty unless the device is Neuron."""
     timeout_s: float
     name: str = "torch"
+    examples = Examples.NONE
+    real_nki = False
 
     def blank(self, task: Task) -> Result:
         method = f"framework time, {METHODS[self.device]}"
@@ -48,8 +51,7 @@ class Torch:
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         sampling = sampling_of(case, task)
-        if sampling is None:
-            raise Skip("a property sweep is not timed")
+        assert sampling is not None  # only a property sweep's examples are untimed
         result = self.blank(task)
         result.details["timed"] = LABEL
         if self.device != "neuron":
@@ -125,8 +127,7 @@ def _check(result: Result, case: Case, output: Any) -> None:
     if problem := nan_problem(output):
         fail(result, f"the torch formula's {problem}")
     elif case.reference is not None and not isinstance(case.kernel, Model):
-        args, kwargs = copy_inputs(case)
-        comparison = compare(output, case.reference(*args, **kwargs), case.atol, case.rtol)
+        comparison = compare(output, run_reference(case), case.atol, case.rtol)
         result.metrics |= comparison.metrics
         if not comparison.metrics:
             fail(result, f"the torch formula does not compute what the reference does: {comparison.problem}")

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from trnlab import sim, timing
-from trnlab.backends.base import blank_result
+from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.launches import Tally
 from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
-from trnlab.cases.errors import Skip
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
@@ -29,6 +28,11 @@ class Simulator:
     """Without it, large shapes are estimated quickly and their outputs are not checked."""
     timeline: bool = True
     name: str = "sim"
+    real_nki = False
+
+    @property
+    def examples(self) -> Examples:
+        return Examples.ALL if self.arithmetic else Examples.NONE
 
     def blank(self, task: Task) -> Result:
         method = f"model {timing.MODEL_VERSION}" + ("" if self.arithmetic else ", no arithmetic")
@@ -39,8 +43,6 @@ class Simulator:
             import_module("trnlab.timing.picture")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
-        if not (self.arithmetic or task.timed):
-            raise Skip("a property sweep has no estimate")
         tally = Tally(task.lnc, task.timed)
         output = self._launch(case, tally)
         result = self.blank(task)
@@ -84,9 +86,9 @@ class Simulator:
         with sim.record() as launches, sim.serve(simulate):
             try:
                 return case.kernel(*args, **kwargs)
-            except Exception:
+            except BaseException as error:  # not even a skip hides an error finding
                 collect()
-                if not tally.errors:
+                if not tally.errors or isinstance(error, KeyboardInterrupt):
                     raise
                 return faulty_output
             finally:

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from trnlab import sim
-from trnlab.backends.base import blank_result
+from trnlab.backends.base import Examples, blank_result
 from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError
@@ -22,6 +22,7 @@ class VendorSimulator:
     version: str
     name: str = "vendor-sim"
     real_nki = True
+    examples = Examples.ALL
 
     @classmethod
     def installed(cls) -> VendorSimulator:

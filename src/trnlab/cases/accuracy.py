@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.cases.arrays import flatten, is_float
+from trnlab.cases.tolerances import Tolerance, magnitude, tolerances
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,14 @@ class Comparison:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-def compare(actual: Any, expected: Any, atol: float, rtol: float) -> Comparison:
+def compare(actual: Any, expected: Any, atol: Any, rtol: Any) -> Comparison:
     """Hold each element to `|actual - expected| <= atol + rtol * |expected|`. NaN is never within it."""
     got, want = flatten(actual), flatten(expected)
     if problem := _layout_problem(got, want):
         return Comparison(problem)
-    parts = [_compare_array(name, got[name], other, atol, rtol) for name, other in zip(got, want.values(), strict=True)]
+    limits = tolerances(actual, atol, rtol)
+    pairs = zip(got, want.values(), strict=True)
+    parts = [_compare_array(name, got[name], other, limits[name]) for name, other in pairs]
     sizes = [array.size for array in got.values()]
     metrics = {key: float(np.max([part.metrics[key] for part in parts])) for key in parts[0].metrics}
     metrics["mismatches"] = sum(part.metrics["mismatches"] for part in parts)
@@ -36,14 +39,19 @@ def compare(actual: Any, expected: Any, atol: float, rtol: float) -> Comparison:
     )
 
 
+def is_within(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -> bool:
+    return bool(np.all(abs_error(actual, expected) <= tolerance.allowed(magnitude(expected))))
+
+
 def abs_error(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """In float64. Equal infinities differ by 0, and unequal integers by at least 1 however large they are."""
+    """In float64. Equal infinities differ by 0, and integers are subtracted exactly however large they are."""
     with np.errstate(invalid="ignore", over="ignore"):
         wide, other = actual.astype(np.float64), expected.astype(np.float64)
         error = np.where(wide == other, 0.0, np.abs(wide - other))
     if is_float(actual.dtype) or is_float(expected.dtype):
         return error
-    return np.maximum(error, actual != expected)
+    wrapped = np.subtract(actual.astype(np.uint64), expected.astype(np.uint64)).astype(np.int64)
+    return np.where(error < 2.0**62, np.abs(wrapped), error)
 
 
 def is_real(array: np.ndarray) -> bool:
@@ -89,17 +97,17 @@ def _layout_problem(got: dict[str, np.ndarray], want: dict[str, np.ndarray]) -> 
     return ""
 
 
-def _compare_array(name: str, actual: np.ndarray, expected: np.ndarray, atol: float, rtol: float) -> Comparison:
+def _compare_array(name: str, actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -> Comparison:
     error = abs_error(actual, expected)
-    magnitude = np.nan_to_num(np.abs(expected.astype(np.float64)), nan=0.0, posinf=0.0)
-    allowed = np.asarray(atol + rtol * magnitude)
+    size = magnitude(expected)
+    allowed = tolerance.allowed(size)
     wrong = ~(error <= allowed)
     with np.errstate(divide="ignore", invalid="ignore"):
         used = np.where(error == 0, 0.0, error / allowed)
     metrics = {
         "max_abs_err": float(error.max(initial=0)),
         "rms_err": float(np.linalg.norm(error.ravel())) / math.sqrt(max(error.size, 1)),
-        "output_scale": float(np.max(magnitude, initial=0)),
+        "output_scale": float(np.max(size, initial=0)),
         "tolerance_used": float(used.max(initial=0)),
         "mismatches": float(np.count_nonzero(wrong)),
     }
@@ -112,6 +120,8 @@ def _compare_array(name: str, actual: np.ndarray, expected: np.ndarray, atol: fl
         f"got {_number(actual, worst)}, expected {_number(expected, worst)}, "
         f"off by {_number(error, worst)} where {allowed.flat[worst]:.3g} is allowed"
     )
+    if tolerance.withheld:
+        problem += f" (one tolerance does not cover {actual.dtype} beside other types: give atol for each output)"
     return Comparison(problem, metrics)
 
 

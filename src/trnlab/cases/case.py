@@ -27,11 +27,14 @@ class Case:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     reference: Callable[..., Any] | None = None
     """Called with `args` and those `kwargs` that it names; returns the expected output, or a tuple of them."""
-    atol: float = 0.0
-    rtol: float = 0.0
+    atol: Any = 0.0
+    """A number, an array with one for each element, or a tuple or dict with one of those for each output."""
+    rtol: Any = 0.0
     check: Callable[..., Any] | None = None
     """Called with the output, then with the inputs if it takes them. It fails by raising `AssertionError` or returning
     `False`, and may return a mapping of further metrics, whose entry `failures` lists what is wrong."""
+    allow_weak_gate: bool = False
+    """Says that the case is meant to pass although it compares no element, or would accept an output of zeros."""
     output_dtype: Any = None
     """The output's dtype, or a tuple of them. By default it follows from the reference and the inputs."""
     torch_reference: Callable[..., Any] | None = None
@@ -54,7 +57,9 @@ class Case:
         for name in ("reference", "check", "torch_reference"):
             if (value := getattr(self, name)) is not None and not callable(value):
                 raise TypeError(f"{name} must be callable, not {type(value).__name__}")
-        for name, least in (("atol", 0), ("rtol", 0), ("warmup", 0), ("iterations", 1)):
+        for name in ("atol", "rtol"):
+            _require_tolerance(name, getattr(self, name))
+        for name, least in (("warmup", 0), ("iterations", 1)):
             _require_at_least(name, getattr(self, name), least)
         if self.budget_us is not None:
             _require_at_least("budget_us", self.budget_us, 0)
@@ -64,9 +69,17 @@ class Case:
             raise TypeError("min_launches must be a dict from kernels' names to counts, such as {'attn_block': 12}")
 
 
+def _require_tolerance(name: str, value: Any) -> None:
+    if isinstance(value, Mapping | tuple | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            _require_tolerance(name, each)
+    else:
+        _require_at_least(name, value, 0)
+
+
 def _require_at_least(name: str, value: Any, least: int) -> None:
     try:
-        enough = np.all(value >= least)
+        enough = np.asarray(value >= least).all()
     except TypeError:
         raise TypeError(f"{name} must be a number, not {value!r}") from None
     if not enough:

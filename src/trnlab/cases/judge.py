@@ -12,11 +12,14 @@ import numpy as np
 
 from trnlab.cases import weak_gate
 from trnlab.cases.accuracy import Comparison, compare, dtype_problem, nan_problem
-from trnlab.cases.arrays import digest, flatten, input_arrays
+from trnlab.cases.answers import CheckOutcome
+from trnlab.cases.arrays import digest, flatten, input_arrays, is_tensor, map_arrays
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_mismatch
+from trnlab.cases.extras import skip_reason
 from trnlab.cases.oracles import run_check, run_reference
 from trnlab.cases.result import Result, Status
+from trnlab.cases.sweep import is_hypothesis_control
 
 
 def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequence[str] | None) -> Result:
@@ -27,11 +30,15 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
     else:
         comparison = compare(output, expected, case.atol, case.rtol)
     output_digest = digest(output)
-    check = run_check(case, output)
-    wrong = [comparison.problem or _wrong_dtype(case, output, expected), check.problem]
+    mismatch = comparison.problem or _wrong_dtype(case, output, expected)
+    check = _checked(case, output, already_wrong=bool(mismatch))
+    wrong = [mismatch, check.problem]
     problems = [problem for problem in (launch_problem(case, launched), *wrong) if problem]
 
     judged = result.model_copy(deep=True)
+    if not problems and (finding := weak_gate.probe(case, output, expected)):
+        judged.findings.append(finding)
+        problems = [str(finding)] if finding.severity == "error" else []
     judged.status = Status.FAILED if problems else Status.PASSED
     judged.message = "; ".join(problems)
     judged.details["output_digest"] = output_digest
@@ -44,8 +51,6 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
     judged.details = check.details | judged.details
     if any(wrong):
         judged.artifacts |= save_mismatch(case, output, expected, workdir)
-    elif warning := weak_gate.probe(case, output, expected):
-        judged.findings.append(warning)
     return judged
 
 
@@ -62,6 +67,18 @@ def launch_problem(case: Case, launched: Sequence[str] | None) -> str:
     ]
     seen = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
     return "; ".join([*short, f"the launches were of {seen}"]) if short else ""
+
+
+def _checked(case: Case, output: Any, already_wrong: bool) -> CheckOutcome:
+    """The check may write into its copy of the output, but cannot skip a case that has failed."""
+    if case.check is None:
+        return CheckOutcome()
+    try:
+        return run_check(case, map_arrays(lambda array: array.clone() if is_tensor(array) else array.copy(), output))
+    except BaseException as error:
+        if already_wrong and (skip_reason(error) or is_hypothesis_control(error)):
+            return CheckOutcome()
+        raise
 
 
 def _wrong_dtype(case: Case, output: Any, expected: Any) -> str:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import pkgutil
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trnlab import suites
 from trnlab.cases.errors import UsageError
 
-_SWEEP = re.compile(rb"\bsweep\(|@[\w.]*\bsweep\b")
+_SWEEP = re.compile(rb"\bsweep\(|@[\w.]*\bsweep\b|\bimport [^#\n]*\bsweep as ")
+_COPIES = {"build", "dist", "mlartifacts", "mlruns", "node_modules", "site-packages"}
+"""Folders that hold copies of a project's suites, or other people's."""
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def bundled() -> dict[str, str]:
@@ -55,7 +58,17 @@ def _expand(text: str, folder: Path) -> list[str]:
 
 
 def _suites_in(folder: Path) -> list[str]:
-    found = [str(path) for path in sorted(folder.glob("*.py")) if _SWEEP.search(path.read_bytes())]
+    found = [str(path) for path in _python_files(folder, set()) if _SWEEP.search(path.read_bytes())]
     if not found:
         raise UsageError(f"no Python file in {folder} has a sweep")
     return found
+
+
+def _python_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """A folder's own files, then those of the folders in it. A link to a folder is followed once."""
+    seen.add(folder)
+    yield from filter(Path.is_file, sorted(folder.glob("*.py")))
+    for inner in filter(Path.is_dir, sorted(folder.iterdir())):
+        foreign = inner.name.startswith(".") or inner.name in _COPIES
+        if not (foreign or inner.resolve() in seen or any((inner / mark).exists() for mark in _ENVIRONMENT_MARKS)):
+            yield from _python_files(inner.resolve(), seen)

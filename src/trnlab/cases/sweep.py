@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import inspect
 import itertools
+import math
 import random
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -19,6 +20,8 @@ from pydantic import JsonValue
 from trnlab.cases.case import Case
 from trnlab.cases.labels import as_json, label
 
+MAX_CASES = 100_000
+"""Of one suite, and of all that one command runs."""
 _REGISTRY = "__trnlab_sweeps__"
 
 
@@ -93,7 +96,8 @@ def sweep(*rows: Any, **grid: Any) -> Callable[..., Any]:
         if not isinstance(function, Sweep):
             function = Sweep(function)
             registry.append(function)
-        function.add(list(_expand(rows, grid)))
+        room = MAX_CASES - sum(len(each.rows) for each in {function, *registry})
+        function.add(list(_expand(function.name, rows, grid, room)))
         return function
 
     if len(rows) == 1 and inspect.isfunction(rows[0]):  # written without parentheses
@@ -125,9 +129,20 @@ def _seed_global_generators(seed: int) -> None:
         torch.default_generator.manual_seed(seed % 2**64)
 
 
-def _expand(rows: tuple[Any, ...], grid: dict[str, Any]) -> Iterator[Row]:
+def _expand(sweep_name: str, rows: tuple[Any, ...], grid: dict[str, Any], room: int) -> Iterator[Row]:
+    values = {name: _values(given) for name, given in grid.items()}
+    count = math.prod(map(_length, values.values())) * (len(rows) or 1)
+    if count > room:
+        cut = any(isinstance(each, list) and len(each) > MAX_CASES for each in values.values())
+        beside = f" beside {MAX_CASES - room:,} others" if room < MAX_CASES else ""
+        raise ValueError(
+            f"sweep {sweep_name} has {'at least ' * cut}{count:,} cases{beside}, and a suite may have {MAX_CASES:,}: "
+            "list fewer values, or draw them from a Hypothesis strategy"
+        )
+    if not count:
+        return
     axes = [[_cells(row, index) for index, row in enumerate(rows)]] if rows else []
-    axes += [[[(name, value, index)] for index, value in enumerate(_values(given))] for name, given in grid.items()]
+    axes += [[[(name, value, index)] for index, value in enumerate(each)] for name, each in values.items()]
     for combination in itertools.product(*axes):
         yield _row(list(itertools.chain.from_iterable(combination)))
 
@@ -140,11 +155,20 @@ def _cells(row: Any, index: int) -> list[tuple[str, Any, int]]:
     return [(name, value, index) for name, value in row.items()]
 
 
-def _values(given: Any) -> list[Any]:
+def _values(given: Any) -> Sequence[Any]:
+    """An iterator may have no end, so it is read only until it is known to be too long."""
+    if isinstance(given, range):
+        return given
     if isinstance(given, set | frozenset):
         return sorted(given, key=lambda value: label(value, ""))
     single = isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable)
-    return [given] if single else list(given)
+    return [given] if single else list(itertools.islice(given, MAX_CASES + 1))
+
+
+def _length(values: Sequence[Any]) -> int:
+    if isinstance(values, range) and values:  # `len` overflows
+        return values.index(values[-1]) + 1
+    return len(values)
 
 
 def _row(cells: list[tuple[str, Any, int]]) -> Row:

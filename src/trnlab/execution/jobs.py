@@ -79,9 +79,7 @@ def run_row(backend: Backend, task: Task, sweep: Sweep, row: Row, workdir: Path)
             return attempt({}, workdir)
         from trnlab.execution.properties import run_property
 
-        return run_property(
-            backend.blank(task), task, row.strategies, partial(_build, task, sweep, row), attempt, workdir
-        )
+        return run_property(backend, task, row.strategies, partial(_build, task, sweep, row), attempt, workdir)
 
 
 @contextmanager

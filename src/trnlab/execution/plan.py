@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from trnlab.backends.base import Backend
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
+from trnlab.cases.sweep import MAX_CASES
 from trnlab.cases.task import Task
 from trnlab.execution.jobs import Entry
 from trnlab.execution.pool import LocalPool
@@ -42,6 +43,8 @@ def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> li
     chosen = [planned for planned in matching if selection.full or not planned.entry.full_only]
     if not chosen:
         raise UsageError(_why_nothing(selection.keyword, known, matching))
+    if len(chosen) > MAX_CASES:
+        raise UsageError(f"{len(chosen):,} cases are chosen, and one command runs {MAX_CASES:,}: use --suite or -k")
     return chosen
 
 

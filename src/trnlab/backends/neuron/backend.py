@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trnlab.backends.base import blank_result
+from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime
 from trnlab.backends.neuron.compiler import Compiled
 from trnlab.backends.neuron.kernels import Launches, Served
@@ -36,6 +36,8 @@ class Neuron:
     timeout_s: float
     compile_only: bool = False
     ignore_findings: bool = False
+    examples = Examples.FEW
+    real_nki = False
 
     @property
     def name(self) -> str:

@@ -1,0 +1,1 @@
+from tests.backends.simulating import run, scale  # noqa: F401

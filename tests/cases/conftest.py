@@ -1,0 +1,1 @@
+from tests.cases.judging import judged  # noqa: F401
