@@ -16,12 +16,12 @@ from click.core import ParameterSource
 from trnlab import vcs
 from trnlab.backends.base import Backend
 from trnlab.backends.neuron.outcomes import STOPS_SWEEP
-from trnlab.backends.neuron.reach import SHIPPED_WITH_THE_LAB
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
 from trnlab.cli.options import SweepOptions
+from trnlab.reach.owners import SHIPPED_WITH_THE_LAB
 from trnlab.tracking import Provenance, Store, snapshot
 
 if TYPE_CHECKING:

@@ -23,9 +23,12 @@ from typing import Any
 import numpy as np
 
 from trnlab import sim
-from trnlab.backends.neuron.reach import SCALARS, Reach, cells_of, is_local, is_simulators, place_of
 from trnlab.backends.neuron.stages.stage_bundle import functions_at, top_package
 from trnlab.backends.neuron.stages.stage_files import NARROWER
+from trnlab.backends.source_digest import digest_of
+from trnlab.reach import Reach
+from trnlab.reach.owners import NKI_MODULES, is_local, place_of
+from trnlab.reach.walk import SCALARS, cells_of
 
 
 class BundleError(Exception):
@@ -37,7 +40,7 @@ class Bundle:
     manifest: dict[str, Any]
     value: bytes
     source_digest: str
-    """Of every file of the user's that the code reaches."""
+    """Of every file of the user's that the code reaches, and of the values that it reads."""
 
     @property
     def digest(self) -> str:
@@ -52,30 +55,41 @@ class Bundle:
 
 def pack(value: Any, shapes_only: Collection[np.ndarray] = ()) -> Bundle:
     """Bundle `value`. The arrays in `shapes_only` arrive as zeros."""
-    reach = Reach()
-    reach.visit(value)
+    reach = Reach(value)
+    modules = {name for name in reach.modules if _place(name)["file"]}
+    constants = [
+        (*where, held) for where, held in sorted(reach.globals.items()) if where[0] in modules and _is_plain(held)
+    ]
     stream = io.BytesIO()
     try:
-        _Pickler(stream, shapes_only).dump((value, reach.constants))
+        _Pickler(stream, shapes_only).dump((value, constants))
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
         raise BundleError(
             f"This cannot be sent to the SDK's environment: {error}. Define it at the top level of a module."
         ) from error
-    sources = hashlib.sha256(repr(reach.attributes).encode())
-    for name in sorted(reach.modules):
+    sources = hashlib.sha256(digest_of(value, reach, shapes_only).encode())
+    for name in sorted(modules):
         sources.update(Path(str(sys.modules[name].__file__)).read_bytes())
-    return Bundle(_manifest(reach), stream.getvalue(), sources.hexdigest())
+    return Bundle(_manifest(modules, reach.libraries), stream.getvalue(), sources.hexdigest())
 
 
-def _manifest(reach: Reach) -> dict[str, Any]:
-    loaded = {name: module for name, module in list(sys.modules.items()) if "." not in name}
-    packages = {name for name, module in loaded.items() if is_local(module)} - {"__main__"}
-    places = {
-        name: place_of(sys.modules.get(name))
-        for name in packages | {top_package(name) for name in reach.modules} | reach.modules
-    }
-    places["trnlab"] = place_of(sys.modules["trnlab"]) | {"file": None}  # a bare parent for the bundled suites
-    dispensable = set(loaded) - reach.libraries - {"nki"}
+def _is_plain(value: Any) -> bool:
+    if type(value) in (tuple, list, dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return type(value) in SCALARS or isinstance(value, np.ndarray | np.number)
+
+
+def _place(module: str) -> dict[str, Any]:
+    contents = getattr(sys.modules.get(module), "__dict__", {})
+    return {"file": contents.get("__file__"), "path": list(contents["__path__"]) if "__path__" in contents else None}
+
+
+def _manifest(modules: set[str], libraries: set[str]) -> dict[str, Any]:
+    loaded = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items()) if "." not in name}
+    packages = {name for name, contents in loaded.items() if is_local(place_of(contents))} - {"__main__"}
+    places = {name: _place(name) for name in packages | set(map(top_package, modules)) | modules}
+    places["trnlab"] = _place("trnlab") | {"file": None}  # a bare parent for the bundled suites
+    dispensable = set(loaded) - libraries - {"nki"}
     return {"cwd": str(Path.cwd()), "modules": places, "dispensable": sorted(dispensable)}
 
 
@@ -139,6 +153,11 @@ def _lookup(name: str) -> Any:
         return None
 
 
+def _is_simulators(value: Any) -> bool:
+    origin = str(getattr(value, "__module__", type(value).__module__))
+    return isinstance(value, np.dtype) or f"{origin}.".startswith(NKI_MODULES)
+
+
 def _nki_names() -> dict[int, str]:
     """The public name of each object in the simulator's `nki`, by the object's identity."""
     modules = [name for name in list(sys.modules) if top_package(name) == "nki"]
@@ -147,7 +166,7 @@ def _nki_names() -> dict[int, str]:
         (f"{module}:{attribute}", value)
         for module in modules
         for attribute, value in vars(sys.modules[module]).items()
-        if not attribute.startswith("_") and is_simulators(value)
+        if not attribute.startswith("_") and _is_simulators(value)
     ]
     enums: list[tuple[str, Any]] = [
         (name, value.__members__) for name, value in public if isinstance(value, enum.EnumMeta)
