@@ -41,7 +41,12 @@ def test_a_kernel_page_opens_with_an_example_that_launches_it(page):
 
     example = next(token.content for token in tokens(page) if token.info == "python")
     with sim.record() as launches:
-        exec(example, {})
+        try:
+            exec(example, {})
+        except OSError as error:
+            if "from_pretrained" not in example:
+                raise
+            pytest.skip(f"needs the model hub: {error}")
     assert launches
     assert not any(launch.findings for launch in launches)
 
