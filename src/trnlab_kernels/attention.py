@@ -120,7 +120,7 @@ def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: floa
     width = SECTION_BYTES // ((4 if wide else 2) * 2 * ceil_div(head, P_MAX) + 8) // CHUNK * CHUNK
     group = len(queries) if keys <= width else TILES_IN_FLIGHT
     for first in range(0, len(queries), group):
-        band = queries[first].band  # the first product needs it, so it goes ahead of the keys
+        band = queries[first].band  # the first matmul needs it, so it goes ahead of the keys
         band.queries_sb = load_columns(q, band.start, band.count, dtype)
         for start in range(0, keys, width):
             section = load_section(k, v, start, min(width, keys - start), dtype)
@@ -250,7 +250,7 @@ def weigh(chunk: Chunk, dtype: Any) -> None:
 
 
 def flip(chunk: Chunk) -> None:
-    """The next product contracts over keys, so they move to the partitions."""
+    """The next matmul contracts over keys, so they move to the partitions."""
     weights_sb, whole = chunk.tile_sb, chunk.count // P_MAX
     chunk.tile_sb = None
     chunk.flipped_sb = []

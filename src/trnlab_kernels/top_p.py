@@ -105,14 +105,14 @@ def cut_rows(probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any)
 
 
 def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
-    """The device's only branch is a loop, so this one makes one trip or none."""
+    """The device's only branch is a loop, so this one runs one iteration or none."""
 
-    def trip(index: Any) -> None:
+    def body(index: Any) -> None:
         cut_rows(probs, top_p, pivot_hbm, total_hbm, batch)
 
-    trips = nisa.register_alloc()
-    nisa.register_load(trips, cast(flag_sb, nl.int32))
-    nl.fori_loop(0, trips, trip)
+    iterations = nisa.register_alloc()
+    nisa.register_load(iterations, cast(flag_sb, nl.int32))
+    nl.fori_loop(0, iterations, body)
 
 
 def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from trnlab_kernels.encoder.tiles import (
     core_share,
     load_in_every_row,
     load_transposed,
-    product,
+    matmul,
     sbuf,
     spans,
 )
@@ -37,7 +37,7 @@ def linear(x, weight, bias):
             out_sb = sbuf((bottom - top, weight.shape[0]))
             for slab in range(len(columns)):
                 left, right = columns[slab]
-                piece_psum = product(x_sb[:, :, top:bottom], slabs_sb[slab])
+                piece_psum = matmul(x_sb[:, :, top:bottom], slabs_sb[slab])
                 nisa.tensor_tensor(out_sb[:, left:right], piece_psum, bias_sb[0 : bottom - top, left:right], nl.add)
             nisa.dma_copy(dst=out[start + top : start + bottom, :], src=out_sb)
     return out

@@ -25,8 +25,8 @@ from trnlab_kernels.encoder.tiles import (
     load_as_columns,
     load_in_every_row,
     load_transposed,
-    product,
-    product_into,
+    matmul,
+    matmul_into,
     psum,
     sbuf,
     spans,
@@ -38,7 +38,7 @@ _SCORES = 4096
 _PENDING_VALUES = 1024 * 768
 """The most of x that SBUF can hold while its keys and values are computed group by group."""
 _LAG = 3
-"""Heads between a softmax and the product that needs it, so that the Tensor Engine has work in the meantime."""
+"""Heads between a softmax and the matmul that needs it, so that the Tensor Engine has work in the meantime."""
 
 
 @dataclass
@@ -197,7 +197,7 @@ def _project_group(
     dst_sb: Tensor, block: Block, projection: Projection, group: int, tokens: Tokens, scale: float
 ) -> None:
     """dst = scale * rope(projection(tokens)), for one group of heads."""
-    group_psum = product(projection.weight_sb[:, :, nl.ds(group * block.width, block.width)], tokens.x_sb)
+    group_psum = matmul(projection.weight_sb[:, :, nl.ds(group * block.width, block.width)], tokens.x_sb)
     bias_sb = projection.bias_sb[:, group : group + 1]
     if len(block.tables):
         nisa.activation(dst_sb, nl.copy, rotate(group_psum, bias_sb, tokens.tables_sb, block.matrices_sb), scale=scale)
@@ -228,7 +228,7 @@ def _project_keys(keys: Keys, block: Block, group: int, tokens: Tokens) -> None:
     v_psum = psum(P_MAX, tiles * block.width).reshape((P_MAX, tiles, block.width))
     for tile in range(tiles):
         tile_sb = tokens.x_sb[:, :, nl.ds(tile * P_MAX, P_MAX)]
-        product_into(v_psum[:, tile, :], tile_sb, block.v.weight_sb[:, :, features])
+        matmul_into(v_psum[:, tile, :], tile_sb, block.v.weight_sb[:, :, features])
     nisa.activation(keys.v_sb[:, nl.ds(tokens.start // P_MAX, tiles), features], nl.copy, v_psum)
 
 
@@ -268,6 +268,6 @@ def _project_out(rows: Rows, o: Projection) -> None:
     out_sb = sbuf((tokens, hidden))
     for columns in bank_spans(hidden):
         left, right = columns
-        out_psum = product(rows.context_sb, o.weight_sb[:, :, left:right])
+        out_psum = matmul(rows.context_sb, o.weight_sb[:, :, left:right])
         nisa.tensor_tensor(out_sb[:, left:right], out_psum, o.bias_sb[0:tokens, left:right], nl.add)
     nisa.dma_copy(dst=rows.out_hbm, src=out_sb)

@@ -1,4 +1,4 @@
-"""Attention heads on chip: their rotation by position, and the masked softmax between their two products.
+"""Attention heads on chip: their rotation by position, and the masked softmax between their two matmuls.
 
 Q, K and the context are kept as [features, tokens]. A group is as many whole heads as share the partitions.
 """
@@ -31,7 +31,7 @@ def group_width(heads: int, size: int) -> int:
 
 
 def rotation_matrices(width: int, size: int) -> list[Tensor]:
-    """The identity, and the matrix whose product turns each head's halves (a, b) into (-b, a)."""
+    """The identity, and the matrix that turns each head's halves (a, b) into (-b, a)."""
     identity_sb = nl.shared_identity_matrix(width, dtype=nl.bfloat16)
     turn_sb = sbuf((width, width))
     half = size // 2
@@ -43,7 +43,7 @@ def rotation_matrices(width: int, size: int) -> list[Tensor]:
 
 
 def rotate(group_psum: Tensor, bias_sb: Tensor, tables_sb: list[Tensor], matrices_sb: list[Tensor]) -> Tensor:
-    """RoPE of group + bias, in PSUM. The halves of a head lie on different partitions, so a product swaps them."""
+    """RoPE of group + bias, in PSUM. The halves of a head lie on different partitions, so a matmul swaps them."""
     rotated_psum = psum(group_psum.shape[0], group_psum.shape[1])
     for term in range(2):
         term_sb = sbuf(group_psum.shape)

@@ -15,7 +15,7 @@ from trnlab_kernels.encoder.tiles import (
     load_as_columns,
     load_in_every_row,
     load_transposed,
-    product,
+    matmul,
     sbuf,
     spans,
 )
@@ -102,13 +102,13 @@ def _feed_forward(
             slab_sb = slabs_sb[slab if resident else len(slabs_sb) - 1]
             for chunk in range(low, high):
                 features = nl.ds((chunk - low) * inner_depth, inner_depth)
-                first_psum = product(slab_sb[0][:, :, features], x_sb)
+                first_psum = matmul(slab_sb[0][:, :, features], x_sb)
                 if len(weights) == 1:
                     nisa.activation(inner_sb[:, chunk, :], gelu, first_psum, bias=biases_sb[0][:, chunk : chunk + 1])
                 else:
                     gate_sb = sbuf(first_psum.shape, nl.float32)
                     nisa.activation(gate_sb, gelu, first_psum)
-                    up_psum = product(slab_sb[1][:, :, features], x_sb)
+                    up_psum = matmul(slab_sb[1][:, :, features], x_sb)
                     nisa.tensor_tensor(inner_sb[:, chunk, :], up_psum, gate_sb, nl.multiply)
         if start == first:
             down_sb = load_transposed(down_weight, inner_depth)
@@ -134,7 +134,7 @@ def _project_down(
         pieces_psum = []
         for columns in bank_spans(hidden):
             left, right = columns
-            piece_psum = product(inner_sb[:, :, top:bottom], down_sb[:, :, left:right])
+            piece_psum = matmul(inner_sb[:, :, top:bottom], down_sb[:, :, left:right])
             nisa.tensor_tensor(piece_psum, piece_psum, addend_sb[:, left:right], nl.add)
             pieces_psum.append(piece_psum)
         store_normalised(out_hbm[top:bottom, :], pieces_psum, moments(pieces_psum), norm)

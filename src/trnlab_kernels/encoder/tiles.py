@@ -71,13 +71,13 @@ def load_as_columns(vector_hbm: Tensor, depth: int) -> Tensor:
     return load(vector_hbm.ap([[1, depth], [depth, vector_hbm.shape[0] // depth]]))
 
 
-def product(left_sb: Tensor, right_sb: Tensor) -> Tensor:
+def matmul(left_sb: Tensor, right_sb: Tensor) -> Tensor:
     """left.T @ right in a PSUM bank, for operands [depth, chunks, M] and [depth, chunks, N]."""
     result_psum = psum(left_sb.shape[2], right_sb.shape[2])
-    product_into(result_psum, left_sb, right_sb)
+    matmul_into(result_psum, left_sb, right_sb)
     return result_psum
 
 
-def product_into(dst_psum: Tensor, left_sb: Tensor, right_sb: Tensor) -> None:
+def matmul_into(dst_psum: Tensor, left_sb: Tensor, right_sb: Tensor) -> None:
     for chunk in range(left_sb.shape[1]):
         nisa.nc_matmul(dst_psum, left_sb[:, chunk, :], right_sb[:, chunk, :], accumulate=chunk > 0)
