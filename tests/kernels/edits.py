@@ -32,8 +32,8 @@ def edited(folder, module, *edits, package=trnlab_kernels):
     return sys.modules[name]
 
 
-def run_case(folder, build, lnc=1):
+def run_case(folder, build, lnc=1, arithmetic=True):
     """The result of `build(rng)`, a function that returns a case."""
     sweep = trnlab.sweep()(lambda rng: build(rng))
     task = Task(source="s", suite="s", case="s/f", params={}, lnc=lnc, target="trn2", seed=0)
-    return run_row(Simulator(timeline=False), task, sweep, sweep.rows[0], folder)
+    return run_row(Simulator(arithmetic=arithmetic, timeline=False), task, sweep, sweep.rows[0], folder)

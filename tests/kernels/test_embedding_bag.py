@@ -166,7 +166,7 @@ def test_strided_inputs_and_either_integer_type_give_the_same():
     table = ops.quantize_4bit_rowwise(torch.rand(12, 16, generator=torch.Generator().manual_seed(0)))[::2]
     weights, indices = torch.linspace(-1, 1, 10, requires_grad=True)[::2], torch.tensor([5, 0, 2, 2, 4]).int()
     sums = ops.sparse_lengths_weighted_sum_4bit(table, weights, indices, torch.tensor([2, 3]))
-    np.testing.assert_array_equal(sums, suite.definition(table, weights.detach(), indices, [2, 3], "float16"))
+    np.testing.assert_array_equal(sums.detach(), suite.definition(table, weights.detach(), indices, [2, 3], "float16"))
 
 
 BAD = {
@@ -200,16 +200,33 @@ def test_quantised_bytes_are_torchs(width):
     halves = rng.integers(0, 31, (50, width)) / 2  # codes on ties
     table = np.vstack([rng.standard_normal((3000, width)) * spreads + centres * rng.choice([1, -1], (3000, 1)), halves])
     table = torch.from_numpy(np.float32(table + 0.0))
-    assert torch.equal(ops.quantize_4bit_rowwise(table), torch.ops.quantized.embedding_bag_4bit_prepack(table))
+    expected = torch.ops.quantized.embedding_bag_4bit_prepack(table)
+    fits = torch.from_numpy(np.isfinite(expected.numpy()[:, -4:].copy().view("<f2")).all(axis=1))
+    assert torch.equal(ops.quantize_4bit_rowwise(table[fits]), expected[fits])
+    for values in table[~fits][:50]:
+        with pytest.raises(ValueError, match="float16's limit"):
+            ops.quantize_4bit_rowwise(values[None])
 
 
 @pytest.mark.parametrize(
     ("table", "cause"),
-    [(torch.zeros(2, 3), "even"), (torch.zeros(4), "rows, D"), (torch.tensor([[0, 1], [torch.nan, 0]]), "row 1")],
+    [
+        (torch.zeros(2, 3), "even"),
+        (torch.zeros(4), "rows, D"),
+        (torch.tensor([[0, 1], [torch.nan, 0]]), "row 1"),
+        (torch.tensor([[0.0, 1], [-70_000, 0]]), "row 1 .* from -70000 to 0"),
+        (torch.tensor([[0, 1e6]]), "float16's limit"),
+    ],
 )
 def test_a_table_that_cannot_be_quantised_is_refused(table, cause):
     with pytest.raises(ValueError, match=cause):
         ops.quantize_4bit_rowwise(table)
+
+
+def test_rows_at_float16s_limit_are_quantised():
+    values = torch.tensor([[-65_504.0, 0], [0, 900_000]])
+    sums = bag_sum(ops.quantize_4bit_rowwise(values).numpy(), [1, 1], [0, 1], [1, 1], "float32")
+    np.testing.assert_allclose(sums, values, rtol=0, atol=32)
 
 
 CASES = {

@@ -68,6 +68,19 @@ def test_long_rows_are_cut_exactly_where_a_total_meets_top_p(kind, order):
     assert_exact(ordered if order == "sorted" else probs, top_p)
 
 
+@pytest.mark.parametrize("total", [1e-30, 1e-10, 0.2, 0.3, 1.4, 1.6, 3, 300])
+def test_rows_that_are_not_normalised_are_cut_exactly(total):
+    rng = np.random.default_rng(0)
+    probs = np.float32(total * suite.draw(rng, "exponential", 8, 5000))
+    totals = np.cumsum(-np.sort(-probs, axis=1), axis=1, dtype=np.float64)
+    reachable = [rng.choice(row[row < 1]) for row in totals[:6]]
+    pivot, lsum = ops.top_p_pivot(torch.from_numpy(probs), torch.tensor([*reachable, 0.99, 1], dtype=torch.float32))
+    counts = (probs >= pivot.numpy()[:, None]).sum(axis=1)
+    targets = np.float32([*reachable, 0.99, np.inf])
+    assert counts.tolist() == np.minimum((totals < targets[:, None]).sum(axis=1) + 1, 5000).tolist()
+    np.testing.assert_allclose(lsum, totals[np.arange(8), counts - 1], rtol=2e-7)
+
+
 def test_totals_that_equal_top_p_reach_it(lnc):
     halves = [0.5, 0.25, 0.125, 0.0625, 0.0625]
     assert_exact([halves] * 5 + [[0.25] * 4 + [0]], [0.5, 0.75, 0.875, 0.5 + 2**-24, 0.9375, 0.6])
@@ -102,6 +115,11 @@ def test_every_form_of_the_arguments_gives_the_same():
     expected = ops.top_p_pivot(probs.contiguous(), torch.full((4,), 0.25))
     for top_p, init in [(0.25, None), (torch.tensor(0.25), guesses), (torch.tensor([0.25]), guesses.expand(4, 3))]:
         assert all(map(torch.equal, ops.top_p_pivot(probs, top_p, init), expected))
+
+
+def test_the_two_ops_can_be_chained_when_the_arithmetic_is_skipped(tmp_path):
+    result = run_case(tmp_path, CASES["small"], arithmetic=False)
+    assert (result.status, result.message.split(":")[0]) == ("passed", "estimate only")
 
 
 def test_an_empty_batch():
@@ -143,7 +161,7 @@ PLANTED = {
     "wrong-scale": ("small", "top_p", "nisa.reciprocal(dst=factor_sb, data=factor_sb)", "pass"),
     "pivot-excluded": ("small", "top_p", "nl.greater_equal, pivot_sb", "nl.greater, pivot_sb"),
     "tail-tile-dropped": ("small", "top_p", "pieces(shape[1], RENORM_COLUMNS)", "pieces(shape[1] - 1, RENORM_COLUMNS)"),
-    "shortlist-trusted": ("large", "top_p", "nl.fori_loop(0, trips,", "nl.fori_loop(0, 0,"),
+    "shortlist-trusted": ("large", "top_p", "nl.fori_loop(0, iterations,", "nl.fori_loop(0, 0,"),
     "search-stops-early": ("ties", "top_p_search", "range(1, 24)", "range(1, 3)"),
     "float32-sums": ("just-short", "top_p_search", "return 1.0, 1.5 * terms * 2.0**-25", "return 0.0, 0.0"),
     "top_p-of-1-cuts": ("near-one", "top_p_search", "nl.greater_equal, 1.0", "nl.greater, 1.0"),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import torch
 
-from trnlab_kernels.ops.launch import load_kernel, require_tensors
+from trnlab_kernels.ops.checks import require_beside, require_tensors
+from trnlab_kernels.ops.launch import host_op, load_kernel
 
 _TRAILER = 4
 _TILE = 128
@@ -15,21 +16,8 @@ _INTEGERS = (torch.int32, torch.int64)
 
 def quantize_4bit_rowwise(table: torch.Tensor) -> torch.Tensor:
     """Pack (R, D) floats, D even, into (R, D/2 + 4) bytes: 4-bit codes, then each row's float16 scale and bias."""
-    require_tensors(table=table)
-    if not table.is_floating_point():
-        raise TypeError(f"quantize_4bit_rowwise needs a floating-point table, not {table.dtype}")
-    if table.ndim != 2 or table.shape[1] == 0 or table.shape[1] % 2:
-        raise ValueError(f"the table must be (rows, D) with D even and at least 2, not {tuple(table.shape)}")
-    values = table.detach().to("cpu", torch.float32)
-    lowest, highest = values.amin(dim=1, keepdim=True), values.amax(dim=1, keepdim=True)
-    if (bad := ~(lowest.isfinite() & highest.isfinite())).any():
-        raise ValueError(f"row {_first(bad)} of the table holds NaN or infinity")
-    bias = lowest.half()
-    scale = ((highest - bias.float()) / 15).half()
-    scale[scale == 0] = 1
-    codes = (values - bias.float()).mul_(1 / scale.float()).nan_to_num_(0).round_().clamp_(0, 15).byte()
-    trailer = torch.cat([scale, bias], dim=1).view(torch.uint8)
-    return torch.cat([codes[:, 0::2] | codes[:, 1::2] << 4, trailer], dim=1).to(table.device)
+    _check_floats(table)
+    return _quantize(table)
 
 
 def sparse_lengths_weighted_sum_4bit(
@@ -44,9 +32,48 @@ def sparse_lengths_weighted_sum_4bit(
     `accumulate="float16"` rounds as caffe2's SparseLengthsWeightedSumFused4BitRowwiseFakeFP16NNPI does, bit for bit.
     `"float32"` is faster and more accurate.
     """
-    if accumulate not in ("float16", "float32"):
-        raise ValueError(f"accumulate is 'float16' or 'float32', not {accumulate!r}")
-    _check_forms(table, weights, indices, lengths)
+    _check_forms(table, weights, indices, lengths, accumulate)
+    return _sum_bags(table, weights, indices, lengths, accumulate)
+
+
+def _packed_rows(table: torch.Tensor) -> torch.Tensor:
+    _check_floats(table)
+    return table.new_empty((table.shape[0], table.shape[1] // 2 + _TRAILER), dtype=torch.uint8)
+
+
+@host_op("quantize_4bit_rowwise", _packed_rows)
+def _quantize(table: torch.Tensor) -> torch.Tensor:
+    _check_floats(table)
+    values = table.to("cpu", torch.float32).contiguous()
+    lowest, highest = values.amin(dim=1, keepdim=True), values.amax(dim=1, keepdim=True)
+    if (bad := ~(lowest.isfinite() & highest.isfinite())).any():
+        raise ValueError(f"row {_first(bad)} of the table holds NaN or infinity")
+    bias = lowest.half()
+    scale = ((highest - bias.float()) / 15).half()
+    if (bad := ~(bias.isfinite() & scale.isfinite())).any():
+        row = _first(bad)
+        raise ValueError(
+            f"row {row} of the table runs from {float(lowest[row]):g} to {float(highest[row]):g}, "
+            "so its scale or bias would pass float16's limit of 65,504"
+        )
+    scale[scale == 0] = 1
+    codes = (values - bias.float()).mul_(1 / scale.float()).nan_to_num_(0).round_().clamp_(0, 15).byte()
+    parts = [codes[:, 0::2] | codes[:, 1::2] << 4, scale.view(torch.uint8), bias.view(torch.uint8)]
+    return torch.cat(parts, dim=1).to(table.device)
+
+
+def _bag_sums(
+    table: torch.Tensor, weights: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor, accumulate: str
+) -> torch.Tensor:
+    _check_forms(table, weights, indices, lengths, accumulate)
+    return table.new_empty((lengths.shape[0], 2 * (table.shape[1] - _TRAILER)), dtype=torch.float32)
+
+
+@host_op("sparse_lengths_weighted_sum_4bit", _bag_sums)
+def _sum_bags(
+    table: torch.Tensor, weights: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor, accumulate: str
+) -> torch.Tensor:
+    _check_forms(table, weights, indices, lengths, accumulate)
     indices, lengths = indices.cpu().long(), lengths.cpu().long()
     _check_bags(len(table), indices, lengths)
     if len(lengths) == 0:
@@ -56,7 +83,7 @@ def sparse_lengths_weighted_sum_4bit(
     places, depths, slots = _lay_out(lengths)
     shape = (min(len(lengths), _TILE), max(sum(depths), 1))
     tiled_indices = torch.full(shape, -1, dtype=torch.int32).index_put_(slots, indices.int())
-    tiled_weights = torch.zeros(shape, dtype=torch.float32).index_put_(slots, weights.detach().cpu())
+    tiled_weights = torch.zeros(shape, dtype=torch.float32).index_put_(slots, weights.cpu())
     kernel, device = load_kernel("embedding_bag", "embedding_bag_4bit"), table.device
     sums = kernel(
         table.contiguous(), tiled_indices.to(device), tiled_weights.to(device), depths, accumulate == "float16"
@@ -75,13 +102,26 @@ def _lay_out(lengths: torch.Tensor) -> tuple[torch.Tensor, tuple[int, ...], tupl
     return places, tuple(depths.tolist()), slots
 
 
-def _check_forms(table: torch.Tensor, weights: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor) -> None:
-    require_tensors(table=table, weights=weights, indices=indices, lengths=lengths)
+def _check_floats(table: torch.Tensor) -> None:
+    require_tensors(table=table)
+    if not table.is_floating_point():
+        raise TypeError(f"quantize_4bit_rowwise needs a floating-point table, not {table.dtype}")
+    if table.ndim != 2 or table.shape[1] == 0 or table.shape[1] % 2:
+        raise ValueError(f"the table must be (rows, D) with D even and at least 2, not {tuple(table.shape)}")
+
+
+def _check_forms(
+    table: torch.Tensor, weights: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor, accumulate: str
+) -> None:
+    if accumulate not in ("float16", "float32"):
+        raise ValueError(f"accumulate is 'float16' or 'float32', not {accumulate!r}")
+    require_tensors(table=table)
+    require_beside({"table": table}, weights=weights, indices=indices, lengths=lengths)
     if table.dtype != torch.uint8:
         raise TypeError(f"the table must be uint8, as quantize_4bit_rowwise returns it, not {table.dtype}")
     if table.ndim != 2 or table.shape[1] <= _TRAILER:
         raise ValueError(f"the table must be (rows, D/2 + 4) with D at least 2, not {tuple(table.shape)}")
-    if (width := 2 * (table.shape[1] - _TRAILER)) > _MAX_WIDTH or len(table) > _MAX_ROWS:
+    if (width := 2 * (table.shape[1] - _TRAILER)) > _MAX_WIDTH or table.shape[0] > _MAX_ROWS:
         raise ValueError(f"the table is {len(table):,} x {width:,}; the limit is {_MAX_ROWS:,} x {_MAX_WIDTH:,}")
     vectors = ("weights", weights, (torch.float32,)), ("indices", indices, _INTEGERS), ("lengths", lengths, _INTEGERS)
     for name, vector, dtypes in vectors:
@@ -89,7 +129,7 @@ def _check_forms(table: torch.Tensor, weights: torch.Tensor, indices: torch.Tens
             raise TypeError(f"{name} must be {' or '.join(map(str, dtypes))}, not {vector.dtype}")
         if vector.ndim != 1:
             raise ValueError(f"{name} must have one axis, not shape {tuple(vector.shape)}")
-    if len(weights) != len(indices):
+    if weights.shape != indices.shape:
         raise ValueError(f"there are {len(weights):,} weights for {len(indices):,} indices")
 
 

@@ -1,24 +1,63 @@
-"""From a torch op to its kernel."""
+"""From a torch op to its kernel: how an op is registered, and how its kernel is found."""
 
 from __future__ import annotations
 
 import importlib
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
+
+from trnlab_kernels.ops.checks import require_one_device
+
+Function = Callable[..., Any]
 
 
-def require_tensors(**arguments: object) -> None:
-    for name, argument in arguments.items():
-        if not isinstance(argument, torch.Tensor):
-            raise TypeError(f"{name} must be a torch tensor, not {type(argument).__name__}")
+def kernel_op(outputs: Function) -> Callable[[Function], Function]:
+    """Register a function that launches one kernel, and reads no value, as `torch.ops.trnlab_kernels.<its name>`.
+
+    `outputs` is its shape function. Only torch-neuronx's own registration lowers to a Neuron device.
+    """
+
+    def register(function: Function) -> Function:
+        name = f"trnlab_kernels::{function.__name__}"
+        names = function.__code__.co_varnames
+
+        def shapes(*args: Any) -> Any:
+            """One meta tensor among the arguments is enough for torch to call this in place of the kernel."""
+            require_one_device(**{key: arg for key, arg in zip(names, args, strict=False) if isinstance(arg, Tensor)})
+            return outputs(*args)
+
+        if importlib.util.find_spec("torch_neuronx"):
+            from torch_neuronx import nki_op
+
+            op = nki_op(name, mutates_args={}, fake_fn=shapes)(function)
+        else:
+            op = torch.library.custom_op(name, function, mutates_args=())
+            op.register_fake(shapes)
+        return _without_gradient(op, function.__name__)
+
+    return register
 
 
-def load_kernel(module: str, name: str) -> Callable[..., Any]:
+def host_op(name: str, outputs: Function) -> Callable[[Function], Function]:
+    """Register a function that reads its tensors on the host. A Neuron graph cannot hold that, so there it breaks."""
+
+    def register(function: Function) -> Function:
+        op = torch.library.custom_op(f"trnlab_kernels::{name}", function, mutates_args=())
+        op.register_fake(outputs)
+        _without_gradient(op, name)
+        return torch.compiler.disable(op) if importlib.util.find_spec("torch_neuronx") else op
+
+    return register
+
+
+def load_kernel(module: str, name: str) -> Function:
     """A kernel of this package, imported only now, so that the ops can be imported before the simulator is installed.
 
-    Call it without brackets: it then takes its LNC from `NEURON_LOGICAL_NC_CONFIG`, as torch-neuronx requires.
+    Call it with no launch grid: it then takes its LNC from `NEURON_LOGICAL_NC_CONFIG`, as torch-neuronx requires.
     """
     try:
         importlib.import_module("nki")
@@ -26,5 +65,31 @@ def load_kernel(module: str, name: str) -> Callable[..., Any]:
         raise RuntimeError(
             f"{name} needs NKI: install AWS's Neuron SDK, or call trnlab.sim.install() to run it on the CPU"
         ) from missing
-    kernel: Callable[..., Any] = getattr(importlib.import_module(f"trnlab_kernels.{module}"), name)
+    kernel: Function = getattr(importlib.import_module(f"trnlab_kernels.{module}"), name)
     return kernel
+
+
+def _without_gradient(op: Any, name: str) -> Function:
+    """Make `backward` raise when it runs. torch's own refusal comes when it is traced, which fails the forward pass."""
+
+    def keep_forms(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.forms = [(arg.shape, arg.dtype, arg.device) if isinstance(arg, Tensor) else None for arg in inputs]
+
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        wanted = zip(ctx.forms, ctx.needs_input_grad, strict=True)
+        return tuple(_no_gradient(list(gradients), name, *form) if needed else None for form, needed in wanted)
+
+    op.register_autograd(backward, setup_context=keep_forms)
+    return op
+
+
+@torch.library.custom_op("trnlab_kernels::no_gradient", mutates_args=())
+def _no_gradient(
+    gradients: list[Tensor], name: str, shape: list[int], dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    raise RuntimeError(f"{name} is for inference and has no gradient: detach its inputs, or use torch.no_grad()")
+
+
+@_no_gradient.register_fake
+def _(gradients: list[Tensor], name: str, shape: list[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.empty(shape, dtype=dtype, device=device)

@@ -6,7 +6,8 @@ import operator
 
 import torch
 
-from trnlab_kernels.ops.launch import load_kernel, require_tensors
+from trnlab_kernels.ops import library
+from trnlab_kernels.ops.checks import require_tensors
 
 _LARGEST = 2**31 - 1
 
@@ -27,8 +28,8 @@ def get_masked_input_and_mask(
         return torch.empty_like(ids), torch.empty_like(ids, dtype=torch.bool)
     # The device has no 64-bit integers, so an int64 goes as its two words.
     words = ids.reshape(-1).contiguous().unsqueeze(1).view(torch.int32)
-    local, mask = load_kernel("vocab_mask", "get_masked_input_and_mask")(words, *bounds)
-    return local.reshape(ids.shape).to(ids.dtype), mask.view(torch.bool).reshape(ids.shape)
+    local, mask = library.get_masked_input_and_mask(words, *bounds)
+    return local.reshape(ids.shape).to(ids.dtype), mask.bool().reshape(ids.shape)
 
 
 def _check_bounds(org_start: int, org_end: int, padding: int, added_start: int, added_end: int) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from torch import nn
 
 from trnlab_kernels.ops import encoder as ops
-from trnlab_kernels.patching import forward, support
+from trnlab_kernels.patching import forward, plain, probe, support
 from trnlab_kernels.patching.layouts import layout_of
 
 ATTN_LENGTHS = (128, 256, 384, 512, 768, 1024)
@@ -19,8 +19,9 @@ def patch_model(model: nn.Module, attn_lengths: Iterable[int] = ATTN_LENGTHS) ->
     """Make a GTE, BERT or XLM-RoBERTa encoder run on the fused kernels, in place. Returns the number of layers patched.
 
     Only the layers' and the embedding norm's `forward` change. They read the model's own parameters on every call, so
-    it saves, loads and moves as before. Patching again only replaces `attn_lengths`. At any other sequence length the
-    model's own attention runs, with a warning.
+    it saves, loads and moves as before. At a sequence length outside `attn_lengths` the model's own attention runs,
+    with a warning. A call raises if a replaced module has changed since, or is given an argument that the kernels do
+    not implement. Patching again checks the model afresh, and replaces `attn_lengths`.
 
     Raises `ValueError`, before anything has changed, if the model or one of its options is not supported.
     """
@@ -33,13 +34,15 @@ def patch_model(model: nn.Module, attn_lengths: Iterable[int] = ATTN_LENGTHS) ->
         options = {
             layer: support.options_of(layer, kind.parts(layer), model, lengths) for layer, kind in layers.items()
         }
-        norms = support.embedding_norms(model, layers)
+        norms = {norm: support.snapshot_of(norm, model) for norm in support.embedding_norms(model, layers)}
+        config_keys = probe.require_formula(layers, options)
     except ValueError as problem:
         raise ValueError(f"cannot patch {type(model).__name__}: {problem}") from None
     for layer, layout in layers.items():
-        layer.forward = partial(layout.forward, layer, options[layer])
-    for norm in norms:
-        norm.forward = partial(forward.layer_norm, norm)
+        patched = plain.snapshot(layer, options[layer].patched.name, config_keys)
+        layer.forward = partial(layout.forward, layer, options[layer]._replace(patched=patched))
+    for norm, patched in norms.items():
+        norm.forward = partial(forward.layer_norm, norm, patched)
     return len(layers)
 
 

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from trnlab_kernels.ops import encoder as ops
+from trnlab_kernels.patching.masks import keys_of
+from trnlab_kernels.patching.plain import Snapshot, require_unchanged
 
-_HIDDEN_BELOW = -1000.0
-"""An additive mask hides a key with any value below this. Models use -10,000, their type's minimum or -inf."""
+Rope = tuple[Tensor, Tensor]
 
 
 class Parts(NamedTuple):
@@ -38,11 +39,22 @@ class Options(NamedTuple):
     heads: int
     approximate: str
     attn_lengths: tuple[int, ...]
-    has_dropout: bool
+    patched: Snapshot
 
 
-def layer_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
-    return ops.ln(x, norm.weight, norm.bias, norm.eps)
+def layer_norm(norm: nn.LayerNorm, patched: Snapshot, input: Tensor) -> Tensor:
+    require_unchanged(norm, patched)
+    return ops.ln(input, norm.weight, norm.bias, norm.eps)
+
+
+def admit(layer: nn.Module, options: Options, arguments: dict[str, Any]) -> None:
+    """Raise unless the blocks compute this call. `arguments` are those that they do not implement."""
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            raise ValueError(f"a patched model does not support {name}")
+    require_unchanged(layer, options.patched)
+    if any(module.training and _dropout_rate(module) for module in layer.modules()):
+        raise RuntimeError("a patched model is for inference and has no dropout: call model.eval()")
 
 
 def run_layer(
@@ -50,32 +62,42 @@ def run_layer(
     options: Options,
     x: Tensor,
     mask: Tensor | None,
-    rope: tuple[Tensor, Tensor] | None,
+    rope: Rope | None,
     stock_attention: Callable[[], Tensor],
 ) -> Tensor:
-    if options.has_dropout and parts.attention.training:
-        raise RuntimeError("a patched model is for inference and has no dropout: call model.eval()")
     if x.shape[1] in options.attn_lengths:
-        (q, k, v), o = _qkv(parts), (parts.output.weight, parts.output.bias)
-        attended = ops.attn_block(x, *q, *k, *v, *o, options.heads, _seen_keys(mask, x), rope)
+        attended = _attend(parts, options.heads, x, mask, rope)
     else:
         _report_stock_attention(operator.index(x.shape[1]), options.attn_lengths)
-        attended = stock_attention()
+        attended = stock_attention().to(x.dtype)  # autocast narrows it
     norm = parts.attention_norm
     return _feed_forward(parts, ops.res_ln(attended, x, norm.weight, norm.bias, norm.eps), options.approximate)
 
 
-def refuse_arguments(**arguments: Any) -> None:
-    """These arguments of a stock layer change what it computes or returns, so ignoring one would be wrong."""
-    for name, value in arguments.items():
-        if value is not None and value is not False:
-            raise ValueError(f"a patched model does not support {name}")
-
-
-def _qkv(parts: Parts) -> list[tuple[Tensor, Tensor]]:
+def qkv_of(parts: Parts) -> list[tuple[Tensor, Tensor]]:
     if len(parts.qkv) == 1:
         return list(zip(parts.qkv[0].weight.chunk(3), parts.qkv[0].bias.chunk(3), strict=True))
     return [(projection.weight, projection.bias) for projection in parts.qkv]
+
+
+def up_and_gate_of(parts: Parts) -> tuple[Tensor, Tensor]:
+    return parts.up[0].weight.chunk(2) if len(parts.up) == 1 else (parts.up[0].weight, parts.up[1].weight)
+
+
+def _dropout_rate(module: nn.Module) -> float:
+    """Attention applies dropout itself, at a rate of its own or at that of a module which it does not call."""
+    dropout = getattr(module, "dropout", module)
+    return dropout.p if isinstance(dropout, nn.Dropout) else getattr(module, "attention_dropout", 0)
+
+
+def _attend(parts: Parts, heads: int, x: Tensor, mask: Tensor | None, rope: Rope | None) -> Tensor:
+    (q, k, v), o = qkv_of(parts), parts.output
+    implementation = getattr(getattr(parts.attention, "config", None), "_attn_implementation", None)
+    keys = keys_of(mask, x.shape[0], is_sdpa=implementation == "sdpa")
+    attended = ops.attn_block(x, *q, *k, *v, o.weight, o.bias, heads, keys.seen, rope)
+    if keys.silent is not None:
+        attended = torch.where(keys.silent, o.bias.to(x.dtype), attended)
+    return attended if keys.invalid is None else attended.masked_fill(keys.invalid, torch.nan)
 
 
 def _feed_forward(parts: Parts, x: Tensor, approximate: str) -> Tensor:
@@ -83,25 +105,8 @@ def _feed_forward(parts: Parts, x: Tensor, approximate: str) -> Tensor:
     rest = (parts.down.weight, parts.down.bias, norm.weight, norm.bias, norm.eps, approximate)
     if not parts.gated:
         return ops.mlp_ln(x, parts.up[0].weight, parts.up[0].bias, *rest)
-    up, gate = parts.up[0].weight.chunk(2) if len(parts.up) == 1 else (parts.up[0].weight, parts.up[1].weight)
+    up, gate = up_and_gate_of(parts)
     return ops.gated_mlp_ln(x, gate, up, *rest)
-
-
-def _seen_keys(mask: Tensor | None, x: Tensor) -> Tensor | None:
-    """From a layer's boolean or additive mask, (B, 1, 1 or L, L), to that of `attn_block`."""
-    if mask is None:
-        return None
-    if not isinstance(mask, Tensor) or mask.ndim != 4 or mask.shape[1] != 1:
-        raise ValueError("a patched model needs an attention mask of shape (batch, 1, 1 or length, length)")
-    mask = mask.expand(x.shape[0], -1, -1, -1)[:, 0]
-    if mask.shape[1] == 1 or mask.stride(1) == 0:
-        mask = mask[:, 0]
-    if not mask.is_floating_point():
-        return mask
-    seen = mask > _HIDDEN_BELOW
-    if not torch.compiler.is_compiling() and (seen & (mask != 0)).any():
-        raise ValueError("a patched model's attention mask can hide keys, but cannot add a bias to their scores")
-    return seen
 
 
 @torch.compiler.assume_constant_result

@@ -7,17 +7,20 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from trnlab_kernels.patching.forward import Options, Parts, refuse_arguments, run_layer
-
-Rope = tuple[Tensor, Tensor]
+from trnlab_kernels.patching.forward import Options, Parts, Rope, admit, run_layer
 
 _NEW_ARGUMENTS = ("padding_inputs", "attention_scale", "subset_indices", "head_mask", "output_attentions", "qkv_inputs")
+_FOR_THE_MODEL = ("num_items_in_batch", "output_hidden_states", "position_ids", "return_dict", "use_cache")
+"""transformers hands these on to its layers, whose `eager` and `sdpa` attention do not read them."""
 
 
 class Layout(NamedTuple):
     parts: Callable[[Any], Parts]
     forward: Callable[..., Any]
     """Called with the layer and its `Options`, then with the stock layer's arguments."""
+    call_stock: Callable[[Any, Tensor, Tensor, Any], Tensor]
+    """The stock layer's output, from the states, an additive mask and RoPE's (B, L, d) tables or None."""
+    is_rotary: Callable[[Any], bool]
 
 
 def layout_of(module: nn.Module) -> Layout | None:
@@ -27,14 +30,17 @@ def layout_of(module: nn.Module) -> Layout | None:
     """
     kind = type(module)
     if kind.__module__.startswith("transformers.models."):
-        bert = Layout(_bert_parts, _bert_forward)
-        return {"GteLayer": Layout(_gte_parts, _gte_forward), "BertLayer": bert, "XLMRobertaLayer": bert}.get(
-            kind.__name__
-        )
+        gte = Layout(_gte_parts, _gte_forward, _gte_stock, lambda _: True)
+        bert = Layout(_bert_parts, _bert_forward, _bert_stock, lambda _: False)
+        return {"GteLayer": gte, "BertLayer": bert, "XLMRobertaLayer": bert}.get(kind.__name__)
     names = {name for name, child in module.named_children() if not isinstance(child, nn.Dropout)}
     if names == {"attention", "mlp", "attn_ln", "mlp_ln"} and hasattr(module.mlp, "up_gate_proj"):
-        return Layout(_new_parts, _new_forward)
+        return Layout(_new_parts, _new_forward, _new_stock, _new_is_rotary)
     return None
+
+
+def _unimplemented(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in kwargs.items() if name not in _FOR_THE_MODEL}
 
 
 def _gte_parts(layer: Any) -> Parts:
@@ -63,8 +69,12 @@ def _gte_forward(
     def stock_attention() -> Tensor:
         return layer.self_attn(hidden_states, attention_mask, position_embeddings, **kwargs)[0]
 
-    refuse_arguments(output_attentions=kwargs.get("output_attentions"))
+    admit(layer, options, _unimplemented(kwargs))
     return run_layer(_gte_parts(layer), options, hidden_states, attention_mask, position_embeddings, stock_attention)
+
+
+def _gte_stock(layer: Any, x: Tensor, mask: Tensor, rope: Rope) -> Tensor:
+    return layer.forward(x, mask, rope)
 
 
 def _new_parts(layer: Any) -> Parts:
@@ -96,9 +106,19 @@ def _new_forward(
         outputs = layer.attention(hidden_states, attention_bias, rope_embeds)
         return outputs if isinstance(outputs, Tensor) else outputs[0]
 
-    refuse_arguments(**dict(zip(_NEW_ARGUMENTS, args, strict=False)), **kwargs)
+    if len(args) > len(_NEW_ARGUMENTS):
+        raise TypeError(f"a patched layer takes at most {3 + len(_NEW_ARGUMENTS)} arguments, not {3 + len(args)}")
+    admit(layer, options, dict(zip(_NEW_ARGUMENTS, args, strict=False)) | kwargs)
     rope = None if rope_embeds is None else (rope_embeds[0].squeeze(2), rope_embeds[1].squeeze(2))
     return (run_layer(_new_parts(layer), options, hidden_states, attention_bias, rope, stock_attention),)
+
+
+def _new_stock(layer: Any, x: Tensor, mask: Tensor, rope: Rope | None) -> Tensor:
+    return layer.forward(x, mask, None if rope is None else (rope[0].unsqueeze(2), rope[1].unsqueeze(2)))[0]
+
+
+def _new_is_rotary(layer: Any) -> bool:
+    return getattr(getattr(layer.attention, "config", None), "position_embedding_type", "rope") == "rope"
 
 
 def _bert_parts(layer: Any) -> Parts:
@@ -122,12 +142,18 @@ def _bert_forward(
     hidden_states: Tensor,
     attention_mask: Tensor | None = None,
     encoder_hidden_states: Tensor | None = None,
+    encoder_attention_mask: Tensor | None = None,
+    cache: Any = None,
     **kwargs: Any,
 ) -> Tensor:
-    """Like the stock layer, it ignores `encoder_hidden_states`, which only a decoder reads."""
+    """Like the stock layer, it ignores the two `encoder_` arguments, which only a decoder reads."""
 
     def stock_attention() -> Tensor:
         return layer.attention.output.dense(layer.attention.self(hidden_states, attention_mask, **kwargs)[0])
 
-    refuse_arguments(output_attentions=kwargs.get("output_attentions"), cache=kwargs.get("cache"))
+    admit(layer, options, {"cache": cache} | _unimplemented(kwargs))
     return run_layer(_bert_parts(layer), options, hidden_states, attention_mask, None, stock_attention)
+
+
+def _bert_stock(layer: Any, x: Tensor, mask: Tensor, _: None) -> Tensor:
+    return layer.forward(x, mask)

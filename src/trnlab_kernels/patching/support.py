@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from trnlab_kernels.ops import encoder as ops
+from trnlab_kernels.patching import plain
 from trnlab_kernels.patching.forward import Options, Parts
 
+_TORCH_MODULES = (nn.Module, nn.Linear, nn.LayerNorm, nn.Dropout, nn.Identity)
 _MUST_BE_OFF = (
     "add_cross_attention",
+    "is_causal",
     "is_decoder",
     "logn_attention_scale",
     "output_attentions",
@@ -20,8 +24,7 @@ _MUST_BE_OFF = (
     "use_memory_efficient_attention",
 )
 _CHOICES = {
-    "_attn_implementation": ("eager", "sdpa"),
-    "is_causal": (False,),
+    "_attn_implementation": plain.IMPLEMENTATIONS,
     "layer_norm_type": ("layer_norm",),
     "position_embedding_type": ("absolute", "rope"),
 }
@@ -34,7 +37,7 @@ def require_encoder(model: nn.Module, layers: Collection[nn.Module]) -> None:
         raise ValueError(f"{kind}it has no layer of GTE (Gte* or New* classes), BERT or XLM-RoBERTa")
     for owner in [*_containers(model, layers), *(part for layer in layers for part in layer.modules())]:
         for holder in (getattr(owner, "config", None), owner):
-            _require_plain_options(holder)
+            _require_options(holder)
 
 
 def options_of(layer: nn.Module, parts: Parts, model: nn.Module, attn_lengths: tuple[int, ...]) -> Options:
@@ -49,9 +52,21 @@ def options_of(layer: nn.Module, parts: Parts, model: nn.Module, attn_lengths: t
         raise ValueError(f"heads times head_dim is {parts.output.in_features}, and not the hidden size, {hidden}")
     ops.require_heads(hidden, heads, rotary=False)
     ops.require_at_most("the intermediate size", parts.down.in_features, ops.MAX_INTERMEDIATE)
-    rates = [module.p for module in layer.modules() if isinstance(module, nn.Dropout)]
-    has_dropout = any([*rates, getattr(parts.attention, "attention_dropout", 0)])
-    return Options(heads, _form_of_gelu(parts.activation, model), attn_lengths, has_dropout)
+    _require_own_classes(model, layer, parts.activation)
+    patched = snapshot_of(layer, model)
+    return Options(heads, _form_of_gelu(parts.activation, model), attn_lengths, patched)
+
+
+def snapshot_of(module: nn.Module, model: nn.Module) -> plain.Snapshot:
+    """Of a module whose `forward` is to be replaced. It must pass the check that each call will make."""
+    patched = plain.snapshot(module, _name(model, module))
+    forward = vars(module).get("forward")
+    is_ours = isinstance(forward, partial) and str(forward.func.__module__).startswith(f"{__package__}.")
+    if forward is not None and not is_ours:
+        raise ValueError(plain.replaced_method(patched.name, "forward"))
+    if problem := plain.obstacle(module, patched):
+        raise ValueError(problem)
+    return patched
 
 
 def embedding_norms(model: nn.Module, layers: Collection[nn.Module]) -> list[Any]:
@@ -62,12 +77,8 @@ def embedding_norms(model: nn.Module, layers: Collection[nn.Module]) -> list[Any
     return norms
 
 
-def _containers(model: nn.Module, layers: Collection[nn.Module]) -> list[nn.Module]:
-    """The modules that hold one of the layers. The rest of a larger model is none of our business."""
-    return [module for module in model.modules() if any(part in layers for part in module.modules())]
-
-
-def _require_plain_options(holder: Any) -> None:
+def _require_options(holder: Any) -> None:
+    """Of a module or a config."""
     for name in _MUST_BE_OFF:
         if getattr(holder, name, None):
             raise ValueError(f"{name} is set, which the kernels do not support")
@@ -76,31 +87,46 @@ def _require_plain_options(holder: Any) -> None:
             raise ValueError(f"{name.lstrip('_')} is {value!r}; the kernels support {' and '.join(map(repr, choices))}")
 
 
+def _containers(model: nn.Module, layers: Collection[nn.Module]) -> list[nn.Module]:
+    """The modules that hold one of the layers. The rest of a larger model is none of our business."""
+    return [module for module in model.modules() if any(part in layers for part in module.modules())]
+
+
+def _require_own_classes(model: nn.Module, layer: nn.Module, activation: Any) -> None:
+    """A class from elsewhere can differ from the stock one in ways that no test input shows."""
+    in_activation = list(activation.modules()) if isinstance(activation, nn.Module) else []
+    for module in layer.modules():
+        kind = type(module)
+        if kind not in _TORCH_MODULES and kind.__module__ != type(layer).__module__ and module not in in_activation:
+            raise ValueError(f"{_label(model, module)} is not one of the layer's own classes")
+
+
 def _require_linear(model: nn.Module, module: Any, bias: bool) -> None:
     if type(module) is not nn.Linear:
-        raise ValueError(
-            f"{_describe(model, module)} is not torch.nn.Linear: merge adapters and undo quantisation first"
-        )
+        raise ValueError(f"{_label(model, module)} is not torch.nn.Linear: merge adapters and undo quantisation first")
     if (module.bias is not None) != bias:
-        raise ValueError(f"{_describe(model, module)} has {'no' if bias else 'a'} bias, unlike the kernel's projection")
+        raise ValueError(f"{_label(model, module)} has {'no' if bias else 'a'} bias, unlike the kernel's projection")
 
 
 def _require_layer_norm(model: nn.Module, module: Any) -> None:
     if type(module) is not nn.LayerNorm or module.weight is None or module.bias is None:
-        raise ValueError(f"{_describe(model, module)} is not torch.nn.LayerNorm with a weight and a bias")
+        raise ValueError(f"{_label(model, module)} is not torch.nn.LayerNorm with a weight and a bias")
     ops.require_at_most("the hidden size", len(module.weight), ops.MAX_HIDDEN)
 
 
-def _describe(model: nn.Module, module: nn.Module) -> str:
-    name = next(name for name, candidate in model.named_modules() if candidate is module)
-    return f"{name} ({type(module).__name__})"
+def _name(model: nn.Module, module: nn.Module) -> str:
+    return next(name for name, candidate in model.named_modules() if candidate is module) or "layer"
+
+
+def _label(model: nn.Module, module: nn.Module) -> str:
+    return f"{_name(model, module)} ({type(module).__name__})"
 
 
 def _heads(attention: nn.Module, model: nn.Module) -> int:
     for holder in (attention, getattr(attention, "config", None), getattr(model, "config", None)):
         if heads := getattr(holder, "num_attention_heads", None):
             return int(heads)
-    raise ValueError(f"neither {_describe(model, attention)} nor a config gives num_attention_heads")
+    raise ValueError(f"neither {_label(model, attention)} nor a config gives num_attention_heads")
 
 
 def _form_of_gelu(activation: Any, model: nn.Module) -> str:

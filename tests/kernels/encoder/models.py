@@ -5,6 +5,7 @@ import transformers
 
 from tests.kernels.encoder import modeling_new
 
+ROUNDING = 2.0**-8
 LAYERS, VOCABULARY = 2, 600
 SIZES = {
     "hidden_size": 64,
@@ -38,3 +39,14 @@ def ragged_batch(length):
         "attention_mask": (torch.arange(length) < real).long(),
         "token_type_ids": (torch.arange(length) > real // 2).long(),
     }
+
+
+def states(model, batch):
+    return model.base_model(**batch)[0]
+
+
+def assert_close(actual, expected):
+    """The states are normalised, so they have a size of about 1. Two layers round them some twenty times."""
+    error = actual.float() - expected
+    assert error.square().mean().sqrt() < 2 * ROUNDING
+    assert error.abs().max() < 16 * ROUNDING

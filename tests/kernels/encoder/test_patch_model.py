@@ -8,11 +8,10 @@ import pytest
 import torch
 import transformers
 
-from tests.kernels.encoder.models import LAYERS, build, ragged_batch
+from tests.kernels.encoder.models import LAYERS, ROUNDING, assert_close, build, ragged_batch, states
 from trnlab import sim
 from trnlab_kernels import patch_model
 
-ROUNDING = 2.0**-8
 FAMILIES = {"gte": "gated_mlp_ln", "new": "gated_mlp_ln", "bert": "mlp_ln", "xlm-roberta": "mlp_ln"}
 VARIANTS = [
     *((family, {}) for family in FAMILIES),
@@ -26,17 +25,6 @@ VARIANTS = [
 def _inference():
     with torch.no_grad():
         yield
-
-
-def states(model, batch):
-    return model.base_model(**batch)[0]
-
-
-def assert_close(actual, expected):
-    """The states are normalised, so they have a size of about 1. Two layers round them some twenty times."""
-    error = actual.float() - expected
-    assert error.square().mean().sqrt() < 2 * ROUNDING
-    assert error.abs().max() < 16 * ROUNDING
 
 
 def counts(launches):
