@@ -7,7 +7,7 @@ import numpy as np
 
 from trnlab import sim
 from trnlab.suites.encoder import SHAPES
-from trnlab.timing.chips import CHIPS
+from trnlab.timing import cost_table
 
 HIDDEN, HEADS, INNER, EPS = 768, 12, 3072, 1e-12
 VECTOR = np.zeros(HIDDEN, np.float32)
@@ -62,7 +62,7 @@ def separate(length, batch, lnc):
 def share_of_peak(length, batch, lnc, time_us):
     """It counts the model's own products, not the extra ones with which the kernel rotates."""
     flops = 2 * batch * length * HIDDEN * (4 * HIDDEN + 2 * length + 3 * INNER)
-    return flops / time_us / CHIPS["trn2"].peak_rates(lnc)[1]
+    return flops / time_us / cost_table("trn2").chip.peak_rates(lnc)[1]
 
 
 def gain(one, two):

@@ -1,13 +1,12 @@
 """Score the latency estimate against published device measurements.
 
-It needs DIR/hardware-latencies.csv, and for each row a file <id>.pickle that holds the `stream` of its launch:
-`pickle.dump(trnlab.sim.run(..., arithmetic=False).trace, file)`. Loading a pickle runs code, so make them yourself.
+It needs DIR/hardware-latencies.csv, and for each row a file <id>.trace, from
+`trnlab.sim.run(..., arithmetic=False).trace.save(file)`.
 """
 
 import argparse
 import csv
 import gc
-import pickle
 import time
 from itertools import combinations
 from pathlib import Path
@@ -15,13 +14,13 @@ from statistics import median
 from typing import NamedTuple
 
 from tests.benchmarks.latency_fit import Model
-from trnlab.timing import MODEL_VERSION
+from trnlab.timing import estimate, model_version
 from trnlab.timing.graph import build_graph
-from trnlab.timing.model import estimate_trace
+from trnlab.trace import load
 
 SHORT_US = 40
 MAX_FITTED_INSTRUCTIONS = 10_000
-"""Longer streams are scored but not fitted to, for speed."""
+"""Longer traces are scored but not fitted to, for speed."""
 
 
 class Row(NamedTuple):
@@ -82,12 +81,12 @@ def report(title, rows, estimates):
     return missed
 
 
-def leave_families_out(rows, streams):
+def leave_families_out(rows, traces):
     """Each row's estimate with constants that were fitted without its family."""
-    model = Model({row.id: build_graph(streams[row.id]) for row in rows})
+    model = Model({row.id: build_graph(traces[row.id]) for row in rows})
     # The profiler adds about 5 µs, which would skew the launch overhead.
     usable = [row for row in rows if not (row.profiled and row.latency_us < SHORT_US)]
-    usable = [row for row in usable if len(streams[row.id].instructions) <= MAX_FITTED_INSTRUCTIONS]
+    usable = [row for row in usable if len(traces[row.id].instructions) <= MAX_FITTED_INSTRUCTIONS]
     print(f"\nFitted to {len(usable)} rows: {model.fit(usable)}", flush=True)
     estimates = {}
     for family in sorted({row.family for row in rows}):
@@ -118,7 +117,7 @@ def plot(rows, panels, path):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder that holds hardware-latencies.csv")
-    parser.add_argument("--streams", type=Path, help="the folder of traced streams; by default DATA/streams")
+    parser.add_argument("--traces", type=Path, help="the folder of saved traces; by default DATA/traces")
     parser.add_argument("--fit", action="store_true", help="refit, with each family left out in turn (minutes)")
     parser.add_argument("--rows", action="store_true", help="print every row")
     parser.add_argument("--plot", type=Path, help="write estimate against measurement to this picture")
@@ -126,26 +125,26 @@ def main(argv=None):
     if given.data is None or not (given.data / "hardware-latencies.csv").is_file():
         print("Skipped the estimate's scores: they need --data DIR, with DIR/hardware-latencies.csv.")
         return 0
-    eligible, folder = read_rows(given.data / "hardware-latencies.csv"), given.streams or given.data / "streams"
-    rows = [row for row in eligible if (folder / f"{row.id}.pickle").is_file()]
+    eligible, folder = read_rows(given.data / "hardware-latencies.csv"), given.traces or given.data / "traces"
+    rows = [row for row in eligible if (folder / f"{row.id}.trace").is_file()]
     if not rows:
-        print(f"Skipped the estimate's scores: {folder} holds no traced stream (see --help).")
+        print(f"Skipped the estimate's scores: {folder} holds no saved trace (see --help).")
         return 0
-    print(f"Model {MODEL_VERSION}: {len(rows)} of {len(eligible)} eligible rows have a stream.")
-    gc.disable()  # the streams are millions of objects that stay to the end
+    print(f"Model {model_version('trn2')}: {len(rows)} of {len(eligible)} eligible rows have a trace.")
+    gc.disable()  # the traces are millions of objects that stay to the end
     try:
-        return _run(given, rows, {row.id: pickle.loads((folder / f"{row.id}.pickle").read_bytes()) for row in rows})
+        return _run(given, rows, {row.id: load(folder / f"{row.id}.trace") for row in rows})
     finally:
         gc.enable()
 
 
-def _run(given, rows, streams):
+def _run(given, rows, traces):
     started = time.process_time()
-    panels = {"shipped constants": {row.id: estimate_trace(streams[row.id]).latency_us for row in rows}}
-    cost = (time.process_time() - started) / sum(len(stream.instructions) for stream in streams.values())
+    panels = {"shipped constants": {row.id: estimate(traces[row.id]).latency_us for row in rows}}
+    cost = (time.process_time() - started) / sum(len(trace.instructions) for trace in traces.values())
     print(f"Estimating took {1e6 * cost:.0f} µs of CPU time per instruction.")
     if given.fit:
-        panels["own family left out of the fit"] = leave_families_out(rows, streams)
+        panels["own family left out of the fit"] = leave_families_out(rows, traces)
     for row in rows if given.rows else ():
         errors = (f"{estimates[row.id] / row.latency_us - 1:+6.0%}" for estimates in panels.values())
         print(f"{row.id:60}{row.latency_us:10.1f}", *errors)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from trnlab.timing.chips import CHIPS
+from trnlab.timing import cost_table
 from trnlab.timing.pricing import price_graph
 from trnlab.timing.schedule import run_schedule
 
@@ -38,11 +38,12 @@ class Model:
         self._graphs, self._known = graphs, {}
 
     def latency_us(self, row, constants):
+        costs = cost_table(row.chip)
         key = row.id, *(item for item in constants.items() if item[0] != "launch_us")
         if key not in self._known:
-            graph, chip = self._graphs[row.id], replace(CHIPS[row.chip], **constants)
-            self._known[key] = run_schedule(graph, price_graph(graph, chip), chip).end_us
-        return constants.get("launch_us", CHIPS[row.chip].launch_us) + self._known[key]
+            graph, chip = self._graphs[row.id], replace(costs.chip, **constants)
+            self._known[key] = run_schedule(graph, price_graph(graph, replace(costs, chip=chip)), chip).end_us
+        return constants.get("launch_us", costs.chip.launch_us) + self._known[key]
 
     def loss(self, rows, constants):
         """The mean absolute log error. A family weighs as the root of its size, so that no one family rules."""

@@ -5,13 +5,13 @@ import pytest
 
 from tests.timing.kernels import nisa, nki, nl, tile
 from trnlab import sim
-from trnlab.timing.chips import CHIPS
+from trnlab.timing import cost_table
 from trnlab.timing.graph import build_graph
 from trnlab.timing.pricing import price_graph
 from trnlab.timing.schedule import run_schedule
 
 
-def stream_of(body, *args):
+def trace_of(body, *args):
     launch = sim.run(nki.jit(body), args, arithmetic=False)
     assert launch.exception is None
     return launch.trace
@@ -56,10 +56,10 @@ def random_program(seed, placed):
 @pytest.mark.parametrize("placed", [False, True], ids=["allocated", "placed"])
 @pytest.mark.parametrize("seed", range(6))
 def test_instructions_that_share_bytes_run_in_order(seed, placed):
-    stream = stream_of(lambda: random_program(seed, placed))
-    graph = build_graph(stream)
-    schedule = run_schedule(graph, price_graph(graph, CHIPS["trn2"]), CHIPS["trn2"])
-    touched = [(bytes_of(step.reads[0]), bytes_of(step.writes[0])) for step in stream.instructions]
+    trace = trace_of(lambda: random_program(seed, placed))
+    graph = build_graph(trace)
+    schedule = run_schedule(graph, price_graph(graph, cost_table("trn2")), cost_table("trn2").chip)
+    touched = [(bytes_of(step.reads[0]), bytes_of(step.writes[0])) for step in trace.instructions]
     conflicts = [
         (first, second)
         for second, (reads, writes) in enumerate(touched)
@@ -81,7 +81,7 @@ def test_interleaved_blocks_do_not_wait_for_each_other(buffer):
             nisa.dma_copy(dst=whole[:, :, column : column + 2], src=x)
         nisa.dma_copy(dst=tile((8, 4)), src=whole[:, :, 41])
 
-    assert build_graph(stream_of(body, np.zeros((8, 4, 2), np.float32))).needs == [[]] * 32 + [[20]]
+    assert build_graph(trace_of(body, np.zeros((8, 4, 2), np.float32))).needs == [[]] * 32 + [[20]]
 
 
 def test_the_ninth_psum_tile_waits_for_the_bank_of_the_first():
@@ -89,7 +89,7 @@ def test_the_ninth_psum_tile_waits_for_the_bank_of_the_first():
         for _ in range(9):
             nisa.memset(dst=tile((128, 16), buffer=nl.psum), value=0.0)
 
-    assert build_graph(stream_of(body)).needs == [[]] * 8 + [[0]]
+    assert build_graph(trace_of(body)).needs == [[]] * 8 + [[0]]
 
 
 def test_an_order_that_the_kernel_asks_for_is_kept():
@@ -97,7 +97,7 @@ def test_an_order_that_the_kernel_asks_for_is_kept():
         first = nisa.memset(dst=tile((1, 1)), value=0.0)
         nisa.memset(dst=tile((1, 1)), value=0.0).depends_on(first)
 
-    assert build_graph(stream_of(body)).needs == [[], [0]]
+    assert build_graph(trace_of(body)).needs == [[], [0]]
 
 
 @pytest.mark.parametrize("placed", [False, True], ids=["allocated", "placed"])
@@ -111,5 +111,5 @@ def test_edges_grow_in_step_with_instructions(placed):
         for index in range(count):
             nisa.memset(dst=whole[:, index : index + 1], value=1.0)
 
-    small, large = (sum(map(len, build_graph(stream_of(body, count)).needs)) for count in (50, 500))
+    small, large = (sum(map(len, build_graph(trace_of(body, count)).needs)) for count in (50, 500))
     assert large < 11 * small

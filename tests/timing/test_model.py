@@ -8,7 +8,7 @@ import pytest
 from tests.timing import kernels
 from tests.timing.kernels import estimate, nisa, nl
 from trnlab import sim
-from trnlab.timing import MODEL_VERSION
+from trnlab.timing import model_version
 from trnlab.timing.results import ENGINES
 
 WIDE = (128, 32768)
@@ -39,7 +39,7 @@ def test_a_large_copy_runs_near_the_documented_bandwidth():
 
 
 @pytest.mark.parametrize(("dtype", "peak_tflops"), [("bfloat16", 78.64), ("float32", 19.66)])
-def test_a_stream_of_products_runs_near_the_peak_for_its_type(dtype, peak_tflops):
+def test_a_stream_of_matmuls_runs_near_the_peak_for_its_type(dtype, peak_tflops):
     result = estimate(kernels.products, (128, 128), (128, 512), dtype=dtype)
     assert result.flops == 512 * 2 * 128 * 128 * 512
     assert result.roofline_us == pytest.approx(result.flops / peak_tflops / 1e6, rel=1e-3)
@@ -146,7 +146,7 @@ def test_a_barrier_makes_a_core_wait_for_the_other():
     assert ordered.latency_us - free.latency_us > 0.9 * 16 * 4096 / 1200
 
 
-def test_the_trips_of_a_device_loop_do_not_overlap():
+def test_the_iterations_of_a_device_loop_do_not_overlap():
     unrolled, looped = (estimate(kernels.loop, (128, 512), on_device=value) for value in (False, True))
     assert work_us(looped) > 2 * work_us(unrolled)
 
@@ -171,7 +171,7 @@ def test_a_line_keeps_its_text_whatever_its_layout():
 
 
 PINNED = {"2.7d5e8afe": 2689167268}
-"""The current version's checksum of the estimates below. If it moves, raise `chips.REVISION` and pin the new pair."""
+"""The current version's checksum of the estimates below. If it moves, raise `costs.REVISION` and pin the new pair."""
 
 
 def test_the_version_changes_whenever_the_numbers_do():
@@ -188,4 +188,4 @@ def test_the_version_changes_whenever_the_numbers_do():
         ]
     numbers = [(result.latency_us, [line.busy_us for line in result.lines]) for result in results]
     assert {result.model_version: zlib.crc32(repr(numbers).encode()) for result in results} == PINNED
-    assert MODEL_VERSION in PINNED
+    assert model_version("trn2") in PINNED

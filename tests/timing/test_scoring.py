@@ -1,7 +1,5 @@
 """The benchmark that scores and fits the model, on made-up rows."""
 
-import pickle
-
 import numpy as np
 import pytest
 
@@ -10,11 +8,11 @@ from tests.benchmarks.bench_estimate import Row
 from tests.benchmarks.latency_fit import Model
 from tests.timing import kernels
 from trnlab import sim
+from trnlab.timing import estimate
 from trnlab.timing.graph import build_graph
-from trnlab.timing.model import estimate_trace
 
 
-def copy_stream(columns, width=64):
+def copy_trace(columns, width=64):
     return sim.run(kernels.copy, (np.zeros((128, columns), np.float32),), {"width": width}, arithmetic=False).trace
 
 
@@ -26,7 +24,7 @@ def test_only_pairs_of_one_chain_that_are_well_apart_are_ranked():
 
 
 def test_the_fit_finds_the_constant_that_made_the_rows():
-    graphs = {str(columns): build_graph(copy_stream(columns)) for columns in (1024, 2048, 4096)}
+    graphs = {str(columns): build_graph(copy_trace(columns)) for columns in (1024, 2048, 4096)}
     model, rows = Model(graphs), [Row(name, "copy", "", "trn2", 0, False) for name in graphs]
     rows = [row._replace(latency_us=model.latency_us(row, {"software_issue_us": 0.75})) for row in rows]
     assert model.fit(rows)["software_issue_us"] == 0.75
@@ -34,10 +32,10 @@ def test_the_fit_finds_the_constant_that_made_the_rows():
 
 @pytest.mark.parametrize(("factor", "status"), [(1.1, 0), (2, 1)])
 def test_the_benchmark_fails_on_a_missed_target(factor, status, tmp_path, capsys):
-    stream = copy_stream(4096)
-    (tmp_path / "streams").mkdir()
-    (tmp_path / "streams" / "a.pickle").write_bytes(pickle.dumps(stream))
-    time = factor * estimate_trace(stream).latency_us
+    trace = copy_trace(4096)
+    (tmp_path / "traces").mkdir()
+    trace.save(tmp_path / "traces" / "a.trace")
+    time = factor * estimate(trace).latency_us
     rows = [f"{row},copy,,trn2,{time},mean" for row in ("a,A,current", "b,B,beta2", "c,C,current", "d,A,legacy")]
     header = "id,grade,api,family,chain,chip,latency_us,what_was_measured"
     (tmp_path / "hardware-latencies.csv").write_text("\n".join([header, *rows]))

@@ -1,19 +1,84 @@
-"""Adding up a case's simulated launches into one result."""
+"""Adding up a case's simulated launches, or their stored traces, into one result."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trnlab import timing
 from trnlab.backends.source_digest import code_hash
 from trnlab.cases.result import ESTIMATED_LATENCY, Result
-from trnlab.timing import Estimate, LineCost
-from trnlab.trace import Finding
+from trnlab.timing import Costs, Estimate, LineCost
+from trnlab.timing.accounts import merge_lines
+from trnlab.trace import Finding, Findings, Trace
 
 if TYPE_CHECKING:
     from trnlab.sim import Launch
+
+
+def price_traces(traces: Iterable[Trace], costs: Costs = None) -> Pricing:
+    """All that the timing model says of a case, from the traces of its launches in order. Nothing is simulated."""
+    priced: dict[Trace, Estimate] = {}
+    estimates = []
+    for trace in traces:
+        if trace not in priced:
+            priced[trace] = timing.estimate(trace, costs)
+        estimates.append(priced[trace])
+    return Pricing(estimates)
+
+
+class Pricing:
+    """The estimates of launches that run one after another."""
+
+    def __init__(self, estimates: list[Estimate]) -> None:
+        self.estimates = estimates
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Times add up, and shares are weighted by time."""
+        estimates = self.estimates
+        total = sum(estimate.latency_us for estimate in estimates)
+        metrics = {
+            ESTIMATED_LATENCY: total,
+            "estimated_launch_us": sum(estimate.launch_us for estimate in estimates),
+            "roofline_us": sum(estimate.roofline_us for estimate in estimates),
+            "hbm_bytes": sum(estimate.hbm_bytes for estimate in estimates),
+            "flops": sum(estimate.flops for estimate in estimates),
+        }
+        for estimate in estimates:
+            for engine, share in estimate.busy.items():
+                name = f"busy_{engine.lower()}"
+                metrics[name] = metrics.get(name, 0.0) + share * (estimate.latency_us / total)
+        return metrics
+
+    @property
+    def bottleneck(self) -> str:
+        bound: Counter[str] = Counter()
+        for estimate in self.estimates:
+            bound.update({estimate.bottleneck: estimate.latency_us})
+        return bound.most_common(1)[0][0]
+
+    @property
+    def profile(self) -> list[LineCost]:
+        return merge_lines(line for estimate in self.estimates for line in estimate.lines)
+
+    def fill(self, result: Result) -> None:
+        """Put the metrics, the bottleneck and the profile into a result, in place of any that it has."""
+        if self.estimates:
+            result.metrics |= self.metrics
+            result.details["bottleneck"] = self.bottleneck
+            result.profile = self.profile
+
+    def write_timeline(self, workdir: Path) -> dict[str, Path]:
+        if not self.estimates:
+            return {}
+        from trnlab.timing import perfetto, picture
+
+        perfetto.write_perfetto(self.estimates, workdir / "timeline.json")
+        picture.write_png(self.estimates, workdir / "timeline.png")
+        return {name: workdir / name for name in ("timeline.json", "timeline.png")}
 
 
 class Tally:
@@ -24,21 +89,21 @@ class Tally:
         self._caveats: dict[str, None] = {}
         self._kernels: list[Any] = []
         self._counts = dict.fromkeys(("instructions", "peak_sbuf_bytes", "peak_psum_bytes"), 0)
-        self._findings: dict[Finding, None] = {}
-        self._estimates: list[Estimate] = []
+        self._findings = Findings()
+        self._pricing = Pricing([])
         self.names: list[str] = []
 
     def add(self, launch: Launch) -> None:
         self.names.append(launch.name)
         self._kernels.append(launch.kernel)
-        self._findings |= dict.fromkeys(launch.findings)
+        self._findings.extend(launch.findings)
         self._counts["instructions"] += launch.instruction_count
         for peak in ("peak_sbuf_bytes", "peak_psum_bytes"):
             self._counts[peak] = max(self._counts[peak], getattr(launch, peak))
         if launch.lnc != self._lnc:
-            self._caveats[f"{launch.name}[{launch.lnc}] ran as its brackets say, not at LNC {self._lnc}"] = None
+            self._caveats[f"{launch.name}[{launch.lnc}] ran as its launch grid says, not at LNC {self._lnc}"] = None
         if self._timed and not self.errors and launch.estimate is not None:
-            self._estimates.append(launch.estimate)
+            self._pricing.estimates.append(launch.estimate)
             self._caveats |= dict.fromkeys(launch.estimate.caveats)
 
     @property
@@ -49,53 +114,10 @@ class Tally:
         result.findings += self._findings
         result.metrics |= {"launches": len(self.names), **self._counts}
         result.code_hash = code_hash(self._kernels)
-        if self._estimates and not self.errors:
-            result.metrics |= estimate_metrics(self._estimates)
-            result.details["bottleneck"] = _bottleneck(self._estimates)
-            result.profile = _merged_lines(self._estimates)
+        if not self.errors:
+            self._pricing.fill(result)
         if self._caveats:
             result.details["caveats"] = "; ".join(self._caveats)
 
     def write_timeline(self, workdir: Path) -> dict[str, Path]:
-        if not self._estimates:
-            return {}
-        from trnlab.timing import perfetto, picture
-
-        perfetto.write_perfetto(self._estimates, workdir / "timeline.json")
-        picture.write_png(self._estimates, workdir / "timeline.png")
-        return {name: workdir / name for name in ("timeline.json", "timeline.png")}
-
-
-def estimate_metrics(estimates: list[Estimate]) -> dict[str, float]:
-    """Launches run one after another, so times add up and shares are weighted by time."""
-    total = sum(estimate.latency_us for estimate in estimates)
-    metrics = {
-        ESTIMATED_LATENCY: total,
-        "estimated_launch_us": sum(estimate.launch_us for estimate in estimates),
-        "roofline_us": sum(estimate.roofline_us for estimate in estimates),
-        "hbm_bytes": sum(estimate.hbm_bytes for estimate in estimates),
-        "flops": sum(estimate.flops for estimate in estimates),
-    }
-    for estimate in estimates:
-        for engine, share in estimate.busy.items():
-            name = f"busy_{engine.lower()}"
-            metrics[name] = metrics.get(name, 0.0) + share * (estimate.latency_us / total)
-    return metrics
-
-
-def _bottleneck(estimates: list[Estimate]) -> str:
-    bound: Counter[str] = Counter()
-    for estimate in estimates:
-        bound.update({estimate.bottleneck: estimate.latency_us})
-    return bound.most_common(1)[0][0]
-
-
-def _merged_lines(estimates: list[Estimate]) -> list[LineCost]:
-    merged: dict[tuple[str, int, str, str], LineCost] = {}
-    for line in (line for estimate in estimates for line in estimate.lines):
-        key = line.file, line.line, line.op, line.engine
-        if seen := merged.get(key):
-            totals = {name: getattr(seen, name) + getattr(line, name) for name in ("count", "busy_us", "bytes")}
-            line = replace(seen, **totals)
-        merged[key] = line
-    return list(merged.values())
+        return self._pricing.write_timeline(workdir)

@@ -35,7 +35,7 @@ class Simulator:
         return Examples.ALL if self.arithmetic else Examples.NONE
 
     def blank(self, task: Task) -> Result:
-        method = f"model {timing.MODEL_VERSION}" + ("" if self.arithmetic else ", no arithmetic")
+        method = f"model {timing.model_version(task.target)}" + ("" if self.arithmetic else ", no arithmetic")
         return blank_result(task, backend=self.name, machine=task.target, method=method)
 
     def prepare(self) -> None:

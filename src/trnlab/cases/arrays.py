@@ -1,23 +1,22 @@
-"""Inputs and outputs as users write them: arrays and torch tensors, alone or in tuples, lists and dicts."""
+"""Inputs and outputs as users write them: arrays and torch tensors, alone or inside containers and objects."""
 
 from __future__ import annotations
 
 import copy
 import hashlib
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from enum import Enum
+from types import ModuleType
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from trnlab import sim
 from trnlab.cases.case import Case
+from trnlab.sim.launch import host, nested
 
-
-def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+is_tensor = host.is_torch
+as_numpy = host.to_numpy
 
 
 def is_array(value: Any) -> bool:
@@ -33,10 +32,6 @@ def epsilon(dtype: np.dtype[Any]) -> float:
     return float(ml_dtypes.finfo(dtype).eps) if is_float(dtype) else 0.0
 
 
-def as_numpy(value: Any) -> np.ndarray:
-    return sim.to_numpy(value) if is_tensor(value) else np.asarray(value)
-
-
 def portable(array: np.ndarray) -> np.ndarray:
     """For NumPy's files, which cannot name bfloat16 or FP8. Float32 holds each of their values exactly."""
     is_extension = is_float(array.dtype) and not issubclass(array.dtype.type, np.floating)
@@ -45,29 +40,33 @@ def portable(array: np.ndarray) -> np.ndarray:
 
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     """The same structure, with `function` applied to each array and tensor."""
-    if is_array(value):
-        return function(value)
-    if isinstance(value, dict):
-        mapped = copy.copy(value)
-        for key, item in value.items():
-            mapped[key] = map_arrays(function, item)
-        return mapped
-    if isinstance(value, tuple | list):
-        items = [map_arrays(function, item) for item in value]
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
-    return value
+    return nested.map_leaves(lambda leaf: function(leaf) if is_array(leaf) else leaf, value)
 
 
 def copy_inputs(case: Case) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The case's arguments with arrays of their own, so that no one sees what another wrote into them."""
     copies: dict[int, Any] = {}  # an array that is passed twice stays one array
 
-    def once(array: Any) -> Any:
-        if id(array) not in copies:
-            copies[id(array)] = array.clone() if is_tensor(array) else array.copy(order="K")
-        return copies[id(array)]
+    def once(leaf: Any) -> Any:
+        if id(leaf) in copies:
+            return copies[id(leaf)]
+        if is_array(leaf):
+            copies[id(leaf)] = leaf.clone() if is_tensor(leaf) else leaf.copy(order="K")
+        elif _holds_arrays(leaf):
+            copies[id(leaf)] = copy.copy(leaf)
+            vars(copies[id(leaf)]).update(nested.map_leaves(once, vars(leaf)))
+        return copies.get(id(leaf), leaf)
 
-    return map_arrays(once, (tuple(case.args), dict(case.kwargs)))
+    try:
+        return nested.map_leaves(once, (tuple(case.args), dict(case.kwargs)))
+    finally:
+        copies.clear()  # `once` refers to itself, so they would otherwise wait for the garbage collector
+
+
+def _holds_arrays(value: Any) -> bool:
+    """An object of a plain class, which a function around a kernel may unpack. Modules and models are not data."""
+    is_data = not callable(value) and not isinstance(value, ModuleType | Enum)
+    return is_data and any(map(is_array, nested.leaves(getattr(value, "__dict__", ()))))
 
 
 def input_arrays(case: Case) -> dict[str, np.ndarray]:
@@ -91,13 +90,7 @@ def digest(output: Any) -> str:
 
 
 def _leaves(value: Any, name: str) -> dict[str, Any]:
-    if isinstance(value, Mapping):
-        items = sorted(value.items(), key=lambda item: str(item[0]))
-    elif isinstance(value, tuple | list) and not _is_numbers(value):
-        items = list(enumerate(value))
-    else:
-        return {name: value}
-    return {label: leaf for key, item in items for label, leaf in _leaves(item, f"{name}[{key}]").items()}
+    return {nested.label(name, path): leaf for path, leaf in nested.walk(value, _is_numbers, sort_keys=True)}
 
 
 def _is_numbers(value: Any) -> bool:

@@ -55,7 +55,7 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
                 f"{step.op} needs {total:,} bytes per partition at once ({_listing(operands)}); {memory} has "
                 f"{physical:,}, and spilling cannot help",
                 "split the free axis into smaller tiles",
-                step.site,
+                step.stack,
                 [tile.site for tile in operands],
             )
             return
@@ -66,7 +66,7 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
         f"{peak.live_bytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
         f"{peak.live_bytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
         "use smaller tiles, or finish with some before loading others",
-        peak.instruction.site,
+        peak.instruction.stack,
         [tile.site for tile in peak.live],
     )
 

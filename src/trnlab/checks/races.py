@@ -70,13 +70,15 @@ def check_barrier_tensors(trace: Trace) -> Iterator[Finding]:
                     f"this read of {allocation} and the other core's write at line {conflict.write.site.line} are "
                     "separated only by a barrier on a different tensor",
                     "pass this tensor to core_barrier",
-                    conflict.other.step.site,
+                    conflict.other.step.stack,
                     (conflict.write.site,),
                 )
 
 
 def _shared_uses(trace: Trace, named_barriers_only: bool) -> dict[Allocation, list[list[_Use]]]:
     """The uses of each written shared tensor, by phase."""
+    if not trace.has_values:
+        raise ValueError("races depend on run-time addresses, which this trace lacks; its `findings` list those found")
     written = {w.allocation for step in trace.instructions for w in step.writes if step.op != "core_barrier"}
     phases: defaultdict[Allocation, defaultdict[tuple[int, int], list[_Use]]] = defaultdict(lambda: defaultdict(list))
     everything = [0, 0]
@@ -179,4 +181,4 @@ def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Find
     if in_dump_rows and severity == "error":
         severity, rule, remedy = "warning", "shared-dump-row", "skip padding with oob_mode.skip"
         problem += "; they lie in rows that a scatter fills with discarded values"
-    return describe(severity, kind, rule, problem, remedy, step.site, (write.site,))
+    return describe(severity, kind, rule, problem, remedy, step.stack, (write.site,))

@@ -9,7 +9,7 @@ import numpy as np
 
 from trnlab.trace.enums import Space
 from trnlab.trace.launch import Trace
-from trnlab.trace.record import Access, Allocation, Instruction
+from trnlab.trace.record import Access, Allocation, Form, Instruction
 
 
 class Twins:
@@ -19,15 +19,15 @@ class Twins:
     """
 
     def __init__(self, trace: Trace) -> None:
-        self._stream = trace
+        self._trace = trace
 
     def __contains__(self, store: Instruction) -> bool:
         return store in self._stores
 
     @cached_property
     def _stores(self) -> set[Instruction]:
-        alike, recipes = defaultdict(list), _recipes(self._stream)
-        for step, sources in _sources(self._stream).items():
+        alike, recipes = defaultdict(list), _recipes(self._trace)
+        for step, sources in _sources(self._trace).items():
             for write in step.writes:
                 if write.allocation.space is Space.shared_hbm:
                     alike[step.site, _region(write), step.digest, sources, recipes[step]].append(step)
@@ -43,6 +43,11 @@ def _pattern(access: Access) -> tuple[object, ...]:
     return access.offset, access.shape, access.strides, rows
 
 
+def _numbers(form: Form) -> tuple[str, ...]:
+    """As text, since NaN equals nothing and -1 hashes as -2 does."""
+    return tuple([repr(float(value)) for value in form.arguments.values() if isinstance(value, int | float)])
+
+
 def _recipes(trace: Trace) -> dict[Instruction, int | None]:
     """For each instruction, a hash of the steps that led to it.
 
@@ -53,7 +58,7 @@ def _recipes(trace: Trace) -> dict[Instruction, int | None]:
     for step in trace.instructions:
         reads = [(held.get(read.allocation, 0), _pattern(read)) for read in step.reads]
         passed_on = step.partner is not None or any(recipe is None for recipe, _ in reads)
-        recipes[step] = None if passed_on else hash((step.op, repr(step.constants), *reads))
+        recipes[step] = None if passed_on else hash((step.op, _numbers(step.form), step.digest, *reads))
         for write in step.writes if step.op != "core_barrier" else ():
             before = 0 if write.whole else held.get(write.allocation, 0)
             mixed = passed_on or before is None or write.allocation.space is Space.shared_hbm

@@ -33,7 +33,8 @@ def simulate(options: SweepOptions, estimate_only: bool, simulator: str) -> None
         backend, flags, toolchain = vendor, ["--simulator", "vendor"], {"nki": vendor.version}
     else:
         backend = Simulator(arithmetic=not estimate_only)
-        flags, toolchain = ["--estimate-only"] if estimate_only else [], {"timing-model": str(timing.MODEL_VERSION)}
+        flags = ["--estimate-only"] if estimate_only else []
+        toolchain = {"timing-model": timing.model_version(options.target)}
     extra = {"simulator": simulator, "estimate_only": estimate_only}
     raise SystemExit(
         run_sweep(options, backend, command=["simulate", *flags], toolchain=toolchain, extra_options=extra)

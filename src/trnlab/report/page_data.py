@@ -14,7 +14,8 @@ from trnlab.gate.changes import change_points
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
 from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
-from trnlab.timing.chips import CHIPS
+from trnlab.timing import cost_table
+from trnlab.trace import TARGETS
 
 MAX_MESSAGE = 4000
 MAX_FINDINGS = 10
@@ -38,7 +39,7 @@ class PageData:
     def _roofs(self) -> list[dict[str, float]]:
         """The peak rates per microsecond at each LNC. An instance type starts with its chip's name."""
         setups = sorted({(result.machine.partition(".")[0], result.lnc) for result in self._summary.results})
-        rates = [(lnc, *CHIPS[name].peak_rates(lnc)) for name, lnc in setups if name in CHIPS]
+        rates = [(lnc, *cost_table(name).chip.peak_rates(lnc)) for name, lnc in setups if name in TARGETS]
         return [{"lnc": lnc, "bytes": bandwidth, "flops": flops} for lnc, bandwidth, flops in rates]
 
     def _case(self, result: Result) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """NKI on a CPU: runs unmodified kernels, and reports what would go wrong on a device and how long it might take."""
 
 from trnlab.sim.installation import install, vendor_version
+from trnlab.sim.isa.forms import LOWERING_REVISION
 from trnlab.sim.launch.execution import Launch
 from trnlab.sim.launch.host import to_numpy
 from trnlab.sim.launch.kernel import Kernel, Request, record, run, serve
@@ -9,6 +10,7 @@ from trnlab.trace.findings import Finding, KernelError
 from trnlab.trace.targets import TARGETS
 
 __all__ = [
+    "LOWERING_REVISION",
     "TARGETS",
     "Estimate",
     "Finding",

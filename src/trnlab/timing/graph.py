@@ -50,7 +50,7 @@ def _by_urgency(graph: Graph) -> list[int]:
         ranks[task] -= 0.25
     for task, step in enumerate(steps):
         if (
-            step.engine is Engine.dma
+            step.form.engine is Engine.dma
             and graph.followers[task]
             and step.writes[0].allocation.on_chip
             and not step.partner
@@ -109,17 +109,17 @@ class _CoreBuilder:
         return task
 
     def build(self) -> None:
-        trip: list[int] = []
+        iteration: list[int] = []
         branch: list[int] = []
         for task, step in self._steps:
             needs = self._graph.needs[task]
             self._add_operands(task, step, needs)
             needs += branch
-            if step.op == "branch":  # every engine takes it, so the trips of a device loop do not overlap
-                needs += trip
-                trip, branch = [], [task]
+            if step.form.op == "branch":  # every engine takes it, so the iterations of a device loop do not overlap
+                needs += iteration
+                iteration, branch = [], [task]
             else:
-                trip.append(task)
+                iteration.append(task)
 
     def _add_operands(self, task: int, step: Instruction, needs: list[int]) -> None:
         self._position = task
@@ -144,7 +144,7 @@ class _CoreBuilder:
             needs.remove(task)
 
     def _loads_constants(self, step: Instruction) -> bool:
-        return step.engine is Engine.dma and len(step.reads) == 1 and step.reads[0].allocation not in self._ledgers
+        return step.form.engine is Engine.dma and len(step.reads) == 1 and step.reads[0].allocation not in self._ledgers
 
 
 def _add_stated_order(graph: Graph) -> None:

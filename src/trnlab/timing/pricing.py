@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from trnlab.timing.chips import ACTIVATION_TABLES, Chip
+from trnlab.timing.costs import CostTable
+from trnlab.timing.cycles import compute_cycles, tensor_cycles
 from trnlab.timing.graph import Graph
 from trnlab.timing.transfers import Transfer, price_issue, price_spill, price_transfer, transfer_form
 from trnlab.trace.dtypes import float32
@@ -30,9 +30,9 @@ class Work(NamedTuple):
     transfer: Transfer | None = None
 
 
-def price_graph(graph: Graph, chip: Chip) -> list[Work | None]:
+def price_graph(graph: Graph, costs: CostTable) -> list[Work | None]:
     """One entry for each task; None for a join."""
-    pricer = _Pricer(graph.trace, chip)
+    pricer, chip = _Pricer(graph.trace, costs), costs.chip
     steps = graph.trace.instructions
     works: list[Work | None] = [pricer.price(position, step) for position, step in enumerate(steps)]
     works += [None] * (len(graph.needs) - len(works))
@@ -45,8 +45,9 @@ def price_graph(graph: Graph, chip: Chip) -> list[Work | None]:
 
 
 class _Pricer:
-    def __init__(self, trace: Trace, chip: Chip) -> None:
-        self._chip = chip
+    def __init__(self, trace: Trace, costs: CostTable) -> None:
+        self._costs = costs
+        self._chip = chip = costs.chip
         self._clocks = {
             "vector": chip.vector_mhz,
             "scalar": chip.scalar_mhz,
@@ -55,7 +56,7 @@ class _Pricer:
         }
         self._load: list[dict[str, float]] = [defaultdict(float) for _ in range(trace.lnc)]
         self._fresh: dict[Allocation, int] = defaultdict(int)
-        """Writes to each tile that no product has waited for yet."""
+        """Writes to each tile that no matmul has waited for yet."""
         self._tables: dict[int, str] = {}
         """The activation table that each core holds."""
         self._dma_prices: dict[object, tuple[str, float, Transfer]] = {}
@@ -65,15 +66,15 @@ class _Pricer:
         )
         self._array_tiles: dict[object, set[object]] = defaultdict(set)
         for step in trace.instructions:
-            if step.mode and step.engine is Engine.tensor:
-                self._array_tiles[step.mode[1]].add(step.mode[0])
+            if step.form.mode and step.form.engine is Engine.tensor:
+                self._array_tiles[step.form.mode[1]].add(step.form.mode[0])
 
     def price(self, position: int, step: Instruction) -> Work:
-        chip, engine = self._chip, step.engine
-        if step.op in ("core_barrier", "branch"):
+        chip, engine = self._chip, step.form.engine
+        if step.form.op in ("core_barrier", "branch"):
             return Work(position, step.core, engine.name, 0.0, chip.rendezvous_us, chip.rendezvous_us)
         if engine is Engine.tensor:
-            return self._price_product(position, step)
+            return self._price_matmul(position, step)
         for access in step.writes:
             self._fresh[access.allocation] += 1
         if engine is Engine.dma:
@@ -92,30 +93,29 @@ class _Pricer:
         delay = chip.dma_latency_us + (chip.software_latency_us if queue == "gpsimd" else 0)
         return Work(position, step.core, queue, hold, delay, delay, transfer)
 
-    def _price_product(self, position: int, step: Instruction) -> Work:
-        """Loading the stationary tile hides behind the product before, except just after a wait for that tile."""
-        chip, cycles, stationary = self._chip, step.cycles, step.reads[0]
+    def _price_matmul(self, position: int, step: Instruction) -> Work:
+        """Loading the stationary tile hides behind the matmul before, except just after a wait for that tile."""
+        chip, cycles, stationary = self._chip, tensor_cycles(step, self._costs), step.reads[0]
         if self._fresh[stationary.allocation]:
             self._fresh[stationary.allocation] -= 1
-            cycles += (
-                chip.stationary_cycles * math.prod(stationary.shape[1:]) * (4 if stationary.dtype is float32 else 1)
-            )
-        side_by_side = len(self._array_tiles[step.mode[1]]) if step.mode else 1
+            passes = self._costs.row("tensor", "nc_matmul")["float32"] if stationary.dtype is float32 else 1
+            cycles += chip.stationary_cycles * stationary.free_size * passes
+        side_by_side = len(self._array_tiles[step.form.mode[1]]) if step.form.mode else 1
         delay = chip.array_depth_cycles / chip.tensor_mhz + chip.semaphore_us
         return Work(position, step.core, "tensor", cycles / side_by_side / chip.tensor_mhz, 0.0, delay)
 
     def _price_compute(self, position: int, step: Instruction) -> Work:
         """Where the compiler may choose, the engine that has had less to do so far gets the instruction."""
-        chip, load = self._chip, self._load[step.core]
-        slowdown = 2 if self._is_strided(step) else 1
-        queue = step.engine._name_  # `name` takes ten times as long
-        hold = self._hold(step, queue, slowdown * step.cycles)
-        if step.alternative:
-            other = step.alternative[0]._name_
-            other_hold = self._hold(step, other, slowdown * step.alternative[1])
+        chip, load, form, operands = self._chip, self._load[step.core], step.form, step.operands
+        slowdown = chip.strided_slowdown if self._is_strided(step) else 1
+        queue = step.form.engine._name_  # `name` takes ten times as long
+        hold = self._hold(step, queue, slowdown * compute_cycles(form, operands, queue, self._costs))
+        if form.alternative:
+            other = form.alternative._name_
+            other_hold = self._hold(step, other, slowdown * compute_cycles(form, operands, other, self._costs))
             if load[other] + other_hold < load[queue] + hold:
                 queue, hold = other, other_hold
-        if step.mode and queue == "scalar" and self._switches_table(step):
+        if step.form.mode and queue == "scalar" and self._switches_table(step):
             hold += chip.table_load_us
         load[queue] += hold
         own_delay = chip.dependent_cycles / self._clocks[queue]
@@ -131,7 +131,7 @@ class _Pricer:
 
     def _switches_table(self, step: Instruction) -> bool:
         """In program order. The first table is loaded before the kernel needs it."""
-        table = ACTIVATION_TABLES.get(step.mode, step.mode)
+        table = self._costs.activation_tables.get(step.form.mode, step.form.mode)
         if table is None:
             return False
         held, self._tables[step.core] = self._tables.get(step.core, table), table
@@ -154,7 +154,7 @@ class _Pricer:
         dst, src = step.writes[0], step.reads[0]
         if not dst.whole or dst.allocation.address or self._writes[dst.allocation] > 1 or self._writes[src.allocation]:
             return False
-        key = step.core, step.op, src.allocation, src.offset, src.shape, src.strides, dst.dtype
+        key = step.core, step.form.op, src.allocation, src.offset, src.shape, src.strides, dst.dtype
         if key in self._loaded and position - self._loaded[key] <= self._chip.reload_window:
             return True
         self._loaded[key] = position

@@ -5,7 +5,30 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from trnlab.trace.sites import Frame
+
 ENGINES = ("dma", "tensor", "vector", "scalar", "gpsimd")
+
+
+@dataclass(frozen=True)
+class Call(Frame):
+    """A frame with its statement, by which it is recognised after it has moved."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class CallCost:
+    """The part of a `LineCost` that came through one chain of calls."""
+
+    stack: tuple[Call, ...]
+    """Outermost first; the last is the instructions' own line."""
+    op: str
+    engine: str
+    count: int
+    busy_us: float
+    bytes: int
+    cores: int = 1
 
 
 @dataclass(frozen=True)
@@ -25,6 +48,8 @@ class LineCost:
     bytes: int
     cores: int = 1
     """How many cores ran the line."""
+    calls: tuple[CallCost, ...] = ()
+    """For a line of a helper: its cost by chain of calls."""
 
 
 class Span(NamedTuple):
@@ -39,7 +64,7 @@ class Span(NamedTuple):
     file: str
     line: int
     issues: bool = False
-    """Whether this is the making of a DMA's descriptors. The transfer has a span of its own."""
+    """Whether this is a DMA's descriptor generation. The transfer has a span of its own."""
 
 
 @dataclass(frozen=True)
@@ -57,5 +82,7 @@ class Estimate:
     flops: int
     roofline_us: float
     lines: tuple[LineCost, ...]
+    calls: tuple[CallCost, ...]
+    """The same costs by call stack, in the order of the kernel's source."""
     timeline: tuple[Span, ...]
     caveats: tuple[str, ...] = ()

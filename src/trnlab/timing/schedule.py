@@ -9,7 +9,7 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from trnlab.timing.chips import Chip
+from trnlab.timing.costs import Chip
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Work
 from trnlab.timing.transfers import Transfer

@@ -1,4 +1,4 @@
-"""What one DMA costs: the time to describe it, and the time to move it."""
+"""What one DMA costs: the time to generate its descriptors, and the time to move it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from trnlab.timing.chips import Chip
-from trnlab.trace.enums import DgeMode, DmaEngine, Engine
+from trnlab.timing.costs import Chip
+from trnlab.trace.enums import Engine
 from trnlab.trace.record import Access, Instruction
 from trnlab.trace.targets import PARTITIONS
 
@@ -23,32 +23,31 @@ class Transfer(NamedTuple):
 
 def transfer_form(step: Instruction) -> object:
     """Equal for two DMAs only if they cost the same, so that a loop's are priced once."""
-    form: list[object] = [step.op, id(step.mode), id(step.trigger)]
+    form: list[object] = [step.form]
     for access in step.writes + step.reads:
-        if access.kept is not None:
-            return step
-        on_chip, itemsize, picked = access.allocation.on_chip, access.dtype.itemsize, access.picks is not None
-        form += access.shape, access.strides, access.partition, access.dynamic, on_chip, itemsize, picked
+        form += access.shape, access.strides, access.partition, access.allocation.on_chip, access.dtype.itemsize
+        form += access.dynamic, access.gathered, access.share
     return tuple(form)
 
 
 def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:
     """The queue that starts a DMA, and how long the DMA holds it."""
-    if step.mode is DgeMode.hwdge or step.mode is DmaEngine.dma:
-        return "scalar dge" if step.trigger is Engine.scalar else "sync", chip.hardware_issue_us
+    mode = step.form.mode
+    if mode in ("hwdge", "dma"):  # the latter is an exchange between cores by the DMA engines
+        return "scalar dge" if step.form.trigger is Engine.scalar else "sync", chip.hardware_issue_us
     rows, dynamic, kept = 1, False, 1.0
     for access in step.writes + step.reads:
         dynamic |= access.dynamic
-        kept = min(kept, _kept_share(access))
-        if access.allocation.on_chip or access.picks is not None:
+        kept = min(kept, access.share)
+        if access.allocation.on_chip or access.gathered:
             rows = max(rows, access.shape[0])
-    if dynamic or step.mode is DgeMode.swdge:
+    if dynamic or mode == "swdge":
         return "gpsimd", chip.software_issue_us * max(1, kept * rows / PARTITIONS)
     if not any(access.allocation.on_chip for access in step.writes + step.reads):
         rows = PARTITIONS
     size = min(1, (rows - 1) / (chip.full_issue_rows - 1))
     time = chip.least_issue_us + size * (chip.software_issue_us - chip.least_issue_us)
-    return "sync" if step.mode is DgeMode.none or step.op == "dma_transpose" else "gpsimd", time
+    return "sync" if mode == "none" or step.op == "dma_transpose" else "gpsimd", time
 
 
 def price_transfer(step: Instruction, chip: Chip) -> Transfer:
@@ -56,7 +55,7 @@ def price_transfer(step: Instruction, chip: Chip) -> Transfer:
     dst = step.writes[0]
     sources = step.reads[: len(step.reads) - _index_tiles(step)]
     operands = (dst, *sources)
-    share = min(map(_kept_share, operands))
+    share = min(access.share for access in operands)
     nbytes = max(access.nbytes for access in operands)
     hbm_bytes = sum(access.nbytes for access in operands if not access.allocation.on_chip)
     descriptors = max(map(_runs, operands))
@@ -82,10 +81,6 @@ def _index_tiles(step: Instruction) -> int:
     return sum(access.dynamic for access in step.writes + step.reads)
 
 
-def _kept_share(access: Access) -> float:
-    return 1.0 if access.kept is None else float(access.kept.mean())
-
-
 def _spread(operands: tuple[Access, ...], chip: Chip) -> tuple[int, int, float]:
     """The engines that take part, and the busiest one's share of the work."""
     tiles = [access for access in operands if access.allocation.on_chip]
@@ -99,7 +94,7 @@ def _spread(operands: tuple[Access, ...], chip: Chip) -> tuple[int, int, float]:
 
 
 def _runs(access: Access) -> int:
-    apart = access.allocation.on_chip or access.picks is not None
+    apart = access.allocation.on_chip or access.gathered
     return _count_runs(access.shape, access.strides, access.dtype.itemsize, apart)
 
 

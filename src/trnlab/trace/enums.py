@@ -5,7 +5,13 @@ from __future__ import annotations
 from enum import Enum
 
 
-class Space(Enum):
+class _Key(Enum):
+    """Members are looked up for every instruction, and `Enum` hashes them in Python."""
+
+    __hash__ = object.__hash__
+
+
+class Space(_Key):
     sbuf = "sbuf"
     psum = "psum"
     private_hbm = "private_hbm"
@@ -18,7 +24,7 @@ ON_CHIP = (Space.sbuf, Space.psum)
 HBM = (Space.private_hbm, Space.shared_hbm)
 
 
-class Engine(Enum):
+class Engine(_Key):
     unknown = 0
     tensor = 1
     scalar = 2
@@ -28,13 +34,13 @@ class Engine(Enum):
     sync = 6
 
 
-class DgeMode(Enum):
+class DgeMode(_Key):
     unknown = 0
     swdge = 1
     hwdge = 2
     none = 3
 
 
-class DmaEngine(Enum):
+class DmaEngine(_Key):
     dma = 1
     gpsimd_dma = 2

@@ -1,4 +1,4 @@
-"""The record of a launch: which instruction touched which bytes, from which line. It holds no tensor data."""
+"""The record of a launch: which instruction touched which bytes, from which calls. It holds facts, not prices."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from trnlab.trace.dtypes import DType
 from trnlab.trace.enums import Engine, Space
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Site, Stack
 
 
 @dataclass(slots=True, eq=False)
 class LoopBody:
-    """One trip through a device loop."""
+    """One iteration of a device loop."""
 
     site: Site
     finished: bool = False
@@ -28,7 +28,7 @@ class Allocation:
     space: Space
     dtype: DType
     shape: tuple[int, ...]
-    site: Site
+    stack: Stack
     name: str
     on_chip: bool
     partitions: int
@@ -41,6 +41,10 @@ class Allocation:
     """(partition, byte), for a tile placed by hand."""
     is_input: bool = False
     loop: LoopBody | None = None
+
+    @property
+    def site(self) -> Site:
+        return self.stack.site
 
     @property
     def nbytes(self) -> int:
@@ -76,11 +80,20 @@ class Access(NamedTuple):
     """Whether it covers the allocation."""
     dynamic: bool = False
     """Whether its address came from a run-time value."""
+    gathered: bool = False
+    """Whether run-time indices pick its rows or columns, as in a gather or scatter."""
+    share: float = 1.0
+    """The share of its rows that were in bounds, and so were not skipped."""
     picks: Any = None
-    """For a gather or scatter: the NumPy index that selects its elements from a view of shape `pool`."""
+    """The NumPy index that selects its elements from a view of shape `pool`. This and what follows is never saved."""
     pool: tuple[int, ...] = ()
     kept: np.ndarray | None = None
     """Which entries of the first axis were in bounds, if some were skipped; `picks` names only those."""
+
+    @property
+    def free_size(self) -> int:
+        """Elements per partition."""
+        return math.prod(self.shape[1:])
 
     @property
     def nbytes(self) -> int:
@@ -102,27 +115,53 @@ class Access(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Instruction:
+class Form:
+    """An instruction less its regions and its place. A launch makes each form once, so forms compare by identity."""
+
     op: str
     engine: Engine
-    core: int
-    site: Site
-    reads: tuple[Access, ...]
-    writes: tuple[Access, ...]
-    cycles: float
-    """The documented cost in the engine's own cycles; 0 for a DMA, whose cost follows from its regions."""
-    alternative: tuple[Engine, float] | None = None
-    """Another engine that the compiler is free to choose, with the cost there."""
+    writes: tuple[str, ...]
+    """The role of each operand that is written, such as `dst`."""
+    reads: tuple[str, ...]
+    """Those of the operands that are read. The tiles that hold run-time indices come last, as `index`."""
+    arguments: dict[str, Any]
+    """Every argument that is not a tensor, defaults included. Operators and enum members are given by name."""
     mode: Any = None
     """An activation's function, a DMA's descriptor mode, or a matmul's `(tile_position, tile_size)`."""
     trigger: Engine = Engine.unknown
     """The engine that the kernel chose to start a DMA."""
+    alternative: Engine | None = None
+    """Another engine that the compiler is free to choose."""
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    form: Form
+    core: int
+    stack: Stack
+    reads: tuple[Access, ...]
+    writes: tuple[Access, ...]
     flops: int = 0
     after: tuple[Instruction, ...] = ()
     """Order that the kernel asked for, beyond what the regions imply."""
     partner: Instruction | None = None
     """For a barrier or an exchange: the other core's half of it."""
-    constants: tuple[float, ...] = ()
-    """At LNC 2: the numbers among its arguments."""
     digest: int = 0
-    """For a store to shared HBM at LNC 2: a checksum of its values."""
+    """A checksum of the values of a store to shared HBM at LNC 2, or of a device loop's index. It is never saved."""
+
+    @property
+    def op(self) -> str:
+        return self.form.op
+
+    @property
+    def engine(self) -> Engine:
+        return self.form.engine
+
+    @property
+    def site(self) -> Site:
+        return self.stack.site
+
+    @property
+    def operands(self) -> dict[str, Access]:
+        """The regions by role."""
+        return dict(zip(self.form.writes + self.form.reads, self.writes + self.reads, strict=True))

@@ -6,14 +6,21 @@ import ast
 import linecache
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from trnlab.trace.sites import Site
 
 _Owners = dict[int, tuple[str, ast.stmt]]
 
 
-def read_statements(sites: Iterable[Site]) -> dict[Site, tuple[str, str]]:
-    """Each line's function and statement. Both are empty where there is no source to read."""
+class Statement(NamedTuple):
+    """Both are empty where there is no source to read."""
+
+    function: str = ""
+    text: str = ""
+
+
+def read_statements(sites: Iterable[Site]) -> dict[Site, Statement]:
 
     @cache
     def owners_in(file: str) -> _Owners:
@@ -21,7 +28,7 @@ def read_statements(sites: Iterable[Site]) -> dict[Site, tuple[str, str]]:
         return _index("".join(linecache.getlines(file)))
 
     found = {site: owners_in(site.file).get(site.line) for site in sites}
-    return {site: (owner[0], _text(owner[1])) if owner else ("", "") for site, owner in found.items()}
+    return {site: Statement(owner[0], _text(owner[1])) if owner else Statement() for site, owner in found.items()}
 
 
 @lru_cache(maxsize=64)

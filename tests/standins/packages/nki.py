@@ -12,7 +12,7 @@ import numpy as np
 import standin
 
 from trnlab import sim
-from trnlab.sim.launch.host import leaves, map_leaves
+from trnlab.sim.launch.nested import leaves, map_leaves
 
 ARTIFACTS = os.environ.get("NKI_ARTIFACTS_DIR")  # read at import, as the real one does
 

@@ -135,7 +135,7 @@ class NrtpyModel:
 
     def _simulate(self, arrays):
         from trnlab import sim
-        from trnlab.sim.launch.host import leaves
+        from trnlab.sim.launch.nested import leaves
 
         sim.install()
         function, args, kwargs = pickle.loads(base64.b64decode(self._program["launch"]))

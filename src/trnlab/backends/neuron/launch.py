@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.runtime import Written
 from trnlab.backends.neuron.stages.stage_files import narrow
-from trnlab.sim.launch.host import map_leaves
-from trnlab.sim.state.objects import NKIObject
+from trnlab.sim.launch.nested import map_leaves, walk
 
 Arrays = dict[str, np.ndarray]
 
@@ -105,19 +104,10 @@ class Simulated:
 
 
 def named_arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(value, np.ndarray):
-        yield name, value
-    elif isinstance(value, tuple | list):
-        for index, item in enumerate(value):
-            yield from named_arrays(item, f"{name}[{index}]")
-    else:
-        for key, item in _members(value).items():
-            yield from named_arrays(item, f"{name}.{key}")
-
-
-def _members(value: Any) -> dict[str, Any]:
-    is_record = isinstance(value, NKIObject) or (is_dataclass(value) and not isinstance(value, type))
-    return value if isinstance(value, dict) else vars(value) if is_record else {}
+    """Under the compiler's names, in which a key is written as an attribute is."""
+    for path, leaf in walk(value):
+        if isinstance(leaf, np.ndarray):
+            yield name + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path), leaf
 
 
 def _replace(value: Any, arrays: dict[int, np.ndarray]) -> Any:

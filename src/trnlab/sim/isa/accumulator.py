@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.operators import ALU, operator_name
 from trnlab.sim.isa.values import Values, load, row_taint, store, taint_of
 from trnlab.sim.state.context import current, fail
@@ -21,7 +21,7 @@ _IDENTITIES = {"multiply": 1.0, "maximum": -np.inf, "minimum": np.inf, "abs_min"
 
 
 class Reduction:
-    """The reducing half of an instruction. Its `reads`, `writes` and `cycles` join those of the other half."""
+    """The reducing half of an instruction. Its `reads` and `writes` join those of the other half."""
 
     def __init__(
         self,
@@ -35,9 +35,8 @@ class Reduction:
     ) -> None:
         self._command = rules.member(ReduceCmd, command, "reduce_cmd")
         self._result, self._initial = result, initial
-        self.reads: list[Any] = []
-        self.writes: list[Any] = []
-        self.cycles = 0 if result is None else costs.MIN_ISSUE
+        self.reads: dict[str, Any] = {}
+        self.writes: dict[str, Any] = {}
         if self._command is ReduceCmd.idle and result is None:
             return
         self.operator = ALU[allowed[0] if op is None else operator_name(op, allowed, "reduce_op")]
@@ -53,8 +52,11 @@ class Reduction:
         first = 0 if data.indirection else min(data.bind().partition, PARTITIONS - data.shape[0])
         self._registers = _accumulators(engine)[first : first + data.shape[0]]
         self._continues = self._command in (ReduceCmd.idle, ReduceCmd.reduce)
-        self.reads = [self._registers if self._continues else initial]
-        self.writes = [result, None if self._command is ReduceCmd.idle else self._registers]
+        self.reads = {"accumulator": self._registers} if self._continues else {"reduce_init": initial}
+        self.writes = {
+            "reduce_res": result,
+            "accumulator": None if self._command is ReduceCmd.idle else self._registers,
+        }
 
     def start(self) -> Values:
         """What the registers hold before this instruction's elements."""

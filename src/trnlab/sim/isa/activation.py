@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.elementwise import Stage, apply_stages
@@ -64,7 +64,8 @@ def _activation(
         stages.append((ALU["add"], bias, False))
         if not isinstance(bias, Tensor):
             rules.require_generation(3, "a number as an activation's bias")
-    _activate(dst, op, data, stages, Reduction(Engine.scalar, data, command, reduce_op, ["add"], result), engine)
+    reduction = Reduction(Engine.scalar, data, command, reduce_op, ["add"], result)
+    _activate(dst, op, data, stages, reduction, engine, scale=scale, bias=bias)
 
 
 @instruction(since=4)
@@ -95,7 +96,8 @@ def activate2(
         rules.require_same_dtype(imm0=imm0, imm1=imm1)
     reductions = ["add", "maximum", "minimum", "abs_max", "abs_min"]
     reduction = Reduction(Engine.scalar, data, reduce_cmd, reduce_op, reductions, reduce_res)
-    _activate(dst, op, data, [(first, imm0, reverse0), (second, imm1, reverse1)], reduction, engine, relu_param)
+    stages = [(first, imm0, reverse0), (second, imm1, reverse1)]
+    _activate(dst, op, data, stages, reduction, engine, relu_param=relu_param, imm0=imm0, imm1=imm1)
 
 
 @instruction(since=4)
@@ -111,29 +113,29 @@ def exponential(
     rules.require_tiles(dst=dst, src=src)
     rules.require_per_partition(src.shape[0], max_value=max_value)
     total = Reduction(Engine.vector, src, reduce_cmd, None, ["add"], reduce_res, reduce_init)
-    cycles = costs.one_pass(src, 1 / 4) + total.cycles
-    if issue(Engine.vector, cycles, [dst, *total.writes], [src, max_value, *total.reads]):
+    if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "max_value": max_value, **total.reads}):
         shifted = apply_stages(src, [(ALU["subtract"], max_value, False)])
         total.finish(dst, Values(np.exp(shifted.data), shifted.taint))
 
 
 def _activate(
-    dst: Tensor, op: Any, data: Tensor, stages: list[Stage], reduction: Reduction, engine: Any, slope: Any = 0.0
+    dst: Tensor, op: Any, data: Tensor, stages: list[Stage], reduction: Reduction, engine: Any, **operands: Any
 ) -> None:
+    """`operands` are the other inputs, by role."""
     name = operator_name(op, ACTIVATIONS, "its function")
     on_gpsimd = rules.engine_among(engine, Engine.scalar, Engine.gpsimd) is Engine.gpsimd or name == "log1p"
     if on_gpsimd:
         rules.require_generation(4, f"{name} on the GpSimd Engine")
-    engine, cycles = (Engine.gpsimd, costs.on_gpsimd(data, 4)) if on_gpsimd else (Engine.scalar, costs.one_pass(data))
-    reads = [data, slope, *(operand for _, operand, _ in stages), *reduction.reads]
-    if not issue(engine, cycles + reduction.cycles, [dst, *reduction.writes], reads, mode=name):
+    engine = Engine.gpsimd if on_gpsimd else Engine.scalar
+    reads = {"data": data, **operands, **reduction.reads}
+    if not issue(engine, {"dst": dst, **reduction.writes}, reads, mode=name):
         return
     x = apply_stages(data, stages)
     if name in VALID_RANGES:
         _check_range(name, x)
     result = Values(ACTIVATIONS[name](x.data), x.taint)
     if name == "prelu":
-        slopes = load(slope)
+        slopes = load(operands.get("relu_param", 0.0))
         result = Values(result.data + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes))
     reduction.finish(dst, result)
 

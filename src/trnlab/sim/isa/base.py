@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from trnlab.sim.isa.forms import arguments_of, keys
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
-from trnlab.sim.state.context import MIGRATION_GUIDE, call_site, current, error, fail, warn
+from trnlab.sim.state.context import MIGRATION_GUIDE, current, error, fail, warn
 from trnlab.sim.state.machine import Core
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import Engine, Space
-from trnlab.trace.record import Access, Instruction
+from trnlab.trace.record import Access, Form, Instruction
 
 _RETIRED_KEYWORDS = {"mask", "dtype", "dst_rmw_op", "unique_indices", "use_gpsimd_dma", "imm", "shape"}
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
+_NOTHING: Mapping[str, Any] = {}
 _INDEX_WORK_ELEMENTS = 1 << 14
 """When arithmetic is skipped, integer instructions up to this size still run: they may feed addresses and loops."""
 
@@ -36,14 +39,13 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
                 require_generation(since, op)
             if "dtype" in kwargs:
                 _drop_dtype(function, args, kwargs)
+            core.call = function, tuple(kwargs), *keys((*args, *kwargs.values()))
             try:
                 function(*args, **kwargs)
             except TypeError as problem:
                 if problem.__traceback__ and problem.__traceback__.tb_next is None:
                     _refuse_call(function, problem, kwargs)
                 raise
-            if core.machine.trace.lnc > 1:
-                core.latest.constants = tuple([a for a in (*args, *kwargs.values()) if isinstance(a, int | float)])
             if name:
                 core.named[name] = core.latest
             return NkiInstruction(core.latest, core.loop)
@@ -71,36 +73,60 @@ def _refuse_call(function: Callable[..., None], problem: TypeError, kwargs: dict
     fail("invalid-argument", "signature", str(problem), f"its parameters are {', '.join(parameters)} and name")
 
 
+def begin(op: str) -> None:
+    """Start a step of the trace that is not a call of `nki.isa`, and so has no arguments of its own."""
+    core = current()
+    core.op, core.call = op, ()
+
+
 def issue(
     engine: Engine,
-    cycles: float,
-    writes: Sequence[Any],
-    reads: Sequence[Any] = (),
+    writes: Mapping[str, Any],
+    reads: Mapping[str, Any] = _NOTHING,
     *,
     skip: bool = False,
     unaligned: Sequence[Tensor] = (),
-    **details: Any,
+    flops: int = 0,
+    mode: Any = None,
+    trigger: Engine = Engine.unknown,
+    alternative: Engine | None = None,
 ) -> bool:
     """Add the current instruction to the trace, and say whether its values are to be computed.
 
-    Operands that are not tensors are passed over. A destination that keeps some of its old values belongs among `reads`
-    too. `skip` drops run-time indices that are out of bounds. Operands in `unaligned` may start on any partition.
-    `details` are further fields of `Instruction`.
+    Operands are given by role, and those that are not tensors are passed over. A destination that keeps some of its
+    old values belongs among `reads` too. `skip` drops run-time indices that are out of bounds. Operands in `unaligned`
+    may start on any partition. The other keywords are fields of `Instruction` and `Form`.
     """
     core = current()
-    core.machine.count_step()
-    targets = [tile for tile in writes if isinstance(tile, Tensor)]
-    sources = [tile for tile in reads if isinstance(tile, Tensor)]
-    written = tuple([_bind(core, tile, engine, skip, unaligned) for tile in targets])
-    read = [_bind(core, tile, engine, skip, unaligned) for tile in sources]
-    read += [tile.indirection.indices.bind() for tile in targets + sources if tile.indirection]
-    core.latest = Instruction(core.op, engine, core.index, call_site(), tuple(read), written, cycles, **details)
-    core.machine.trace.instructions.append(core.latest)
+    machine = core.machine
+    machine.count_step()
+    tiles: list[Tensor] = []
+    roles: list[str] = []
+    accesses: list[Access] = []
+    for operands in (writes, reads):
+        written = len(tiles)
+        for role, tile in operands.items():
+            if isinstance(tile, Tensor):
+                tiles.append(tile)
+                roles.append(role)
+                accesses.append(_bind(core, tile, engine, skip, unaligned))
+    for tile in tiles:
+        if tile.indirection:
+            roles.append("index")
+            accesses.append(tile.indirection.indices.bind())
+    key = core.op, core.call, engine, mode, trigger, alternative, written, *roles
+    form = machine.forms.get(key)
+    if form is None:
+        by_role = tuple(roles[:written]), tuple(roles[written:])
+        form = machine.forms[key] = Form(core.op, engine, *by_role, arguments_of(core.call), mode, trigger, alternative)
+    stack = machine.stacks.capture(sys._getframe(1), core.entry)
+    core.latest = Instruction(form, core.index, stack, tuple(accesses[written:]), tuple(accesses[:written]), flops)
+    machine.trace.instructions.append(core.latest)
     if core.in_order is not None:
         core.latest.after, core.in_order = tuple(core.in_order), [core.latest]
-    if core.machine.arithmetic or all(map(_is_index_work, targets + sources)):
+    if machine.arithmetic or all(map(_is_index_work, tiles)):
         return True
-    for tile in targets:
+    for tile in tiles[:written]:
         tile.memory.skipped = True
     return False
 
@@ -119,7 +145,7 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
             "device-loop",
             "tile-escapes-loop",
             f"{allocation} was made inside the device loop of line {allocation.loop.site.line}, and is used outside "
-            "that trip",
+            "that iteration",
             "make it before the loop",
         )
     if engine is Engine.gpsimd and allocation.space is Space.psum:

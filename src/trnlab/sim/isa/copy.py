@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.values import constant, load, load_as, store, store_bits
 from trnlab.sim.state.context import current, error, fail, warn
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.enums import ON_CHIP, Engine
+from trnlab.trace.enums import ON_CHIP, Engine, Space
 
 _QUADRANT = 32
 _KEEP = 255
@@ -30,8 +30,8 @@ def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> No
     elif engine is Engine.unknown:
         engine = Engine.vector
         if not src.dtype.is_integer and current().target.generation >= 3:
-            alternative = Engine.scalar, costs.streaming(Engine.scalar, dst, src)
-    if issue(engine, costs.streaming(engine, dst, src), [dst], [src], alternative=alternative):
+            alternative = Engine.scalar
+    if issue(engine, {"dst": dst}, {"src": src}, alternative=alternative):
         if src.dtype.lane is None and (
             src.dtype is not dst.dtype or (engine is Engine.scalar and src.dtype.is_integer)
         ):
@@ -46,10 +46,8 @@ def memset(dst: Tensor, value: Any, engine: Engine = Engine.unknown) -> None:
     rules.require_space(ON_CHIP, dst=dst)
     bits = fill_value(dst, value)
     engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
-    on_gpsimd = Engine.gpsimd, costs.on_gpsimd(dst)
-    on_vector = Engine.vector, costs.one_pass(dst, 0.5 if value == 0 and costs.all_16_bit(dst) else 1)
-    alternative = on_gpsimd if engine is Engine.unknown and costs.all_in_sbuf(dst) else None
-    if issue(*(on_gpsimd if engine is Engine.gpsimd else on_vector), [dst], alternative=alternative):
+    alternative = Engine.gpsimd if engine is Engine.unknown and dst.buffer is Space.sbuf else None
+    if issue(Engine.gpsimd if engine is Engine.gpsimd else Engine.vector, {"dst": dst}, alternative=alternative):
         store_bits(dst, bits, None)
 
 
@@ -80,7 +78,7 @@ def nc_stream_shuffle(dst: Tensor, src: Tensor, shuffle_mask: Sequence[int]) -> 
     rules.require_same_dtype(dst=dst, src=src)
     if len(shuffle_mask) != _QUADRANT or any(row != _KEEP and row not in range(_QUADRANT) for row in shuffle_mask):
         fail("invalid-argument", "shuffle-mask", "shuffle_mask is not 32 entries of 0 to 31 or 255", "correct it")
-    if issue(Engine.vector, costs.one_pass(dst), [dst], [src, dst if _KEEP in shuffle_mask else None]):
+    if issue(Engine.vector, {"dst": dst}, {"src": src, "dst": dst if _KEEP in shuffle_mask else None}):
         rows = np.arange(dst.shape[0])
         picks = np.asarray(shuffle_mask)[rows % _QUADRANT]
         sources = np.where(picks == _KEEP, 0, rows - rows % _QUADRANT + picks)

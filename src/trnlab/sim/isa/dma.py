@@ -43,7 +43,7 @@ def dma_copy(
     trigger = rules.engine_among(engine, Engine.sync, Engine.scalar)
     if trigger is not Engine.unknown and mode is not DgeMode.hwdge:
         error("invalid-argument", "engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
-    if issue(Engine.dma, 0, [dst], [src], skip=_skips(oob_mode), mode=mode, trigger=trigger):
+    if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_, trigger=trigger):
         data, taint = load_as(src, dst.dtype)
         store_bits(dst, data, taint, _transferred(src))
 
@@ -68,7 +68,7 @@ def dma_transpose(
     rules.require_same_dtype(dst=dst, src=src)
     mode = _descriptor_mode(dge_mode, priority, dst, src)
     _check_transpose_limits(src, mode)
-    if issue(Engine.dma, 0, [dst], [src], skip=_skips(oob_mode), mode=mode):
+    if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_):
 
         def transposed(array: np.ndarray) -> np.ndarray:
             # Gathering each plane first is several times quicker than one copy that strides through the whole tile.
@@ -90,7 +90,8 @@ def dma_compute(
     oob_mode: OobMode = OobMode.error,
 ) -> None:
     """dst = the float32 sum of `srcs`. To add in place, list `dst` among them."""
-    rules.require_space(DMA_SPACES, dst=dst, **{f"srcs[{i}]": src for i, src in enumerate(srcs)})
+    sources = {f"srcs[{i}]": src for i, src in enumerate(srcs)}
+    rules.require_space(DMA_SPACES, dst=dst, **sources)
     operator_name(reduce_op, ["add"], "reduce_op")
     rules.require_within(1, _MAX_SOURCES, len(srcs), "the number of sources")
     require(all(scale == 1 for scale in scales or ()), "invalid-argument", "dma-scale", "a scale is not 1", "drop it")
@@ -103,7 +104,8 @@ def dma_compute(
     if gathers:
         problem = "with vector_offset it takes two sources and unique indices"
         require(len(srcs) == 2 and unique_indices, "invalid-argument", "dma-rmw-form", problem, "add one at a time")
-    if issue(Engine.dma, 0, [dst], srcs, skip=_skips(oob_mode), mode=DgeMode.swdge if gathers else DgeMode.none):
+    mode = DgeMode.swdge if gathers else DgeMode.none
+    if issue(Engine.dma, {"dst": dst}, sources, skip=_skips(oob_mode), mode=mode.name):
         _check_unique(dst)
         terms = [load(src).moved(np.ravel) for src in srcs]
         masks = [np.ravel(mask) for mask in map(_transferred, srcs) if mask is not None]

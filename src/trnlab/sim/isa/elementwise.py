@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator, combine
@@ -15,7 +15,7 @@ from trnlab.sim.state.context import current, error, fail
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
-from trnlab.trace.enums import Engine
+from trnlab.trace.enums import Engine, Space
 
 _WORDS = (dtypes.int32, dtypes.uint32)
 _BINARY = [name for name, operator in ALU.items() if not operator.unary]
@@ -34,13 +34,13 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
     engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
     words = not operator.bitwise and all(tile.dtype in _WORDS for tile in tiles)
     if engine is Engine.unknown:
-        engine = Engine.gpsimd if operator.name == "power" or (words and costs.all_in_sbuf(*tiles)) else Engine.vector
+        is_exact = words and all(tile.buffer is Space.sbuf for tile in tiles)
+        engine = Engine.gpsimd if operator.name == "power" or is_exact else Engine.vector
     elif engine is Engine.vector and operator.name == "power":
         rules.doubt("invalid-argument", "engine", "nl.power is documented only for GpSimd", "leave engine= out")
     if operator.bitwise:
         require_integers(*tiles)
-    cycles = costs.on_gpsimd(dst, 2) if engine is Engine.gpsimd else costs.two_inputs(*tiles)
-    if not issue(engine, cycles, [dst], [data1, data2]):
+    if not issue(engine, {"dst": dst}, {"data1": data1, "data2": data2}):
         return
     if words and engine is Engine.gpsimd and operator.name in _EXACT:
         left, right = load_bits(data1), load_bits(data2)
@@ -85,12 +85,11 @@ def tensor_scalar(
     if engine is Engine.unknown:
         engine = Engine.gpsimd if "rsqrt" in names else Engine.vector
         if names in _ON_SCALAR_ENGINE and current().target.generation >= 3:
-            alternative = Engine.scalar, costs.streaming(Engine.scalar, dst, data)
+            alternative = Engine.scalar
     elif engine is Engine.scalar and current().target.generation < 4 and names not in _ON_SCALAR_ENGINE:
         problem = f"the Scalar Engine of {current().target.name} has no tensor_scalar with {' then '.join(names)}"
         error("unsupported-on-target", "scalar-engine-operators", problem, "use multiply, add or both, or Vector")
-    cycles = costs.on_gpsimd(dst, 4) if "rsqrt" in names else costs.streaming(engine, dst, data)
-    if issue(engine, cycles, [dst], [data, operand0, operand1], alternative=alternative):
+    if issue(engine, {"dst": dst}, {"data": data, "operand0": operand0, "operand1": operand1}, alternative=alternative):
         _store_stages(dst, data, stages)
 
 
@@ -114,9 +113,11 @@ def scalar_tensor_tensor(
     rules.require_per_partition(data.shape[0], None, operand0=operand0)
     first, second = alu_operator(op0, ARITHMETIC, "op0"), alu_operator(op1, BINARY_ARITHMETIC, "op1")
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, ["add"], reduce_res)
-    packed = (first.name, second.name) == ("subtract", "multiply") and costs.all_16_bit(dst, data, operand1)
-    cycles = costs.one_pass(dst, 1 if packed or not costs.all_in_sbuf(data, operand1) else 2) + total.cycles
-    if issue(Engine.vector, cycles, [dst, *total.writes], [data, operand0, operand1, *total.reads]):
+    if issue(
+        Engine.vector,
+        {"dst": dst, **total.writes},
+        {"data": data, "operand0": operand0, "operand1": operand1, **total.reads},
+    ):
         total.finish(dst, apply_stages(data, [(first, operand0, reverse0), (second, operand1, reverse1)]))
 
 
@@ -124,7 +125,7 @@ def scalar_tensor_tensor(
 def reciprocal(dst: Tensor, data: Tensor) -> None:
     """dst = 1 / data on the Vector Engine, which has no limit on the range."""
     rules.require_tiles(dst=dst, data=data)
-    if issue(Engine.vector, costs.one_pass(data, 8), [dst], [data]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data}):
         _store_stages(dst, data, [(ALU["reciprocal"], None, False)])
 
 

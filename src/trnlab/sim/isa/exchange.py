@@ -36,7 +36,7 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
         problem = f"core_barrier names {data.memory.allocation}, which the cores do not share"
         warn("wrong-memory-space", "barrier-space", problem, "name the tensor in shared HBM that it guards")
     engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)
-    issue(Engine.gpsimd if engine is Engine.unknown else engine, 0, [data], [data])
+    issue(Engine.gpsimd if engine is Engine.unknown else engine, {"data": data}, {"data": data})
     other = 0 if is_alone else 1 - current().index
     _swap(None, other, other, _BARRIER_PIPE, "at a core_barrier")
 
@@ -77,7 +77,7 @@ def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_en
     mode = rules.member(DmaEngine, dma_engine, "dma_engine")
     if mode is DmaEngine.gpsimd_dma:
         rules.require_within(1, _GPSIMD_DMA_ELEMENTS, src.free_size, "the free size for gpsimd_dma")
-    return issue(Engine.dma, 0, [dst], [src], mode=mode)
+    return issue(Engine.dma, {"dst": dst}, {"src": src}, mode=mode.name)
 
 
 def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe: Any) -> Values | None:

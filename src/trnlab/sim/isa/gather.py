@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import SBUF, require
 from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
@@ -36,9 +36,7 @@ def nc_n_gather(dst: Tensor, data: Tensor, indices: Tensor) -> None:
     rules.require_extent(dst.shape[0], data.free_size, data=data)
     rules.require_same_dtype(dst=dst, data=data)
     rules.require_dtype([dtypes.uint32], indices=indices)
-    # No cost is published; this is `local_gather`'s start-up for each 512 elements, and a pass over data and result.
-    cycles = -(-dst.free_size // 512) * costs.GPSIMD_START + data.free_size + dst.free_size
-    if issue(Engine.gpsimd, cycles, [dst], [data, indices]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"data": data, "indices": indices}):
         _gather(dst, data, load_bits(indices))
 
 
@@ -59,7 +57,7 @@ def local_gather(
     if count > GROUP * index.free_size:
         rules.mismatch(f"num_valid_indices is {count}, but a group holds {GROUP * index.free_size}", index)
     rules.require_extent(src_buffer.shape[0], count * width, dst=dst)
-    if issue(Engine.gpsimd, costs.on_gpsimd(dst, 2), [dst], [src_buffer, index]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"src_buffer": src_buffer, "index": index}):
         starts = load_bits(index).moved(lambda a: np.repeat(np.repeat(snake(a)[:, :count], GROUP, 0), width, 1))
         _gather(dst, src_buffer, Values(starts.data + np.tile(np.arange(width), count), starts.taint))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, load, load_as, store, store_bits, taint_of
@@ -48,12 +48,9 @@ def nc_matmul(
         _tensor_transpose(dst, stationary, moving, bool(accumulate))
         return
     _check_dtypes(dst, stationary, moving, is_transpose)
-    cycles = max(min(costs.MIN_ISSUE, rows), columns)
-    if dtypes.float32 in (stationary.dtype, moving.dtype):
-        cycles *= 2 if is_stationary_onezero or is_moving_onezero else 4
-    reads = [stationary, moving, None if accumulate is False else dst]
+    reads = {"stationary": stationary, "moving": moving, "dst": None if accumulate is False else dst}
     flops = 2 * stationary.size * columns
-    computes = issue(Engine.tensor, cycles, [dst], reads, flops=flops, mode=tiling)
+    computes = issue(Engine.tensor, {"dst": dst}, reads, flops=flops, mode=tiling)
     _check_bank(dst)
     if computes:
         left, right = (_factor(tile, depth) for tile in (stationary, moving))
@@ -90,7 +87,7 @@ def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> 
         _tensor_transpose(dst, data, None)
         return
     rules.require_same_dtype(dst=dst, data=data)
-    if issue(Engine.vector, costs.one_pass(data), [dst], [data]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data}):
         store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose))
 
 
@@ -105,10 +102,9 @@ def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumu
     elif exact and data.dtype is not dtypes.float32:
         problem = f"{current().op} transposes {data.dtype} into float32, though the types are documented to agree"
         warn("dtype", "transpose-widens", problem, "give the PSUM tile the input's type")
-    cycles = max(data.shape[0], min(costs.MIN_ISSUE, data.free_size))
-    if data.dtype is dtypes.float32:
-        cycles *= 2 if exact else 4
-    computes = issue(Engine.tensor, cycles, [dst], [data, identity, dst if accumulate else None])
+    computes = issue(
+        Engine.tensor, {"dst": dst}, {"data": data, "identity": identity, "dst": dst if accumulate else None}
+    )
     _check_bank(dst)
     if not computes:
         return

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import ml_dtypes
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.matmul import check_product, deposit, product
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import Values, load, load_bits, store_bits, taint_of
-from trnlab.sim.state.context import call_site, current
+from trnlab.sim.state.context import call_stack, current
 from trnlab.sim.state.conversions import pack, unpack
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.tensor.view import Tensor
@@ -32,7 +32,9 @@ def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
     rules.require_dtype((dtypes.float8_e4m3fn_x4, dtypes.float8_e5m2_x4), dst=dst)
     rules.require_extent(dst.shape[0], _LANES * dst.free_size, src=src)
     rows = _scale_rows(dst, dst_scale=dst_scale)
-    computes = issue(Engine.vector, costs.one_pass(dst), [dst, dst_scale], [src, dst_scale], unaligned=[dst_scale])
+    computes = issue(
+        Engine.vector, {"dst": dst, "dst_scale": dst_scale}, {"src": src, "dst_scale": dst_scale}, unaligned=[dst_scale]
+    )
     if not computes or not dst.dtype.lane:
         return
     groups = load(src).moved(lambda array: array.reshape(rows.size, _GROUP, -1, _LANES))
@@ -60,7 +62,7 @@ def _tolerate_gaps(scale: Tensor) -> None:
     if gaps.any():
         problem = f"the partitions of {scale.memory.allocation} that hold no scale are unwritten, and reach an output"
         remedy = "store only the first four partitions of each 32"
-        finding = describe("warning", "uninitialized-read", "scale-gaps", problem, remedy, call_site())
+        finding = describe("warning", "uninitialized-read", "scale-gaps", problem, remedy, call_stack())
         scale.memory.shadow.set(scale.access, current().machine.origins.code(finding), gaps)
 
 
@@ -86,9 +88,9 @@ def nc_matmul_mx(
     tiling = check_product(dst, stationary, moving, size, columns, tile_position, tile_size)
     rows = _scale_rows(stationary, stationary_scale=stationary_scale)
     _scale_rows(moving, moving_scale=moving_scale)
-    reads = [stationary, moving, *scales.values(), None if accumulate is False else dst]
-    cycles, flops = max(min(costs.MIN_ISSUE, size), columns), 2 * _LANES * stationary.size * columns
-    computes = issue(Engine.tensor, cycles, [dst], reads, unaligned=list(scales.values()), flops=flops, mode=tiling)
+    reads = {"stationary": stationary, "moving": moving, **scales, "dst": None if accumulate is False else dst}
+    flops = 2 * _LANES * stationary.size * columns
+    computes = issue(Engine.tensor, {"dst": dst}, reads, unaligned=list(scales.values()), flops=flops, mode=tiling)
     if computes and stationary.dtype.lane and moving.dtype.lane:
         left, right = _dequantised(stationary, stationary_scale, rows), _dequantised(moving, moving_scale, rows)
         deposit(dst, product(left, right), accumulate)

@@ -129,13 +129,13 @@ ALU = {
 }
 ARITHMETIC = [name for name, operator in ALU.items() if not operator.bitwise]
 BINARY_ARITHMETIC = [name for name in ARITHMETIC if not ALU[name].unary]
-_SYNONYMS = {"max": "maximum", "min": "minimum", "sum": "add", "prod": "multiply", "absolute": "abs", "mean": "average"}
+SYNONYMS = {"max": "maximum", "min": "minimum", "sum": "add", "prod": "multiply", "absolute": "abs", "mean": "average"}
 
 
 def operator_name(op: Any, allowed: Collection[str], role: str) -> str:
     """The name of an `nki.language` function that was passed as an operator."""
     name = getattr(op, "__name__", "")
-    name = _SYNONYMS.get(name, name)
+    name = SYNONYMS.get(name, name)
     if name not in allowed:
         problem = f"{current().op} does not take {name or repr(op)} as {role}"
         fail("invalid-argument", "operator", problem, f"use one of {', '.join(allowed)} from nki.language")

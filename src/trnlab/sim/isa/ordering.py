@@ -10,7 +10,7 @@ from trnlab.sim.state.context import current, error
 from trnlab.sim.state.machine import Core
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Instruction, LoopBody
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
 
 
 class NkiInstruction:
@@ -50,12 +50,14 @@ def no_reorder() -> Iterator[None]:
             core.in_order = None
 
 
-def apply_schedule(core: Core, edges: Sequence[Any], site: Site) -> None:
+def apply_schedule(core: Core, edges: Sequence[Any], definition: Stack) -> None:
     """Add the edges of `with_schedule` between a core's named instructions."""
     for consumer, producers in edges:
         names = [consumer, *([producers] if isinstance(producers, str) else producers)]
         if missing := [name for name in names if name not in core.named]:
             problem = f"with_schedule names {missing[0]!r}, but no instruction on core {core.index} has that name"
-            core.machine.report(describe("warning", "invalid-argument", "schedule-name", problem, "pass name=", site))
+            core.machine.report(
+                describe("warning", "invalid-argument", "schedule-name", problem, "pass name=", definition)
+            )
         else:
             core.named[consumer].after += tuple(core.named[name] for name in names[1:])

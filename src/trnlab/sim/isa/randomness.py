@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import SBUF, require
 from trnlab.sim.isa.values import Values, choose, load, load_as, load_bits, store, store_bits, taint_of
@@ -57,7 +57,7 @@ def rng(dst: Tensor, engine: Engine = Engine.vector) -> None:
     rules.require_space(ON_CHIP, dst=dst)
     rules.require_dtype(dtypes.INTEGERS, dst=dst)
     engine = _engine(engine, Engine.vector, 3)
-    if issue(engine, costs.one_pass(dst), [dst]):
+    if issue(engine, {"dst": dst}):
         store_bits(dst, _draw(engine, dst).astype(dst.dtype.bits).view(dst.dtype.storage), None)
 
 
@@ -68,7 +68,7 @@ def rand2(dst: Tensor, min: Any, max: Any) -> None:
     rules.require_per_partition(dst.shape[0], min=min, max=max)
     if not isinstance(min, Tensor) and not isinstance(max, Tensor):
         require(min < max, "invalid-argument", "random-range", f"min is {min} and max is {max}", "put min below max")
-    if issue(Engine.vector, costs.one_pass(dst), [dst], [min, max]):
+    if issue(Engine.vector, {"dst": dst}, {"min": min, "max": max}):
         low, high = load(min), load(max)
         store(dst, low.data + (high.data - low.data) * _uniform(dst), taint_of(low, high))
 
@@ -79,7 +79,7 @@ def dropout(dst: Tensor, data: Tensor, prob: Any) -> None:
     rules.require_tiles(dst=dst, data=data)
     rules.require_same_dtype(dst=dst, data=data)
     rules.require_per_partition(dst.shape[0], [dtypes.float32] if data.dtype.is_integer else dtypes.FLOATS, prob=prob)
-    if issue(Engine.vector, costs.one_pass(dst), [dst], [data, prob]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data, "prob": prob}):
         chance = load(prob)
         keep = Values(_uniform(dst) >= chance.data, chance.taint)
         store_bits(dst, *choose(keep, load_as(data, dst.dtype), Values(np.zeros((), dst.dtype.storage))))
@@ -91,7 +91,7 @@ def set_rng_seed(src_seeds: Tensor) -> None:
     rules.require_space(ON_CHIP, src_seeds=src_seeds)
     rules.require_extent(1, 1, src_seeds=src_seeds)
     rules.require_dtype((dtypes.int32, dtypes.uint32, dtypes.float32), src_seeds=src_seeds)
-    if issue(Engine.vector, costs.MIN_ISSUE, [], [src_seeds]):
+    if issue(Engine.vector, {}, {"src_seeds": src_seeds}):
         seed = load_bits(src_seeds).data.view(src_seeds.dtype.bits).item()
         _state(Engine.vector)[:] = _fresh_state(Engine.vector, np.random.default_rng(seed))
 
@@ -101,7 +101,7 @@ def rand_set_state(src_seeds: Tensor, engine: Engine = Engine.gpsimd) -> None:
     """Load an engine's generator state."""
     rules.require_space(SBUF, src_seeds=src_seeds)
     engine = _check_state(src_seeds, engine)
-    if issue(engine, costs.on_gpsimd(src_seeds), [], [src_seeds]):
+    if issue(engine, {}, {"src_seeds": src_seeds}):
         _state(engine)[: src_seeds.shape[0]] = load_bits(src_seeds).data
 
 
@@ -110,7 +110,7 @@ def rand_get_state(dst: Tensor, engine: Engine = Engine.gpsimd) -> None:
     """Save an engine's generator state."""
     rules.require_space(ON_CHIP, dst=dst)
     engine = _check_state(dst, engine)
-    if issue(engine, costs.on_gpsimd(dst), [dst]):
+    if issue(engine, {"dst": dst}):
         store_bits(dst, _state(engine)[: dst.shape[0]], None)
 
 

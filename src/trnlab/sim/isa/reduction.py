@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.elementwise import apply_stages, load_pattern, require_integers, stage, store_pattern
@@ -35,8 +35,7 @@ def tensor_reduce(dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = 
     rules.require_extent(data.shape[0], kept, dst=dst)
     if operator.bitwise:
         require_integers(dst, data)
-    packed = dst.dtype is data.dtype is dtypes.bfloat16 and operator.name in ("add", "maximum")
-    if issue(Engine.vector, costs.one_pass(data, 0.5 if packed else 1), [dst], [data]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data}):
         _store_reduced(dst, operator, data, (data.shape[0], kept, -1), axis=2, factor=-1 if negate else 1)
 
 
@@ -49,8 +48,7 @@ def tensor_partition_reduce(dst: Tensor, op: Any, data: Tensor) -> None:
     operator = ALU["add" if name == "average" else name]
     if operator.bitwise:
         require_integers(dst, data)
-    # No cost is published. Each of the eight processors reads its 16 partitions, and their results are then merged.
-    if issue(Engine.gpsimd, costs.on_gpsimd(data, math.ceil(data.shape[0] / 16)), [dst], [data]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"data": data}):
         factor = 1 / data.shape[0] if name == "average" else 1
         _store_reduced(dst, operator, data, (data.shape[0], -1), axis=0, factor=factor)
 
@@ -99,8 +97,7 @@ def tensor_scalar_reduce(
         rules.doubt("invalid-argument", "reverse-reduce", "NKI 0.6 does not support reverse0 here", "use tensor_scalar")
     allowed = ["add", "multiply", "maximum", "minimum"]
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, allowed, reduce_res, reduce_init)
-    cycles = costs.one_pass(data) + total.cycles
-    if issue(Engine.vector, cycles, [dst, *total.writes], [data, operand0, *total.reads]):
+    if issue(Engine.vector, {"dst": dst, **total.writes}, {"data": data, "operand0": operand0, **total.reads}):
         total.finish(dst, apply_stages(data, [step]), reduce_res_negate)
 
 
@@ -121,7 +118,7 @@ def tensor_scalar_cumulative(
     if reduce_cmd is ReduceCmd.idle:
         fail("invalid-argument", "cumulative-idle", "tensor_scalar_cumulative cannot be idle", "use reset_reduce")
     total = Reduction(Engine.vector, src, reduce_cmd, op1, _RUNNING, initial=imm1)
-    if issue(Engine.vector, costs.one_pass(src), [dst, *total.writes], [src, imm0, *total.reads]):
+    if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "imm0": imm0, **total.reads}):
         terms, start = apply_stages(src, [step]), total.start()
         result = Values(_running(total.operator, start.data, terms.data), _running_taint(terms, start))
         total.keep(result.moved(lambda array: array[:, -1:]))
@@ -144,7 +141,7 @@ def tensor_tensor_scan(
     rules.require_one_outside_psum(data0=data0, data1=data1)
     rules.require_per_partition(dst.shape[0], None, initial=initial)
     first, second = alu_operator(op0, BINARY_ARITHMETIC, "op0"), alu_operator(op1, BINARY_ARITHMETIC, "op1")
-    if not issue(Engine.vector, costs.one_pass(dst, 2), [dst], [data0, data1, initial]):
+    if not issue(Engine.vector, {"dst": dst}, {"data0": data0, "data1": data1, "initial": initial}):
         return
     left, right, start = load(data0), load(data1), load(initial)
     if (first.name, second.name) == ("multiply", "add") and (left.data == 1).all():
@@ -178,7 +175,7 @@ def bn_stats(dst: Tensor, data: Tensor) -> None:
     rules.require_space(ON_CHIP, dst=dst, data=data)
     rules.require_within(1, BN_STATS_FMAX, data.free_size, "the free size of data")
     rules.require_extent(data.shape[0], 6, dst=dst)
-    if issue(Engine.vector, costs.one_pass(data), [dst], [data]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data}):
         values, columns = load(data), []
         for half in (values.data[:, 0::2], values.data[:, 1::2]):
             count = np.full(len(half), half.shape[1], np.float32)
@@ -194,7 +191,7 @@ def bn_aggr(dst: Tensor, data: Tensor) -> None:
     rules.require_extent(data.shape[0], 2, dst=dst)
     if data.free_size % 3:
         rules.mismatch(f"data has {data.free_size} elements in each partition, which is not whole triples", data)
-    if issue(Engine.vector, costs.one_pass(data, 13 / 3), [dst], [data]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data}):
         values = load(data)
         counts, means, squares = (values.data[:, field::3] for field in range(3))
         count = counts.sum(axis=1, keepdims=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
-from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa import rules
+from trnlab.sim.isa.base import begin, instruction, issue
 from trnlab.sim.isa.rules import DMA_SPACES
 from trnlab.sim.isa.values import constant, load_bits, store_bits
 from trnlab.sim.state.context import current, error, fail, warn
@@ -38,7 +38,7 @@ class VirtualRegister:
 
     def __bool__(self) -> bool:
         warn_deprecated_loop("a register as a Python condition", "nl.while_loop")
-        mark_branch(self)
+        mark_branch(condition=self)
         return bool(self.value("a loop's condition"))
 
     def __index__(self) -> int:
@@ -53,10 +53,10 @@ def warn_deprecated_loop(form: str, replacement: str) -> None:
     warn("deprecated", "dynamic-loop-form", f"{form} is refused by NKI 0.7's default front end", f"use {replacement}")
 
 
-def mark_branch(*steering: Any) -> None:
-    """The branch at the top of a trip through a device loop. Every engine takes it."""
-    current().op = "branch"
-    issue(Engine.sync, costs.MIN_ISSUE, [], [value.as_index() for value in steering if hasattr(value, "as_index")])
+def mark_branch(**steering: Any) -> None:
+    """The branch at the top of each iteration of a device loop. Every engine takes it."""
+    begin("branch")
+    issue(Engine.sync, {}, {role: value.as_index() for role, value in steering.items() if hasattr(value, "as_index")})
 
 
 def register_alloc(x: Any = None) -> VirtualRegister:
@@ -76,7 +76,7 @@ def register_move(dst: VirtualRegister, src: Any) -> None:
         problem = f"register_move takes an integer or a register, not a {type(src).__name__}"
         fail("invalid-argument", "register-source", problem, "use register_load for a tensor")
     cell.memory.skipped = False
-    if issue(Engine.sync, costs.MIN_ISSUE, [cell], [source]):
+    if issue(Engine.sync, {"dst": cell}, {"src": source}):
         data, taint = (np.int64(src).astype(np.int32), None) if source is None else load_bits(source)
         store_bits(cell, data, taint)
 
@@ -87,7 +87,7 @@ def register_load(dst: VirtualRegister, src: Tensor) -> None:
     cell = _writable(dst)
     require_one_element(src=src)
     cell.memory.skipped = False
-    if issue(Engine.sync, costs.MIN_ISSUE, [cell], [src]):
+    if issue(Engine.sync, {"dst": cell}, {"src": src}):
         data, taint = load_bits(src)
         store_bits(cell, (data if src.dtype.is_integer else data.view(src.dtype.bits)).astype(np.int32), taint)
 
@@ -97,7 +97,7 @@ def register_store(dst: Tensor, src: VirtualRegister) -> None:
     """Write a register to one element of SBUF or HBM."""
     require_one_element(dst=dst)
     cell = _cell(src)
-    if issue(Engine.sync, costs.MIN_ISSUE, [dst], [cell]):
+    if issue(Engine.sync, {"dst": dst}, {"src": cell}):
         data, taint = load_bits(cell)
         store_bits(dst, data.astype(dst.dtype.storage) if dst.dtype.is_integer else constant(data, dst.dtype), taint)
 

@@ -79,10 +79,10 @@ def require_extent(partitions: int, free_size: int, **tiles: Tensor) -> None:
 
 
 def mismatch(problem: str, *tiles: Tensor) -> NoReturn:
-    if site := next((tile.clamp_site for tile in tiles if tile.clamp_site), None):
+    if stack := next((tile.clamped_at for tile in tiles if tile.clamped_at), None):
         problem = f"{current().op}: {problem}, because a slice runs past the end of its tensor"
         remedy = "bound the last block with min() on both sides"
-        stop(describe("error", "out-of-bounds", "clamped-operand", problem, remedy, site, (call_site(),)))
+        stop(describe("error", "out-of-bounds", "clamped-operand", problem, remedy, stack, (call_site(),)))
     fail("shape-mismatch", "operand-extent", f"{current().op}: {problem}", "slice the operands to the same extent")
 
 

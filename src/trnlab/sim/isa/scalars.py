@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
-from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa import rules
+from trnlab.sim.isa.base import begin, instruction, issue
 from trnlab.sim.isa.registers import VirtualRegister, require_one_element
 from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
 from trnlab.sim.state.context import current, error, fail
@@ -60,13 +60,23 @@ class _Comparison:
         fail("unsupported-python", "scalar-as-condition", problem, "use it as a bound of fori_loop")
 
 
+def loop_index(value: int) -> NkiScalar:
+    """The index of one iteration of a device loop. Its value can come from data, so it is no part of the form."""
+    begin("register_move")
+    index = NkiScalar()
+    if issue(Engine.sync, {"dst": index.as_index()}):
+        store_bits(index.as_index(), np.int64(value).astype(np.int32), None)
+    current().latest.digest, index.frozen = value, True
+    return index
+
+
 def scalar_load(src: Tensor) -> NkiScalar:
     """The one element of an int32 or int64 tensor in SBUF or HBM."""
-    current().op = "scalar_load"
+    begin("scalar_load")
     require_one_element(src=src)
     rules.require_dtype((int32, int64), src=src)
     scalar = NkiScalar(int64 if src.dtype is int64 else int32)
-    if issue(Engine.sync, costs.MIN_ISSUE, [scalar.as_index()], [src]):
+    if issue(Engine.sync, {"dst": scalar.as_index()}, {"src": src}):
         store_bits(scalar.as_index(), *load_as(src, scalar.dtype))
     scalar.frozen = True
     return scalar
@@ -80,13 +90,13 @@ def scalar_store(dst: Tensor, value: NkiScalar) -> None:
         problem = f"scalar_store takes a scalar, not a {type(value).__name__}"
         fail("invalid-argument", "not-a-scalar", problem, "write a constant with memset")
     rules.require_same_dtype(dst=dst, value=value.as_index())
-    if issue(Engine.sync, costs.MIN_ISSUE, [dst], [value.as_index()]):
+    if issue(Engine.sync, {"dst": dst}, {"value": value.as_index()}):
         store_bits(dst, *load_as(value.as_index(), dst.dtype))
 
 
 def _compute(apply: Callable[[int, int], int], dtype: DType, *operands: Any) -> NkiScalar:
     """The result keeps the low bits of the exact one."""
-    current().op = "scalar_arithmetic"
+    begin("scalar_arithmetic")
     limits = np.iinfo(dtype.storage)
     for operand in operands:
         if operand.dtype is not dtype if isinstance(operand, NkiScalar) else not limits.min <= operand <= limits.max:
@@ -96,7 +106,7 @@ def _compute(apply: Callable[[int, int], int], dtype: DType, *operands: Any) -> 
         error("dtype", "scalar-width", "int64 scalars have only +, - and *", "divide an int32 scalar")
     result = NkiScalar(dtype)
     cells = [operand.as_index() if isinstance(operand, NkiScalar) else operand for operand in operands]
-    if issue(Engine.sync, costs.MIN_ISSUE, [result.as_index()], cells):
+    if issue(Engine.sync, {"dst": result.as_index()}, {"left": cells[0], "right": cells[1]}):
         values = [load_bits(cell) if isinstance(cell, Tensor) else Values(np.asarray(cell)) for cell in cells]
         left, right = (value.data.item() for value in values)
         taint = taint_of(*values)

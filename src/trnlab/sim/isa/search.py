@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.gather import GROUP, require_whole_groups, snake
 from trnlab.sim.isa.rules import SBUF
@@ -23,7 +23,7 @@ _SOURCE_TYPES = (dtypes.float32, dtypes.int32)
 def max8(dst: Tensor, src: Tensor) -> None:
     """The eight largest values of each row, descending."""
     _check_search(src, dst=dst)
-    if issue(Engine.vector, costs.one_pass(src), [dst], [src]):
+    if issue(Engine.vector, {"dst": dst}, {"src": src}):
         values = load(src)
         padded = np.pad(-values.data, ((0, 0), (0, max(0, _EIGHT - src.free_size))), constant_values=np.inf)
         store(dst, -np.sort(np.partition(padded, _EIGHT - 1, axis=1)[:, :_EIGHT], axis=1), row_taint(values))
@@ -34,7 +34,7 @@ def nc_find_index8(dst: Tensor, data: Tensor, vals: Tensor) -> None:
     """Where each of eight values first is. Equal values take successive places; a miss is all ones."""
     _check_search(data, dst=dst, vals=vals)
     rules.require_dtype(_INDEX_TYPES, dst=dst)
-    if issue(Engine.vector, costs.one_pass(data), [dst], [data, vals]):
+    if issue(Engine.vector, {"dst": dst}, {"data": data, "vals": vals}):
         values, wanted = load(data), load(vals)
         places, _ = _match(values.data, wanted.data, range(_EIGHT))
         store_bits(dst, places.astype(dst.dtype.storage), row_taint(values, wanted))
@@ -45,7 +45,7 @@ def nc_match_replace8(dst: Tensor, data: Tensor, vals: Tensor, imm: float, dst_i
     """Replace the first place of each of eight values by `imm`. Equal values are served from the last one back."""
     rules.require_tiles(dst=dst, data=data)
     _check_search(data, vals=vals, **({} if dst_idx is None else {"dst_idx": dst_idx}))
-    if issue(Engine.vector, costs.one_pass(data), [dst, dst_idx], [data, vals]):
+    if issue(Engine.vector, {"dst": dst, "dst_idx": dst_idx}, {"data": data, "vals": vals}):
         values, wanted = load(data), load(vals)
         places, taken = _match(values.data, wanted.data, range(_EIGHT)[::-1])
         taint = row_taint(values, wanted)
@@ -91,7 +91,7 @@ def topk(val_dst: Tensor, idx_dst: Tensor, src: Tensor, n: int, sorted: bool = F
     rules.require_within(1, 8192 if sorted else 32767, k, "k")
     if not k <= n <= GROUP * src.free_size:
         rules.mismatch(f"n is {n}, but must be from k = {k} to the {GROUP * src.free_size} values that src holds", src)
-    if issue(Engine.gpsimd, 4 * n + k, [val_dst, idx_dst], [src]):
+    if issue(Engine.gpsimd, {"val_dst": val_dst, "idx_dst": idx_dst}, {"src": src}):
         values = load(src).moved(lambda array: np.repeat(snake(array)[:, :n], GROUP, axis=0))
         places = np.argsort(-values.data, axis=1, kind="stable")[:, :k][:, :: 1 if sorted else -1]
         store(val_dst, np.take_along_axis(values.data, places, axis=1), row_taint(values))
@@ -105,7 +105,7 @@ def nonzero_with_count(dst: Tensor, src: Tensor, index_offset: int = 0, padding_
     rules.require_dtype(_SOURCE_TYPES, src=src)
     rules.require_dtype([dtypes.int32], dst=dst)
     rules.require_extent(src.shape[0], src.free_size + 1, dst=dst)
-    if issue(Engine.gpsimd, costs.on_gpsimd(src), [dst], [src, dst]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"src": src, "dst": dst}):
         values = load_bits(src)
         result = np.full((src.shape[0], dst.free_size), padding_val, dst.dtype.storage)
         for row, source in zip(result[::GROUP], values.data[::GROUP], strict=True):
@@ -122,7 +122,7 @@ def sequence_bounds(dst: Tensor, segment_ids: Tensor) -> None:
     length = segment_ids.free_size
     rules.require_extent(1, length, segment_ids=segment_ids)
     rules.require_extent(1, 2 * length, dst=dst)
-    if issue(Engine.gpsimd, costs.on_gpsimd(dst), [dst], [segment_ids]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"segment_ids": segment_ids}):
         values = load_bits(segment_ids)
         ids = values.data[0]
         edges = np.concatenate([[0], np.flatnonzero(ids[1:] != ids[:-1]) + 1, [length]])

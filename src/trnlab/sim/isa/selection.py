@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, rules
+from trnlab.sim.isa import rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.copy import fill_value
@@ -32,7 +32,7 @@ def iota(dst: Tensor, pattern: Pattern, offset: Any = 0, channel_multiplier: int
     """dst = offset + partition * channel_multiplier + the pattern's steps, in 32-bit integers."""
     rules.require_space(ON_CHIP, dst=dst)
     _check_pattern(dst, pattern)
-    if issue(Engine.gpsimd, costs.on_gpsimd(dst), [dst], [_register(offset)]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"offset": _register(offset)}):
         values = _affine(dst, pattern, offset, channel_multiplier)
         if dst.dtype.is_integer and dst.dtype.itemsize == 4:
             store_bits(dst, values.view(dst.dtype.storage), None)
@@ -55,7 +55,7 @@ def affine_select(
     rules.require_number(on_false_value=on_false_value)
     _check_pattern(dst, pattern)
     compare = getattr(np, "equal" if cmp_op is None else operator_name(cmp_op, COMPARISONS, "cmp_op"))
-    if issue(Engine.gpsimd, costs.on_gpsimd(dst), [dst], [on_true_tile, _register(offset)]):
+    if issue(Engine.gpsimd, {"dst": dst}, {"on_true_tile": on_true_tile, "offset": _register(offset)}):
         keep = Values(compare(_affine(dst, pattern, offset, channel_multiplier), 0))
         store_bits(dst, *choose(keep, load_as(on_true_tile, dst.dtype), Values(constant(on_false_value, dst.dtype))))
 
@@ -86,8 +86,7 @@ def tensor_copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse_pre
     rules.require_one_outside_psum(src=src, predicate=predicate)
     if isinstance(src, Tensor):
         rules.require_same_dtype(dst=dst, src=src)
-    shares_port = isinstance(src, Tensor) and costs.all_in_sbuf(src, predicate)
-    if issue(Engine.vector, costs.one_pass(dst, 2 if shares_port else 1), [dst], [src, predicate, dst]):
+    if issue(Engine.vector, {"dst": dst}, {"src": src, "predicate": predicate, "dst": dst}):
         chosen = _predicate(predicate, reverse_pred)
         values = load_as(src, dst.dtype) if isinstance(src, Tensor) else Values(fill_value(dst, src))
         where = chosen.data
@@ -117,8 +116,11 @@ def select_reduce(
     rules.require_one_outside_psum(on_true=on_true, predicate=predicate)
     rules.require_per_partition(dst.shape[0], None, on_false=on_false)
     largest = Reduction(Engine.vector, dst, reduce_cmd, reduce_op, ["maximum"], reduce_res)
-    cycles = costs.one_pass(dst, 2 if costs.all_in_sbuf(on_true, predicate) else 1) + largest.cycles
-    if issue(Engine.vector, cycles, [dst, *largest.writes], [predicate, on_true, on_false, *largest.reads]):
+    if issue(
+        Engine.vector,
+        {"dst": dst, **largest.writes},
+        {"predicate": predicate, "on_true": on_true, "on_false": on_false, **largest.reads},
+    ):
         largest.finish(dst, choose(_predicate(predicate, reverse_pred), load(on_true), load(on_false)))
 
 
@@ -151,8 +153,11 @@ def range_select(
     fixed = np.float32(on_false_value) == FP32_MIN
     require(fixed, "invalid-argument", "range-fill", f"on_false_value is {on_false_value}", "leave it at its default")
     largest = Reduction(Engine.vector, dst, reduce_cmd, reduce_op, ["maximum"], reduce_res)
-    cycles = costs.one_pass(dst) + largest.cycles
-    if issue(Engine.vector, cycles, [dst, *largest.writes], [on_true_tile, bound0, bound1, *largest.reads]):
+    if issue(
+        Engine.vector,
+        {"dst": dst, **largest.writes},
+        {"on_true_tile": on_true_tile, "bound0": bound0, "bound1": bound1, **largest.reads},
+    ):
         positions = (range_start + np.arange(dst.free_size)).astype(np.float32)
         first, second = load(bound0), load(bound1)
         keep = Values(tests[0](positions, first.data) & tests[1](positions, second.data), taint_of(first, second))

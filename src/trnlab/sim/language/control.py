@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa.reduction import BN_STATS_FMAX
-from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, register_move, warn_deprecated_loop
-from trnlab.sim.isa.scalars import NkiScalar
+from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, warn_deprecated_loop
+from trnlab.sim.isa.scalars import NkiScalar, loop_index
 from trnlab.sim.state.context import call_site, current, error, fail, running
 from trnlab.sim.state.enums import NcVersion
 from trnlab.sim.state.environment import target_from_environment
@@ -34,7 +34,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[VirtualRegister], Any]
     """A counted loop on the device."""
     _refuse_in_ordered_block()
     for index in _indices(lower, upper, step):
-        with _trip():
+        with _iteration():
             if body_fun(index) is not None:
                 error("device-loop", "body-returns", "the body of a fori_loop returns a value", "keep state in SBUF")
 
@@ -42,24 +42,24 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[VirtualRegister], Any]
 def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:
     """A loop on the device that goes on while the register that its body returns is not zero."""
     _refuse_in_ordered_block()
-    condition, trips = init, 0
+    condition, iterations = init, 0
     while True:
         if type(condition) is not VirtualRegister:
             problem = f"a while_loop's condition is a {type(condition).__name__}, not a register"
             fail("device-loop", "condition", problem, "start with a register, and return one from the body")
-        mark_branch(condition)
+        mark_branch(condition=condition)
         value = condition.value("a loop's condition")
-        if value == 0 or (value is None and trips):
-            current().machine.skipped_a_loop |= not trips
+        if value == 0 or (value is None and iterations):
+            current().machine.skipped_a_loop |= not iterations
             return
-        trips += 1
-        current().trips[call_site()] += 1
-        with _trip():
+        iterations += 1
+        current().iterations[call_site()] += 1
+        with _iteration():
             condition = body_fun(register_alloc(condition))
 
 
 def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
-    """If skipped arithmetic would have given a bound, the loop makes one trip."""
+    """If skipped arithmetic would have given a bound, the loop makes one iteration."""
     if not isinstance(step, int | np.integer) or step < 1:
         fail("device-loop", "step", f"a device loop's step is {step!r}", "use a positive compile-time integer")
     if any(isinstance(bound, NkiScalar) and bound.dtype != "int32" for bound in (lower, upper)):
@@ -71,16 +71,13 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
     if not values and any(isinstance(bound, VirtualRegister) for bound in (lower, upper)):
         current().machine.skipped_a_loop = True
     for value in values:
-        mark_branch(lower, upper)
-        current().trips[call_site()] += 1
-        index = NkiScalar()
-        register_move(index, value)
-        index.frozen = True
-        yield index
+        mark_branch(lower=lower, upper=upper)
+        current().iterations[call_site()] += 1
+        yield loop_index(value)
 
 
 @contextmanager
-def _trip() -> Iterator[None]:
+def _iteration() -> Iterator[None]:
     core = current()
     outer, body = core.loop, LoopBody(call_site())
     core.loop = body

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa.base import issue
+from trnlab.sim.isa.base import begin, issue
 from trnlab.sim.isa.copy import fill_value, memset
 from trnlab.sim.isa.dma import dma_copy
 from trnlab.sim.isa.elementwise import tensor_scalar
@@ -15,7 +15,7 @@ from trnlab.sim.isa.randomness import rand2, rng, set_rng_seed
 from trnlab.sim.isa.values import store_bits
 from trnlab.sim.language.grids import NkiGrid
 from trnlab.sim.language.operators import multiply, right_shift
-from trnlab.sim.state.context import call_site, current, fail
+from trnlab.sim.state.context import call_stack, current, fail
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.memory import InputMemory
 from trnlab.sim.tensor.allocate import ndarray
@@ -47,8 +47,8 @@ def fill(tensor: Tensor, value: Any) -> Tensor:
     if tensor.buffer in ON_CHIP:
         memset(tensor, value)
         return tensor
-    current().op = "dma_copy"
-    if issue(Engine.dma, 0, [tensor], mode=DgeMode.unknown):
+    begin("dma_copy")
+    if issue(Engine.dma, {"dst": tensor}, mode=DgeMode.unknown.name):
         store_bits(tensor, fill_value(tensor, value), None)
     return tensor
 
@@ -91,7 +91,7 @@ def shared_constant(constant: Any) -> Tensor:
     """An array, or a `.npy` file, as a tensor in shared HBM."""
     array = constant if isinstance(constant, np.ndarray) else np.load(constant)
     dtype, size = require_dtype_name(array.dtype), array.nbytes
-    allocation = Allocation(Space.shared_hbm, dtype, array.shape or (1,), call_site(), "", False, 1, size, size)
+    allocation = Allocation(Space.shared_hbm, dtype, array.shape or (1,), call_stack(), "", False, 1, size, size)
     return Tensor.of(InputMemory(allocation, array))
 
 

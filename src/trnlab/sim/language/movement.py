@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa import rules
+from trnlab.sim.isa.base import begin
 from trnlab.sim.isa.copy import nc_stream_shuffle, tensor_copy
 from trnlab.sim.isa.dma import dma_copy, dma_transpose
 from trnlab.sim.isa.gather import nc_n_gather
 from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
-from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.state.context import error, fail
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
@@ -20,7 +21,7 @@ from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
 
 
 def require_operands(function: str, spaces: Sequence[Space] = ON_CHIP, **tensors: Any) -> None:
-    current().op = f"nl.{function}"
+    begin(f"nl.{function}")
     rules.require_space(spaces, **tensors)
 
 
@@ -28,7 +29,7 @@ def load(src: Tensor, dtype: Any = None) -> Tensor:
     """A new SBUF tile with the values of a tensor in HBM."""
     require_operands("load", HBM, src=src)
     tile = ndarray(src.shape, dtype or src.dtype)
-    tile.clamp_site = src.clamp_site
+    tile.clamped_at = src.clamped_at
     dma_copy(tile, src)
     return tile
 
@@ -43,7 +44,7 @@ def load_transpose2d(src: Tensor, dtype: Any = None) -> Tensor:
     """`load`, transposed."""
     require_operands("load_transpose2d", HBM, src=src)
     tile = ndarray(src.shape[::-1], src.dtype)
-    tile.clamp_site = src.clamp_site
+    tile.clamped_at = src.clamped_at
     dma_transpose(tile, src, (1, 0))
     return converted(tile, dtype)
 

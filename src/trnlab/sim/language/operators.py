@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import costs, elementwise, rules
+from trnlab.sim.isa import elementwise, rules
 from trnlab.sim.isa.activation import activation
 from trnlab.sim.isa.base import issue
 from trnlab.sim.isa.operators import ALU
@@ -104,12 +104,12 @@ def _activation(name: str) -> Function:
     return _named(name, function)
 
 
-def _sequence(name: str, formula: Callable[[np.ndarray], np.ndarray], passes: int) -> Function:
-    """A function for which AWS does not publish its instructions: exact values, at a guessed number of passes."""
+def _sequence(name: str, formula: Callable[[np.ndarray], np.ndarray]) -> Function:
+    """A function for which AWS does not publish its instructions: exact values, as one step of the trace."""
 
     def function(x: Tensor, dtype: Any = None) -> Tensor:
         result = _like(name, x, dtype)
-        if issue(Engine.vector, passes * costs.one_pass(x), [result], [x]):
+        if issue(Engine.vector, {"dst": result}, {"data": x}):
             values = load(x)
             store(result, formula(values.data), values.taint)
         return result
@@ -140,8 +140,8 @@ erf, erf_dx, silu, silu_dx = map(_activation, ("erf", "erf_dx", "silu", "silu_dx
 gelu, gelu_dx, gelu_apprx_tanh = map(_activation, ("gelu", "gelu_dx", "gelu_apprx_tanh"))
 gelu_apprx_sigmoid, gelu_apprx_sigmoid_dx = map(_activation, ("gelu_apprx_sigmoid", "gelu_apprx_sigmoid_dx"))
 
-sin, cos, tan = _sequence("sin", np.sin, 4), _sequence("cos", np.cos, 4), _sequence("tan", np.tan, 16)
-ceil, floor, trunc = (_sequence(name, getattr(np, name), 4) for name in ("ceil", "floor", "trunc"))
+sin, cos, tan = _sequence("sin", np.sin), _sequence("cos", np.cos), _sequence("tan", np.tan)
+ceil, floor, trunc = (_sequence(name, getattr(np, name)) for name in ("ceil", "floor", "trunc"))
 average, prelu, bypass = map(_operator_only, ("average", "prelu", "bypass"))
 
 

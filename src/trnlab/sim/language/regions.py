@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from trnlab.sim.state.context import call_site, current, error
+from trnlab.sim.state.context import call_stack, current, error
 from trnlab.sim.state.machine import Core
 from trnlab.trace.findings import describe
 
 
 def profiler_region_open(label: str, color: str = "") -> None:
-    current().regions.append((label, call_site()))
+    current().regions.append((label, call_stack()))
 
 
 def profiler_region_close() -> None:
@@ -19,6 +19,6 @@ def profiler_region_close() -> None:
 
 
 def check_regions_closed(core: Core) -> None:
-    for label, site in core.regions:
+    for label, stack in core.regions:
         problem, remedy = f"the profiler region {label!r} is never closed", "call nl.profiler_region_close"
-        core.machine.report(describe("error", "invalid-argument", "region-left-open", problem, remedy, site))
+        core.machine.report(describe("error", "invalid-argument", "region-left-open", problem, remedy, stack))

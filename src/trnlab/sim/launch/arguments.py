@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.launch.host import is_torch, map_leaves, to_numpy
+from trnlab.sim.launch.host import is_torch, to_numpy
+from trnlab.sim.launch.nested import map_leaves
 from trnlab.sim.state.memory import InputMemory
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import find_dtype
 from trnlab.trace.enums import Space
 from trnlab.trace.findings import Finding, KernelError, Severity, describe
 from trnlab.trace.record import Allocation
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
 
 _NARROWER = {"int64": np.int32, "uint64": np.uint32, "float64": np.float32}
 
@@ -29,11 +30,11 @@ class Arguments:
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        site: Site,
+        definition: Stack,
         report: Callable[[Finding], None],
         keep_int64: bool,
     ) -> None:
-        self._site, self._report, self._keep_int64 = site, report, keep_int64
+        self._definition, self._report, self._keep_int64 = definition, report, keep_int64
         self.inputs: list[tuple[Tensor, np.ndarray]] = []
         names = list(inspect.signature(function).parameters)
         self._args = [self._convert(names[i] if i < len(names) else f"#{i}", arg) for i, arg in enumerate(args)]
@@ -79,9 +80,13 @@ class Arguments:
         dtype = find_dtype(held.dtype)
         if dtype is None:
             problem = f"argument '{name}' is {array.dtype}, which is not an NKI data type"
-            raise KernelError(self._find("error", "dtype", "argument-dtype", problem, "convert it first"))
+            raise KernelError(
+                describe("error", "dtype", "argument-dtype", problem, "convert it first", self._definition)
+            )
         shape, size = held.shape or (1,), held.nbytes
-        allocation = Allocation(Space.shared_hbm, dtype, shape, self._site, name, False, 1, size, size, is_input=True)
+        allocation = Allocation(
+            Space.shared_hbm, dtype, shape, self._definition, name, False, 1, size, size, is_input=True
+        )
         tensor = Tensor.of(InputMemory(allocation, held))
         self.inputs.append((tensor, array))
         return tensor
@@ -102,7 +107,5 @@ class Arguments:
         )
         return narrowed
 
-    def _find(self, severity: Severity, kind: str, rule: str, problem: str, remedy: str) -> Finding:
-        finding = describe(severity, kind, rule, problem, remedy, self._site)
-        self._report(finding)
-        return finding
+    def _find(self, severity: Severity, kind: str, rule: str, problem: str, remedy: str) -> None:
+        self._report(describe(severity, kind, rule, problem, remedy, self._definition))

@@ -7,19 +7,19 @@ from trnlab.sim.state.machine import Machine
 from trnlab.sim.state.suspects import WantsTracing
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Allocation
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
 
 
-def check_cores(machine: Machine, kernel_site: Site) -> set[Allocation]:
+def check_cores(machine: Machine, definition: Stack) -> set[Allocation]:
     """Report what is wrong between the cores, and return the tensors that they race on."""
     if len(machine.cores) == 1:
         return set()
     if not machine.asked_for_core:
         problem = "the kernel never asks which core it is on, so at LNC 2 both cores do all of the work"
         remedy = "split the work by nl.program_id(0), or launch it at LNC 1"
-        machine.report(describe("warning", "duplicated-work", "no-program-id", problem, remedy, kernel_site))
+        machine.report(describe("warning", "duplicated-work", "no-program-id", problem, remedy, definition))
         return set()
-    _check_trip_counts(machine)
+    _check_iteration_counts(machine)
     raced = set()
     # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
     if machine.arithmetic:
@@ -38,8 +38,8 @@ def check_cores(machine: Machine, kernel_site: Site) -> set[Allocation]:
     return raced
 
 
-def _check_trip_counts(machine: Machine) -> None:
-    first, second = (core.trips for core in machine.cores)
+def _check_iteration_counts(machine: Machine) -> None:
+    first, second = (core.iterations for core in machine.cores)
     for site in first | second:
         if first[site] != second[site]:
             problem = f"this device loop runs {first[site]} times on core 0 and {second[site]} times on core 1"

@@ -10,26 +10,29 @@ from typing import TYPE_CHECKING, Any
 
 from trnlab.checks.capacity import check_capacity, find_peak
 from trnlab.checks.races import Suspect
+from trnlab.sim.isa.forms import LOWERING_REVISION
 from trnlab.sim.isa.ordering import apply_schedule
 from trnlab.sim.language import syntax
 from trnlab.sim.language.regions import check_regions_closed
 from trnlab.sim.launch.arguments import Arguments
+from trnlab.sim.launch.callers import with_callers
 from trnlab.sim.launch.cores import check_cores
-from trnlab.sim.launch.host import leaves, map_leaves
+from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
 from trnlab.sim.launch.outputs import check_output
 from trnlab.sim.launch.python_subset import check_source
-from trnlab.sim.state.context import is_host_library, is_kernel_code
+from trnlab.sim.state.context import is_host_library
 from trnlab.sim.state.interleave import run_cores
 from trnlab.sim.state.machine import Core, Machine
+from trnlab.sim.state.stacks import kernel_frames
 from trnlab.sim.state.suspects import WantsTracing
 from trnlab.sim.tensor.allocate import WantsInt64
 from trnlab.sim.tensor.view import Tensor
-from trnlab.timing.model import estimate_trace
+from trnlab.timing.model import estimate
 from trnlab.timing.results import Estimate
 from trnlab.trace.enums import ON_CHIP
 from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.launch import Trace
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
 from trnlab.trace.targets import find_target
 
 if TYPE_CHECKING:
@@ -76,7 +79,7 @@ class Launch:
     @cached_property
     def estimate(self) -> Estimate | None:
         """The modelled time on the target; None if the kernel could not finish."""
-        return estimate_trace(self.trace) if self.exception is None else None
+        return estimate(self.trace) if self.exception is None else None
 
     def raise_on_error(self) -> None:
         """Raise the kernel's own exception as it was, or `KernelError` for error findings."""
@@ -96,8 +99,11 @@ def execute(
     keep_int64 = False
     suspects: Sequence[Suspect] = ()
     while True:  # each reason to start again can come only once
+        trace = Trace(kernel.name, chip, lnc or 1, LOWERING_REVISION, has_values=arithmetic)
         try:
-            return _execute(Machine(chip, lnc, arithmetic, suspects), kernel, args, kwargs, keep_int64)
+            return _execute(
+                Machine(trace, kernel.definition, lnc is not None, suspects), kernel, args, kwargs, keep_int64
+            )
         except WantsInt64:
             keep_int64 = True
         except WantsTracing as wanted:
@@ -114,16 +120,18 @@ def _execute(
     except KernelError as stopped:
         exception = stopped
         for finding in stopped.findings:
-            machine.report(finding)
+            machine.report_once(finding)
     except Exception as raised:
         exception = raised
-        machine.report(_describe_exception(raised, kernel.site))
+        machine.report(_describe_exception(raised, kernel.definition))
     peaks = {space: find_peak(machine.trace, space) for space in ON_CHIP}
     for space, peak in peaks.items():
         for finding in check_capacity(machine.trace, space, peak):
             machine.report(finding)
     sbuf, psum = (peak.nbytes if peak else 0 for peak in peaks.values())
-    launch = Launch(kernel, outputs, machine.findings, machine.trace, sbuf, psum, exception)
+    trace = machine.trace
+    trace.finished, trace.findings = exception is None, with_callers(machine.findings, trace)
+    launch = Launch(kernel, outputs, list(trace.findings), trace, sbuf, psum, exception)
     machine.cores.clear()  # cores refer back to the machine, and hold whole SBUFs
     return launch
 
@@ -134,8 +142,8 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
     if kernel.platform_target:
         problem = "nki.jit has refused platform_target= since NKI 0.3"
         remedy = "drop it, and set NEURON_PLATFORM_TARGET_OVERRIDE"
-        machine.report(describe("warning", "legacy-api", "platform-target", problem, remedy, kernel.site))
-    arguments = Arguments(kernel.func, args, kwargs, kernel.site, machine.report, keep_int64)
+        machine.report(describe("warning", "legacy-api", "platform-target", problem, remedy, kernel.definition))
+    arguments = Arguments(kernel.func, args, kwargs, kernel.definition, machine.report, keep_int64)
     machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
 
     def body(core: Core) -> Any:
@@ -143,7 +151,7 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
             arguments.restore()  # the cores run side by side, so the second starts from the same inputs
         core_args, core_kwargs = arguments.for_one_core()
         returned = kernel.func(*core_args, **core_kwargs)
-        apply_schedule(core, kernel.schedule, kernel.site)
+        apply_schedule(core, kernel.schedule, kernel.definition)
         check_regions_closed(core)
         for leaf in leaves(returned):
             if isinstance(leaf, Tensor):
@@ -151,9 +159,11 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
         return returned
 
     returned = run_cores(machine, body)
-    raced = check_cores(machine, kernel.site)
+    raced = check_cores(machine, kernel.definition)
     changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
-    for tensor in [leaf for leaf in leaves(returned) if isinstance(leaf, Tensor)] + changed_inputs:
+    results = {label("output", path): leaf for path, leaf in walk(returned) if isinstance(leaf, Tensor)}
+    machine.trace.outputs = {name: tensor.memory.allocation for name, tensor in results.items()}
+    for tensor in dict.fromkeys([*results.values(), *changed_inputs]):
         check_output(machine, tensor, raced)
     for finding in machine.tracing.harmless(machine.findings):
         machine.report(finding)
@@ -161,15 +171,13 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
     return map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
 
 
-def _describe_exception(raised: Exception, fallback: Site) -> Finding:
-    """Blame the innermost line of the kernel's own code: the last one before the simulator was entered again."""
-    site = None
-    for frame, line in traceback.walk_tb(raised.__traceback__):
-        if is_host_library(frame.f_globals.get("__name__", "")):
-            continue
-        if is_kernel_code(frame.f_code):
-            site = Site(frame.f_code.co_filename, line)
-        elif site is not None and frame.f_code.co_name != "__call__":
-            break
+def _describe_exception(raised: Exception, definition: Stack) -> Finding:
+    """Blame the innermost line of the kernel's own code that raised it or passed it on."""
+    calls = [
+        (frame.f_code, line)
+        for frame, line in traceback.walk_tb(raised.__traceback__)
+        if not is_host_library(frame.f_globals.get("__name__", ""))
+    ]
+    stack = kernel_frames(calls) or definition.frames
     message = "".join(traceback.format_exception_only(raised)).strip()
-    return Finding("kernel-exception", "error", *(site or fallback), message, "python-exception")
+    return Finding("kernel-exception", "error", *stack[-1].site, message, "python-exception", stack=stack)

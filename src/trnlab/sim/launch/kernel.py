@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trnlab.sim.launch.execution import Launch, execute
-from trnlab.sim.launch.host import is_torch, leaves, map_leaves, to_numpy, to_torch
+from trnlab.sim.launch.host import is_torch, to_numpy, to_torch
+from trnlab.sim.launch.nested import leaves, map_leaves
 from trnlab.sim.launch.python_subset import definition_site
 from trnlab.sim.state.context import running
 from trnlab.sim.state.environment import lnc_from_environment, target_from_environment
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Frame, Site, Stack
 
 
 class Request(NamedTuple):
@@ -57,13 +58,18 @@ class Kernel:
         code = getattr(inspect.unwrap(self.func), "__code__", None)
         return definition_site(code) if code else Site(f"<{self.name}>", 0)
 
+    @functools.cached_property
+    def definition(self) -> Stack:
+        """Where findings about the kernel as a whole are reported."""
+        return Stack([Frame(*self.site, self.name)])
+
     def __repr__(self) -> str:
         return f"<NKI kernel {self.name}{'' if self.lnc is None else [self.lnc]}>"
 
     def __getitem__(self, lnc: int | tuple[int]) -> Kernel:
         (count,) = lnc if isinstance(lnc, tuple) and len(lnc) == 1 else (lnc,)
         if count not in (1, 2):
-            raise ValueError(f"{self.name}[{lnc!r}]: the brackets give the LNC, which is 1 or 2")
+            raise ValueError(f"{self.name}[{lnc!r}]: the launch grid is the LNC, which is 1 or 2")
         return Kernel(self.func, int(count), self.schedule, self.platform_target)
 
     def with_schedule(self, edges: Sequence[Any]) -> Kernel:
@@ -114,7 +120,7 @@ def run(
 ) -> Launch:
     """Simulate one launch, and report the kernel's faults as findings.
 
-    `lnc` defaults to the kernel's brackets, else 1. Without `arithmetic`, only small integer work is computed: that
+    `lnc` defaults to the kernel's launch grid, else 1. Without `arithmetic`, only small integer work is computed: that
     is quick and gives the same estimate, but no outputs, and no findings that depend on values or on what was written.
     """
     jitted = as_kernel(kernel)

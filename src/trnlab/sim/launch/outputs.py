@@ -23,7 +23,7 @@ def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> No
         # AWS's tutorials still return private HBM. Cores that split the work would each hold only their part.
         is_whole = allocation.space is Space.private_hbm and (machine.trace.lnc == 1 or not machine.asked_for_core)
         severity: Severity = "warning" if is_whole else "error"
-        machine.report(describe(severity, "wrong-memory-space", "output-space", problem, remedy, allocation.site))
+        machine.report(describe(severity, "wrong-memory-space", "output-space", problem, remedy, allocation.stack))
         if not is_whole:
             return
     if machine.arithmetic:
@@ -49,7 +49,7 @@ def _check_written(
         f"{np.count_nonzero(unwritten):,} of the {unwritten.size:,} elements of the returned {output} are never "
         f"written, the first at {first}",
         "store every element, the ragged last tile included",
-        output.site,
+        output.stack,
     )
 
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from contextvars import ContextVar
-from pathlib import Path
-from types import CodeType
 from typing import TYPE_CHECKING, NoReturn
 
 from trnlab.trace.findings import Finding, KernelError, describe
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Site, Stack
 
 if TYPE_CHECKING:
     from trnlab.sim.state.machine import Core
 
 MIGRATION_GUIDE = "https://awsdocs-neuron.readthedocs-hosted.com/en/latest/nki/migration/index.html"
 running: ContextVar[Core | None] = ContextVar("running", default=None)
-_OWN_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}{os.sep}" for name in ("sim", "trace", "checks"))
 _HOST_PACKAGES = sys.stdlib_module_names | {"numpy", "scipy", "ml_dtypes", "torch", "jax"}
 
 
@@ -28,40 +24,34 @@ def current() -> Core:
     return core
 
 
-def is_kernel_code(code: CodeType) -> bool:
-    return not code.co_filename.startswith(_OWN_FOLDERS)
-
-
 def is_host_library(module: str) -> bool:
     """Whether a module is of Python itself or of an array library, and so no part of anyone's kernel."""
     return module.partition(".")[0] in _HOST_PACKAGES
 
 
+def call_stack() -> Stack:
+    """The calls from the kernel down to the innermost line outside the simulator."""
+    core = current()
+    return core.machine.stacks.capture(sys._getframe(1), core.entry)
+
+
 def call_site() -> Site:
-    """The innermost line outside the simulator."""
-    frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_OWN_FOLDERS) and frame.f_back:
-        frame = frame.f_back
-    # Finding a frame's line takes time in proportion to the length of its function.
-    sites, key = current().machine.sites, (id(frame.f_code), frame.f_lasti)
-    if key not in sites:
-        sites[key] = Site(frame.f_code.co_filename, frame.f_lineno), frame.f_code
-    return sites[key][0]
+    return call_stack().site
 
 
 def warn(kind: str, rule: str, problem: str, remedy: str) -> None:
     """Something that shipped kernels get away with, or that the compiler may repair."""
-    current().machine.report(describe("warning", kind, rule, problem, remedy, call_site()))
+    current().machine.report(describe("warning", kind, rule, problem, remedy, call_stack()))
 
 
 def error(kind: str, rule: str, problem: str, remedy: str) -> None:
     """Something that fails on a device, but whose meaning is clear, so that the run goes on to find more."""
-    current().machine.report(describe("error", kind, rule, problem, remedy, call_site()))
+    current().machine.report(describe("error", kind, rule, problem, remedy, call_stack()))
 
 
 def fail(kind: str, rule: str, problem: str, remedy: str) -> NoReturn:
     """An error after which the run cannot go on."""
-    stop(describe("error", kind, rule, problem, remedy, call_site()))
+    stop(describe("error", kind, rule, problem, remedy, call_stack()))
 
 
 def refuse_view(problem: str, remedy: str) -> NoReturn:
@@ -69,5 +59,5 @@ def refuse_view(problem: str, remedy: str) -> NoReturn:
 
 
 def stop(finding: Finding) -> NoReturn:
-    current().machine.report(finding)
+    current().machine.report_once(finding)
     raise KernelError(finding)

@@ -6,33 +6,48 @@ gets a code, the code travels with the values, and it becomes a finding if it is
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.record import Allocation
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Frame, Stack
 
 UNWRITTEN = 255
+_MOST_FURTHER_CALLS = 64
 
 
 class Origins:
-    """The bad reads of one launch, by code. Past 254 different lines, later ones share the last code."""
+    """The bad reads of one launch, by code. Past 254 codes, later lines share the last one.
 
-    def __init__(self, reader: Callable[[], tuple[str, Site]]) -> None:
+    Each call of a helper gets a code of its own, so that the call whose values reach an output is the one blamed.
+    Only `_MOST_FURTHER_CALLS` codes go to that; after those, a line's calls share the code of its first.
+    """
+
+    def __init__(self, reader: Callable[[], tuple[str, Stack]]) -> None:
         self._reader = reader
         """The instruction that is being executed, and where."""
-        self._codes: dict[tuple[str, Site], int] = {}
+        self._by_line: dict[tuple[str, str, int], int] = {}
+        self._by_call: dict[tuple[str, tuple[Frame, ...]], int] = {}
         self._origins: list[tuple[Finding, Allocation | None]] = []
+        self._unreported: Counter[int] = Counter()
+        """How many reads have each code."""
 
     def code(self, finding: Finding, allocation: Allocation | None = None) -> int:
-        key = finding.rule, Site(finding.file, finding.line)
-        if key not in self._codes:
-            if len(self._origins) < UNWRITTEN - 1:
+        call, line = (finding.rule, finding.stack), (finding.rule, finding.file, finding.line)
+        if call not in self._by_call:
+            # Where codes meet, the higher wins, so a warning keeps its first code and hides no error since.
+            has_room = finding.severity == "error" and len(self._by_call) - len(self._by_line) < _MOST_FURTHER_CALLS
+            is_new = line not in self._by_line or has_room
+            if is_new and len(self._origins) < UNWRITTEN - 1:
                 self._origins.append((finding, allocation))
-            self._codes[key] = len(self._origins)
-        return self._codes[key]
+            self._by_line.setdefault(line, len(self._origins))
+            self._by_call[call] = len(self._origins) if is_new else self._by_line[line]
+        self._unreported[self._by_call[call]] += 1
+        return self._by_call[call]
 
     def finding(self, code: int) -> Finding:
         return self._origins[code - 1][0]
@@ -41,7 +56,7 @@ class Origins:
         """Replace `UNWRITTEN` in `codes` by the code of the line that is now reading them."""
         unwritten = codes == UNWRITTEN
         if count := np.count_nonzero(unwritten):
-            op, site = self._reader()
+            op, stack = self._reader()
             finding = describe(
                 "error",
                 "uninitialized-read",
@@ -49,7 +64,7 @@ class Origins:
                 f"{op} reads {count:,} of {codes.size:,} elements of {allocation} before anything has "
                 "written them, and the kernel's result depends on them",
                 "write them first, or leave them out of the operand",
-                site,
+                stack,
                 (allocation.site,),
             )
             codes[unwritten] = self.code(finding, allocation)
@@ -61,9 +76,9 @@ class Origins:
         return self.blame_unwritten(np.where(np.isin(codes, tolerated), np.uint8(UNWRITTEN), codes), allocation)
 
     def reaching(self, codes: int | np.ndarray, excused: Container[Allocation]) -> Iterator[Finding]:
-        """The findings for the codes in an output. Reads of `excused` allocations are explained by a race."""
+        """The findings for the codes in an output, each once. A race explains reads of `excused` allocations."""
         for code in np.flatnonzero(np.bincount(np.ravel(codes))):
             if 0 < code < UNWRITTEN:
                 finding, allocation = self._origins[code - 1]
-                if allocation not in excused:
-                    yield finding
+                if allocation not in excused and (count := self._unreported.pop(int(code), 0)):
+                    yield replace(finding, count=count)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from trnlab.sim.state.context import call_site, current, running
+from trnlab.sim.state.context import call_stack, current, running
 from trnlab.sim.state.machine import Core, Machine, Wait
 from trnlab.trace.findings import Finding, KernelError, describe
 
@@ -18,7 +19,7 @@ def wait_until(is_over: Callable[[], bool], what: str) -> None:
     if is_over():
         return
     core = current()
-    core.waiting = Wait(is_over, call_site(), what)
+    core.waiting = Wait(is_over, call_stack(), what)
     if len(core.machine.cores) == 1:
         raise _deadlock(core.machine)
     getcurrent().parent.switch()
@@ -31,10 +32,12 @@ def run_cores(machine: Machine, body: Callable[[Core], Any]) -> Any:
 
     def on_core(core: Core) -> None:
         token = running.set(core)
+        core.entry = sys._getframe()
         try:
             with np.errstate(all="ignore"):
                 results[core.index] = body(core)
         finally:
+            core.entry = None
             running.reset(token)
 
     if len(machine.cores) == 1:
@@ -58,7 +61,7 @@ def _deadlock(machine: Machine) -> KernelError:
     states = [_state(core) for core in machine.cores]
     if len(machine.cores) == 1:
         states.append("there is no core 1 at LNC 1")
-    others = [wait.site for wait in waits[1:]] or [
+    others = [wait.stack.site for wait in waits[1:]] or [
         core.latest.site for core in machine.cores if not core.waiting and hasattr(core, "latest")
     ]
     finding: Finding = describe(
@@ -67,15 +70,15 @@ def _deadlock(machine: Machine) -> KernelError:
         "unmatched-wait",
         "; ".join(states),
         "make both cores reach the same barriers and exchanges in the same order, and only at LNC 2",
-        waits[0].site,
+        waits[0].stack,
         others,
     )
-    machine.report(finding)
+    machine.report_once(finding)
     return KernelError(finding)
 
 
 def _state(core: Core) -> str:
     if core.waiting:
-        return f"core {core.index} waits for ever at line {core.waiting.site.line} {core.waiting.what}"
+        return f"core {core.index} waits for ever at line {core.waiting.stack.site.line} {core.waiting.what}"
     last = f" after line {core.latest.site.line}" if hasattr(core, "latest") else ""
     return f"core {core.index} has returned{last}"

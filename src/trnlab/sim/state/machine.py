@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from types import CodeType
+from types import FrameType
 from typing import Any, NamedTuple
 
 from trnlab.checks.races import Suspect
 from trnlab.sim.state.arena import Arena
-from trnlab.sim.state.context import call_site, current, fail
+from trnlab.sim.state.context import call_site, call_stack, current, fail
 from trnlab.sim.state.definedness import Origins
 from trnlab.sim.state.environment import limit_from_environment
 from trnlab.sim.state.memory import Budget, Memory
+from trnlab.sim.state.stacks import Stacks
 from trnlab.sim.state.suspects import Tracing
 from trnlab.trace.enums import Engine, Space
-from trnlab.trace.findings import Finding
+from trnlab.trace.findings import Finding, Findings
 from trnlab.trace.launch import Trace
-from trnlab.trace.record import Instruction, LoopBody
-from trnlab.trace.sites import Site
-from trnlab.trace.targets import Target
+from trnlab.trace.record import Form, Instruction, LoopBody
+from trnlab.trace.sites import Site, Stack
 
 MAX_INSTRUCTIONS = 2_000_000
 MAX_BYTES = 8 << 30
@@ -27,40 +27,48 @@ MAX_BYTES = 8 << 30
 
 class Wait(NamedTuple):
     is_over: Callable[[], bool]
-    site: Site
+    stack: Stack
     what: str
 
 
 class Machine:
     """What the cores of a launch have in common."""
 
-    def __init__(self, target: Target, lnc: int | None, arithmetic: bool, suspects: Sequence[Suspect] = ()) -> None:
-        self.has_grid = lnc is not None
-        self.arithmetic = arithmetic
-        self.trace = Trace(target, lnc or 1)
-        self.cores = [Core(self, index) for index in range(lnc or 1)]
+    def __init__(self, trace: Trace, definition: Stack, has_grid: bool, suspects: Sequence[Suspect] = ()) -> None:
+        self.trace = trace
+        self.has_grid = has_grid
+        self.arithmetic = trace.has_values
+        self.cores = [Core(self, index) for index in range(trace.lnc)]
         self.shared: dict[Any, Memory] = {}
         self.mail: defaultdict[tuple[int, int, Any], deque[Any]] = defaultdict(deque)
         """Tiles and barrier signals on their way, by sender, receiver and pipe."""
-        self.origins = Origins(lambda: (current().op, call_site()))
+        self.origins = Origins(lambda: (current().op, call_stack()))
         self.tracing = Tracing(suspects, self.origins)
         self.budget = Budget(limit_from_environment("TRNLAB_MAX_BYTES", MAX_BYTES))
-        self.sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
+        self.stacks = Stacks(definition)
+        self.forms: dict[tuple[Any, ...], Form] = {}
         self.asked_for_core = False
         self.skipped_a_loop = False
-        """Whether a run-time value gave a device loop no trip at all."""
+        """Whether a run-time value gave a device loop no iteration at all."""
         self.narrowed_int64 = False
         """Whether an int64 argument was narrowed."""
-        self._findings: dict[tuple[str, str, str, int], Finding] = {}
+        self._findings = Findings()
+        self._fatal: list[Finding] = []
         self._steps, self._max_steps = 0, limit_from_environment("TRNLAB_MAX_INSTRUCTIONS", MAX_INSTRUCTIONS)
 
     @property
     def findings(self) -> list[Finding]:
         """Errors first, each rule once for each line."""
-        return sorted(self._findings.values(), key=lambda finding: finding.severity != "error")
+        return sorted(self._findings, key=lambda finding: finding.severity != "error")
 
     def report(self, finding: Finding) -> None:
-        self._findings.setdefault((finding.severity, finding.rule, finding.file, finding.line), finding)
+        self._findings.add(finding)
+
+    def report_once(self, finding: Finding) -> None:
+        """For a finding that travels in an exception, which the kernel may catch on its way."""
+        if not any(finding is other for other in self._fatal):
+            self._fatal.append(finding)
+            self.report(finding)
 
     def count_step(self) -> None:
         self._steps += 1
@@ -73,9 +81,8 @@ class Machine:
             )
 
     def note_data_dependence(self, what: str) -> None:
-        caveat = f"{call_site()}: {what} depends on data, and the arithmetic was skipped"
-        if caveat not in self.trace.caveats:
-            self.trace.caveats.append(caveat)
+        if (unknown := (call_site(), what)) not in self.trace.unknowns:
+            self.trace.unknowns.append(unknown)
 
 
 class Core:
@@ -87,6 +94,10 @@ class Core:
         self.target = machine.trace.target
         self.op = ""
         """The instruction that is being executed."""
+        self.call: tuple[Any, ...] = ()
+        """How it was called, in the form that `isa.forms` gives."""
+        self.entry: FrameType | None = None
+        """The frame that called the kernel, where call stacks end."""
         self.arenas: dict[Space, Arena] = {}
         self.accumulators: dict[Engine, Any] = {}
         """Each engine's running reduction, as a tensor."""
@@ -96,6 +107,7 @@ class Core:
         self.in_order: list[Instruction] | None = None
         """Inside `no_reorder`, the instructions so far."""
         self.loop: LoopBody | None = None
-        self.trips: Counter[Site] = Counter()
-        self.regions: list[tuple[str, Site]] = []
+        self.iterations: Counter[Site] = Counter()
+        """Of each device loop."""
+        self.regions: list[tuple[str, Stack]] = []
         self.waiting: Wait | None = None

@@ -84,7 +84,7 @@ class PlacedMemory(Memory):
             f"{other.last_write_site.line} overwrites values that line {call_site().line} still reads, "
             "and the result reaches an output",
             "give the tiles separate addresses (the offset counts bytes, not elements)",
-            later.site,
+            later.stack,
             (earlier.site, other.last_write_site, call_site()),
         )
 

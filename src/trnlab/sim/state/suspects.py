@@ -28,10 +28,11 @@ class Tracing:
     """The suspects of a repeated launch. They get the lowest taint codes, so that any other fault wins over them."""
 
     def __init__(self, suspects: Sequence[Suspect], origins: Origins) -> None:
-        self._findings = {origins.code(suspect.finding): suspect.finding for suspect in suspects[::-1]}
+        codes = [origins.code(suspect.finding) for suspect in suspects[::-1]][::-1]
+        self._findings = {code: suspect.finding for code, suspect in zip(codes[::-1], suspects[::-1], strict=True)}
         self._reads: defaultdict[int, list[tuple[Suspect, int]]] = defaultdict(list)
-        for suspect in suspects:
-            self._reads[suspect.position].append((suspect, origins.code(suspect.finding)))
+        for suspect, code in zip(suspects, codes, strict=True):
+            self._reads[suspect.position].append((suspect, code))
 
     def __bool__(self) -> bool:
         return bool(self._findings)

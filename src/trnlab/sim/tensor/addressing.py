@@ -11,7 +11,8 @@ from trnlab.sim.state.context import call_site, current, fail, stop, warn
 from trnlab.sim.state.layout import reach
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Access
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
+from trnlab.trace.targets import PARTITIONS
 
 if TYPE_CHECKING:
     from trnlab.sim.tensor.view import Tensor
@@ -67,11 +68,11 @@ def overrun(access: Access) -> str | None:
     return None
 
 
-def require_inside(access: Access, site: Site) -> None:
+def require_inside(access: Access, stack: Stack) -> None:
     """Blame the line that made the pattern."""
     if outside := overrun(access):
         problem, remedy = f"the pattern reaches {outside}", "lower its offset or its counts"
-        stop(describe("error", "out-of-bounds", "pattern", problem, remedy, site, (call_site(),)))
+        stop(describe("error", "out-of-bounds", "pattern", problem, remedy, stack, (call_site(),)))
 
 
 def resolve(view: Tensor, skip: bool, group: int) -> Access:
@@ -138,6 +139,8 @@ def _gathered_rows(view: Tensor, indirection: Indirection, indices: np.ndarray, 
         stop=row.stop + high * step,
         whole=False,
         dynamic=True,
+        gathered=True,
+        share=picks.size / count,
         picks=picks,
         pool=(high + 1, *view.shape[1:]),
         kept=None if picks.size == count else kept,
@@ -160,7 +163,7 @@ def _gathered_columns(view: Tensor, indirection: Indirection, indices: np.ndarra
     pool = (partitions, indirection.extent)
     access = locate(view.derive(pool, view.strides, view.offset))
     picks = np.arange(partitions)[:, None], columns
-    return access._replace(shape=view.shape, whole=False, dynamic=True, picks=picks, pool=pool)
+    return access._replace(shape=view.shape, whole=False, dynamic=True, gathered=True, picks=picks, pool=pool)
 
 
 def _nothing(access: Access) -> Access:
@@ -168,10 +171,13 @@ def _nothing(access: Access) -> Access:
     return access._replace(
         offset=0,
         strides=(0,) * len(access.shape),
+        partition=min(max(access.partition, 0), PARTITIONS - 1),
         start=0,
         stop=0,
         whole=False,
         dynamic=True,
+        gathered=True,
+        share=0.0,
         picks=np.zeros(0, np.int64),
         pool=access.shape,
         kept=np.zeros(access.shape[0], bool),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trnlab.sim.state.arena import Arena
-from trnlab.sim.state.context import MIGRATION_GUIDE, call_site, current, error, fail, warn
+from trnlab.sim.state.context import MIGRATION_GUIDE, call_stack, current, error, fail, warn
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.enums import ARGUMENT
 from trnlab.sim.state.memory import Memory
@@ -51,7 +51,7 @@ def ndarray(
     on_chip = space in ON_CHIP
     partitions = sizes[0] if on_chip else 1
     row_bytes = math.prod(sizes) // partitions * element.itemsize
-    allocation = Allocation(space, element, sizes, call_site(), name or "", on_chip, partitions, row_bytes, row_bytes)
+    allocation = Allocation(space, element, sizes, call_stack(), name or "", on_chip, partitions, row_bytes, row_bytes)
     allocation.loop = core.loop
     if not on_chip:
         if address is not None:
@@ -77,7 +77,7 @@ def registers(name: str, count: int, dtype: object) -> Tensor:
     element = require_dtype_name(dtype)
     size = element.itemsize
     return Tensor.of(
-        Memory(Allocation(Space.register, element, (count, 1), call_site(), name, True, count, size, size))
+        Memory(Allocation(Space.register, element, (count, 1), call_stack(), name, True, count, size, size))
     )
 
 

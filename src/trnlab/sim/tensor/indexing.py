@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trnlab.sim.state.context import call_site, fail, warn
+from trnlab.sim.state.context import call_stack, fail, warn
 from trnlab.sim.tensor.patterns import with_scalar_index
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
 
 if TYPE_CHECKING:
     from trnlab.sim.tensor.view import Tensor
@@ -23,7 +23,7 @@ class DynamicSlice(NamedTuple):
 def subscript(tensor: Tensor, key: Any) -> Tensor:
     keys = _one_key_per_axis(tensor, key)
     on_chip = tensor.memory.allocation.on_chip
-    shape, strides, offset, clamp_site = [], [], tensor.offset, tensor.clamp_site
+    shape, strides, offset, clamped_at = [], [], tensor.offset, tensor.clamped_at
     run_time = None
     for axis, (item, size, stride) in enumerate(zip(keys, tensor.shape, tensor.strides, strict=True)):
         count: int | None
@@ -31,7 +31,7 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
             first, last, step = _slice_bounds(item, size)
             count = len(range(first, last, step))
             if item.stop is not None and item.stop > size:
-                clamp_site = _warn_if_clamped(tensor, axis, item) or clamp_site
+                clamped_at = _warn_if_clamped(tensor, axis, item) or clamped_at
         else:
             first, count = (item.start, item.size) if type(item) is DynamicSlice else (item, None)
             step = 1
@@ -52,7 +52,7 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
         shape.append(1)
         strides.append(1)
     view = tensor.derive(tuple(shape), tuple(strides), offset)
-    view.clamp_site = clamp_site
+    view.clamped_at = clamped_at
     return view if run_time is None else with_scalar_index(view, tensor, *run_time)
 
 
@@ -87,7 +87,7 @@ def _slice_bounds(item: slice, size: int) -> tuple[int, int, int]:
     return first, last, step
 
 
-def _warn_if_clamped(tensor: Tensor, axis: int, item: slice) -> Site | None:
+def _warn_if_clamped(tensor: Tensor, axis: int, item: slice) -> Stack | None:
     size = tensor.shape[axis]
     if range(item.start or 0, item.stop, item.step or 1)[-1:].start < size:
         return None
@@ -97,7 +97,7 @@ def _warn_if_clamped(tensor: Tensor, axis: int, item: slice) -> Site | None:
         f"the slice ends at {item.stop} on axis {axis} of shape {tensor.shape}, and is cut to {size}",
         "bound it with min()",
     )
-    return call_site()
+    return call_stack()
 
 
 def _static_index(tensor: Tensor, axis: int, index: Any, count: int | None) -> int:

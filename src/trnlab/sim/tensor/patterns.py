@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from trnlab.sim.state.context import call_site, error, fail, refuse_view, warn
+from trnlab.sim.state.context import call_stack, error, fail, refuse_view, warn
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.tensor import addressing
 from trnlab.sim.tensor.addressing import Indirection
@@ -50,7 +50,7 @@ def ap(
     if vector_offset is not None:
         return _with_row_indices(view, tensor, indirect_dim, vector_offset)
     if min(shape) > 0 and addressing.overrun(view.bind()):
-        view.access, view.overrun_site = None, call_site()
+        view.access, view.overrun_at = None, call_stack()
     return view
 
 

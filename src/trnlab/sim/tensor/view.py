@@ -22,13 +22,13 @@ from trnlab.sim.tensor.syntax import TensorSyntax
 from trnlab.trace.dtypes import DType
 from trnlab.trace.enums import Space
 from trnlab.trace.record import Access
-from trnlab.trace.sites import Site
+from trnlab.trace.sites import Stack
 
 
 class Tensor(TensorSyntax):
     """`shape`, `strides` and `offset` count elements of the flattened allocation."""
 
-    __slots__ = ("access", "clamp_site", "dtype", "indirection", "memory", "offset", "overrun_site", "shape", "strides")
+    __slots__ = ("access", "clamped_at", "dtype", "indirection", "memory", "offset", "overrun_at", "shape", "strides")
 
     def __init__(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape, offset: int = 0) -> None:
         self.memory = memory
@@ -37,9 +37,9 @@ class Tensor(TensorSyntax):
         self.strides = strides
         self.offset = offset
         self.indirection: Indirection | None = None
-        self.clamp_site: Site | None = None
+        self.clamped_at: Stack | None = None
         """Where a slice that gave this tensor its shape ran past the end of its axis."""
-        self.overrun_site: Site | None = None
+        self.overrun_at: Stack | None = None
         """Where a pattern that leaves the allocation was made. It is a fault only once an instruction uses it."""
         self.access: Access | None = None
 
@@ -50,7 +50,7 @@ class Tensor(TensorSyntax):
 
     def derive(self, shape: Shape, strides: Shape, offset: int, dtype: DType | None = None) -> Tensor:
         view = Tensor(self.memory, dtype or self.dtype, shape, strides, offset)
-        view.indirection, view.clamp_site, view.overrun_site = self.indirection, self.clamp_site, self.overrun_site
+        view.indirection, view.clamped_at, view.overrun_at = self.indirection, self.clamped_at, self.overrun_at
         return view
 
     def bind(self, skip: bool = False, group: int = 16) -> Access:
@@ -61,8 +61,8 @@ class Tensor(TensorSyntax):
             if min(self.shape) < 1:
                 fail("out-of-bounds", "empty-view", f"an operand has shape {self.shape}", "skip an empty last tile")
             self.access = addressing.locate(self)
-            if self.overrun_site is not None:
-                addressing.require_inside(self.access, self.overrun_site)
+            if self.overrun_at is not None:
+                addressing.require_inside(self.access, self.overrun_at)
         return self.access
 
     # Queries
@@ -134,7 +134,7 @@ class Tensor(TensorSyntax):
 
     def select(self, dim: int, index: Any) -> Tensor:
         if isinstance(index, int) and index < 0:
-            index = DynamicSlice(index, 1)  # unlike in brackets, a negative index does not count from the end
+            index = DynamicSlice(index, 1)  # unlike in a subscript, a negative index does not count from the end
         return self[(np.s_[:],) * self.checked_axis(dim) + (index,)]
 
     def permute(self, dims: Sequence[int]) -> Tensor:

@@ -2,41 +2,43 @@
 
 from __future__ import annotations
 
+import importlib.util
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the FP8 types)
 import numpy as np
 import torch
 
 
-def to_torch(array: np.ndarray) -> torch.Tensor:
-    """A copy. It goes through bytes because torch does not know NumPy's bfloat16."""
-    dtype = getattr(torch, array.dtype.name)
-    if not array.size:
-        return torch.empty(array.shape, dtype=dtype)
-    return torch.frombuffer(bytearray(array.tobytes()), dtype=dtype).reshape(array.shape)
+def _shared(name: str) -> Any:
+    """A file of the simulator's that stands alone. The lab is not installed where a stage runs, so it goes by path."""
+    spec = importlib.util.spec_from_file_location(f"stage_{name}", Path(__file__).parents[3] / f"sim/launch/{name}.py")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+_host, _nested = _shared("host"), _shared("nested")
+to_torch = _host.to_torch
 
 
 def to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    # `contiguous` would leave a lone element with whatever stride it has.
-    flat = tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
-    return flat.view(torch.uint8).numpy().view(str(tensor.dtype).removeprefix("torch.")).reshape(tuple(tensor.shape))
+    """From any device."""
+    return _host.to_numpy(tensor.cpu())
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
     """`value` with `function` applied to each tensor in it. Arrays count as tensors."""
-    if isinstance(value, np.ndarray):
-        return function(to_torch(value))
-    if isinstance(value, torch.Tensor):
-        return function(value)
-    if isinstance(value, dict):
-        return {key: map_tensors(function, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        items = [map_tensors(function, item) for item in value]
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
-    return value
+
+    def apply(leaf: Any) -> Any:
+        leaf = to_torch(leaf) if isinstance(leaf, np.ndarray) else leaf
+        return function(leaf) if isinstance(leaf, torch.Tensor) else leaf
+
+    return _nested.map_leaves(apply, value)
 
 
 def time_by_wall_clock(call: Callable[[], Any], synchronize: Callable[[], Any], warmup: int, runs: int) -> list[float]:

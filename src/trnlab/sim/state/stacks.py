@@ -1,0 +1,63 @@
+"""The call stacks of a launch, each made once. `traceback.extract_stack` would cost more than a small instruction."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from types import CodeType, FrameType
+
+from trnlab.trace.sites import Frame, Stack
+
+_OWN_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}{os.sep}" for name in ("sim", "trace", "checks"))
+_PYTHON = (f"{sysconfig.get_path('stdlib')}{os.sep}", "<frozen ")
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
+
+
+def is_kernel_code(code: CodeType) -> bool:
+    return not code.co_filename.startswith(_OWN_FOLDERS)
+
+
+def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Frame, ...]:
+    """The frames for these codes and lines, without those of the simulator and of Python's own library."""
+    frames: list[Frame] = []
+    for code, line in outermost_first:
+        file, function = code.co_filename, code.co_name
+        if is_kernel_code(code) and (not file.startswith(_PYTHON) or "-packages" in file):
+            if function in _COMPREHENSIONS and frames:  # it has a frame of its own only before Python 3.12
+                function = frames.pop().function
+            frames.append(Frame(file, line, function))
+    return tuple(frames)
+
+
+class Stacks:
+    def __init__(self, definition: Stack) -> None:
+        self._definition = definition
+        """Stands in where none of the kernel's own code is running."""
+        self._by_position: dict[tuple[int, ...], Stack] = {}
+        self._by_frames: dict[tuple[Frame, ...], Stack] = {}
+        self._codes: list[CodeType] = []
+        """Kept alive, since their ids are keys."""
+
+    def capture(self, innermost: FrameType, entry: FrameType | None) -> Stack:
+        """The stack from `innermost` up to `entry`. Lines are slow to look up, so the key is the bytecode offset."""
+        position: list[int] = []
+        frame: FrameType | None = innermost
+        while frame is not entry and frame is not None:
+            position += id(frame.f_code), frame.f_lasti
+            frame = frame.f_back
+        key = tuple(position)
+        stack = self._by_position.get(key)
+        if stack is None:
+            stack = self._by_position[key] = self._make(innermost, entry)
+        return stack
+
+    def _make(self, frame: FrameType | None, entry: FrameType | None) -> Stack:
+        calls = []
+        while frame is not entry and frame is not None:
+            calls.append((frame.f_code, frame.f_lineno))
+            self._codes.append(frame.f_code)
+            frame = frame.f_back
+        frames = kernel_frames(reversed(calls))
+        return self._by_frames.setdefault(frames, Stack(frames)) if frames else self._definition
