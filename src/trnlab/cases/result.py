@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from trnlab.timing import LineCost
-from trnlab.trace import Finding
+from trnlab.trace import Finding, Frame
 
 FORMAT = 1
 
@@ -61,6 +61,8 @@ class Verdict(BaseModel):
     message: str = ""
     causes: list[str] = []
     """The source lines, versions and flags that changed, most important first."""
+    blamed: tuple[Frame, ...] = ()
+    """The call stack of the line that slowed down most, outermost first."""
 
 
 class Result(BaseModel):

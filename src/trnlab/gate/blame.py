@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import product
 from pathlib import PurePath
 
-from trnlab.timing import LineCost
+from trnlab.timing import CallCost, LineCost
+from trnlab.timing.accounts import merge_lines
+from trnlab.trace import Frame
 
 Pair = tuple[LineCost | None, LineCost | None]
 
@@ -47,11 +48,39 @@ _LIKENESSES: tuple[Callable[[LineCost], Hashable], ...] = (
 
 def explain(before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bool = True) -> list[str]:
     """The lines whose time moved most in the given direction, worst first."""
-    return [_describe(old, new) for old, new in _moved(before, after, 1 if slower else -1)[:MAX_LINES]]
+    sign = 1 if slower else -1
+    worst = _moved(match_lines(before, after), sign)[:MAX_LINES]
+    return [_describe(old, new) + _describe_calls(_moved_calls(old, new, sign)) for old, new in worst]
 
 
-def _moved(before: Sequence[LineCost], after: Sequence[LineCost], sign: int) -> list[Pair]:
-    moved = [(sign * (_busy(new) - _busy(old)), old, new) for old, new in match_lines(before, after)]
+def slowest_stack(before: Sequence[LineCost], after: Sequence[LineCost]) -> tuple[Frame, ...]:
+    """The line that `explain` names first as slower, after the calls that lead to it; empty if there is none."""
+    for old, new in _moved(match_lines(before, after), 1):
+        assert new is not None
+        calls = _moved_calls(old, new, 1)
+        return tuple(Frame(at.file, at.line, at.function) for at in (calls[0].stack if calls else (new,)))
+    return ()
+
+
+def _moved_calls(old: LineCost | None, new: LineCost | None, sign: int) -> list[CallCost]:
+    """The chains of calls to one line whose time moved, worst first."""
+    olds, news = (list(line.calls) if line else [] for line in (old, new))
+    if old and new and not (olds and news):  # a stored profile without stacks, or a line that changed functions
+        return news if len(news) == 1 else []
+    sides = [[_as_line(call) for call in calls] for calls in (olds, news)]
+    return [line.calls[0] for then, now in _moved(_match(*sides), sign) if (line := now or then)]
+
+
+def _as_line(call: CallCost) -> LineCost:
+    """A chain of calls as one long statement, so that chains are matched as lines are."""
+    callers = call.stack[:-1]
+    function, text = " ".join(at.function for at in callers), "; ".join(at.text for at in callers)
+    costs = call.count, call.busy_us, call.bytes, call.cores
+    return LineCost(callers[0].file, callers[0].line, function, text, call.op, call.engine, *costs, calls=(call,))
+
+
+def _moved(pairs: Iterable[Pair], sign: int) -> list[Pair]:
+    moved = [(sign * (_busy(new) - _busy(old)), old, new) for old, new in pairs]
     moved = sorted((entry for entry in moved if entry[0] > 1e-6), key=lambda entry: -entry[0])
     return [(old, new) for change, old, new in moved if change >= MIN_SHARE * moved[0][0]]
 
@@ -75,7 +104,7 @@ def same_instructions(before: Sequence[LineCost], after: Sequence[LineCost]) -> 
 
 def same_slowdown(before: Sequence[LineCost], one: Sequence[LineCost], other: Sequence[LineCost]) -> bool:
     """Whether each line that `other` made slower does the very same in `one`, whatever else differs."""
-    slower = _work(new for _, new in _moved(before, other, 1) if new)
+    slower = _work(new for _, new in _moved(match_lines(before, other), 1) if new)
     return bool(before and slower) and slower <= _work(_by_statement(one))
 
 
@@ -85,7 +114,10 @@ def _work(lines: Iterable[LineCost]) -> Counter[Hashable]:
 
 def match_lines(before: Sequence[LineCost], after: Sequence[LineCost]) -> list[Pair]:
     """Every line, with its counterpart if it has one."""
-    old, new = _by_statement(before), _by_statement(after)
+    return _match(_by_statement(before), _by_statement(after))
+
+
+def _match(old: list[LineCost], new: list[LineCost]) -> list[Pair]:
     pairs: list[Pair] = []
     for likeness in _LIKENESSES:
         alike: dict[Hashable, tuple[list[LineCost], list[LineCost]]] = defaultdict(lambda: ([], []))
@@ -101,18 +133,7 @@ def match_lines(before: Sequence[LineCost], after: Sequence[LineCost]) -> list[P
 
 def _by_statement(lines: Iterable[LineCost]) -> list[LineCost]:
     """One entry per line and operation, whichever engines ran it, in source order."""
-    merged: dict[tuple[str, int, str], LineCost] = {}
-    for line in lines:
-        key = line.file, line.line, line.op
-        seen = merged.get(key, replace(line, count=0, busy_us=0.0, bytes=0))
-        merged[key] = replace(
-            seen,
-            count=seen.count + line.count,
-            busy_us=seen.busy_us + line.busy_us,
-            bytes=seen.bytes + line.bytes,
-            cores=max(seen.cores, line.cores),
-        )
-    return sorted(merged.values(), key=lambda line: (PurePath(line.file).name, line.line))
+    return sorted(merge_lines(lines, by_engine=False), key=lambda line: (PurePath(line.file).name, line.line))
 
 
 def _pair_up(olds: list[LineCost], news: list[LineCost]) -> list[tuple[LineCost, LineCost]]:
@@ -137,7 +158,19 @@ def _describe(old: LineCost | None, new: LineCost | None) -> str:
     assert line is not None
     change = _busy(new) - _busy(old)
     amount = f"{change:+.0f}" if abs(change) >= 10 else f"{change:+.2g}"
-    return f"{PurePath(line.file).name}:{line.line} {line.op}: {_what_changed(line, old, new)}, {amount} µs"
+    return f"{_place(line)} {line.op}: {_what_changed(line, old, new)}, {amount} µs"
+
+
+def _describe_calls(calls: list[CallCost]) -> str:
+    if not calls:
+        return ""
+    chain = ", from ".join(map(_place, reversed(calls[0].stack[:-1])))
+    others = len(calls) - 1
+    return f", called from {chain}" + (f" (and by {others} other call{'s' * (others > 1)})" if others else "")
+
+
+def _place(at: LineCost | Frame) -> str:
+    return f"{PurePath(at.file).name}:{at.line}"
 
 
 def _what_changed(line: LineCost, old: LineCost | None, new: LineCost | None) -> str:

@@ -70,6 +70,7 @@ class Gate:
         judgement = RULES[metric](trial, readings)
         verdict, before = judgement.verdict, _profiled_baseline(result, judgement)
         if verdict.outcome == "regressed":
+            verdict.blamed = blame.slowest_stack(before.profile, result.profile) if before else ()
             if before and blame.left_a_core_idle(before.profile, result.profile):
                 verdict.message += ", with one core now idle"
             self._excuse(trial, judgement, readings)

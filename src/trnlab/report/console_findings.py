@@ -59,7 +59,7 @@ def print_finding(console: Console, finding: Finding, indent: str = "") -> None:
 
 def print_warnings(console: Console, results: Iterable[Result]) -> None:
     """Each warning once, however many cases share it."""
-    warnings = [(finding, cases) for finding, cases in _by_line(results) if finding.severity == "warning"]
+    warnings = [(finding, cases) for finding, cases in by_line(results) if finding.severity == "warning"]
     if warnings:
         console.print()
     for finding, cases in warnings[:_MOST_WARNINGS]:
@@ -75,38 +75,30 @@ def in_github_actions() -> bool:
 
 def annotations_of(results: Sequence[Result]) -> Iterator[str]:
     """Workflow commands that put findings, and the lines blamed for regressions, on the source."""
-    for finding, _ in _by_line(results):
+    for finding, _ in by_line(results):
         yield annotation(finding)
     blamed = {}
     for result in results:
-        if result.status is Status.REGRESSED and (site := _blamed_site(result)):
-            blamed[site] = Finding("regression", "error", *site, f"{result.case}: {result.message}")
+        stacks = (verdict.blamed for verdict in result.verdicts if verdict.outcome == "regressed" and verdict.blamed)
+        if result.status is Status.REGRESSED and (stack := next(stacks, None)):
+            blamed[stack] = Finding("regression", "error", *stack[-1].site, f"{result.case}: {result.message}")
     yield from map(annotation, blamed.values())
 
 
 def annotation(finding: Finding) -> str:
     file = short_path(_in_checkout(finding.file), Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()))
     properties = f"file={_escape(file, ':,')},line={finding.line},title={_escape(finding.kind, ':,')}"
-    return f"::{finding.severity} {properties}::{_escape(printable(shorten(finding.message)))}"
+    return f"::{finding.severity} {properties}::{_escape(printable(shorten(finding.explanation)))}"
 
 
-def _by_line(results: Iterable[Result]) -> list[tuple[Finding, list[str]]]:
+def by_line(results: Iterable[Result]) -> list[tuple[Finding, list[str]]]:
+    """The first finding of each line and rule, with the cases that have it."""
     groups: dict[tuple[str, ...], tuple[Finding, dict[str, None]]] = {}
     for result in results:
         for finding in result.findings:
             key = finding.file, str(finding.line), finding.kind, finding.rule, finding.severity
             groups.setdefault(key, (finding, {}))[1][result.case] = None
     return [(finding, list(cases)) for finding, cases in groups.values()]
-
-
-def _blamed_site(result: Result) -> tuple[str, int] | None:
-    """The gate names a line by its file's name; the profile knows the whole path."""
-    causes = (cause for verdict in result.verdicts if verdict.outcome == "regressed" for cause in verdict.causes)
-    for cause in causes:
-        for line in result.profile:
-            if cause.startswith(f"{Path(line.file).name}:{line.line} "):
-                return line.file, line.line
-    return None
 
 
 def _escape(text: str, also: str = "") -> str:

@@ -9,11 +9,12 @@ from urllib.parse import quote, urlsplit
 
 from trnlab.cases.result import Result
 from trnlab.gate.rules import label
+from trnlab.report.console_findings import by_line, shorten, some_of
 from trnlab.report.summary import Summary, change, latency, main_verdict, printable
 from trnlab.tracking.views import LOCAL_UI
 
 SECTION_BYTES = 60_000
-"""Ten sections of this size stay well under the 1 MiB that GitHub shows."""
+"""Eleven sections of this size stay well under the 1 MiB that GitHub shows."""
 MAX_ROWS = 100
 MAX_NAME = 300
 MAX_MESSAGE = 1000
@@ -31,6 +32,9 @@ def render(summary: Summary, *, inside_ui: bool = False) -> str:
     for name, results in summary.by_outcome.items():
         title, header, row = SECTIONS[name]
         blocks.append(_section(title, header, map(row, results[:MAX_ROWS]), len(results)))
+    if warnings := [(finding, cases) for finding, cases in by_line(summary.results) if finding.severity == "warning"]:
+        warned = ([code(some_of(cases)), code(shorten(str(one)), MAX_MESSAGE)] for one, cases in warnings[:MAX_ROWS])
+        blocks.append(_section("Warnings", ("Case", "Finding"), warned, len(warnings)))
     if gone := summary.vanished:
         rows = ([code(series.case), str(series.lnc)] for series in gone[:MAX_ROWS])
         blocks.append(_section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))

@@ -83,7 +83,7 @@ def _merge_calls(calls: Iterable[CallCost], by_engine: bool) -> tuple[CallCost, 
     for call in calls:
         key = call.stack, by_engine and call.engine
         merged[key] = _sum(merged[key], call) if key in merged else call
-    return tuple(merged.values())
+    return tuple(sorted(merged.values(), key=lambda call: call.stack))
 
 
 def _sum(one: Cost, other: Cost) -> Cost:

@@ -19,6 +19,7 @@ from trnlab.backends.neuron.launch import Arrays, Call, Simulated
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
 from trnlab.cases.errors import Skip
+from trnlab.trace import Findings
 
 COMPILERS_PER_CASE = 4
 
@@ -49,7 +50,7 @@ class Launches:
         self.ignore_findings = ignore_findings
         self.kernels: list[sim.Kernel] = []
         """One for each launch of the rehearsal."""
-        self.findings: dict[sim.Finding, None] = {}
+        self.findings = Findings()
         self.compiled: dict[str, Compiled] = {}
         self.served: list[Served] = []
         self._wanted: dict[str, tuple[str, Bundle]] = {}
@@ -119,7 +120,7 @@ class Launches:
         if key not in self._simulated:
             self._simulated[key] = call.simulate()
         simulated = self._simulated[key]
-        self.findings |= dict.fromkeys(simulated.findings)
+        self.findings.extend(simulated.findings)
         if simulated.errors and not self.ignore_findings:
             raise sim.KernelError(*simulated.errors)
         return simulated

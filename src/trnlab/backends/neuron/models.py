@@ -18,16 +18,17 @@ from trnlab.cases.case import Case
 from trnlab.cases.judge import judge
 from trnlab.cases.model import Model
 from trnlab.cases.result import HOST_LATENCY, Result
+from trnlab.trace import Findings
 
 
 def simulate_first_batch(result: Result, case: Case, model: Model, ignore_findings: bool) -> None:
     """The other batches launch the same kernels on the same shapes."""
-    kernels, findings, estimates = [], {}, []
+    kernels, findings, estimates = [], Findings(), []
 
     def simulate(request: sim.Request) -> Any:
         launch = sim.run(request.kernel, request.args, request.kwargs, lnc=request.lnc, target=request.target)
         kernels.append(request.kernel)
-        findings.update(dict.fromkeys(launch.findings))
+        findings.extend(launch.findings)
         if launch.errors:
             raise sim.KernelError(*launch.errors)
         estimates.append(launch.estimate.latency_us if launch.estimate else None)
