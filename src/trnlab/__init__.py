@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from trnlab import gate, sim
+    from trnlab import gate, sim, timing, trace
     from trnlab.backends.neuron import on_device
     from trnlab.cases.case import Case
     from trnlab.cases.errors import Skip
@@ -15,7 +15,20 @@ if TYPE_CHECKING:
     from trnlab.cases.sweep import full, sweep
     from trnlab.settings import load as load_settings
 
-__all__ = ["Case", "Model", "Skip", "full", "gate", "load_settings", "on_device", "require", "sim", "sweep"]
+__all__ = [
+    "Case",
+    "Model",
+    "Skip",
+    "full",
+    "gate",
+    "load_settings",
+    "on_device",
+    "require",
+    "sim",
+    "sweep",
+    "timing",
+    "trace",
+]
 
 # Loaded on first use, so that `trnlab --help` and the pytest plugin cost nothing.
 _HOMES = {
@@ -29,6 +42,8 @@ _HOMES = {
     "require": "cases.extras:require",
     "sim": "sim:",
     "sweep": "cases.sweep:sweep",
+    "timing": "timing:",
+    "trace": "trace:",
 }
 
 

@@ -27,8 +27,9 @@ def tensor_cycles(step: Instruction, costs: CostTable) -> float:
     return cycles
 
 
-def compute_cycles(form: Form, operands: Operands, engine: str, costs: CostTable) -> float:
+def compute_cycles(step: Instruction, engine: str, costs: CostTable) -> float:
     """On the Vector, Scalar, GpSimd or Sync Engine."""
+    form, operands = step.form, step.operands
     if form.op == "tensor_scalar" and "rsqrt" in (form.arguments["op0"], form.arguments["op1"]):
         row = costs.row("gpsimd", form.op)  # only GpSimd has it, whichever engine was asked for
         return max(row["least_cycles"], row["start_cycles"] + row["when_rsqrt"] * operands["dst"].free_size)

@@ -44,6 +44,14 @@ def price_graph(graph: Graph, costs: CostTable) -> list[Work | None]:
     return works
 
 
+def _compute_form(step: Instruction) -> object:
+    """Equal for two instructions only if they cost the same, so that a loop's are priced once."""
+    form: list[object] = [step.form]
+    for access in step.writes + step.reads:
+        form += access.shape, access.strides, access.dtype, access.allocation.space, access.dynamic
+    return tuple(form)
+
+
 class _Pricer:
     def __init__(self, trace: Trace, costs: CostTable) -> None:
         self._costs = costs
@@ -60,6 +68,7 @@ class _Pricer:
         self._tables: dict[int, str] = {}
         """The activation table that each core holds."""
         self._dma_prices: dict[object, tuple[str, float, Transfer]] = {}
+        self._compute_prices: dict[object, list[tuple[str, float]]] = {}
         self._loaded: dict[object, int] = {}
         self._writes: Counter[Allocation] = Counter(
             [access.allocation for step in trace.instructions for access in step.writes]
@@ -106,22 +115,24 @@ class _Pricer:
 
     def _price_compute(self, position: int, step: Instruction) -> Work:
         """Where the compiler may choose, the engine that has had less to do so far gets the instruction."""
-        chip, load, form, operands = self._chip, self._load[step.core], step.form, step.operands
-        slowdown = chip.strided_slowdown if self._is_strided(step) else 1
-        queue = step.form.engine._name_  # `name` takes ten times as long
-        hold = self._hold(step, queue, slowdown * compute_cycles(form, operands, queue, self._costs))
-        if form.alternative:
-            other = form.alternative._name_
-            other_hold = self._hold(step, other, slowdown * compute_cycles(form, operands, other, self._costs))
-            if load[other] + other_hold < load[queue] + hold:
-                queue, hold = other, other_hold
+        chip, load, key = self._chip, self._load[step.core], _compute_form(step)
+        choices = self._compute_prices.get(key)
+        if choices is None:
+            engines = filter(None, (step.form.engine, step.form.alternative))
+            choices = self._compute_prices[key] = [(engine.name, self._hold(step, engine.name)) for engine in engines]
+        (queue, hold), (other, other_hold) = choices[0], choices[-1]
+        if load[other] + other_hold < load[queue] + hold:
+            queue, hold = other, other_hold
         if step.form.mode and queue == "scalar" and self._switches_table(step):
             hold += chip.table_load_us
         load[queue] += hold
         own_delay = chip.dependent_cycles / self._clocks[queue]
         return Work(position, step.core, queue, hold, own_delay, own_delay + chip.semaphore_us)
 
-    def _hold(self, step: Instruction, queue: str, cycles: float) -> float:
+    def _hold(self, step: Instruction, queue: str) -> float:
+        cycles = compute_cycles(step, queue, self._costs)
+        if self._is_strided(step):
+            cycles *= self._chip.strided_slowdown
         if queue == "vector":
             spaces = [access.allocation.space for access in step.writes + step.reads]
             cycles += self._chip.access_cycles * (2 if Space.psum in spaces and Space.sbuf in spaces else 1)
