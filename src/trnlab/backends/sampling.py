@@ -10,6 +10,7 @@ import numpy as np
 from trnlab.cases.case import Case
 from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
+from trnlab.trace import Finding
 
 PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99}
 BUDGET_SLACK = 1.05
@@ -50,6 +51,14 @@ def hold_to_budget(result: Result, clock: str, budget_us: float | None) -> None:
             result,
             f"{clock} p50 is {median:.1f} µs, more than {BUDGET_SLACK - 1:.0%} over the budget of {budget_us:g} µs",
         )
+
+
+def fail_by(result: Result, findings: list[Finding]) -> None:
+    """Add the findings, and fail for those that are errors."""
+    result.findings += findings
+    for finding in findings:
+        if finding.severity == "error":
+            fail(result, str(finding))
 
 
 def fail(result: Result, message: str) -> None:

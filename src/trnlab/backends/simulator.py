@@ -10,9 +10,9 @@ from typing import Any
 from trnlab import sim, timing
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.launches import Tally
-from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_unjudged
+from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
 from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
@@ -44,10 +44,13 @@ class Simulator:
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         tally = Tally(task.lnc, task.timed)
-        output = self._launch(case, tally)
+        inputs = Inputs(case)
+        output = self._launch(case, inputs, tally)
         result = self.blank(task)
         tally.fill(result)
-        if errors := tally.errors:
+        overwritten = [] if tally.errors else inputs.overwritten(output)
+        result.findings += overwritten
+        if errors := tally.errors + overwritten:
             raised = any(finding.kind == "kernel-exception" for finding in errors)
             result.status = Status.ERROR if raised else Status.FAILED
             result.message = "\n".join(map(str, errors))
@@ -63,13 +66,14 @@ class Simulator:
         result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, UNCHECKED)
         return result
 
-    def _launch(self, case: Case, tally: Tally) -> Any:
+    def _launch(self, case: Case, inputs: Inputs, tally: Tally) -> Any:
         """The case's output. After an error finding, what the faulty launch returned, if it got that far."""
         faulty_output = None
 
         def collect() -> None:
             while launches:
-                tally.add(launches.pop(0))
+                tally.add(launch := launches.pop(0))
+                inputs.note(launch.updates)
 
         def simulate(request: sim.Request) -> Any:
             nonlocal faulty_output
@@ -82,10 +86,9 @@ class Simulator:
                 raise KernelError(*tally.errors)
             return launch.outputs
 
-        args, kwargs = copy_inputs(case)
         with sim.record() as launches, sim.serve(simulate):
             try:
-                return case.kernel(*args, **kwargs)
+                return case.kernel(*inputs.args, **inputs.kwargs)
             except BaseException as error:  # not even a skip hides an error finding
                 collect()
                 if not tally.errors or isinstance(error, KeyboardInterrupt):

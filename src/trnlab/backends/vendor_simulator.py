@@ -9,9 +9,10 @@ from pathlib import Path
 
 from trnlab import sim
 from trnlab.backends.base import Examples, blank_result
-from trnlab.cases.arrays import copy_inputs
+from trnlab.backends.sampling import fail_by
 from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
@@ -50,5 +51,8 @@ class VendorSimulator:
         kernel = case.kernel
         if type(kernel).__module__.partition(".")[0] == "nki":
             kernel = import_module("nki").simulate(kernel[task.lnc])  # type: ignore[index]
-        args, kwargs = copy_inputs(case)
-        return judge(self.blank(task), case, kernel(*args, **kwargs), workdir, launched=None)
+        inputs = Inputs(case)
+        output = kernel(*inputs.args, **inputs.kwargs)
+        result = judge(self.blank(task), case, output, workdir, launched=None)
+        fail_by(result, inputs.overwritten(output, returns_copies=True))
+        return result

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +34,8 @@ class Case:
     check: Callable[..., Any] | None = None
     """Called with the output, then with the inputs if it takes them. It fails by raising `AssertionError` or returning
     `False`, and may return a mapping of further metrics, whose entry `failures` lists what is wrong."""
+    mutates: Sequence[str | int] = ()
+    """The arguments, by name or position, that the kernel is meant to change although it does not return them."""
     allow_weak_gate: bool = False
     """Says that the case is meant to pass although it compares no element, or would accept an output of zeros."""
     output_dtype: Any = None
@@ -67,6 +70,31 @@ class Case:
             raise TypeError(f"kwargs must be a dict, not {type(self.kwargs).__name__}")
         if not isinstance(self.min_launches, Mapping) or not all(isinstance(name, str) for name in self.min_launches):
             raise TypeError("min_launches must be a dict from kernels' names to counts, such as {'attn_block': 12}")
+        self._check_mutates()
+
+    def name_of(self, argument: int | str) -> int | str:
+        """The kernel's name for the argument at this position, if it has one."""
+        if isinstance(argument, str):
+            return argument
+        try:
+            parameters = inspect.signature(self.kernel).parameters.values()
+        except (TypeError, ValueError):  # some built-ins have no signature
+            return argument
+        names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+        return names[argument] if argument < len(names) else argument
+
+    def may_mutate(self, argument: int | str) -> bool:
+        return argument in self.mutates or self.name_of(argument) in self.mutates
+
+    def _check_mutates(self) -> None:
+        if isinstance(self.mutates, str):
+            object.__setattr__(self, "mutates", (self.mutates,))
+        if not isinstance(self.mutates, tuple | list | set | frozenset):
+            raise TypeError(f"mutates must be a tuple of arguments' names or positions, not {self.mutates!r}")
+        positions = range(len(self.args))
+        for given in self.mutates:
+            if given not in positions and given not in (names := [*map(self.name_of, positions), *self.kwargs]):
+                raise ValueError(f"mutates names {given!r}, but the case's arguments are {names}")
 
 
 def _require_tolerance(name: str, value: Any) -> None:

@@ -170,3 +170,12 @@ def test_a_compiler_that_also_runs_the_kernel_gets_a_core(sdk):
     sdk.add_environment("nki", old)
     assert run(sdk, "plain", toolkit=toolkit_of(sdk, nki=old)).status == "passed"
     assert sdk.events("compile")[0]["core"] == "0"
+
+
+def test_an_overwritten_input_fails_unless_it_is_meant(sdk):
+    refused = run(sdk, "overwrites[meant=False]")
+    assert (refused.status, [finding.stack[-1].function for finding in refused.findings]) == ("failed", ["clobber"])
+    assert not sdk.events()
+    assert run(sdk, "overwrites[meant=True]", compile_only=True).status == "passed"
+    later = run(sdk, "overwrites_later")
+    assert (later.status, [finding.kind for finding in later.findings]) == ("failed", ["overwritten-input"])

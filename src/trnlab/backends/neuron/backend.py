@@ -6,7 +6,6 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime
@@ -16,9 +15,8 @@ from trnlab.backends.neuron.outcomes import conclude
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.speedup import add_speedup
 from trnlab.backends.neuron.workbench import Workbench
-from trnlab.backends.sampling import add_launches, add_message, add_samples, fail, hold_to_budget, sampling_of
+from trnlab.backends.sampling import add_launches, add_message, add_samples, fail, fail_by, hold_to_budget, sampling_of
 from trnlab.backends.source_digest import code_hash
-from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
@@ -61,16 +59,12 @@ class Neuron:
         return conclude(result, bench, case, lambda: run(result, bench, case, task))
 
     def _run_kernels(self, result: Result, bench: Workbench, case: Case, task: Task) -> Result:
-        def call() -> Any:
-            args, kwargs = copy_inputs(case)
-            return case.kernel(*args, **kwargs)
-
         sampling = sampling_of(case, task)
         launches = Launches(bench, sampling, self.ignore_findings)
         try:
-            launches.rehearse(call)
+            launches.rehearse(case)
             launches.compile()
-            output = None if self.compile_only else launches.perform(call)
+            output, overwritten = (None, []) if self.compile_only else launches.perform(case)
         finally:
             result.findings = list(launches.findings)
             result.code_hash = code_hash(launches.kernels)
@@ -79,6 +73,7 @@ class Neuron:
             _add_compilation(result, list(launches.compiled.values()))
             return _compiled(result, launch_problem(case, [kernel.name for kernel in launches.kernels]))
         result = judge(result, case, output, bench.workdir, [launch.name for launch in launches.served])
+        fail_by(result, overwritten)
         if launches.served:
             _add_compilation(result, [launch.compiled for launch in launches.served])
             _add_comparison(result, launches.served)

@@ -18,7 +18,9 @@ from trnlab.backends.neuron.failures import Action, StageError
 from trnlab.backends.neuron.launch import Arrays, Call, Simulated
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
+from trnlab.cases.case import Case
 from trnlab.cases.errors import Skip
+from trnlab.cases.inputs import Inputs
 from trnlab.trace import Findings
 
 COMPILERS_PER_CASE = 4
@@ -53,23 +55,33 @@ class Launches:
         self.findings = Findings()
         self.compiled: dict[str, Compiled] = {}
         self.served: list[Served] = []
+        self._inputs: Inputs
         self._wanted: dict[str, tuple[str, Bundle]] = {}
         self._simulated: dict[str, Simulated] = {}
         self._summaries: dict[str, list[profile.Summary]] = {}
 
-    def rehearse(self, work: Callable[[], Any]) -> None:
-        """Run `work` on the simulator. Raises KernelError at an error finding, unless findings are ignored."""
+    def rehearse(self, case: Case) -> None:
+        """Run the case on the simulator. Raises KernelError at an error finding, unless findings are ignored."""
         with contextlib.suppress(_Unfinished):
-            _serve(self._from_simulator, work)
+            _, overwritten = self._run(case, self._from_simulator)
+            self.findings.extend(overwritten)
+            if overwritten and not self.ignore_findings:
+                raise sim.KernelError(*overwritten)
 
     def compile(self) -> None:
         """Compile what the rehearsal launched, side by side."""
         with ThreadPoolExecutor(COMPILERS_PER_CASE) as pool:
             list(pool.map(self._compile, self._wanted))
 
-    def perform(self, work: Callable[[], Any]) -> Any:
-        """Run `work` with each launch on the device."""
-        return _serve(self._from_device, work)
+    def perform(self, case: Case) -> tuple[Any, list[sim.Finding]]:
+        """The output with each launch on the device, and the overwritten inputs that the rehearsal did not show."""
+        output, overwritten = self._run(case, self._from_device)
+        return output, [finding for finding in overwritten if finding not in self.findings]
+
+    def _run(self, case: Case, handler: Callable[[sim.Request], Any]) -> tuple[Any, list[sim.Finding]]:
+        inputs = self._inputs = Inputs(case)
+        output = _serve(handler, lambda: case.kernel(*inputs.args, **inputs.kwargs))
+        return output, inputs.overwritten(output)
 
     def _from_simulator(self, request: sim.Request) -> Any:
         call = self._admit(request)
@@ -120,6 +132,7 @@ class Launches:
         if key not in self._simulated:
             self._simulated[key] = call.simulate()
         simulated = self._simulated[key]
+        self._inputs.note(update._replace(array=call.inputs[name]) for name, update in simulated.updates.items())
         self.findings.extend(simulated.findings)
         if simulated.errors and not self.ignore_findings:
             raise sim.KernelError(*simulated.errors)

@@ -15,6 +15,7 @@ from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.runtime import Written
 from trnlab.backends.neuron.stages.stage_files import narrow
+from trnlab.sim.launch.arguments import Update
 from trnlab.sim.launch.nested import map_leaves, walk
 
 Arrays = dict[str, np.ndarray]
@@ -53,7 +54,9 @@ class Call:
         changed = {name: array for name, array in after.items() if array.tobytes() != self.inputs[name].tobytes()}
         finished = launch.exception is None
         estimate_us = launch.estimate.latency_us if launch.estimate else None
-        return Simulated(launch.outputs, returned | changed, aliases, finished, list(launch.findings), estimate_us)
+        updates = {name: update for update in launch.updates for name in after if update.array is after[name]}
+        findings = list(launch.findings)
+        return Simulated(launch.outputs, returned | changed, aliases, finished, findings, estimate_us, updates)
 
     def deliver(self, simulated: Simulated, arrays: Arrays) -> Any:
         """Write the inputs that changed, and return the outputs in the form in which the kernel returns them."""
@@ -79,6 +82,8 @@ class Simulated:
     finished: bool
     findings: list[sim.Finding]
     estimate_us: float | None
+    updates: dict[str, Update]
+    """By the name of the input."""
 
     @property
     def errors(self) -> list[sim.Finding]:

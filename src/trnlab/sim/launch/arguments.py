@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,20 @@ from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import find_dtype
 from trnlab.trace.enums import Space
 from trnlab.trace.findings import Finding, KernelError, Severity, describe
+from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
 from trnlab.trace.sites import Stack
 
 _NARROWER = {"int64": np.int32, "uint64": np.uint32, "float64": np.float32}
+
+
+class Update(NamedTuple):
+    """A kernel's write into an array of its caller's."""
+
+    array: np.ndarray
+    stack: Stack
+    """Of the first instruction that writes it."""
+    returned: bool
 
 
 class Arguments:
@@ -55,6 +65,16 @@ class Arguments:
             if tensor.memory.written and not tensor.memory.skipped and array.flags.writeable:
                 values = np.asarray(tensor).reshape(array.shape)
                 array[...] = values
+
+    def updates(self, trace: Trace) -> list[Update]:
+        suspects = (pair for pair in self.inputs if pair[0].memory.written or not trace.has_values)
+        arrays = {tensor.memory.allocation: array for tensor, array in suspects}
+        found = []
+        for instruction in trace.instructions if arrays else ():
+            for written in (access.allocation for access in instruction.writes):
+                if written in arrays and instruction.op != "core_barrier":  # which only names its tensor
+                    found.append(Update(arrays.pop(written), instruction.stack, written in trace.outputs.values()))
+        return found
 
     def to_host(self, returned: Tensor) -> np.ndarray:
         """A result as an array. An argument that the kernel returns is the caller's own array, as on a device."""

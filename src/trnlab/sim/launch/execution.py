@@ -14,7 +14,7 @@ from trnlab.sim.isa.forms import LOWERING_REVISION
 from trnlab.sim.isa.ordering import apply_schedule
 from trnlab.sim.language import syntax
 from trnlab.sim.language.regions import check_regions_closed
-from trnlab.sim.launch.arguments import Arguments
+from trnlab.sim.launch.arguments import Arguments, Update
 from trnlab.sim.launch.callers import with_callers
 from trnlab.sim.launch.cores import check_cores
 from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
@@ -55,6 +55,8 @@ class Launch:
     peak_psum_bytes: int
     exception: Exception | None = None
     """What stopped it, if it could not finish."""
+    updates: list[Update] = field(default_factory=list, repr=False)
+    """The arguments that it wrote into."""
 
     @property
     def name(self) -> str:
@@ -114,9 +116,10 @@ def _execute(
     machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
 ) -> Launch:
     outputs = None
+    updates: list[Update] = []
     exception: Exception | None = None
     try:
-        outputs = _run(machine, kernel, args, kwargs, keep_int64)
+        outputs, updates = _run(machine, kernel, args, kwargs, keep_int64)
     except KernelError as stopped:
         exception = stopped
         for finding in stopped.findings:
@@ -131,12 +134,14 @@ def _execute(
     sbuf, psum = (peak.nbytes if peak else 0 for peak in peaks.values())
     trace = machine.trace
     trace.finished, trace.findings = exception is None, with_callers(machine.findings, trace)
-    launch = Launch(kernel, outputs, list(trace.findings), trace, sbuf, psum, exception)
+    launch = Launch(kernel, outputs, list(trace.findings), trace, sbuf, psum, exception, updates)
     machine.cores.clear()  # cores refer back to the machine, and hold whole SBUFs
     return launch
 
 
-def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool) -> Any:
+def _run(
+    machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
+) -> tuple[Any, list[Update]]:
     for finding in check_source(kernel.func, (args, kwargs)):
         machine.report(finding)
     if kernel.platform_target:
@@ -168,7 +173,8 @@ def _run(machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[
     for finding in machine.tracing.harmless(machine.findings):
         machine.report(finding)
     arguments.write_back()
-    return map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
+    outputs = map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
+    return outputs, arguments.updates(machine.trace)
 
 
 def _describe_exception(raised: Exception, definition: Stack) -> Finding:

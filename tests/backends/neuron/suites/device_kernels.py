@@ -161,3 +161,28 @@ def local_class(rng):
 @trnlab.sweep(rows=st.integers(1, 64))
 def drawn(rng, rows):
     return doubling(rng, args=(values(rng, rows=rows),))
+
+
+@nki.jit
+def clobber(x):
+    tile = apply(load(x), nl.multiply, 2.0)
+    nisa.dma_copy(dst=x, src=tile)
+    return store(tile)
+
+
+@trnlab.sweep(meant=[False, True])
+def overwrites(rng, meant):
+    return doubling(rng, kernel=clobber, mutates=("x",) * meant)
+
+
+@trnlab.sweep()
+def overwrites_later(rng):
+    calls = []
+
+    def kernel(x):
+        output = scale(x)
+        x += len(calls)  # nothing in the rehearsal
+        calls.append(x)
+        return output
+
+    return doubling(rng, kernel=kernel)
