@@ -57,6 +57,6 @@ def test_the_code_hash_follows_what_runs(tmp_path, old, new, same):
     assert (code_hash([before]) == code_hash([after])) is same
 
 
-def test_brackets_that_overrule_the_lnc_are_pointed_out(run, scale):
+def test_a_launch_grid_that_overrules_the_lnc_is_pointed_out(run, scale):
     assert "caveats" not in run(lambda rng: scaling(scale[1])).details
     assert "not at LNC 2" in run(lambda rng: scaling(scale[1]), task={"lnc": 2}).details["caveats"]

@@ -7,7 +7,9 @@ import textwrap
 import numpy as np
 import pytest
 
+import trnlab
 from tests.docs import coverage_table
+from tests.trace import kernels
 from trnlab import sim
 
 DOCS = coverage_table.PAGE.parent
@@ -36,5 +38,21 @@ def test_the_coverage_page_is_current():
 
 
 def test_the_python_example_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (DOCS / "simulator.md").read_text(encoding="utf-8"), re.S)[1], {})
+    exec(example_of("simulator.md", "python"), {})
     assert capsys.readouterr().out.startswith("estimated")
+
+
+def example_of(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)[1]
+
+
+def test_the_trace_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(example_of("trace.md", "python"), {"trnlab": trnlab, "kernel": kernels.add, "args": (kernels.X,)})
+    assert capsys.readouterr().out.startswith("dma_copy dma")
+
+
+def test_the_cost_table_example_loads(tmp_path):
+    (tmp_path / "mine.toml").write_text(example_of("estimate.md", "toml"))
+    costs = trnlab.timing.load_costs(tmp_path / "mine.toml")
+    assert (costs.chip.launch_us, costs.row("vector", "reciprocal")["cycles_per_element"]) == (12, 6)

@@ -33,7 +33,7 @@ def increment(x, then=None):
     return x
 
 
-def test_brackets_win_over_the_environment(monkeypatch):
+def test_the_launch_grid_wins_over_the_environment(monkeypatch):
     monkeypatch.setenv("NEURON_LOGICAL_NC_CONFIG", "2")
     assert (add_core_count(X)[1, 0], add_core_count[1](X)[1, 0], nki.simulate(add_core_count[2])(X)[1, 0]) == (5, 4, 5)
 

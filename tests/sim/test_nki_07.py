@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.sim.guises.pairs import INPUTS
-from tests.sim.guises.tiles import output, stored
+from tests.sim.variants.pairs import INPUTS
+from tests.sim.variants.tiles import output, stored
 from trnlab import sim
 from trnlab.sim.nki import collectives
 from trnlab.sim.nki import isa as nisa

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from tests.sim.guises.pairs import INPUTS
-from tests.sim.guises.tiles import counting, output, stored
+from tests.sim.variants.pairs import INPUTS
+from tests.sim.variants.tiles import counting, output, stored
 from trnlab import sim
 from trnlab.sim import nki
 from trnlab.sim.nki import isa as nisa
@@ -189,14 +189,14 @@ def test_a_scatter_may_leave_rows_unwritten():
 @pytest.mark.parametrize("blocks", [0, 1, 3])
 def test_an_argument_may_say_how_many_blocks_to_store(blocks):
     def kernel(x, count):
-        out, first, trips = output(), nl.zeros((1, 1), nl.int32), nisa.register_alloc()
-        nisa.register_load(trips, count)
+        out, first, iterations = output(), nl.zeros((1, 1), nl.int32), nisa.register_alloc()
+        nisa.register_load(iterations, count)
 
         def body(_):
             nl.store(out[nl.ds(first, 16)], nl.load(x[nl.ds(first, 16)]))
             nisa.tensor_scalar(first, first, nl.add, 16)
 
-        nl.fori_loop(0, trips, body)
+        nl.fori_loop(0, iterations, body)
         return out
 
     launch = sim.run(kernel, (X, np.array([[blocks]], np.int32)))

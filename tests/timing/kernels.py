@@ -49,7 +49,7 @@ def scale(x, factors, hoisted=True, one_buffer=False):
 
 
 @nki.jit
-def products(a, b, count=512):
+def matmuls(a, b, count=512):
     left, right, total = nl.load(a), nl.load(b), tile((128, 512), buffer=nl.psum)
     for step in range(count):
         nisa.nc_matmul(dst=total, stationary=left, moving=right, accumulate=step > 0)
@@ -69,7 +69,7 @@ def activations(x, functions):
 
 @nki.jit
 def bursts(a, b, rest):
-    """Two runs of 128 products. The second waits for the first and then for `rest` Scalar instructions."""
+    """Two runs of 128 matmuls. The second waits for the first and then for `rest` Scalar instructions."""
     out, left, right = tile(b.shape, b.dtype, nl.shared_hbm), nl.load(a), nl.load(b)
     for _ in range(2):
         total = tile((128, 512), buffer=nl.psum)
@@ -140,14 +140,14 @@ def relay(x, barrier):
 def loop(x, on_device):
     out = tile(x.shape, x.dtype, nl.shared_hbm)
 
-    def trip(_):
+    def iteration(_):
         nl.store(out, nl.exp(nl.load(x)))
 
     if on_device:
-        nl.fori_loop(0, 8, trip)
+        nl.fori_loop(0, 8, iteration)
     else:
         for index in range(8):
-            trip(index)
+            iteration(index)
     return out
 
 

@@ -40,7 +40,7 @@ def test_a_large_copy_runs_near_the_documented_bandwidth():
 
 @pytest.mark.parametrize(("dtype", "peak_tflops"), [("bfloat16", 78.64), ("float32", 19.66)])
 def test_a_stream_of_matmuls_runs_near_the_peak_for_its_type(dtype, peak_tflops):
-    result = estimate(kernels.products, (128, 128), (128, 512), dtype=dtype)
+    result = estimate(kernels.matmuls, (128, 128), (128, 512), dtype=dtype)
     assert result.flops == 512 * 2 * 128 * 128 * 512
     assert result.roofline_us == pytest.approx(result.flops / peak_tflops / 1e6, rel=1e-3)
     assert result.roofline_us < work_us(result) < result.roofline_us + 10
@@ -180,7 +180,7 @@ def test_the_version_changes_whenever_the_numbers_do():
         results += [
             estimate(kernels.copy, (128, 1024), width=256, rows=16, target=target),
             estimate(kernels.scale, (1024, 512), (128, 512), hoisted=False, target=target),
-            estimate(kernels.products, (128, 128), (128, 512), count=32, target=target),
+            estimate(kernels.matmuls, (128, 128), (128, 512), count=32, target=target),
             estimate(kernels.hold, (17, 128, 4096), count=17, target=target),
             estimate(kernels.every_nth, (128, 4096), step=8, on_chip=True, target=target),
             estimate(kernels.loop, (128, 512), on_device=True, target=target),

@@ -21,7 +21,7 @@ def launches():
     return [
         kernels.estimate(kernels.copy, (128, 8192), lnc=2),
         kernels.estimate(kernels.copy, (128, 64), width=64, rows=1),
-        kernels.estimate(kernels.products, (128, 128), (128, 512), count=64),
+        kernels.estimate(kernels.matmuls, (128, 128), (128, 512), count=64),
     ]
 
 

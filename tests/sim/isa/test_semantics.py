@@ -303,7 +303,7 @@ def test_transposes():
 
 
 @pytest.mark.parametrize(("packed", "largest_exponent"), [("float8_e4m3fn_x4", 8), ("float8_e5m2_x4", 15)])
-def test_mx_scales_sit_in_the_first_rows_of_each_quadrant_and_cancel_in_the_product(packed, largest_exponent):
+def test_mx_scales_sit_in_the_first_rows_of_each_quadrant_and_cancel_in_the_matmul(packed, largest_exponent):
     x = small_integers(64, 8) * 2.0 ** (np.arange(64) // 16)[:, None]
     x[::8, ::4] = 8 * 2.0 ** (np.arange(8) // 2)[:, None]
 

@@ -1,4 +1,4 @@
-"""The Tensor Engine: matrix products and transposes."""
+"""The Tensor Engine: matmuls and transposes."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def nc_matmul(
     rules.require_space(SBUF, stationary=stationary, moving=moving)
     depth = _rows_per_partition(perf_mode, stationary, moving, tile_size)
     rows, columns = stationary.free_size // depth, moving.free_size // depth
-    tiling = check_product(dst, stationary, moving, rows, columns, tile_position, tile_size)
+    tiling = check_matmul(dst, stationary, moving, rows, columns, tile_position, tile_size)
     if is_transpose and columns == stationary.shape[0]:
         _tensor_transpose(dst, stationary, moving, bool(accumulate))
         return
@@ -60,7 +60,7 @@ def nc_matmul(
             _check_ones_and_zeros("moving", moving, right)
         if current().machine.tracing:
             left, right = _without_masked_races(left, right), _without_masked_races(right, left)
-        deposit(dst, product(left, right), accumulate)
+        deposit(dst, matmul(left, right), accumulate)
 
 
 @instruction()
@@ -92,9 +92,9 @@ def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> 
 
 
 def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumulate: bool = False) -> None:
-    """From trn2 on this moves bits. On trn1 it is a product with the identity, which spreads NaN and infinity.
+    """From trn2 on this moves bits. On trn1 it is a matmul with the identity, which spreads NaN and infinity.
 
-    With any other matrix in the identity's place, or with `accumulate`, it is a product on every chip.
+    With any other matrix in the identity's place, or with `accumulate`, it is a matmul on every chip.
     """
     exact = current().target.generation >= 3
     if dst.dtype is not dtypes.float32:
@@ -109,11 +109,11 @@ def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumu
     if not computes:
         return
     if identity is not None and (accumulate or not _is_identity(identity)):
-        deposit(dst, product(load(data), load(identity)), accumulate)
+        deposit(dst, matmul(load(data), load(identity)), accumulate)
     elif exact or data.dtype.is_integer:
         store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose), by=BY_MATMUL)
     else:
-        store(dst, *product(load(data), Values(np.eye(data.shape[0], dtype=np.float32))), by=BY_MATMUL)
+        store(dst, *matmul(load(data), Values(np.eye(data.shape[0], dtype=np.float32))), by=BY_MATMUL)
 
 
 def _is_identity(tile: Tensor) -> bool:
@@ -142,10 +142,10 @@ def _check_bank(dst: Tensor) -> None:
         rules.doubt("tile-limit", "psum-alignment", problem, f"start on a multiple of {PSUM_ALIGNMENT} bytes")
 
 
-def check_product(
+def check_matmul(
     dst: Tensor, stationary: Tensor, moving: Tensor, rows: int, columns: int, position: Any, size: Any
 ) -> Tiling | None:
-    """The size rules of a product with a (rows, columns) result. Returns its place in the array, if it has one."""
+    """The size rules of a matmul with a (rows, columns) result. Returns its place in the array, if it has one."""
     if stationary.shape[0] != moving.shape[0]:
         rules.mismatch(
             f"stationary {stationary.shape} and moving {moving.shape} differ in partitions", stationary, moving
@@ -157,11 +157,13 @@ def check_product(
     rules.require_within(1, max_rows, rows, "the free size of stationary")
     rules.require_within(1, max_columns, columns, "the free size of moving")
     if (dst.shape[0], dst.free_size) != (rows, columns):
-        rules.mismatch(f"dst has shape {dst.shape}, but the product is {rows} x {columns}", dst, stationary, moving)
+        rules.mismatch(
+            f"dst has shape {dst.shape}, but the matmul result is {rows} x {columns}", dst, stationary, moving
+        )
     return tiling
 
 
-def product(left: Values, right: Values) -> Values:
+def matmul(left: Values, right: Values) -> Values:
     down = Values(None, None if left.taint is None else left.taint.max(axis=0)[:, None])
     across = Values(None, None if right.taint is None else right.taint.max(axis=0)[None, :])
     return Values(left.data.T @ right.data, taint_of(down, across))
@@ -176,7 +178,7 @@ def _without_masked_races(factor: Values, other: Values) -> Values:
 
 
 def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
-    """Put a product into PSUM, adding it to the elements that accumulate."""
+    """Put a matmul result into PSUM, adding it to the elements that accumulate."""
     state = dst.memory.matmul_state
     assert dst.access is not None
     writers = state.get(dst.access) if state and (accumulate or accumulate is None) else 0

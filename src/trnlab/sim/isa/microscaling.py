@@ -9,7 +9,7 @@ import numpy as np
 
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.matmul import check_product, deposit, product
+from trnlab.sim.isa.matmul import check_matmul, deposit, matmul
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import Values, load, load_bits, store_bits, taint_of
 from trnlab.sim.state.context import call_stack, current
@@ -85,7 +85,7 @@ def nc_matmul_mx(
     rules.require_dtype((dtypes.float32, dtypes.bfloat16), dst=dst)
     size, columns = stationary.free_size, moving.free_size
     require(size % 2 == 0, "tile-limit", "mx-even", f"the free size of stationary is {size}", "make it even")
-    tiling = check_product(dst, stationary, moving, size, columns, tile_position, tile_size)
+    tiling = check_matmul(dst, stationary, moving, size, columns, tile_position, tile_size)
     rows = _scale_rows(stationary, stationary_scale=stationary_scale)
     _scale_rows(moving, moving_scale=moving_scale)
     reads = {"stationary": stationary, "moving": moving, **scales, "dst": None if accumulate is False else dst}
@@ -93,7 +93,7 @@ def nc_matmul_mx(
     computes = issue(Engine.tensor, {"dst": dst}, reads, unaligned=list(scales.values()), flops=flops, mode=tiling)
     if computes and stationary.dtype.lane and moving.dtype.lane:
         left, right = _dequantised(stationary, stationary_scale, rows), _dequantised(moving, moving_scale, rows)
-        deposit(dst, product(left, right), accumulate)
+        deposit(dst, matmul(left, right), accumulate)
 
 
 def _scale_rows(data: Tensor, **scale: Tensor) -> np.ndarray:

@@ -44,7 +44,7 @@ def explain_missing(module: str) -> Callable[[str], NoReturn]:
 
 class _LegacyKernel(Kernel):
     def __getitem__(self, lnc: Any) -> Kernel:
-        return self  # the brackets gave a grid of any size, and the launch is refused anyway
+        return self  # the launch grid could have any size, and the launch is refused anyway
 
 
 class _LegacyName(ModuleType):

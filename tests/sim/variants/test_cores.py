@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.sim.guises.pairs import guise
-from tests.sim.guises.tiles import counting, output
+from tests.sim.variants.pairs import variant
+from tests.sim.variants.tiles import counting, output
 from trnlab.sim.nki import isa as nisa
 from trnlab.sim.nki import language as nl
 
@@ -24,7 +24,7 @@ def handover(writer):
             nl.store(out, nl.load(shared))  # fault
         return out
 
-    return guise("core-race", lnc=2, related=True)(kernel)
+    return variant("core-race", lnc=2, related=True)(kernel)
 
 
 test_core_1_reads_what_core_0_writes = handover(0)
@@ -42,14 +42,14 @@ def overwriting(writer):
             nl.store(x, nl.zeros((64, 64), nl.float32))  # other
         return out
 
-    return guise("core-race", lnc=2, related=True)(kernel)
+    return variant("core-race", lnc=2, related=True)(kernel)
 
 
 test_core_0_overwrites_an_input_that_core_1_reads = overwriting(0)
 test_core_1_overwrites_an_input_that_core_0_reads = overwriting(1)
 
 
-@guise("core-race", lnc=2)
+@variant("core-race", lnc=2)
 def test_the_halves_overlap_by_a_row_of_equal_values(x, bad):
     out, tile, me = output(), nl.load(x), nl.program_id(0)
     rows = nl.ds(32 * me, 33 if bad and me == 0 else 32)
@@ -57,14 +57,14 @@ def test_the_halves_overlap_by_a_row_of_equal_values(x, bad):
     return out
 
 
-@guise("core-race", lnc=2)
+@variant("core-race", lnc=2)
 def test_both_cores_store_their_own_half_to_the_first(x, bad):
     out, me = output(), nl.program_id(0)
     nl.store(out[nl.ds(0 if bad else 32 * me, 32)], nl.load(x[nl.ds(32 * me, 32)]))  # fault
     return out[:32] if bad else out
 
 
-@guise("core-race", lnc=2)
+@variant("core-race", lnc=2)
 def test_scatters_meet(x, bad):
     out, me = output(), nl.program_id(0)
     rows = counting(31 * me if bad else 32 * me, 32)
@@ -72,7 +72,7 @@ def test_scatters_meet(x, bad):
     return out[:63] if bad else out
 
 
-@guise("core-race", lnc=2, related=True)
+@variant("core-race", lnc=2, related=True)
 def test_one_core_clears_what_the_other_fills(x, bad):
     out, me = output(), nl.program_id(0)
     if me == 0:
@@ -83,7 +83,7 @@ def test_one_core_clears_what_the_other_fills(x, bad):
     return out
 
 
-@guise("core-race", lambda x: np.roll(x, 32, axis=0), lnc=2, related=True)
+@variant("core-race", lambda x: np.roll(x, 32, axis=0), lnc=2, related=True)
 def test_a_scratch_buffer_is_reused_without_a_second_barrier(x, bad):
     shared, out, me = output((2, 32, 32)), output(), nl.program_id(0)
     for first in (0, 32):
@@ -95,7 +95,7 @@ def test_a_scratch_buffer_is_reused_without_a_second_barrier(x, bad):
     return out
 
 
-@guise("deadlock", lnc=2)
+@variant("deadlock", lnc=2)
 def test_core_1_has_one_barrier_more(x, bad):
     out = output()
     copy_own_half(out, x)
@@ -104,7 +104,7 @@ def test_core_1_has_one_barrier_more(x, bad):
     return out
 
 
-@guise("deadlock", lnc=2)
+@variant("deadlock", lnc=2)
 def test_the_cores_use_different_pipes(x, bad):
     out, tile, me = output(), nl.load(x), nl.program_id(0)
     nisa.sendrecv(tile, nl.empty_like(tile), 1 - me, 1 - me, me if bad else 0)  # fault
@@ -112,7 +112,7 @@ def test_the_cores_use_different_pipes(x, bad):
     return out
 
 
-@guise("deadlock", lnc=2, related=True)
+@variant("deadlock", lnc=2, related=True)
 def test_a_barrier_and_an_exchange_come_in_opposite_orders(x, bad):
     out, tile, me = output(), nl.load(x), nl.program_id(0)
     if me == 0 or not bad:
@@ -124,21 +124,21 @@ def test_a_barrier_and_an_exchange_come_in_opposite_orders(x, bad):
     return out
 
 
-@guise("core-race", lambda x: x.reshape(64, 2, 32).sum(axis=2), lnc=2)
+@variant("core-race", lambda x: x.reshape(64, 2, 32).sum(axis=2), lnc=2)
 def test_partial_sums_of_one_tile_go_to_one_column(x, bad):
     out, me = output((64, 2)), nl.program_id(0)
     nl.store(out[:, nl.ds(0 if bad else me, 1)], nl.sum(nl.load(x)[:, nl.ds(32 * me, 32)], axis=1))  # fault
     return out[:, :1] if bad else out
 
 
-@guise("core-race", lambda x: np.stack([x, 2 * x]), lnc=2)
+@variant("core-race", lambda x: np.stack([x, 2 * x]), lnc=2)
 def test_the_cores_differ_only_in_a_constant(x, bad):
     out, me = output((2, 64, 64)), nl.program_id(0)
     nl.store(out[0 if bad else me], nl.multiply(nl.load(x), 1.0 + me))  # fault
     return out[0] if bad else out
 
 
-@guise("core-race", lambda x: np.roll(x, 32, axis=0), lnc=2, related=True)
+@variant("core-race", lambda x: np.roll(x, 32, axis=0), lnc=2, related=True)
 def test_the_barrier_comes_before_the_store(x, bad):
     shared, out, me = output((2, 32, 64)), output(), nl.program_id(0)
     nisa.core_barrier(shared, (0, 1))
@@ -149,7 +149,7 @@ def test_the_barrier_comes_before_the_store(x, bad):
     return out
 
 
-@guise("core-race", lambda x: 2 * x, lnc=2)
+@variant("core-race", lambda x: 2 * x, lnc=2)
 def test_both_cores_add_the_same_values_in_place(x, bad):
     out, me = output(), nl.program_id(0)
     nl.store(out[nl.ds(32 * me, 32)], nl.zeros((32, 64), nl.float32))
@@ -160,7 +160,7 @@ def test_both_cores_add_the_same_values_in_place(x, bad):
     return out
 
 
-@guise("deadlock", lnc=2)
+@variant("deadlock", lnc=2)
 def test_a_core_with_no_work_returns_before_the_barrier(x, bad):
     out = output()
     if nl.program_id(0) == 0:
@@ -171,7 +171,7 @@ def test_a_core_with_no_work_returns_before_the_barrier(x, bad):
     return out
 
 
-@guise("deadlock", lnc=2)
+@variant("deadlock", lnc=2)
 def test_both_cores_wait_for_core_0(x, bad):
     out, tile, me = output(), nl.load(x), nl.program_id(0)
     nisa.sendrecv(tile, nl.empty_like(tile), 1 - me, 0 if bad else 1 - me, 0)  # fault
@@ -179,7 +179,7 @@ def test_both_cores_wait_for_core_0(x, bad):
     return out
 
 
-@guise("core-race", lambda x: np.vstack([np.zeros(64), x[1:]]), lnc=2, related=True)
+@variant("core-race", lambda x: np.vstack([np.zeros(64), x[1:]]), lnc=2, related=True)
 def test_a_row_of_an_argument_is_updated_at_a_run_time_index_and_used(x, bad):
     out = output()
     if nl.program_id(0) == 1:

@@ -1,4 +1,4 @@
-"""A guise is one kernel, `kernel(x, bad)`: faulty at the line marked `# fault` if `bad`, and else its valid twin."""
+"""A variant is one kernel, `kernel(x, bad)`: faulty at the line marked `# fault` if `bad`, and else its valid twin."""
 
 import inspect
 
@@ -13,7 +13,7 @@ INPUTS = {
 }
 
 
-def guise(kind, expected=lambda x: x, lnc=1, target="trn2", related=False):
+def variant(kind, expected=lambda x: x, lnc=1, target="trn2", related=False):
     """Turn the kernel into its test. With `related`, the finding must also name the line marked `# other`."""
 
     def decorate(kernel):

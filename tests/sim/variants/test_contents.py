@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tests.sim.guises.pairs import guise
-from tests.sim.guises.tiles import counting, output, psum, stored
+from tests.sim.variants.pairs import variant
+from tests.sim.variants.tiles import counting, output, psum, stored
 from trnlab.sim.nki import isa as nisa
 from trnlab.sim.nki import language as nl
 
 
-@guise("uninitialized-read", lambda x: x[:, :48].max(axis=1, keepdims=True))
+@variant("uninitialized-read", lambda x: x[:, :48].max(axis=1, keepdims=True))
 def test_a_reduction_takes_in_padding(x, bad):
     tile = nl.ndarray((64, 64), nl.float32)
     nisa.dma_copy(tile[:, :48], x[:, :48])
@@ -16,7 +16,7 @@ def test_a_reduction_takes_in_padding(x, bad):
     return stored(largest)
 
 
-@guise("uninitialized-read", lambda x: x[:48].T @ x[:48])
+@variant("uninitialized-read", lambda x: x[:48].T @ x[:48])
 def test_a_matmul_contracts_over_unwritten_partitions(x, bad):
     tile, total = nl.ndarray((64, 64), nl.float32), psum()
     if not bad:
@@ -26,14 +26,14 @@ def test_a_matmul_contracts_over_unwritten_partitions(x, bad):
     return stored(total)
 
 
-@guise("uninitialized-read", lambda x: x > 0)
+@variant("uninitialized-read", lambda x: x > 0)
 def test_a_comparison_hides_the_unwritten_value(x, bad):
     limit = nl.ndarray((64, 1), nl.float32) if bad else nl.zeros((64, 1), nl.float32)
     flags = nl.greater(nl.load(x), limit, nl.uint8)  # fault
     return stored(flags)
 
 
-@guise("uninitialized-read", lambda x: x.sum(axis=1, keepdims=True))
+@variant("uninitialized-read", lambda x: x.sum(axis=1, keepdims=True))
 def test_an_accumulator_is_never_reset(x, bad):
     tile, sums = nl.load(x), nl.ndarray((64, 1), nl.float32)
     command = nisa.reduce_cmd.reduce if bad else nisa.reduce_cmd.reset_reduce
@@ -41,7 +41,7 @@ def test_an_accumulator_is_never_reset(x, bad):
     return stored(sums)
 
 
-@guise("uninitialized-read", lambda x: np.vstack([x[1:], np.zeros(64)]))
+@variant("uninitialized-read", lambda x: np.vstack([x[1:], np.zeros(64)]))
 def test_a_skipped_row_of_a_gather_is_stored(x, bad):
     tile, out = nl.ndarray((64, 64), nl.float32) if bad else nl.zeros((64, 64), nl.float32), output()
     nisa.dma_copy(tile, x.ap([[64, 64], [1, 64]], vector_offset=counting(1)), oob_mode=nisa.oob_mode.skip)
@@ -49,7 +49,7 @@ def test_a_skipped_row_of_a_gather_is_stored(x, bad):
     return out
 
 
-@guise("uninitialized-read")
+@variant("uninitialized-read")
 def test_a_sum_onto_fresh_hbm(x, bad):
     out = output()
     if not bad:
@@ -58,7 +58,7 @@ def test_a_sum_onto_fresh_hbm(x, bad):
     return out
 
 
-@guise("uninitialized-read", lambda x: x.T @ x)
+@variant("uninitialized-read", lambda x: x.T @ x)
 def test_a_new_tile_accumulates_onto_a_used_bank(x, bad):
     nisa.nc_matmul(psum(address=(0, 2048)), nl.load(x), nl.load(x))
     total = psum(address=(0, 2048))
@@ -66,7 +66,7 @@ def test_a_new_tile_accumulates_onto_a_used_bank(x, bad):
     return stored(total)
 
 
-@guise("uninitialized-read")
+@variant("uninitialized-read")
 def test_a_placed_tile_is_half_written_over_old_values(x, bad):
     nisa.dma_copy(nl.ndarray((64, 64), nl.float32, address=(0, 0)), x)
     tile, width = nl.ndarray((64, 64), nl.float32, address=(0, 0)), 32 if bad else 64
@@ -74,7 +74,7 @@ def test_a_placed_tile_is_half_written_over_old_values(x, bad):
     return stored(nl.copy(tile))  # fault
 
 
-@guise("unwritten-output")
+@variant("unwritten-output")
 def test_a_strided_store_leaves_gaps(x, bad):
     out = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
     for first in range(1 if bad else 2):
@@ -82,7 +82,7 @@ def test_a_strided_store_leaves_gaps(x, bad):
     return out
 
 
-@guise("unwritten-output", lnc=2)
+@variant("unwritten-output", lnc=2)
 def test_neither_core_takes_the_middle_rows(x, bad):
     out = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
     rows = nl.ds(32 * nl.program_id(0), 31 if bad else 32)
@@ -90,8 +90,8 @@ def test_neither_core_takes_the_middle_rows(x, bad):
     return out
 
 
-@guise("unwritten-output")
-def test_a_device_loop_stops_a_trip_short(x, bad):
+@variant("unwritten-output")
+def test_a_device_loop_stops_an_iteration_short(x, bad):
     out = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
 
     def body(first):
@@ -101,7 +101,7 @@ def test_a_device_loop_stops_a_trip_short(x, bad):
     return out
 
 
-@guise("aliasing", lambda x: 2 * x, related=True)
+@variant("aliasing", lambda x: 2 * x, related=True)
 def test_an_offset_in_elements_and_equal_values(x, bad):
     first = nl.ndarray((64, 64), nl.float32, address=(0, 0))  # other
     second = nl.ndarray((64, 64), nl.float32, address=(0, 64 if bad else 256))  # fault
@@ -110,7 +110,7 @@ def test_an_offset_in_elements_and_equal_values(x, bad):
     return stored(nl.add(first, second))
 
 
-@guise("aliasing", lambda x: 2 * x, related=True)
+@variant("aliasing", lambda x: 2 * x, related=True)
 def test_tiles_of_two_types_share_some_partitions(x, bad):
     first = nl.ndarray((64, 64), nl.float32, address=(0, 0))  # other
     second = nl.ndarray((64, 64), nl.bfloat16, address=(32 if bad else 64, 0))  # fault
@@ -121,7 +121,7 @@ def test_tiles_of_two_types_share_some_partitions(x, bad):
     return stored(nl.add(first, moved))
 
 
-@guise("aliasing", lambda x: 2 * x.T @ x, related=True)
+@variant("aliasing", lambda x: 2 * x.T @ x, related=True)
 def test_two_open_sums_share_a_bank(x, bad):
     first = nl.ndarray((64, 64), nl.float32, buffer=nl.psum, address=(0, 0))  # other
     second = nl.ndarray((64, 64), nl.float32, buffer=nl.psum, address=(0, 0 if bad else 2048))  # fault
@@ -131,7 +131,7 @@ def test_two_open_sums_share_a_bank(x, bad):
     return stored(first)
 
 
-@guise("aliasing", lambda x: x[:, :16])
+@variant("aliasing", lambda x: x[:, :16])
 def test_a_ring_of_buffers_is_too_short(x, bad):
     ring = []
     for slot in range(3):
@@ -140,7 +140,7 @@ def test_a_ring_of_buffers_is_too_short(x, bad):
     return stored(ring[0])
 
 
-@guise("unwritten-output")
+@variant("unwritten-output")
 def test_a_scatter_with_fixed_indices_skips_a_row(x, bad):
     out = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
     rows = out.ap([[64, 64], [1, 64]], vector_offset=counting(1 if bad else 0))
@@ -148,7 +148,7 @@ def test_a_scatter_with_fixed_indices_skips_a_row(x, bad):
     return out
 
 
-@guise("unwritten-output", lambda x: (x, x))
+@variant("unwritten-output", lambda x: (x, x))
 def test_a_second_output_is_forgotten(x, bad):
     second = nl.ndarray((64, 64), nl.float32, buffer=nl.shared_hbm)  # fault
     if not bad:
@@ -156,7 +156,7 @@ def test_a_second_output_is_forgotten(x, bad):
     return stored(nl.load(x)), second
 
 
-@guise("uninitialized-read")
+@variant("uninitialized-read")
 def test_scratch_hbm_is_read_before_its_last_rows_are_stored(x, bad):
     scratch, rows = nl.ndarray((64, 64), nl.float32, buffer=nl.private_hbm), 60 if bad else 64
     nisa.dma_copy(scratch[:rows], x[:rows])
@@ -164,14 +164,14 @@ def test_scratch_hbm_is_read_before_its_last_rows_are_stored(x, bad):
     return stored(tile)
 
 
-@guise("uninitialized-read", lambda x: np.maximum(x, 0))
+@variant("uninitialized-read", lambda x: np.maximum(x, 0))
 def test_a_predicated_copy_leaves_the_rest_unwritten(x, bad):
     tile = nl.ndarray((64, 64), nl.float32) if bad else nl.zeros((64, 64), nl.float32)
     nisa.tensor_copy_predicated(tile, nl.load(x), nl.greater(nl.load(x), 0.0, nl.uint8))
     return stored(nl.copy(tile))  # fault
 
 
-@guise("uninitialized-read", lambda x: x[:48].T @ x[:48])
+@variant("uninitialized-read", lambda x: x[:48].T @ x[:48])
 def test_padding_is_masked_by_multiplying_with_zero(x, bad):
     tile, mask = (
         nl.ndarray((64, 64), nl.float32) if bad else nl.zeros((64, 64), nl.float32),
@@ -182,7 +182,7 @@ def test_padding_is_masked_by_multiplying_with_zero(x, bad):
     return stored(nl.matmul(tile, mask, transpose_x=True))  # fault
 
 
-@guise("aliasing", lambda x: x + 1, related=True)
+@variant("aliasing", lambda x: x + 1, related=True)
 def test_a_result_is_placed_over_an_input_that_is_needed_again(x, bad):
     first = nl.ndarray((64, 64), nl.float32, address=(0, 256))  # other
     ones = nl.ndarray((64, 64), nl.float32, address=(0, 4 if bad else 0))  # fault
@@ -191,7 +191,7 @@ def test_a_result_is_placed_over_an_input_that_is_needed_again(x, bad):
     return stored(nl.add(first, ones))
 
 
-@guise("uninitialized-read", lambda x: x.T)
+@variant("uninitialized-read", lambda x: x.T)
 def test_a_transposes_identity_is_never_loaded(x, bad):
     identity = nl.ndarray((64, 64), nl.float32) if bad else nl.shared_identity_matrix(64, nl.float32)
     flipped = psum()
