@@ -7,6 +7,12 @@ import pytest
 from tests.standins.sdk import sdk  # noqa: F401
 
 
+@pytest.fixture(autouse=True)
+def _no_patience(monkeypatch):
+    """A server that is down is given up at once, except in the tests of short outages."""
+    monkeypatch.setattr("trnlab.tracking.retrying.PATIENCE_S", 0)
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium, with its own network traffic switched off."""

@@ -9,22 +9,28 @@ if TYPE_CHECKING:
     from trnlab import gate, sim, timing, trace
     from trnlab.backends.neuron import on_device
     from trnlab.cases.case import Case
-    from trnlab.cases.errors import Skip
+    from trnlab.cases.errors import Skip, UnfitEnvironmentError, UsageError
     from trnlab.cases.extras import require
     from trnlab.cases.model import Model
     from trnlab.cases.sweep import full, sweep
     from trnlab.settings import load as load_settings
+    from trnlab.sweeps.device import device
+    from trnlab.sweeps.simulation import simulate
 
 __all__ = [
     "Case",
     "Model",
     "Skip",
+    "UnfitEnvironmentError",
+    "UsageError",
+    "device",
     "full",
     "gate",
     "load_settings",
     "on_device",
     "require",
     "sim",
+    "simulate",
     "sweep",
     "timing",
     "trace",
@@ -35,12 +41,16 @@ _HOMES = {
     "Case": "cases.case:Case",
     "Model": "cases.model:Model",
     "Skip": "cases.errors:Skip",
+    "UnfitEnvironmentError": "cases.errors:UnfitEnvironmentError",
+    "UsageError": "cases.errors:UsageError",
+    "device": "sweeps.device:device",
     "full": "cases.sweep:full",
     "gate": "gate:",
     "load_settings": "settings:load",
     "on_device": "backends.neuron:on_device",
     "require": "cases.extras:require",
     "sim": "sim:",
+    "simulate": "sweeps.simulation:simulate",
     "sweep": "cases.sweep:sweep",
     "timing": "timing:",
     "trace": "trace:",

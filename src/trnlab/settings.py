@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -12,9 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, StrictBool, Stri
 from pydantic_core import ErrorDetails
 
 from trnlab.cases.errors import UsageError
-from trnlab.gate import Thresholds
+from trnlab.cases.result import whole_suite
+from trnlab.gate import Rule, Thresholds
 from trnlab.trace import Finding
 
+DEFAULT_EXPERIMENT = "trnlab"
 _EXPECTED = {
     "string_type": "must be a string",
     "list_type": "must be a list",
@@ -43,11 +45,13 @@ class Settings(BaseModel):
 
     suites: list[str] = []
     """Files, folders or modules. Paths are relative to the `pyproject.toml`."""
-    experiment: str = Field(default="trnlab", min_length=1)
+    experiment: str = Field(default=DEFAULT_EXPERIMENT, min_length=1)
     target: Literal["trn1", "trn2", "trn3"] = "trn2"
     default_branch: str | None = None
     ignore_warnings: list[str] = []
     """Kinds or rules of findings. An error cannot be ignored."""
+    store_files: list[Annotated[str, Field(min_length=1)]] = []
+    """Files, folders and patterns to store with each sweep, although git does not track them."""
     gate: Thresholds = Thresholds()
     encoder: EncoderSettings = EncoderSettings()
 
@@ -57,6 +61,17 @@ class Settings(BaseModel):
     def root(self) -> Path:
         """The folder of the `pyproject.toml`, or the starting folder if there is none."""
         return self._root
+
+    def unused_patterns(self, cases: Set[str], all_suites: bool) -> Iterator[str]:
+        """A remark for each `match` that fits none of these cases, though it is meant for them."""
+        suites = {case.partition("/")[0] for case in cases}
+        for rule in self.gate.cases:
+            is_meant = all_suites or rule.match.partition("/")[0] in suites
+            unlisted = any(
+                Rule(match=rule.match.partition("/")[0]).matches(s) and whole_suite(s) in cases for s in suites
+            )
+            if is_meant and not unlisted and not any(map(rule.matches, cases)):
+                yield f"[[tool.trnlab.gate.cases]] has match = {rule.match!r}, which matches no case"
 
     def without_ignored(self, findings: Iterable[Finding]) -> list[Finding]:
         ignored = set(self.ignore_warnings)
@@ -92,13 +107,37 @@ def find_pyproject(start: Path) -> Path | None:
 def read_table(path: Path) -> Any:
     """What the file has under `tool.trnlab`, or None."""
     try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8, which TOML requires: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, OSError) as error:
         hint = ". Write paths with / or in 'single quotes'" if "\\" in str(error) or "hex" in str(error) else ""
         raise UsageError(f"cannot read {path}: {error}{hint}") from None
+    _refuse_near_misses(path, document)
+    tools = document.get("tool")
     return tools.get("trnlab") if isinstance(tools, dict) else None
+
+
+def _refuse_near_misses(path: Path, document: dict[str, Any]) -> None:
+    """A misspelt table would silently give the bundled suites and the default limits."""
+    tables: dict[tuple[str, ...], Any] = {(name,): table for name, table in document.items()}
+    for outer, inner in document.items():
+        if isinstance(inner, dict) and _resembles(outer, "tool"):
+            tables |= {(outer, name): table for name, table in inner.items()}
+    for names, table in tables.items():
+        if names != ("tool", "trnlab") and isinstance(table, dict) and _resembles(names[-1], "trnlab"):
+            is_ours = _letters(names[-1]) == "trnlab" or _with_underscores(table).keys() & Settings.model_fields.keys()
+            if is_ours:
+                raise UsageError(f"{path}: trnlab does not read [{'.'.join(names)}]; write [tool.trnlab]")
+
+
+def _resembles(name: str, right: str) -> bool:
+    letters = _letters(name)
+    return right in letters or difflib.SequenceMatcher(None, letters, right).ratio() >= 0.7
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalpha, name.lower()))
 
 
 def _with_underscores(value: Any) -> Any:

@@ -36,7 +36,7 @@ def results(count, timeline):
 
 def sweep(uri, cases):
     """All that a command does with the store, from opening it to the last upload."""
-    provenance = Provenance.collect(backend="sim", seed=0, options={}, suites=[])
+    provenance = Provenance.collect(backend="sim", seed=0, options={})
     with Store(uri).start_sweep(provenance) as recorder:
         gate = Gate(recorder.current, recorder.history())
         for each in cases:
@@ -113,7 +113,7 @@ def cost(folder, timeline):
 def growth(folder, timeline, count):
     """One long sweep. Each fifth is waited for, so that its uploads are counted with it."""
     store = Store(new_store(folder))
-    with store.start_sweep(Provenance.collect(backend="sim", seed=0, options={}, suites=[])) as recorder:
+    with store.start_sweep(Provenance.collect(backend="sim", seed=0, options={})) as recorder:
         gate, fifth, before = Gate(recorder.current, recorder.history()), count // 5, time.process_time()
         for done, each in enumerate(results(count, timeline), 1):
             recorder.log(gate.judge(each))

@@ -56,7 +56,7 @@ def test_a_sweep_at_both_lncs_shares_the_cores_and_is_tracked(sdk, project):
 
 def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):
     sdk.plan("load", "", NO_DRIVER)
-    ended, (first,) = device(project, *SIZED, "--lnc", "2", "--jobs", "1", "--seed", "7", "--timeout", "77")
+    ended, (first, *_) = device(project, *SIZED, "--lnc", "2", "--jobs", "1", "--seed", "7", "--timeout", "77")
     assert ended.exit_code == 3
     refused = trnlab("device", "--resume", first["run_id"], "--seed", "8")
     assert (refused.exit_code, "another --seed" in refused.output) == (2, True)
@@ -75,7 +75,7 @@ def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):
 
 def test_a_hardware_fault_discards_the_sweep(sdk, project):
     sdk.plan("execute", "", "", HARDWARE_FAULT)
-    ended, (passed, faulted) = device(project, *SIZED, "--lnc", "1", "--jobs", "1")
+    ended, (passed, faulted, _) = device(project, *SIZED, "--lnc", "1", "--jobs", "1")
     assert ended.exit_code == 3
     assert "Replace the instance" in ended.output
     assert (faulted["details"]["failure"], faulted["metrics"]) == ("hardware-fault", {})

@@ -1,5 +1,6 @@
 import os
 import signal
+from xml.etree import ElementTree
 
 import psutil
 import pytest
@@ -26,6 +27,7 @@ def stuck(rng):
 def test_after_a_signal_no_worker_lives_and_finished_results_remain(project, number, status):
     project.suite(STUCK)
     arguments = ["simulate", "--suite", "mine.py", "--lnc", 1, "--jobs", 1, "--results", "results.jsonl"]
+    arguments += ["--junit", "junit.xml"]
     with project.start(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         try:
             wait_until(lambda: (project.folder / "stuck").exists() and project.results())
@@ -38,6 +40,11 @@ def test_after_a_signal_no_worker_lives_and_finished_results_remain(project, num
     assert process.returncode == status
     assert "Traceback" not in output
     wait_until(lambda: not any(map(is_running, family)), seconds=10)
-    (line,) = project.results()
+    line, *unfinished = project.results()
+    if number == signal.SIGKILL:
+        assert not (project.folder / "junit.xml").exists()
+    else:
+        assert [(each["case"], each["status"]) for each in unfinished] == [("mine/stuck", "error")]
+        assert "interrupted" in ElementTree.parse(project.folder / "junit.xml").find(".//error").get("message")
     assert [result.case for result in Store().results(line["run_id"])] == ["mine/quick"]
     assert Store().history("sim") == []

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trnlab import vcs
 from trnlab.cases.result import Result, Status
-from trnlab.gate import Acceptance, Gate, Sweep
+from trnlab.gate import Acceptance, Catalogue, Code, Gate, Sweep
 from trnlab.timing import LineCost
 
 
@@ -17,12 +17,24 @@ def line(number, text, count, busy_us, **rest):
 def result(estimate=None, error=None, case="suite/case[n=1]", metrics=(), **rest):
     values = {"estimated_latency_us": estimate, "max_abs_err": error, **dict(metrics)}
     fields = {"suite": case.partition("/")[0], "params": {}, "lnc": 1, "backend": "sim", "status": Status.PASSED}
-    fields |= {"machine": "trn2", "method": "model 1", "code_hash": f"code {estimate} {error}"}
+    fields |= {"machine": "trn2", "method": "estimate", "model_version": "1", "code_hash": f"code {estimate} {error}"}
     return Result(case=case, metrics={k: v for k, v in values.items() if v is not None}, **fields | rest)
 
 
 def measured(*samples, clock="device_latency", **rest):
-    return result(**{"backend": "neuron", "samples": {clock: list(samples)}, "code_hash": f"code {samples}"} | rest)
+    return result(
+        **{"backend": "neuron", "model_version": "", "samples": {clock: list(samples)}, "code_hash": f"code {samples}"}
+        | rest
+    )
+
+
+def code_of(folder, checkout):
+    """As if a sweep had read every Python file."""
+    tree = vcs.Tree(folder)
+    paths = sorted(folder.glob("*.py"))
+    blobs = dict(zip(paths, tree.blobs(paths), strict=True))
+    uncommitted = {path.name: blob for path, blob in blobs.items() if not tree.is_committed(path, blob)}
+    return Code([blob for path, blob in blobs.items() if path.name not in uncommitted], uncommitted, checkout.edited)
 
 
 class Lab:
@@ -31,12 +43,16 @@ class Lab:
     def __init__(self, folder=None, thresholds=None):
         self.folder, self.thresholds, self.sweeps = folder, thresholds, []
 
-    def sweep(self, results, baseline=None, **facts):
+    def sweep(self, results, baseline=None, listed=None, **facts):
         checkout = self.folder and vcs.describe(self.folder)
         if checkout:
-            facts |= {name: getattr(checkout, name) for name in ("commit", "branch", "dirty", "commit_time")}
+            facts |= {name: getattr(checkout, name) for name in ("commit", "branch", "commit_time", "author_time")}
+            facts |= {"code": (code := code_of(self.folder, checkout)), "dirty": code.dirty}
         facts |= {"run_id": f"run{len(self.sweeps)}", "time": len(self.sweeps)}
-        self.gate = Gate(Sweep(**facts), self.sweeps, checkout and vcs.lineage(self.folder), self.thresholds, baseline)
+        facts.setdefault("suites", {one.suite: f"{one.suite}.py" for one in results})
+        lineage, catalogue = checkout and vcs.lineage(self.folder), listed and Catalogue(set(listed))
+        self.gate = Gate(Sweep(**facts), self.sweeps, lineage, self.thresholds, baseline, catalogue)
+        self.gate.renames.follow(results)
         judged = [self.gate.judge(one) for one in results]
         self.sweeps.append(Sweep.of(judged, **facts))
         return judged

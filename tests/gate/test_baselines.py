@@ -100,11 +100,45 @@ def test_uncommitted_work_serves_only_while_there_is_no_other(repo):
     lab.run(100)
     assert "in uncommitted changes to" in (message := lab.run(150).message)
     assert "the baseline is uncommitted or branch work" in message
-    repo.commit()
+    repo.git("commit", "--all", "--message", "Keep it")
     lab.run(101)
     repo.write({"kernel.py": "edited again"})
     lab.run(50)
     assert baseline(lab) == 101
+
+
+@pytest.mark.parametrize("experiment", [50, 200])
+@pytest.mark.parametrize("how", ["checkout", "stash", "reset", "other-branch", "untracked"])
+def test_work_that_was_thrown_away_is_no_baseline(repo, how, experiment):
+    lab = Lab(repo.root)
+    if how == "other-branch":
+        repo.git("switch", "--create", "experiment")
+    repo.write({"tuning.py" if how == "untracked" else "kernel.py": "an experiment"})
+    if how in ("reset", "other-branch"):
+        repo.git("commit", "--all", "--message", "Try")
+    lab.run(experiment)
+    undo = {"checkout": "checkout kernel.py", "reset": "reset --hard HEAD~", "other-branch": "switch main"}
+    repo.git(*(undo | {"stash": "stash", "untracked": "clean --force"})[how].split())
+    assert lab.run(100).verdicts[0].reason == "no-runs"
+
+
+def test_uncommitted_work_serves_once_it_is_committed(repo):
+    lab = Lab(repo.root)
+    repo.write({"kernel.py": "edited"})
+    lab.run(100)
+    repo.commit()
+    repo.commit({"kernel.py": "slower"})
+    assert lab.outcome(150) == "regressed"
+
+
+def test_a_run_that_read_an_ignored_file_is_mains_while_that_file_stays(repo):
+    repo.commit({".gitignore": "local.py"})
+    repo.write({"local.py": "mine"})
+    lab = Lab(repo.root)
+    lab.run(100)
+    branch(repo)
+    lab.run(50)
+    assert baseline(lab) == 100
 
 
 def test_a_case_that_main_lacks_uses_its_own_branch_first(repo):

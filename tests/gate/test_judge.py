@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from pydantic import ValidationError
 
 from tests.gate.results import Lab, line, measured, result
 from trnlab.cases.result import Result
-from trnlab.gate import Point, Thresholds
+from trnlab.gate import Point, Rerun, Thresholds
 
 
 @pytest.fixture
@@ -59,18 +60,18 @@ def test_a_failure_cannot_be_accepted(lab):
     assert lab.outcome(150) == "regressed"
 
 
-def test_a_new_model_is_no_regression(lab):
+def test_estimates_of_two_models_are_not_compared(lab):
     lab.run(100)
-    (verdict,) = lab.run(result(200, method="model 2")).verdicts
-    assert verdict.outcome == "no-baseline"
-    assert "earlier runs used model 1, this one model 2" in verdict.message
+    (verdict,) = lab.run(result(200, model_version="2")).verdicts
+    assert (verdict.outcome, verdict.reason) == ("no-baseline", "other-model")
+    assert "timing model 1" in verdict.message
 
 
 def test_a_new_model_hides_no_growth_of_the_error(lab):
     lab.run(result(100, 1e-4))
-    assert [v.outcome for v in lab.run(result(200, 1e-3, method="model 2")).verdicts] == ["no-baseline", "regressed"]
+    assert [v.outcome for v in lab.run(result(200, 1e-3, model_version="2")).verdicts] == ["no-baseline", "regressed"]
     lab.accept()
-    assert [v.outcome for v in lab.run(result(300, 1e-3, method="model 3")).verdicts] == ["no-baseline", "unchanged"]
+    assert [v.outcome for v in lab.run(result(300, 1e-3, model_version="3")).verdicts] == ["no-baseline", "unchanged"]
 
 
 @pytest.mark.parametrize(("count", "idle"), [(32, True), (16, False)], ids=["all-the-work", "its-own-half"])
@@ -99,11 +100,52 @@ def test_the_message_names_line_bottleneck_commit_and_versions(lab):
     )
 
 
-def test_other_inputs_alone_do_not_regress_an_estimate(lab):
-    lab.run(result(100, code_hash="a"))
-    assert lab.outcome(result(110, code_hash="a"), seed=1) == "unchanged"
-    assert lab.outcome(result(110, code_hash="b"), seed=0) == "regressed"
-    assert lab.outcome(result(150, code_hash="b"), seed=2) == "regressed"
+@pytest.mark.parametrize(
+    ("own", "on_old_inputs", "outcome"),
+    [(110, 100, "unchanged"), (110, 110, "regressed"), (90, 110, "regressed"), (90, 100, "unchanged")],
+)
+def test_under_a_new_seed_the_baselines_inputs_decide(lab, own, on_old_inputs, outcome):
+    lab.run(result(100, code_hash="same"))
+    first = result(own, code_hash="same")
+    judged = lab.run(first, seed=1)
+    rerun = lab.gate.wants_rerun(judged)
+    assert rerun == (first.series, 0)
+    assert lab.gate.judge(first, (rerun, result(on_old_inputs))).verdicts[0].outcome == outcome
+
+
+def test_a_seed_with_a_stale_level_does_not_hide_the_loss_of_an_improvement(lab):
+    lab.run(100, seed=1)
+    lab.run(50)
+    judged = lab.run(100, seed=1)
+    rerun = lab.gate.wants_rerun(judged)
+    assert lab.gate.judge(result(100), (rerun, result(100))).status == "regressed"
+    assert lab.gate.judge(result(100), (rerun, result(50))).status == "passed"
+
+
+def test_an_estimate_that_a_new_seed_leaves_as_it_was_needs_no_second_run(lab):
+    lab.run(100)
+    judged = lab.run(100, seed=1)
+    assert lab.gate.wants_rerun(judged) is None
+
+
+def test_shapes_that_a_new_seed_changes_are_compared_on_the_old_seeds(lab):
+    lab.run(result(100, inputs="int32[7]"))
+    first = result(300, inputs="int32[9]")
+    judged = lab.run(first, seed=1)
+    rerun = lab.gate.wants_rerun(judged)
+    assert lab.gate.judge(first, (rerun, result(290, inputs="int32[7]"))).status == "regressed"
+
+
+def test_arguments_of_another_shape_start_a_level_of_their_own(lab):
+    lab.run(result(100))
+    lab.run(result(100, inputs="float32[128,16384]"))
+    small = lab.run(result(40, inputs="float32[128,2048]")).verdicts[0]
+    assert (small.reason, "were float32[128,16384], and are now float32[128,2048]" in small.message) == (
+        "other-inputs",
+        True,
+    )
+    assert lab.outcome(result(100, inputs="float32[128,16384]")) == "unchanged"
+    assert lab.outcome(result(50, inputs="float32[128,2048]")) == "regressed"
 
 
 def erring(error, dtype="float32", spread=0.3, scale=4.0):
@@ -144,18 +186,22 @@ def steady(lab):
     return lab
 
 
+def again(*samples, **rest):
+    return Rerun(measured().series, 0), measured(*samples, **rest)
+
+
 def test_a_measurement_fails_only_if_it_repeats(steady):
     first = measured(110)
-    assert steady.gate.needs_confirmation(steady.gate.judge(first))
-    assert not steady.gate.needs_confirmation(steady.gate.judge(measured(100)))
-    assert "confirmed by a second run" in steady.gate.judge(first, measured(109)).message
-    cleared = steady.gate.judge(first, measured(100))
+    assert steady.gate.wants_rerun(steady.gate.judge(first))
+    assert not steady.gate.wants_rerun(steady.gate.judge(measured(100)))
+    assert "confirmed by a second run" in steady.gate.judge(first, again(109)).message
+    cleared = steady.gate.judge(first, again(100))
     assert (cleared.status, cleared.message) == ("passed", "")
     assert "did not repeat" in cleared.verdicts[0].message
 
 
 def test_a_confirming_run_that_crashes_clears_nothing(steady):
-    judged = steady.gate.judge(measured(110), measured(status="error", message="timed out"))
+    judged = steady.gate.judge(measured(110), again(status="error", message="timed out"))
     assert judged.status == "regressed"
     assert "timed out" in judged.message
 
@@ -198,7 +244,7 @@ def test_vanished_cases_are_those_that_a_planned_suite_lost(lab):
     lab.sweep([kept], filtered=True)
     assert lab.gate.vanished([kept.series]) == []
     lab.sweep([kept])
-    assert lab.gate.vanished([kept.series._replace(method="model 2")]) == [gone.series]
+    assert lab.gate.vanished([replace(kept.series, method="another")]) == [gone.series]
 
 
 def test_a_suite_vanishes_only_from_the_configured_ones(lab):

@@ -1,10 +1,7 @@
-import sys
-
 import numpy as np
 import pytest
 
 from trnlab.gate import judge_latency
-from trnlab.gate.changes import change_points
 
 
 def runs(levels, noise=0.003, seed=0):
@@ -76,12 +73,3 @@ def test_false_alarms_are_rare_on_normal_noise():
     history = runs([100] * 700, noise=0.02, seed=1)
     alarms = [judge_latency(history[index - 100 : index], history[index]).regressed for index in range(100, 700)]
     assert np.mean(alarms) < 0.01
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="ruptures has no release for this Python")
-def test_change_points_mark_levels_and_not_spikes():
-    values = [run[0] for run in runs([100] * 10 + [150] + [100] * 9 + [110] * 15 + [90] * 14 + [140], noise=0.01)]
-    assert change_points(values) == [20, 35]
-    assert change_points([5, 5, 5, 7], exact=True) == [3]
-    assert change_points([5, 6], exact=True) == [1]
-    assert change_points([5] * 20) == change_points([0, 0, 1], exact=True) == []

@@ -110,13 +110,13 @@ def test_device_sweeps_get_their_lnc_their_shapes_and_a_store_that_lasts(tmp_pat
         return nox_call("device", "sweep", event(trigger, **context), tmp_path, tmp_path)
 
     lncs = load("device")["jobs"]["sweep"]["strategy"]["matrix"]["lnc"]
-    assert [options(sweep("push", **{"matrix.lnc": lnc}))["lncs"] for lnc in lncs] == [(1,), (2,)]
+    assert [options(sweep("push", **{"matrix.lnc": lnc}))["lnc"] for lnc in lncs] == [(1,), (2,)]
     calls = [sweep("push"), sweep("schedule"), sweep("workflow_dispatch", **{"inputs.full": True})]
     assert [options(call)["full"] for call in calls] == [False, True, True]
     assert {options(call)["sdk"] for call in calls} == {"pinned"}
     assert (sweep("push").store, sweep("push", **WITH_SERVER).store) == (f"{tmp_path}/mlruns", SERVER)
     text = """it's "$HOME" * --full; [d=1]"""
-    assert options(sweep("workflow_dispatch", **{"inputs.keyword": text}))["keyword"] == text
+    assert options(sweep("workflow_dispatch", **{"inputs.keyword": text}))["k"] == (text,)
 
 
 def test_a_trial_is_held_to_the_pinned_baseline_and_never_becomes_it(sdk, project, tmp_path, monkeypatch):

@@ -32,11 +32,11 @@ def sized(name, estimate, size, lnc=1, transfers=64):
     )
 
 
-def every_outcome(**rest):
+def every_outcome(picture=None, **rest):
     lab = Lab()
     for slow in (200, 200, 100, 100):
         earlier = [sized("f", slow, 1), sized("f", 100, 2), sized("f", 100, 4), sized("gone", 100, 1)]
-        lab.sweep(earlier, commit="abcdef12")
+        lab.sweep(earlier, commit="abcdef12", file=lambda series, name: picture)
     stopped = [result(case=f"suite/{name}", status=name, message="why") for name in ("failed", "error", "skipped")]
     now = [sized("f", 50, 2), sized("f", 100, 4), sized("f", 80, 4, lnc=2), sized("fresh", 100, 1), *stopped]
     now += [result(case="suite/property"), sized("f", 150, 1, transfers=512)]

@@ -17,6 +17,7 @@ def shown(capsys, monkeypatch):
 
     def conclude(*results):
         SweepConsole().conclude(Summary(results))
+        SweepConsole().sign_off(Summary(results))
         return capsys.readouterr().out
 
     return conclude
@@ -63,7 +64,7 @@ def test_a_narrow_terminal_lists_parameters_under_their_function(shown, monkeypa
 
 def test_each_clock_has_its_own_heading(shown):
     assert "estimated µs" in shown(result(metrics={"estimated_latency_us": 1.0}))
-    output = shown(result(backend="torch", metrics={"host_latency_p50_us": 1.0}))
+    output = shown(result(times_formula=True, metrics={"host_latency_p50_us": 1.0}))
     assert "framework host p50 µs" in output
     assert "estimated" not in output
 

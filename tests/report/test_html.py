@@ -32,13 +32,13 @@ def show(browser):
 def test_a_regression_comes_first_with_its_size_commit_line_and_pictures(show, tmp_path):
     png = tmp_path / "timeline.png"
     imsave(png, np.zeros((2, 2)))
-    summary = every_outcome(timeline_before=lambda run_id, series: png.read_bytes())
+    summary = every_outcome(png.read_bytes())
     summary.results[-1].artifacts["timeline.png"] = png
     report = show(summary)
     card = report.locator(".card").first
     for part in ("suite/f[S=1]", "+50.0% estimated latency", "c0ffee00", "attention.py:84 dma_copy"):
         assert part in card.inner_text()
-    assert (card.locator("circle").count(), card.locator(".shift").count()) == (5, 2)
+    assert card.locator("circle").count() == 5
     assert card.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [2, 2]
     assert "suite/gone[S=1]" in report.locator("#vanished").inner_text()
     assert "1.25×" in report.locator("tr.case", has_text="f[S=4]").inner_text()  # noqa: RUF001

@@ -40,7 +40,7 @@ def test_markdown_leads_with_regressions_and_tells_outcomes_apart():
     text = markdown.render(every_outcome())
     titles = [line[4:].partition(" (")[0] for line in text.splitlines() if line.startswith("### ")]
     assert titles == [
-        *("Regressed", "Failed", "Could not run", "Improved", "New cases", "No baseline yet", "Passed", "Skipped"),
+        *("Regressed", "Failed", "Could not run", "Improved", "New cases", "Not compared", "Passed", "Skipped"),
         "Vanished since the baseline",
     ]
     assert "**+50.0%** estimated latency" in text
@@ -64,7 +64,8 @@ def test_markdown_keeps_any_text_as_text():
     ],
 )
 def test_markdown_has_only_links_that_lead_somewhere(address, inside_ui, expected):
-    _, inline = tokens(Summary([result(1)], links={"report": f"{address}/#/runs?q=(a)%20b"}), inside_ui=inside_ui)
+    links, has_server = {"report": f"{address}/#/runs?q=(a)%20b"}, not address.endswith(":5000")
+    _, inline = tokens(Summary([result(1)], links=links, has_server=has_server), inside_ui=inside_ui)
     assert [token.attrs["href"] for token in inline if token.type == "link_open"] == expected
 
 

@@ -74,7 +74,7 @@ def tracking_server(folder):
 
 
 class Relay(ThreadingHTTPServer):
-    """Forwards requests until `fault(path)` says "drop" (unsent), "lose" (done but unanswered) or "hang"."""
+    """Forwards requests until `fault(path)` says "drop" (unsent), "lose" (done but unanswered), "busy" or "hang"."""
 
     def __init__(self, upstream_port):
         super().__init__(("127.0.0.1", 0), _Forward)
@@ -116,7 +116,9 @@ class _Forward(BaseHTTPRequestHandler):
         fault = self.server.fault(self.path)
         if fault == "hang":
             self.server.closing.wait()
-        if fault in ("drop", "hang"):
+        if fault == "busy":
+            self.send_error(503)
+        if fault in ("drop", "hang", "busy"):
             return
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.server.upstream_port)) as upstream:
             upstream.request(self.command, self.path, body, dict(self.headers))

@@ -8,10 +8,13 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+from trnlab import settings
+from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Result, Status
 from trnlab.gate import Gate
+from trnlab.sweeps.stored import LateGate
 from trnlab.timing import LineCost
-from trnlab.tracking import Provenance, embedded
+from trnlab.tracking import Provenance, embedded, layout, lookup, syncing
 
 
 @functools.cache
@@ -39,7 +42,8 @@ def result(case="suite/double[rows=128]", latency=100.0, transfers=64, **fields)
         "lnc": 1,
         "backend": "sim",
         "machine": "trn2",
-        "method": "model 1",
+        "method": "estimate",
+        "model_version": "1",
         "status": Status.PASSED,
         "metrics": {"estimated_latency_us": latency, "max_abs_err": 1e-3},
         "profile": [line],
@@ -55,11 +59,24 @@ def provenance(**fields):
 
 def record(store, results, render=None, **facts):
     """Gate and log one whole sweep. Returns its run id and the judged results."""
-    with store.start_sweep(provenance(**facts)) as sweep:
+    with store.start_sweep(provenance(origin=store.connection.repository.origin, **facts)) as sweep:
         gate = Gate(sweep.current, sweep.history())
         judged = [sweep.log(gate.judge(each)) for each in results]
         sweep.finish(render(judged, sweep.current, gate) if render else {"report.html": "<p>Report</p>"})
     return sweep.run_id, judged
+
+
+def artifact(store, run_id, series, name):
+    return lookup.case_file(store.connection, run_id, layout.series_key(series), name)
+
+
+def sync(store, redirect=False):
+    """What was uploaded. A problem is raised."""
+    problems = []
+    synced = list(syncing.sync(store.connection, redirect, LateGate(settings.load()), problems.append))
+    if problems:
+        raise UnfitEnvironmentError("\n".join(problems))
+    return synced
 
 
 def script(code):

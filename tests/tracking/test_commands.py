@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.project import KERNELS
 from tests.tracking.servers import free_port
 from tests.tracking.stores import provenance, record, result
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.tracking import Store, reproduction
+from trnlab.sweeps import reproduction
+from trnlab.tracking import Store
+from trnlab.tracking.journal import Journal
+from trnlab.tracking.upload import Upload
 
 DRIFTING = """
 @trnlab.sweep()
@@ -42,6 +46,10 @@ def test_reproduce_needs_only_the_store_and_names_what_differs(project, monkeypa
     assert (outcome.status, outcome.output.splitlines()[-1]) == (0, "All 1 results are bit-identical.")
     assert len(Store().history("sim")) == 1
 
+    assert "of 0 sweeps; 1 in use as a baseline stay whole" in project.trnlab("prune", "--keep", 0).output
+    project.suite(DRIFTING)
+    project.write("kernels.py", KERNELS)
+    project.simulate("--seed", 7)
     assert "of 1 sweeps" in project.trnlab("prune", "--keep", 0).output
     outcome = project.trnlab("reproduce", run_id)
     assert outcome.status == 2
@@ -66,7 +74,7 @@ def test_a_rerun_gets_the_logged_wheel_and_the_pinned_packages(tmp_path, monkeyp
 
     said = []
     original = reproduction.Original("id", facts, [result()], False, stored)
-    assert [r.case for r in reproduction.rerun(original, ["simulate"], said.append, True)] == ["from/the-pin"]
+    assert [r.case for r in reproduction.rerun(original, said.append, True)] == ["from/the-pin"]
     assert said[0].startswith("Python differs: 3.0.0 then")
     assert said[-1] == "withdrawn differs: 2.0 then, absent now; the pin could not be installed"
 
@@ -88,7 +96,10 @@ def test_an_outage_exits_3_and_sync_gates_and_uploads_once(project):
     assert "hunter2" not in outcome.output
     assert project.trnlab("sync").status == 3
 
-    assert ": regressed (2 regressed)" in project.trnlab("sync", "--tracking-uri", "mlruns").output
+    assert (
+        ": regressed (2 regressed; 2 compared, 0 not compared)"
+        in project.trnlab("sync", "--tracking-uri", "mlruns").output
+    )
     assert project.trnlab("sync", "--tracking-uri", "mlruns").output == "Nothing to upload.\n"
     assert "kernels.py:" in project.trnlab("report", outcome.results[0]["run_id"]).output
     assert "NOT GATED" not in project.trnlab("report").output
@@ -101,6 +112,35 @@ def test_sync_does_not_pass_a_sweep_whose_chosen_baseline_was_never_compared(pro
         with pytest.raises(UnfitEnvironmentError):
             sweep.finish()
     assert ": ungated (" in project.trnlab("sync", "--tracking-uri", "mlruns").output
+
+
+def leave_in_the_journal(project, monkeypatch):
+    """As if the command were killed during its last uploads."""
+    with monkeypatch.context() as patch:
+        patch.setattr(Upload, "close", lambda self: 1 / 0)
+        assert project.simulate().status == 3
+    assert Store().history("sim") == []
+
+
+def test_a_waiting_journal_is_uploaded_before_the_next_sweep_is_gated(project, monkeypatch):
+    project.suite()
+    leave_in_the_journal(project, monkeypatch)
+    project.write("mlruns/journal/x/state.json", "")
+    project.edit("kernels.py", "WIDTH = 512", "WIDTH = 16")
+    outcome = project.simulate()
+    assert (outcome.status, "journal/x is damaged" in outcome.output) == (1, True)
+
+
+@pytest.mark.parametrize("damaged", ["state.json", "sweep/provenance.json", "sweep/results.jsonl"])
+def test_a_damaged_journal_is_named_and_holds_up_no_other(project, damaged):
+    down = Store(f"http://127.0.0.1:{free_port()}")
+    for _ in range(2):
+        with down.start_sweep(provenance()) as sweep:
+            sweep.log(result())
+    first, _ = Journal.all(Path("mlruns"))
+    (first.folder / damaged).write_text("{\n")
+    outcome = project.trnlab("sync", "--tracking-uri", "mlruns")
+    assert (outcome.status, outcome.output.count("Uploaded"), first.key in outcome.output) == (3, 1, True)
 
 
 def test_report_shows_a_sweep_and_accept_signs_with_gits_user(project):

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.tracking.stores import new_store, provenance, record, result, script
+from tests.tracking.stores import new_store, provenance, record, result, script, sync
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.tracking import Store, embedded, library, syncing
+from trnlab.tracking import Store, embedded, library
 
 DATABASE = Path("mlruns/mlflow.db")
 
@@ -21,10 +21,6 @@ DATABASE = Path("mlruns/mlflow.db")
 def execute(statement, *values):
     with contextlib.closing(sqlite3.connect(DATABASE)) as connection, connection:
         return connection.execute(statement, values).fetchall()
-
-
-def sync(store):
-    return list(syncing.sync(store.connection, False, lambda *_: None, lambda *_: {}))
 
 
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
@@ -168,12 +164,12 @@ def test_a_database_that_cannot_grow_is_named_and_loses_nothing(store):
     done = subprocess.run(script(code), capture_output=True, text=True)
     assert "the disk is full" in done.stdout
     assert "trnlab sync" in done.stderr.splitlines()[-1]
-    assert [(synced.verdict, synced.counts) for synced in sync(store)] == [("passed", "20 passed")]
+    assert [(synced.verdict, synced.headline[:9]) for synced in sync(store)] == [("passed", "20 passed")]
     assert len(list(store.connection.cases())) == 20
 
 
 def test_a_run_in_a_newer_format_is_refused(store):
     run_id, _ = record(store, [result()])
-    store.connection.client.set_tag(run_id, "trnlab.format", "2")
-    with pytest.raises(UnfitEnvironmentError, match=r"format 2.*upgrade trnlab"):
+    store.connection.client.set_tag(run_id, "trnlab.format", "3")
+    with pytest.raises(UnfitEnvironmentError, match=r"format 3.*upgrade trnlab"):
         store.history("sim")

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.tracking.stores import record, result
-from trnlab.gate import Gate
-from trnlab.tracking import Store, layout, syncing
+from tests.tracking.stores import record, result, sync
+from trnlab.tracking import Store, layout
 
 
 @pytest.fixture
@@ -26,7 +25,7 @@ def test_its_results_and_acceptances_are_read(old_store):
     assert (slower.format, slower.status, slower.metrics["estimated_latency_us"]) == (1, "regressed", 140)
     assert [(a.by, a.reason) for a in old_store.sweep("#2").acceptances.values()] == [("A. User", "wider mask")]
     assert old_store.provenance("#1").seed == 0
-    assert old_store.download(slower.run_id, slower.series, layout.RESULT)
+    assert old_store.sweep("#2").file(slower.series, layout.RESULT)
 
 
 @pytest.mark.parametrize("index_fields", [None, '["what an older gate looked at"]'])
@@ -39,5 +38,5 @@ def test_it_serves_as_a_baseline(old_store, index_fields):
 
 
 def test_its_journal_is_uploaded(old_store):
-    (synced,) = syncing.sync(old_store.connection, False, Gate, lambda *_: {})
-    assert (synced.verdict, synced.counts) == ("passed", "1 passed")
+    (synced,) = sync(old_store)
+    assert (synced.verdict, synced.headline[:8]) == ("passed", "1 passed")

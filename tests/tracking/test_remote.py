@@ -6,10 +6,9 @@ import uuid
 import pytest
 
 from tests.tracking.servers import PASSWORD, USER, Relay, free_port, tracking_server
-from tests.tracking.stores import provenance, record, result
+from tests.tracking.stores import artifact, provenance, record, result, sync
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.gate import Gate
-from trnlab.tracking import Store, acceptance, library, pruning, syncing
+from trnlab.tracking import Store, acceptance, library, pruning, retrying
 
 CASES = [f"suite/f[n={n}]" for n in range(3)]
 
@@ -34,13 +33,9 @@ def remote(relay):
     return lambda: Store(f"http://{USER}:{PASSWORD}@{relay.address}", project)
 
 
-def sync(store, make_gate=Gate, redirect=True):
-    return list(syncing.sync(store.connection, redirect, make_gate, lambda *_: {"report.html": "<p>Late</p>"}))
-
-
-def run_into_outage(store, results):
+def run_into_outage(store, results, **facts):
     warnings = []
-    with store.start_sweep(provenance(), warnings.append) as sweep:
+    with store.start_sweep(provenance(**facts), warnings.append) as sweep:
         sweep.history()
         for each in results:
             sweep.log(each)
@@ -57,15 +52,17 @@ def test_a_second_checkout_gates_accepts_and_prunes(remote, tmp_path, monkeypatc
     (tmp_path / "second").mkdir()
     monkeypatch.chdir(tmp_path / "second")
     store = remote()
-    assert store.download(first, logged.series, "kernel.bin") == neff.read_bytes()
+    assert artifact(store, first, logged.series, "kernel.bin") == neff.read_bytes()
 
     second, (slower,) = record(store, [result(latency=140, transfers=512)])
     assert slower.status == "regressed"
     assert "64 -> 512 transfers" in slower.message
 
     acceptance.accept(store.connection, second[:8], by="Ada", reason="wider mask")
-    assert pruning.prune(store.connection, keep=1, older_than_days=0, dry_run=False).bytes > 1 << 20
-    assert store.download(first, logged.series, "kernel.bin") is None
+    assert (
+        pruning.prune(store.connection, lambda sweeps: set(), keep=1, older_than_days=0, dry_run=False).bytes > 1 << 20
+    )
+    assert artifact(store, first, logged.series, "kernel.bin") is None
     assert record(store, [result(latency=140, transfers=512)])[1][0].status == "passed"
 
 
@@ -86,14 +83,54 @@ def test_sync_ends_with_exactly_one_run_each_wherever_the_server_failed(remote, 
     relay.heal()
 
     store = remote()
-    (synced,) = sync(store)
-    assert sync(store) == []
+    (synced,) = sync(store, redirect=True)
+    assert sync(store, redirect=True) == []
     assert [run.info.run_id for run in store.connection.sweeps()] == [synced.run_id] == [store.find(run_id)[0]]
     cases = list(store.connection.cases())
     assert sorted(run.data.tags["case_id"] for run in cases) == CASES
     assert {run.info.status for run in cases} == {"FINISHED"}
     assert [(r.case, r.run_id) for r in store.results(synced.run_id)] == [(case, synced.run_id) for case in CASES]
     assert len(store.history("sim")) == 1
+
+
+@pytest.mark.parametrize("fault", ["busy", "lose"])
+def test_a_short_outage_at_any_request_is_ridden_out(remote, relay, monkeypatch, fault):
+    monkeypatch.setattr(retrying, "PATIENCE_S", 60)
+    record(remote(), [result()])
+    seen = set()
+
+    def each_kind_of_request_fails_once(path):
+        kind = path.partition("?")[0].rpartition("/")[2]
+        return None if kind in seen else seen.add(kind) or fault
+
+    relay.fault = each_kind_of_request_fails_once
+    store = remote()
+    assert record(store, [result(latency=140)])[1][0].status == "regressed"
+    assert {"create", "index.jsonl", "set-tag"} < seen
+    assert len(store.history("sim")) == len(list(store.connection.sweeps())) == len(list(store.connection.cases())) == 2
+
+
+def test_a_server_that_is_back_at_the_end_gates_the_sweep(project, relay, tmp_path):
+    project.write("pyproject.toml", f"[tool.trnlab]\nexperiment = '{uuid.uuid4().hex}'")
+    uri = ("--tracking-uri", f"http://{USER}:{PASSWORD}@{relay.address}")
+    project.suite("@trnlab.sweep()\ndef f(rng):\n    open('ran', 'w').close()\n    return doubling(rng, 128, 512)")
+    assert project.simulate(*uri).status == 0
+    (project.folder / "ran").unlink()
+    project.edit("kernels.py", "WIDTH = 512", "WIDTH = 16")
+    relay.fault = lambda path: None if (project.folder / "ran").exists() else "busy"
+    outcome = project.simulate(*uri)
+    assert (outcome.status, outcome["f"]["status"]) == (1, "regressed"), outcome.output
+    assert "NOT GATED" not in outcome["f"]["message"]
+    assert project.trnlab("accept", outcome["f"]["run_id"], "--reason", "wider", *uri).status == 0
+
+
+def test_a_server_that_would_leave_artifacts_on_this_disk_is_refused(remote, tmp_path):
+    store = remote()
+    store.connection.client.create_experiment(store.connection.experiment, str(tmp_path / "artifacts"))
+    with pytest.raises(UnfitEnvironmentError, match="--serve-artifacts"):
+        store.start_sweep(provenance())
+    assert (list(tmp_path.glob("artifacts")), list(tmp_path.glob("mlruns/journal/*"))) == ([], [])
+    assert record(remote(), [result()])[1][0].status == "passed", "once the server is set right, nothing is in the way"
 
 
 def test_a_sweep_that_ran_without_its_baseline_is_gated_by_sync(remote, relay, monkeypatch):
@@ -112,10 +149,10 @@ def test_a_sweep_that_ran_without_its_baseline_is_gated_by_sync(remote, relay, m
 
 def test_a_sweep_that_sync_cannot_gate_is_no_pass_and_no_baseline(remote, relay):
     relay.fault = lambda path: "drop"
-    run_into_outage(remote(), [result()])
+    run_into_outage(remote(), [result()], options={"baseline": "main"})
     relay.heal()
     store = remote()
-    (synced,) = sync(store, make_gate=lambda sweep, earlier: None)
+    (synced,) = sync(store, redirect=True)
     assert synced.verdict == "ungated"
     assert [run.data.tags["verdict"] for run in store.connection.cases()] == ["ungated"]
     assert store.history("sim") == []
@@ -126,11 +163,11 @@ def test_sync_keeps_the_journal_while_the_server_is_down(tmp_path):
     run_id, said = run_into_outage(store, [result()])
     assert "connection refused" in said
     with pytest.raises(UnfitEnvironmentError, match="connection refused"):
-        sync(store)
+        sync(store, redirect=True)
     assert [r.case for r in store.results(run_id)] == [result().case]
 
 
-def test_a_hung_server_is_given_up_after_two_tries(remote, relay, monkeypatch):
+def test_a_hung_server_is_given_up_after_one_try_at_the_start_and_one_at_the_end(remote, relay, monkeypatch):
     tries = []
     relay.fault = lambda path: tries.append(path) or "hang"
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")

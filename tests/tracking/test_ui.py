@@ -13,12 +13,17 @@ from tests.tracking.servers import free_port, running
 from tests.tracking.stores import new_store, record, result
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Status
-from trnlab.cli.stored import reports
+from trnlab.report.summary import Summary
+from trnlab.sweeps.stored import run_files
 from trnlab.tracking import Store, server
 
 SLOWER = "attention/forward[S=4096]"
 HOSTILE = "s/f[a='\"<script>alert(1)</script> `x` 100% 函数 **b**]"
 PATIENCE_MS = 90_000
+
+
+def reports(results, sweep, gate):
+    return run_files(Summary(results, sweep=sweep, gate=gate))
 
 
 @pytest.fixture(scope="module")

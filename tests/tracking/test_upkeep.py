@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tracking.stores import record, result
+from tests.tracking.stores import artifact, record, result
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Status
 from trnlab.tracking.acceptance import accept
@@ -58,15 +58,15 @@ def test_prune_frees_old_files_and_keeps_metrics_and_baselines(store, tmp_path):
         return sum(path.stat().st_size for path in (tmp_path / "mlruns/mlartifacts").rglob("*") if path.is_file())
 
     before = size()
-    assert prune(store.connection, keep=1, older_than_days=1, dry_run=False).files == 0
-    planned = prune(store.connection, keep=1, older_than_days=0, dry_run=True)
+    assert prune(store.connection, lambda sweeps: set(), keep=1, older_than_days=1, dry_run=False).files == 0
+    planned = prune(store.connection, lambda sweeps: set(), keep=1, older_than_days=0, dry_run=True)
     assert size() == before
-    assert prune(store.connection, keep=1, older_than_days=0, dry_run=False) == planned
+    assert prune(store.connection, lambda sweeps: set(), keep=1, older_than_days=0, dry_run=False) == planned
     assert before - size() == planned.bytes > 400_000
 
     series = result().series
-    assert [bool(store.download(run, series, "timeline.png")) for run in (first, middle, last)] == [True, False, True]
-    assert store.download(last, series, "profile/kernel.ntff") is None
-    assert store.download(newest, result("s/other").series, "profile/kernel.ntff")
+    assert [bool(artifact(store, run, series, "timeline.png")) for run in (first, middle, last)] == [True, False, True]
+    assert artifact(store, last, series, "profile/kernel.ntff") is None
+    assert artifact(store, newest, result("s/other").series, "profile/kernel.ntff")
     assert [run.data.metrics for run in store.connection.cases()] == metrics
     assert "64 -> 512 transfers" in record(store, [result(latency=140, transfers=512)])[1][0].message

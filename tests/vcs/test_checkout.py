@@ -22,25 +22,16 @@ def test_git_need_not_be_installed(repo, monkeypatch):
     assert vcs.describe(repo.root) is None
 
 
-@pytest.mark.parametrize(
-    ("name", "dirty"),
-    [
-        ("kernel.py", True),
-        ("nëw kernel.py", True),
-        ("suites/mine.py", True),
-        ("results.jsonl", False),
-        ("store/artifacts/copy.py", False),
-    ],
-)
-def test_only_code_makes_a_tree_dirty(repo, name, dirty):
+@pytest.mark.parametrize(("name", "edited"), [("kernel.py", True), ("nëw kernel.py", False), ("results.jsonl", False)])
+def test_only_a_tracked_file_counts_as_edited(repo, name, edited):
     repo.write({name: "text"})
-    assert vcs.describe(repo.root, ["suites/mine.py", "trnlab.suites.attention"]).dirty is dirty
+    assert vcs.describe(repo.root).edited is edited
 
 
 def test_a_store_that_was_committed_by_mistake_makes_no_tree_dirty(repo):
     repo.commit({"mlruns/mlflow.db": "one run"})
     repo.write({"mlruns/mlflow.db": "two runs"})
-    assert not vcs.describe(repo.root).dirty
+    assert not vcs.describe(repo.root).edited
 
 
 def test_ci_names_the_branch_of_its_own_detached_head(repo, monkeypatch):

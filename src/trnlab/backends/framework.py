@@ -43,7 +43,9 @@ class Torch:
 
     def blank(self, task: Task) -> Result:
         method = f"framework time, {METHODS[self.device]}"
-        return blank_result(task, backend=self.name, machine=self.machine, method=method)
+        result = blank_result(task, backend=self.name, machine=self.machine, method=method)
+        result.times_formula = True
+        return result
 
     def prepare(self) -> None:
         if self.device != "neuron":

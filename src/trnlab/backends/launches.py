@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trnlab import timing
+from trnlab import sim, timing, trace
 from trnlab.backends.source_digest import code_hash
-from trnlab.cases.result import ESTIMATED_LATENCY, Result
+from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, Result
 from trnlab.timing import Costs, Estimate, LineCost
 from trnlab.timing.accounts import merge_lines
 from trnlab.trace import Finding, Findings, Trace
@@ -17,15 +17,27 @@ from trnlab.trace import Finding, Findings, Trace
 if TYPE_CHECKING:
     from trnlab.sim import Launch
 
+MAX_TRACE_BYTES = 16 << 20
+"""For the distinct traces of one case, together."""
+
+
+def estimate_version(target: str) -> str:
+    """The timing model's version. How the simulator lowers calls to instructions is a part of it once that changes."""
+    return timing.model_version(target) + (f"+lowering{sim.LOWERING_REVISION}" if sim.LOWERING_REVISION > 1 else "")
+
+
+def trace_artifact(digest: str) -> str:
+    return f"{TRACES}/{digest}.trace"
+
 
 def price_traces(traces: Iterable[Trace], costs: Costs = None) -> Pricing:
     """All that the timing model says of a case, from the traces of its launches in order. Nothing is simulated."""
     priced: dict[Trace, Estimate] = {}
     estimates = []
-    for trace in traces:
-        if trace not in priced:
-            priced[trace] = timing.estimate(trace, costs)
-        estimates.append(priced[trace])
+    for each in traces:
+        if each not in priced:
+            priced[each] = timing.estimate(each, costs)
+        estimates.append(priced[each])
     return Pricing(estimates)
 
 
@@ -91,6 +103,9 @@ class Tally:
         self._counts = dict.fromkeys(("instructions", "peak_sbuf_bytes", "peak_psum_bytes"), 0)
         self._findings = Findings()
         self._pricing = Pricing([])
+        self._traces: dict[str, bytes] = {}
+        self._order: list[str] = []
+        self._room = MAX_TRACE_BYTES
         self.names: list[str] = []
 
     def add(self, launch: Launch) -> None:
@@ -102,9 +117,17 @@ class Tally:
             self._counts[peak] = max(self._counts[peak], getattr(launch, peak))
         if launch.lnc != self._lnc:
             self._caveats[f"{launch.name}[{launch.lnc}] ran as its launch grid says, not at LNC {self._lnc}"] = None
+        if self._timed and self._room >= 0:
+            self._keep(launch.trace)
         if self._timed and not self.errors and launch.estimate is not None:
             self._pricing.estimates.append(launch.estimate)
             self._caveats |= dict.fromkeys(launch.estimate.caveats)
+
+    def _keep(self, recorded: Trace) -> None:
+        data = recorded.to_bytes(Path.cwd())
+        self._order.append(digest := trace.digest(data)[:16])
+        self._room -= 0 if digest in self._traces else len(data)
+        self._traces[digest] = data
 
     @property
     def errors(self) -> list[Finding]:
@@ -121,3 +144,14 @@ class Tally:
 
     def write_timeline(self, workdir: Path) -> dict[str, Path]:
         return self._pricing.write_timeline(workdir)
+
+    def write_traces(self, result: Result, workdir: Path) -> None:
+        """All or none, since a part could not be priced again."""
+        if self._room < 0:
+            result.details["not_stored"] = f"the traces are not stored: they take over {MAX_TRACE_BYTES >> 20} MiB"
+            return
+        result.traces = self._order
+        for digest, data in self._traces.items():
+            path = result.artifacts[trace_artifact(digest)] = workdir / trace_artifact(digest)
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(data)

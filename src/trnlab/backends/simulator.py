@@ -7,15 +7,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from trnlab import sim, timing
+from trnlab import sim
 from trnlab.backends.base import Examples, blank_result
-from trnlab.backends.launches import Tally
+from trnlab.backends.launches import Tally, estimate_version
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
-from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
+from trnlab.cases.result import ESTIMATE, ESTIMATE_ONLY, ESTIMATED_LATENCY, Result, Status
+from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.task import Task
 from trnlab.trace import Finding, KernelError
 
@@ -27,6 +28,7 @@ class Simulator:
     arithmetic: bool = True
     """Without it, large shapes are estimated quickly and their outputs are not checked."""
     timeline: bool = True
+    """Whether the timeline and the traces are written."""
     name: str = "sim"
     real_nki = False
 
@@ -35,8 +37,10 @@ class Simulator:
         return Examples.ALL if self.arithmetic else Examples.NONE
 
     def blank(self, task: Task) -> Result:
-        method = f"model {timing.model_version(task.target)}" + ("" if self.arithmetic else ", no arithmetic")
-        return blank_result(task, backend=self.name, machine=task.target, method=method)
+        method = ESTIMATE if self.arithmetic else ESTIMATE_ONLY
+        result = blank_result(task, backend=self.name, machine=task.target, method=method)
+        result.model_version, result.checked = estimate_version(task.target), self.arithmetic
+        return result
 
     def prepare(self) -> None:
         if self.timeline:
@@ -45,9 +49,12 @@ class Simulator:
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         tally = Tally(task.lnc, task.timed)
         inputs = Inputs(case)
-        output = self._launch(case, inputs, tally)
         result = self.blank(task)
+        output = self._launch(case, inputs, tally, result)
+        result.kernels = sorted(set(tally.names))
         tally.fill(result)
+        if self.timeline:
+            tally.write_traces(result, workdir)
         overwritten = [] if tally.errors else inputs.overwritten(output)
         result.findings += overwritten
         if errors := tally.errors + overwritten:
@@ -66,7 +73,7 @@ class Simulator:
         result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, UNCHECKED)
         return result
 
-    def _launch(self, case: Case, inputs: Inputs, tally: Tally) -> Any:
+    def _launch(self, case: Case, inputs: Inputs, tally: Tally, result: Result) -> Any:
         """The case's output. After an error finding, what the faulty launch returned, if it got that far."""
         faulty_output = None
 
@@ -77,6 +84,7 @@ class Simulator:
 
         def simulate(request: sim.Request) -> Any:
             nonlocal faulty_output
+            result.inputs = result.inputs or describe_arrays((request.args, request.kwargs))
             launch = sim.run(
                 request.kernel, request.args, request.kwargs, request.lnc, request.target, arithmetic=self.arithmetic
             )

@@ -40,6 +40,7 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
         judged.findings.append(finding)
         problems = [str(finding)] if finding.severity == "error" else []
     judged.status = Status.FAILED if problems else Status.PASSED
+    judged.kernels = sorted(set(launched or ()))
     judged.message = "; ".join(problems)
     judged.details["output_digest"] = output_digest
     judged.details["output_dtype"] = ",".join(str(array.dtype) for array in flatten(output).values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from pathlib import PurePath
 
@@ -32,6 +32,11 @@ def label(value: object, fallback: str) -> str:
     text = str(getattr(value, "__name__", None) or repr(value))
     unstable = " at 0x" in text or "\n" in text or text == "<lambda>" or isinstance(value, np.ndarray)
     return fallback if unstable else label(text, fallback)
+
+
+def matches(case: str, keywords: Sequence[str]) -> bool:
+    """Whether `-k` chooses the id. With no keyword, it does."""
+    return not keywords or any(keyword in f"{case}$" for keyword in keywords)
 
 
 def describe_example(drawn: Mapping[str, object]) -> str:

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import hashlib
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from trnlab.cases.reads import Read
 from trnlab.timing import LineCost
 from trnlab.trace import Finding, Frame
 
 FORMAT = 1
+"""Of a result's line. Adding a field does not change it."""
 
 ESTIMATED_LATENCY = "estimated_latency_us"
 DEVICE_LATENCY = "device_latency"
 HOST_LATENCY = "host_latency"
+ESTIMATE = "estimate"
+ESTIMATE_ONLY = "estimate, no arithmetic"
+"""The two methods of the simulator."""
+TRACES = "traces"
+"""The folder of a result's artifacts that holds them."""
 
 
 class Status(StrEnum):
@@ -26,17 +35,46 @@ class Status(StrEnum):
     SKIPPED = "skipped"
 
 
-class Series(NamedTuple):
-    """Results may be compared only when all of these are equal."""
+def case_digest(case: str) -> str:
+    return hashlib.sha256(case.encode(errors="backslashreplace")).hexdigest()[:16]
 
-    case: str
+
+@dataclass(frozen=True)
+class Series:
+    """Results may be compared only within one of these."""
+
+    case: str = field(compare=False)
+    """The id as it is shown, in which a secret may be masked."""
     backend: str
     machine: str
     lnc: int
     method: str
+    digest: str = ""
+    """Of the true id, so that masking neither joins two series nor splits one."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "digest", self.digest or case_digest(self.case))
+
+    @property
+    def suite(self) -> str:
+        return self.case.partition("/")[0]
+
+    @property
+    def setup(self) -> tuple[str, str, int, str]:
+        return self.backend, self.machine, self.lnc, self.method
+
+    def of_case(self, case: str) -> Series:
+        """The series of another case that is run in the same way."""
+        return Series(case, *self.setup)
+
+
+def whole_suite(suite: str) -> str:
+    """The id of the one result that stands for a suite which cannot be imported, and whose cases are unknown."""
+    return f"{suite}/*"
 
 
 Outcome = Literal["regressed", "improved", "unchanged", "accepted", "new", "no-baseline"]
+Reason = Literal["new", "no-runs", "other-inputs", "other-model", "did-not-pass", "no-store"]
 
 
 class Verdict(BaseModel):
@@ -58,7 +96,11 @@ class Verdict(BaseModel):
     """The first commit at which a regression was seen."""
     accepted_in: str | None = None
     """The sweep run whose acceptance excuses this value."""
+    reason: Reason | None = None
+    """Why there was no baseline."""
+    summary: str = ""
     message: str = ""
+    """The summary, followed by the causes."""
     causes: list[str] = []
     """The source lines, versions and flags that changed, most important first."""
     blamed: tuple[Frame, ...] = ()
@@ -75,15 +117,33 @@ class Result(BaseModel):
     """The MLflow run of the whole sweep."""
     suite: str
     case: str
+    case_digest: str = ""
+    """Set if the id held a secret, and so is masked: the digest of the true id."""
     params: dict[str, JsonValue]
     lnc: int
     backend: str
     machine: str = ""
     """The simulated target, or the instance type or torch device that was measured."""
     method: str = ""
-    """How the time was obtained; for an estimate, this includes the model's version."""
+    """How the time was obtained."""
+    times_formula: bool = False
+    """Whether the time is that of the framework's formula, and not the kernel's."""
+    model_version: str = ""
+    """The version of the timing model that made the estimate."""
     status: Status
+    checked: bool = True
+    """False if the outputs were not computed, so that a pass says nothing of them."""
+    stops_sweep: bool = False
+    """Set after a hardware fault, when no result of the sweep can be trusted."""
     message: str = ""
+    repeat: str = ""
+    """The command that runs this case again, if it did not pass."""
+    inputs: str = ""
+    """The types and shapes of the arguments. Results are compared only where these are equal."""
+    kernels: list[str] = []
+    """The names of the launched kernels."""
+    formerly: list[str] = []
+    """The ids that the case had before, newest first."""
     findings: list[Finding] = []
     metrics: dict[str, float] = {}
     samples: dict[str, list[float]] = {}
@@ -98,8 +158,31 @@ class Result(BaseModel):
     """A digest of the launched kernels' source, so that an acceptance can follow the code."""
     artifacts: dict[str, Path] = {}
     """Local files to log with the case, by their name in the run."""
+    reads: list[Read] = Field(default=[], exclude=True)
+    """The files that the worker read for the first time."""
+    traces: list[str] = []
+    """The digest of each launch's trace, in order. The traces are among the artifacts."""
     verdicts: list[Verdict] = []
+
+    @model_validator(mode="after")
+    def _migrate(self) -> Self:
+        """Release 0.1.0 kept the model's version in `method`, and had none of the flags."""
+        if self.backend == "sim" and self.method.startswith("model "):
+            self.model_version, unchecked, _ = self.method.removeprefix("model ").partition(", no arithmetic")
+            self.method, self.checked = ESTIMATE_ONLY if unchecked else ESTIMATE, not unchecked
+        self.times_formula |= self.backend == "torch"
+        self.stops_sweep |= "stops_sweep" in self.details
+        return self
 
     @property
     def series(self) -> Series:
-        return Series(self.case, self.backend, self.machine, self.lnc, self.method)
+        return Series(self.case, self.backend, self.machine, self.lnc, self.method, self.case_digest)
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """What tells it from the other results of its sweep."""
+        return self.series.digest, self.lnc
+
+    def line(self) -> str:
+        """The result as a line of JSON, without its local files."""
+        return self.model_dump_json(exclude={"artifacts"}) + "\n"

@@ -44,6 +44,10 @@ def resolve(given: Iterable[str], folder: Path) -> list[str]:
     return list(by_name.values())
 
 
+def has_sweep(path: Path) -> bool:
+    return _SWEEP.search(path.read_bytes()) is not None
+
+
 def _expand(text: str, folder: Path) -> list[str]:
     if text in (known := bundled()):
         return [known[text]]
@@ -58,7 +62,7 @@ def _expand(text: str, folder: Path) -> list[str]:
 
 
 def _suites_in(folder: Path) -> list[str]:
-    found = [str(path) for path in _python_files(folder, set()) if _SWEEP.search(path.read_bytes())]
+    found = [str(path) for path in _python_files(folder, set()) if has_sweep(path)]
     if not found:
         raise UsageError(f"no Python file in {folder} has a sweep")
     return found

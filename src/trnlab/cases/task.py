@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from trnlab.cases.result import case_digest
+
 
 class Task(BaseModel):
     """One case at one LNC: all that a worker needs to rebuild the case and run it."""
@@ -22,3 +24,10 @@ class Task(BaseModel):
     full: bool = False
     timed: bool = True
     """False for an example of a property sweep, which is only checked."""
+    inputs_of: str = ""
+    """The id from which the inputs are drawn, if it is not the case's own."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """Equal to its result's, also if that has a masked id."""
+        return case_digest(self.case), self.lnc

@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.privacy.secrets import scrub
 
 COMMANDS = {
     "init": ("trnlab.cli.init:init", "Write an example kernel, suite, noxfile, settings and pipeline."),
@@ -55,7 +56,7 @@ class _Commands(click.Group):
             with _signals_as_exceptions():
                 return super().invoke(ctx)
         except (UsageError, UnfitEnvironmentError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {scrub(str(error))}", err=True)
             ctx.exit(error.exit_code)
         except BrokenPipeError:
             raise  # click ends quietly when the reader has gone

@@ -6,28 +6,28 @@ from pathlib import Path
 
 import click
 
-from trnlab.cli.options import example, tracking_uri_option
+from trnlab.cli.options import example, keyword_option, tracking_uri_option
 
 
 @click.command(epilog=example('trnlab accept 3f9a1c --reason "the new mask costs one more pass"'))
 @click.argument("run")
 @click.option("--reason", required=True, help="Why the regression is acceptable.")
 @click.option("--by", metavar="NAME", help="Who accepts it. By default git's user, else the login name.")
-@click.option("-k", "keyword", metavar="TEXT", default="", help="Only the case ids that contain this.")
+@keyword_option
 @tracking_uri_option
-def accept(run: str, reason: str, by: str | None, keyword: str, tracking_uri: str | None) -> None:
+def accept(run: str, reason: str, by: str | None, k: tuple[str, ...], tracking_uri: str | None) -> None:
     """Accept the regressions of RUN, so that they become the new level.
 
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
     """
     from trnlab import vcs
-    from trnlab.cli.stored import open_store
     from trnlab.report.summary import printable
+    from trnlab.sweeps.stored import open_store
     from trnlab.tracking import acceptance, captions
     from trnlab.tracking.provenance import current_user
 
     by = by or vcs.user(Path.cwd()) or current_user()
-    accepted = acceptance.accept(open_store(tracking_uri).connection, run, by=by, reason=reason, keyword=keyword)
+    accepted = acceptance.accept(open_store(tracking_uri).connection, run, by=by, reason=reason, keywords=k)
     for result in accepted:
         percent = captions.change(result)
         click.echo(

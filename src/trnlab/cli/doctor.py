@@ -14,6 +14,7 @@ import click
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cli.device import compile_only_option, install_sdk_option, sdk_option
 from trnlab.cli.options import example, target_option
+from trnlab.privacy.secrets import scrub
 
 if TYPE_CHECKING:
     from trnlab.backends.neuron.readiness import Toolkit
@@ -55,7 +56,7 @@ def doctor(target: str | None, compile_only: bool, install_sdk: bool, sdk: str, 
             lines.append(_line("ok" if check.ok else "FAILED", check.name, check.observed))
             click.echo(lines[-1])
             failed += not check.ok
-        report.write_text(_render(lines, Path(folder)), encoding="utf-8")
+        report.write_text(scrub(_render(lines, Path(folder))), encoding="utf-8")
     click.echo(f"The report is in {report}.")
     if failed:
         raise UnfitEnvironmentError(f"{failed} of the checks failed. Please attach {report} to a bug report.")

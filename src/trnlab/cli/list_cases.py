@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from trnlab.cli.options import choose_suites, example, full_option, keyword_option, suite_option, timeout_option
+from trnlab.cli.options import example, full_option, keyword_option, suite_option, timeout_option
 
 
 @click.command("list", epilog=example("trnlab list --suite attention --full"))
@@ -12,17 +12,18 @@ from trnlab.cli.options import choose_suites, example, full_option, keyword_opti
 @keyword_option
 @full_option
 @timeout_option
-def list_cases(suites: tuple[str, ...], keyword: str, full: bool, timeout: float) -> None:
+def list_cases(suites: tuple[str, ...], k: tuple[str, ...], full: bool, timeout: float | None) -> None:
     """Print the id of each case, one to a line. No sweep function is run."""
     from trnlab import settings
     from trnlab.execution import plan
     from trnlab.execution.pool import LocalPool
-    from trnlab.execution.workplace import Workplace
+    from trnlab.sweeps.options import DEFAULT_TIMEOUT_S, choose_suites
+    from trnlab.sweeps.origins import workplace
 
     project = settings.load()
-    selection = plan.Selection(choose_suites(suites, project), keyword, full)
-    with LocalPool(Workplace.of_project(project.root), timeout) as pool:
-        chosen = plan.select(pool, None, selection)
+    selection = plan.Selection(choose_suites(suites, project), k, full)
+    with LocalPool(workplace(project.root), timeout or DEFAULT_TIMEOUT_S) as pool:
+        chosen = plan.select(pool, None, selection).chosen
     for planned in chosen:
         if planned.skipped:
             click.echo(f"{planned.entry.case} is skipped: {planned.skipped}", err=True)

@@ -2,47 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from trnlab.cases import sources
-from trnlab.cases.errors import UsageError
-
-if TYPE_CHECKING:
-    from trnlab.settings import Settings
-
-DEFAULT_SEED = 0
-DEFAULT_TIMEOUT_S = 600.0
-
-
-@dataclass(frozen=True)
-class SweepOptions:
-    """The command line and the settings together, checked and with every default filled in."""
-
-    settings: Settings
-    suites: tuple[str, ...]
-    """Absolute paths and module names."""
-    all_suites: bool
-    """No `--suite` was given."""
-    keyword: str
-    lncs: tuple[int, ...]
-    target: str
-    full: bool
-    jobs: int | None
-    timeout: float
-    seed: int
-    tracking_uri: str | None
-    baseline: str | None
-    results: Path | None
-    junit: Path | None
-    ray: str | None
-    debug: bool
+from trnlab.files import remove_output
 
 
 def example(*commands: str) -> str:
@@ -50,8 +19,8 @@ def example(*commands: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {command}" for command in commands)
 
 
-def _a_number(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if math.isnan(value):
+def _a_number(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
         raise click.BadParameter("nan is not a number of seconds.")
     return value
 
@@ -66,7 +35,9 @@ suite_option = click.option(
     help="A suite's file, folder, module or bundled name. Repeatable. "
     "Default: [tool.trnlab] in pyproject.toml, else the bundled suites.",
 )
-keyword_option = click.option("-k", "keyword", default="", metavar="TEXT", help="Only case ids that contain TEXT.")
+keyword_option = click.option(
+    "-k", multiple=True, metavar="TEXT", help="Only case ids that contain TEXT. Repeat it to add more."
+)
 full_option = click.option("--full", is_flag=True, help="Add the large shapes.")
 target_option = click.option(
     "--target", type=click.Choice(["trn1", "trn2", "trn3"]), help="The chip. Default: the setting, else trn2."
@@ -74,20 +45,20 @@ target_option = click.option(
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
-    default=DEFAULT_TIMEOUT_S,
     callback=_a_number,
     metavar="SECONDS",
-    help=f"Time limit per case. Default: {DEFAULT_TIMEOUT_S:g}.",
+    help="Time limit per case. Default: 600.",
 )
 tracking_uri_option = click.option(
-    "--tracking-uri", metavar="URI", help="The MLflow store. Default: MLFLOW_TRACKING_URI, else ./mlruns/mlflow.db."
+    "--tracking-uri",
+    metavar="URI",
+    help="The MLflow store. Default: MLFLOW_TRACKING_URI, else the project's mlruns/mlflow.db.",
 )
 _SWEEP_OPTIONS = (
     suite_option,
     keyword_option,
     click.option(
         "--lnc",
-        "lncs",
         multiple=True,
         type=click.Choice([1, 2]),
         help="Cores per launch. Repeatable. Default: all that the target has.",
@@ -96,9 +67,7 @@ _SWEEP_OPTIONS = (
     full_option,
     click.option("--jobs", type=click.IntRange(1), metavar="N", help="Worker processes. Default: one per CPU."),
     timeout_option,
-    click.option(
-        "--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"Seed of the inputs. Default: {DEFAULT_SEED}."
-    ),
+    click.option("--seed", type=int, metavar="N", help="Seed of the inputs. Default: 0."),
     tracking_uri_option,
     click.option("--baseline", metavar="RUN_OR_GIT_REF", help="Compare with this sweep or commit instead."),
     click.option("--results", type=_OUTPUT_FILE, metavar="FILE", help="Write the results as JSON Lines."),
@@ -108,52 +77,41 @@ _SWEEP_OPTIONS = (
 )
 
 
+class SweepCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A wrong command line must not leave an earlier sweep's files to be taken for this one's."""
+        try:
+            self._refuse_repeats(ctx, list(args))
+            return super().parse_args(ctx, list(args))
+        except click.UsageError:
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            given = self.make_parser(lenient).parse_args(args)[0]
+            for path in (given.get("results"), given.get("junit")):
+                with suppress(OSError):
+                    if isinstance(path, str) and Path(path).is_file():
+                        remove_output(Path(path))
+            raise
+
+    def _refuse_repeats(self, ctx: click.Context, args: list[str]) -> None:
+        """Click would silently keep the last."""
+        typed = self.make_parser(ctx).parse_args(args)[2]
+        for parameter in typed:
+            if parameter.name in ("baseline", "target") and typed.count(parameter) > 1:
+                raise click.UsageError(f"{parameter.opts[0]} is given more than once, and a sweep has only one.", ctx)
+
+
 def sweep_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the shared options to a command, which gets them as a `SweepOptions` before its own."""
-
-    @functools.wraps(command)
-    def with_options(**given: Any) -> None:
-        from trnlab import settings
-
-        shared = {name: given.pop(name) for name in SweepOptions.__annotations__ if name in given}
-        command(_complete(settings.load(), shared), **given)
-
+    """Add the options that `simulate` and `device` share."""
     for option in reversed(_SWEEP_OPTIONS):
-        with_options = option(with_options)
-    return with_options
+        command = option(command)
+    return command
 
 
-def choose_suites(given: Sequence[str], settings: Settings) -> tuple[str, ...]:
-    if given:
-        return tuple(sources.resolve(given, Path.cwd()))
-    return tuple(sources.resolve(settings.suites or sources.bundled(), settings.root))
-
-
-def choose_lncs(given: Sequence[int], target: str) -> tuple[int, ...]:
-    from trnlab.trace import TARGETS
-
-    available = TARGETS[target].lncs
-    if missing := set(given) - set(available):
-        raise UsageError(f"{target} has no LNC {missing.pop()}: use --lnc {available[0]}")
-    return tuple(sorted(set(given))) or available
-
-
-def _require_text(path: str) -> None:
-    """Paths are stored with the results, as UTF-8."""
-    try:
-        path.encode()
-    except UnicodeEncodeError:
-        raise UsageError(f"{path!r} is not text in this locale's encoding: set PYTHONUTF8=1, or rename it") from None
-
-
-def _complete(settings: Settings, given: dict[str, Any]) -> SweepOptions:
-    if given["debug"] and given["ray"]:
-        raise UsageError("--debug runs cases in this process, so it cannot be combined with --ray")
-    if given["results"] and given["junit"] and given["results"].resolve() == given["junit"].resolve():
-        raise UsageError("--results and --junit name the same file")
-    target = given["target"] or settings.target
-    lncs, suites = choose_lncs(given["lncs"], target), choose_suites(given["suites"], settings)
-    for path in (str(Path.cwd()), *suites):
-        _require_text(path)
-    given.update(settings=settings, target=target, lncs=lncs, suites=suites, all_suites=not given["suites"])
-    return SweepOptions(**given)
+def call_sweep(function: Callable[..., Any], given: dict[str, Any]) -> None:
+    """Call `trnlab.simulate` or `trnlab.device` with the options that were typed, and exit as it says."""
+    context = click.get_current_context()
+    typed = (name for name in given if context.get_parameter_source(name) is ParameterSource.COMMANDLINE)
+    outcome = function(**{name: given[name] for name in typed})
+    if outcome.problem:
+        click.echo(f"Error: {outcome.problem}", err=True)
+    context.exit(outcome.exit_status)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import click
 
 from trnlab.cli.options import example, tracking_uri_option
@@ -20,16 +22,19 @@ DEFAULT_KEEP = 20
 @click.option("--dry-run", is_flag=True, help="Say what would be freed, and delete nothing.")
 @tracking_uri_option
 def prune(keep: int | None, older_than: float | None, dry_run: bool, tracking_uri: str | None) -> None:
-    """Free old sweeps' artifacts: wheels, reports, NEFFs, traces and logs. Metrics and baselines stay."""
+    """Free the wheels, reports, NEFFs, traces and logs of this repository's old sweeps. Metrics and baselines stay."""
     from rich.filesize import decimal
 
-    from trnlab.cli.stored import open_store
+    from trnlab import settings
+    from trnlab.sweeps import stored
     from trnlab.tracking import pruning
 
     if keep is None:
         keep = DEFAULT_KEEP if older_than is None else 1
-    connection = open_store(tracking_uri).connection
-    freed = pruning.prune(connection, keep=keep, older_than_days=older_than or 0, dry_run=dry_run)
+    project = settings.load()
+    connection, in_use = stored.open_store(tracking_uri, project).connection, partial(stored.baselines_in_use, project)
+    freed = pruning.prune(connection, in_use, keep=keep, older_than_days=older_than or 0, dry_run=dry_run)
     verb = "Would free" if dry_run else "Freed"
-    whole = f"; the newest {keep} stay whole" if keep else ""
-    click.echo(f"{verb} {decimal(freed.bytes)} in {freed.files} files of {freed.sweeps} sweeps{whole}.")
+    whole = [f"the newest {keep}"] * bool(keep) + [f"{freed.baselines} in use as a baseline"] * bool(freed.baselines)
+    spared = f"; {' and '.join(whole)} stay whole" if whole else ""
+    click.echo(f"{verb} {decimal(freed.bytes)} in {freed.files} files of {freed.sweeps} sweeps{spared}.")

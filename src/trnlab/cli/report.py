@@ -10,6 +10,7 @@ import click
 
 from trnlab.cases.errors import UsageError
 from trnlab.cli.options import example, tracking_uri_option
+from trnlab.files import replace_output
 
 if TYPE_CHECKING:
     from trnlab.cases.result import Series
@@ -38,12 +39,15 @@ def report(
 
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
     """
-    from trnlab.cli.stored import open_store
     from trnlab.report import html, junit, markdown
     from trnlab.report.summary import Summary
+    from trnlab.sweeps.stored import open_store
 
-    stored = open_store(tracking_uri).read(run)
-    summary = Summary(stored.results, sweep=stored.sweep, problem=stored.problem, links=stored.links)
+    store = open_store(tracking_uri)
+    stored = store.read(run)
+    summary = Summary(
+        stored.results, stored.sweep, stored.problem, links=stored.links, has_server=store.connection.is_server
+    )
     _show(summary, stored.acceptances)
     if html_file:  # the stored page has the histories and timelines as they were when it was judged
         _write(html_file, stored.report() or html.render(summary))
@@ -52,7 +56,7 @@ def report(
     if junit_file:
         _write(junit_file, junit.render(summary))
     if results_file:
-        _write(results_file, "".join(f"{result.model_dump_json(exclude={'artifacts'})}\n" for result in stored.results))
+        _write(results_file, "".join(result.line() for result in stored.results))
 
 
 def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
@@ -71,7 +75,7 @@ def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
             lines += [f"  {line}" for line in result.message.splitlines()]
             if acceptance := acceptances.get(result.series):
                 lines.append(f"  later accepted by {acceptance.by}: {acceptance.reason}")
-    lines += ["", *filter(None, [summary.headline, summary.fault])]
+    lines += ["", *filter(None, [f"{summary.word}: {summary.headline}", summary.fault])]
     lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
     for line in lines:
         console.print(inert(line, 4000))
@@ -80,7 +84,7 @@ def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
 def _write(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        replace_output(path, text)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
     click.echo(f"Wrote {path}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -21,20 +20,19 @@ def reproduce(run: str, no_install: bool, tracking_uri: str | None) -> None:
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'. This executes the code that is
     stored with it. Nothing is logged. The exit status is 1 if anything differs.
     """
-    from trnlab.cli.stored import open_store
     from trnlab.report.summary import printable
-    from trnlab.tracking import reproduction
+    from trnlab.sweeps import reproduction
+    from trnlab.sweeps.stored import open_store
 
     with tempfile.TemporaryDirectory(prefix="trnlab-reproduce-") as folder:
         original = reproduction.fetch(open_store(tracking_uri).connection, run, Path(folder))
         total = len(original.results)
         click.echo(f"Reproducing {total} results of sweep {original.run_id} with seed {original.provenance.seed}")
-        subcommand = _subcommand(original.provenance.options)
-        again = {(r.case, r.lnc): r for r in reproduction.rerun(original, subcommand, click.echo, not no_install)}
-    simulated = subcommand[0] == "simulate"
+        again = {result.key: result for result in reproduction.rerun(original, click.echo, not no_install)}
+    simulated = not original.is_measured
     differing = 0
     for before in original.results:
-        if lines := list(reproduction.differences(before, again.get((before.case, before.lnc)), simulated)):
+        if lines := list(reproduction.differences(before, again.get(before.key), simulated)):
             differing += 1
             click.echo(printable("\n    ".join([f"{before.case} at LNC {before.lnc} differs", *lines])))
     if differing:
@@ -44,13 +42,3 @@ def reproduce(run: str, no_install: bool, tracking_uri: str | None) -> None:
         click.echo(f"All {total} results are bit-identical.")
     else:
         click.echo(f"All {total} results have the same status and accuracy. Measured times are not compared.")
-
-
-def _subcommand(options: dict[str, Any]) -> list[str]:
-    """The command that recorded these options, with the flags that are its own."""
-    if "device" in options:
-        from trnlab.cli.device import DeviceOptions
-
-        return ["device", *DeviceOptions(**options["device"]).words]
-    flags = ["--estimate-only"] if options.get("estimate_only") else []
-    return ["simulate", f"--simulator={options.get('simulator', 'trnlab')}", *flags]

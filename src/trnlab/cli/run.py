@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trnlab.cases.errors import UsageError
-from trnlab.cli.options import choose_lncs, example, target_option
+from trnlab.cli.options import example, target_option
 
 if TYPE_CHECKING:
     from trnlab.settings import Settings
@@ -35,6 +35,7 @@ def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str,
     """
     from trnlab import settings, sim
     from trnlab.sim.state.environment import target_from_environment
+    from trnlab.sweeps.options import choose_lncs
 
     project = settings.load()
     try:

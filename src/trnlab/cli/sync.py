@@ -13,18 +13,23 @@ def sync(tracking_uri: str | None) -> None:
     """Upload the results that an outage or an interruption left in the local journal, exactly once.
 
     Each sweep goes to the store that it was meant for, unless --tracking-uri or MLFLOW_TRACKING_URI names one.
-    A sweep that ran without its baseline is gated now, if its commit is still checked out and it had
-    no --baseline.
+    A sweep that ran without its baseline is gated now, if this repository has its commit and it had no --baseline.
     """
     import os
 
-    from trnlab.cli import stored
+    from trnlab import settings
+    from trnlab.cases.errors import UnfitEnvironmentError
+    from trnlab.sweeps import stored
     from trnlab.tracking import syncing
 
+    project, problems = settings.load(), list[str]()
+    connection = stored.open_store(tracking_uri, project).connection
     redirect = bool(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"))
     uploads = 0
-    for synced in syncing.sync(stored.open_store(tracking_uri).connection, redirect, stored.gate_here, stored.reports):
+    for synced in syncing.sync(connection, redirect, stored.LateGate(project), problems.append):
         uploads += 1
-        click.echo(f"Uploaded sweep {synced.run_id} to {synced.store}: {synced.verdict} ({synced.counts})")
+        click.echo(synced)
+    if problems:
+        raise UnfitEnvironmentError("\n".join(problems))
     if not uploads:
         click.echo("Nothing to upload.")

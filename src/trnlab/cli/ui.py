@@ -14,7 +14,7 @@ from trnlab.cli.options import example, tracking_uri_option
 @tracking_uri_option
 def ui(port: int, tracking_uri: str | None) -> None:
     """Serve the MLflow UI on the store, on loopback. For a tracking server, print its links."""
-    from trnlab.cli.stored import open_store
+    from trnlab.sweeps.stored import open_store
     from trnlab.tracking import server
 
     connection = open_store(tracking_uri).connection

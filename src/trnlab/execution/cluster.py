@@ -11,7 +11,7 @@ import threading
 import time
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from trnlab.backends.base import Backend
@@ -19,10 +19,7 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.extras import install_advice
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
-from trnlab.execution.shipment import Shipment, run_shipped
-
-if TYPE_CHECKING:
-    from trnlab.tracking import Provenance
+from trnlab.execution.shipment import Cargo, Shipment, run_shipped
 
 RETRIES = 3
 """How often Ray starts a task again after its node was lost."""
@@ -39,12 +36,12 @@ class _Sent(NamedTuple):
 
 
 class RayPool:
-    def __init__(self, address: str, provenance: Provenance, timeout_s: float, jobs: int | None) -> None:
+    def __init__(self, address: str, cargo: Cargo, timeout_s: float, jobs: int | None) -> None:
         self._timeout_s, self._jobs = timeout_s, jobs
         self._ray = _import_ray()
         _check_reachable(address)
         self._folder = tempfile.TemporaryDirectory(prefix="trnlab-ray-")
-        self._shipment = Shipment.pack(provenance, Path(self._folder.name))
+        self._shipment = Shipment.pack(cargo, Path(self._folder.name))
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             self._ray.init(

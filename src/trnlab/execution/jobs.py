@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,17 +14,19 @@ from pydantic import JsonValue
 
 from trnlab import sim
 from trnlab.backends.base import Backend
+from trnlab.backends.supervisor import announce
 from trnlab.cases import suite
 from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.extras import skip_reason
 from trnlab.cases.labels import describe_example
+from trnlab.cases.reads import Read
 from trnlab.cases.result import Result, Status
+from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.sites import definition_site, describe_exception
 from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
-from trnlab.execution.worker import announce
 from trnlab.trace import KernelError, Site
 
 
@@ -38,11 +40,12 @@ class Listing(NamedTuple):
     entries: list[Entry]
     skipped: str = ""
     """Why the suite cannot be imported here."""
+    reads: Sequence[Read] = ()
 
 
 def start(backend: Backend | None) -> None:
     """Give `import nki` its meaning and do the lab's own slow imports, before any clock runs."""
-    if not getattr(backend, "real_nki", False):
+    if backend is None or not backend.real_nki:
         sim.install()
     if backend is not None:
         backend.prepare()
@@ -97,7 +100,7 @@ def launch_settings(lnc: int, target: str) -> Iterator[None]:
 
 
 def _build(task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any]) -> Case:
-    return sweep.build(task.case, task.seed, {**row.values, **drawn})
+    return sweep.build(task.inputs_of or task.case, task.seed, {**row.values, **drawn})
 
 
 def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any], workdir: Path) -> Result:
@@ -108,7 +111,10 @@ def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mappin
         case = _build(task, sweep, row, drawn)
         site = case.site
         announce(definition_site(case.kernel) or site, example)
-        return backend.run(case, task, workdir)
+        inputs = describe_arrays((tuple(case.args), dict(case.kwargs)))
+        result = backend.run(case, task, workdir)
+        result.inputs = "" if drawn else inputs or result.inputs
+        return result
     except (KeyboardInterrupt, UnfitEnvironmentError):
         raise
     except BaseException as error:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from trnlab.backends.base import Backend
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
+from trnlab.cases.labels import matches
+from trnlab.cases.reads import Read
+from trnlab.cases.result import whole_suite
 from trnlab.cases.sweep import MAX_CASES
 from trnlab.cases.task import Task
 from trnlab.execution.jobs import Entry
@@ -20,8 +23,8 @@ class Selection:
     """What the options ask for."""
 
     sources: Sequence[str]
-    keyword: str = ""
-    """Text that ids must contain. A `$` at its end stands for the end of the id."""
+    keywords: Sequence[str] = ()
+    """An id must contain one of these, if there are any. A `$` at a keyword's end stands for the end of the id."""
     full: bool = False
 
 
@@ -33,19 +36,32 @@ class Planned:
     """For the one entry that stands for a suite which cannot be imported here: the reason."""
 
 
-def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> list[Planned]:
-    """The chosen cases in the order in which they are written. It is never empty."""
-    known = []
+@dataclass(frozen=True)
+class Plan:
+    chosen: list[Planned]
+    """In the order in which they are written. It is never empty."""
+    known: frozenset[str]
+    """The ids of all cases of the suites."""
+    reads: list[Read]
+    """What importing the suites read."""
+
+
+def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> Plan:
+    known, reads = list[Planned](), list[Read]()
     for source, listing in zip(selection.sources, pool.list_suites(backend, selection.sources), strict=True):
-        entries = listing.entries or [Entry(f"{sources.suite_name(source)}/*", {}, full_only=False)]
+        entries = listing.entries or [Entry(whole_suite(sources.suite_name(source)), {}, full_only=False)]
         known += [Planned(source, entry, listing.skipped) for entry in entries]
-    matching = [planned for planned in known if selection.keyword in f"{planned.entry.case}$"]
-    chosen = [planned for planned in matching if selection.full or not planned.entry.full_only]
-    if not chosen:
-        raise UsageError(_why_nothing(selection.keyword, known, matching))
-    if len(chosen) > MAX_CASES:
-        raise UsageError(f"{len(chosen):,} cases are chosen, and one command runs {MAX_CASES:,}: use --suite or -k")
-    return chosen
+        reads += listing.reads
+    wanted = set()
+    for keyword in selection.keywords or [""]:
+        matching = [planned for planned in known if matches(planned.entry.case, [keyword])]
+        if not (found := {planned.entry.case for planned in matching if selection.full or not planned.entry.full_only}):
+            raise UsageError(_why_nothing(keyword, known, matching))
+        wanted |= found
+    if len(wanted) > MAX_CASES:
+        raise UsageError(f"{len(wanted):,} cases are chosen, and one command runs {MAX_CASES:,}: use --suite or -k")
+    chosen = [planned for planned in known if planned.entry.case in wanted]
+    return Plan(chosen, frozenset(planned.entry.case for planned in known), reads)
 
 
 def tasks_for(cases: Sequence[Planned], lncs: Sequence[int], target: str, seed: int, full: bool) -> list[Task]:

@@ -15,6 +15,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from trnlab.backends import supervisor
 from trnlab.cases.sites import user_site
 from trnlab.execution import worker
 from trnlab.trace import Site
@@ -78,9 +79,9 @@ class WorkerProcess:
                     self._dump_stack()
                     raise self._lost(f"timed out after {limit_s:g} s (--timeout sets the limit)")
                 kind, value = self._connection.recv()
-                if kind == worker.RESTART_CLOCK:
+                if kind == supervisor.RESTART_CLOCK:
                     deadline = time.monotonic() + limit_s
-                elif kind == worker.ANNOUNCED:
+                elif kind == supervisor.ANNOUNCED:
                     self._announced = value
         except (EOFError, OSError):
             raise self._lost(self._cause_of_death()) from None
@@ -149,4 +150,5 @@ def _take(file: IO[bytes]) -> str:
     data = os.pread(file.fileno(), _OUTPUT_BYTES, max(0, size - _OUTPUT_BYTES))
     file.truncate(0)
     file.seek(0)
-    return data.decode(errors="replace")
+    whole_lines = data.partition(b"\n")[2] if size > _OUTPUT_BYTES else data  # half a secret could not be masked
+    return whole_lines.decode(errors="replace")

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from trnlab.backends.base import Backend, Examples
+from trnlab.backends.supervisor import restart_clock
 from trnlab.cases import weak_gate
 from trnlab.cases.errors import Skip, UnfitEnvironmentError
 from trnlab.cases.extras import skip_reason
@@ -20,7 +21,6 @@ from trnlab.cases.result import Result, Status
 from trnlab.cases.sweep import case_seed, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.execution.examples import Drawn, Enough, Offer, explore
-from trnlab.execution.worker import restart_clock
 
 EXAMPLES = 20
 FULL_EXAMPLES = 200
@@ -96,7 +96,9 @@ def run_property(
         return _skipped(blank, "a property sweep is not timed, and this run checks no kernel's output")
     cheap = backend.examples is Examples.ALL
     wanted = FULL_EXAMPLES if task.full else EXAMPLES
-    offer_to = partial(explore, strategies, case_seed(task.case, task.seed), wanted * _DRAWS_PER_EXAMPLE, workdir)
+    offer_to = partial(
+        explore, strategies, case_seed(task.inputs_of or task.case, task.seed), wanted * _DRAWS_PER_EXAMPLE, workdir
+    )
     search = _Search(attempt, workdir, wanted if cheap else DEVICE_EXAMPLES, cheap)
     try:
         with weak_gate.pooled() as gate:

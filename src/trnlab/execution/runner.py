@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -10,11 +12,13 @@ from typing import Any, TypeVar
 from trnlab.backends.base import Backend
 from trnlab.cases import sources
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.cases.reads import Read
 from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
-from trnlab.execution import jobs
+from trnlab.execution import jobs, watching
 from trnlab.execution.process import WorkerLost, WorkerProcess
 from trnlab.execution.workplace import Workplace
+from trnlab.privacy import secrets
 
 T = TypeVar("T")
 
@@ -22,6 +26,7 @@ STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
 _START_S = 300
 _LEAST_IMPORT_S = 15
+_LEAST_ROOM = 1 << 20
 
 
 class Runner:
@@ -34,14 +39,16 @@ class Runner:
         self._process: WorkerProcess | None = None
         self._folder: Path | None = None
         self._imported: dict[str, str] = {}
+        self._reads: list[Read] = []
         self._lock = threading.Lock()
         self._stopped = False
 
     def list_suite(self, backend: Backend | None, source: str) -> jobs.Listing:
         self._start(backend, source)
         try:
-            return self._call(self._import_s, jobs.list_suite, source)
+            return self._watched(self._import_s, jobs.list_suite, source)._replace(reads=self._take_reads())
         except WorkerLost as lost:
+            _require_room()
             raise UsageError(f"the suite {source} does not import: {lost}") from None
 
     def run(self, backend: Backend, task: Task, workdir: Path) -> Result:
@@ -51,10 +58,13 @@ class Runner:
             result = self._run(backend, task, workdir)
         except (WorkerLost, UsageError) as problem:
             result = backend.blank(task).model_copy(update={"message": str(problem)})
+        if result.status is Status.ERROR:
+            _require_room()
         for name, text in zip((STDOUT, STDERR), self._take_output(), strict=True):
             if text:
-                (workdir / name).write_text(text, encoding="utf-8")
+                (workdir / name).write_text(secrets.scrub(text), encoding="utf-8")
                 result.artifacts[name] = workdir / name
+        result.reads = self._take_reads()
         return result
 
     def stop(self) -> None:
@@ -72,11 +82,11 @@ class Runner:
 
     def _run(self, backend: Backend, task: Task, workdir: Path) -> Result:
         if task.source not in self._imported:
-            self._imported[task.source] = self._call(self._import_s, jobs.import_suite, task.source)
+            self._imported[task.source] = self._watched(self._import_s, jobs.import_suite, task.source)
         if reason := self._imported[task.source]:
             return backend.blank(task).model_copy(update={"status": Status.SKIPPED, "message": reason})
         self._take_output()  # what the imports printed is not this case's
-        return self._call(self._timeout_s, jobs.run_task, backend, task, workdir)
+        return self._watched(self._timeout_s, jobs.run_task, backend, task, workdir)
 
     def _start(self, backend: Backend | None, source: str) -> None:
         # Suites in different folders may each have a sibling of the same name, so they never share a process.
@@ -90,10 +100,22 @@ class Runner:
         try:
             self._call(_START_S, jobs.start, backend)
             if fresh:  # only now, or a user's platform.py would stand in for the one that the lab imports
-                self._call(_START_S, self._place.enter_paths)
+                self._call(_START_S, self._place.enter)
         except WorkerLost as lost:
+            _require_room()
             last_line = self._take_output()[1].strip().rpartition("\n")[2]
             raise UnfitEnvironmentError(f"a worker did not start: {lost}. {last_line}") from None
+
+    def _watched(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
+        """Call the user's code, and note what it read."""
+        value, seen = self._call(limit_s, watching.call, self._place.top, self._place.own_packages, function, *args)
+        self._reads += seen.reads
+        secrets.remember(seen.secrets)
+        return value
+
+    def _take_reads(self) -> list[Read]:
+        reads, self._reads = self._reads, []
+        return reads
 
     def _call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
         assert self._process is not None
@@ -106,9 +128,21 @@ class Runner:
 class InProcessRunner(Runner):
     """Runs cases in this process with no time limit, so that `breakpoint()` has the terminal."""
 
+    _entered = False
+
     def _start(self, backend: Backend | None, source: str) -> None:
         jobs.start(backend)
-        self._place.enter_paths()
+        if not self._entered:
+            self._place.enter(whole_process=False)
+        self._entered = True
 
     def _call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
         return function(*args)
+
+
+def _require_room() -> None:
+    """A worker that cannot write fails in many ways, none of which is the kernel's fault."""
+    if (free := shutil.disk_usage(folder := tempfile.gettempdir()).free) < _LEAST_ROOM:
+        raise UnfitEnvironmentError(
+            f"the temporary folder {folder} is full ({free:,} bytes are free): make room, or set TMPDIR to another"
+        )

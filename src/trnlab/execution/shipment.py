@@ -3,27 +3,40 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from trnlab.backends.base import Backend
 from trnlab.cases import sources
+from trnlab.cases.reads import LAB, Read, Stamp, stamp
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
 from trnlab.execution.runner import Runner
 from trnlab.execution.workplace import Workplace
-
-if TYPE_CHECKING:
-    from trnlab.tracking import Provenance
+from trnlab.privacy.secrets import scrub
 
 _SUITES = "trnlab-suites"
-_PACKAGES = Path(__file__).parents[2]
+_RENAMED = "trnlab-packages"
+_PACKAGES = LAB.parent
 """The folder that holds `trnlab`. On a node it is the shipment itself."""
+
+
+class Cargo(NamedTuple):
+    """What the nodes need."""
+
+    wheel: Path
+    files: Mapping[Path, Path]
+    """The files, each with the one that holds what is sent in its place."""
+    import_roots: Sequence[Path]
+    package_folders: Mapping[str, Path]
+    """Those of the packages that are imported under another name than their folder's."""
 
 
 class Shipped(NamedTuple):
@@ -39,6 +52,7 @@ class Shipped(NamedTuple):
 class Returned(NamedTuple):
     result_json: str
     files: dict[str, bytes]
+    reads: list[Read]
     packages: str
     """Where the shipment lay on the node."""
 
@@ -47,40 +61,46 @@ class Returned(NamedTuple):
 class Shipment:
     """A folder with the wheel's packages at its top, so that they hide any trnlab that a node has installed."""
 
-    base: Path
-    """The local folder that the shipped suites mirror."""
+    mirrors: Mapping[str, Path]
+    """The local folder that each of its folders mirrors."""
     python_path: tuple[str, ...]
+    stamps: Mapping[Path, Stamp | None]
+    """Those of the local files, when they were packed."""
 
     @classmethod
-    def pack(cls, provenance: Provenance, folder: Path) -> Shipment:
-        from trnlab.tracking import layout
-
-        with tempfile.TemporaryDirectory() as scratch:
-            provenance.write(Path(scratch))
-            with zipfile.ZipFile(next(Path(scratch, layout.WHEEL).glob("*.whl"))) as wheel:
-                wheel.extractall(folder)
-        base = Path.cwd()
-        for name, path in provenance.files.items():
-            top, *below = Path(name).parts
-            if top == layout.SUITES:
-                base = path.parents[len(below) - 1]
-                copy = folder.joinpath(_SUITES, *below)
+    def pack(cls, cargo: Cargo, folder: Path) -> Shipment:
+        with zipfile.ZipFile(cargo.wheel) as wheel:
+            wheel.extractall(folder)
+        base = Path(os.path.commonpath([Path.cwd(), *cargo.import_roots, *(file.parent for file in cargo.files)]))
+        mirrors = {_SUITES: base} | {f"{_RENAMED}/{name}": home for name, home in cargo.package_folders.items()}
+        stamps = {file: stamp(file) for file in cargo.files}
+        for name, local in mirrors.items():
+            for file in (file for file in cargo.files if file.is_relative_to(local)):
+                copy = folder / name / file.relative_to(local)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
-        return cls(base, tuple(provenance.python_path))
+                shutil.copyfile(cargo.files[file], copy)
+        roots = (f"{_SUITES}/{root.relative_to(base)}" for root in cargo.import_roots)
+        return cls(mirrors, (*roots, _RENAMED), stamps)
 
     def for_task(self, task: Task, timeout_s: float) -> Shipped:
-        cwd = Path.cwd().relative_to(self.base) if Path.cwd().is_relative_to(self.base) else Path()
+        base = self.mirrors[_SUITES]
         if is_file := sources.is_file(task.source):
-            task = task.model_copy(update={"source": str(Path(task.source).relative_to(self.base))})
-        return Shipped(task, is_file, str(cwd), self.python_path, timeout_s)
+            task = task.model_copy(update={"source": str(Path(task.source).relative_to(base))})
+        return Shipped(task, is_file, str(Path.cwd().relative_to(base)), self.python_path, timeout_s)
 
     def unpack(self, returned: Returned, workdir: Path) -> Result:
         """The result with the node's paths turned into this machine's, and its files under `workdir`."""
+        places = [(Path(returned.packages, name), local) for name, local in {**self.mirrors, "": _PACKAGES}.items()]
         text = returned.result_json
-        for theirs, ours in ((Path(returned.packages, _SUITES), self.base), (Path(returned.packages), _PACKAGES)):
+        for theirs, ours in places:
             text = text.replace(_in_json(theirs), _in_json(ours))
         result = Result.model_validate_json(text)
+        for read in returned.reads:
+            homes = (
+                ours / read.path.relative_to(theirs) for theirs, ours in places if read.path.is_relative_to(theirs)
+            )
+            if local := next(homes, None):
+                result.reads.append(read._replace(path=local, stamp=self.stamps.get(local) or stamp(local)))
         for name, data in returned.files.items():
             path = result.artifacts[name] = workdir / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,11 +115,12 @@ def run_shipped(backend: Backend, shipped: Shipped) -> Returned:
     if shipped.is_file:
         task = task.model_copy(update={"source": str(suites / task.source)})
     (suites / shipped.cwd).mkdir(parents=True, exist_ok=True)
-    place = Workplace(suites / shipped.cwd, first_paths=tuple(str(suites / path) for path in shipped.python_path))
+    place = Workplace(suites / shipped.cwd, _PACKAGES, tuple(str(_PACKAGES / path) for path in shipped.python_path))
     with tempfile.TemporaryDirectory(prefix="trnlab-") as scratch:
         result = _runner(place, shipped.timeout_s).run(backend, task, Path(scratch, "case"))
         files = {name: path.read_bytes() for name, path in result.artifacts.items()}
-    return Returned(result.model_dump_json(exclude={"artifacts"}), files, str(_PACKAGES))
+    result.message = scrub(result.message)  # only this node knows its own secrets
+    return Returned(result.line(), files, result.reads, str(_PACKAGES))
 
 
 @lru_cache(maxsize=1)

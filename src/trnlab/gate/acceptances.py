@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from trnlab.cases.result import Result, Status
 from trnlab.gate import blame
-from trnlab.gate.baselines import Baselines
-from trnlab.gate.history import ERROR, Lineage, Reading, Sweep
+from trnlab.gate.baselines import Baselines, Names, same_inputs, same_model
+from trnlab.gate.history import ERROR, Reading, Sweep
+from trnlab.gate.lineage import Lineage
 
 
 def restarts(readings: Sequence[Reading]) -> list[int]:
@@ -38,14 +39,19 @@ class Acceptances:
         """
         return sweep not in self._baselines.default_branch or (self._baselines.is_chosen and sweep.chose_baseline)
 
-    def levels(self, result: Result, anchor: Reading, readings: Sequence[Reading]) -> Iterator[list[Reading]]:
+    def levels(
+        self, result: Result, names: Names, anchor: Reading, readings: Sequence[Reading]
+    ) -> Iterator[list[Reading]]:
         """For each acceptance of this code, newest first: the accepted result, then those that were built on it."""
         landed = {reading.accepted_in for reading in readings}
         for sweep in self._accepting:
-            accepted = sweep.reading(result.series, anchor.metric)
+            accepted = sweep.reading(names, anchor.metric)
             if not accepted or not accepted.acceptance or not accepted.accepted_in or sweep.run_id in landed:
                 continue
-            earlier = [r for each in self._baselines.earlier if (r := each.reading(result.series, anchor.metric))]
+            earlier = [r for each in self._baselines.earlier if (r := each.reading(names, anchor.metric))]
+            earlier = same_inputs(result, same_model(result, earlier))
+            if not any(reading.sweep is sweep for reading in earlier):
+                continue
             excused = [reading for reading in earlier if reading.accepted_in == sweep.run_id]
             if commits := {r.sweep.commit for r in excused if not r.sweep.dirty} & self._lineage.ancestors.keys():
                 yield [accepted, *self._built_on(commits, earlier)]
@@ -53,7 +59,7 @@ class Acceptances:
                 yield [accepted]
 
     def _built_on(self, commits: set[str], earlier: Sequence[Reading]) -> list[Reading]:
-        """The level follows these, so a slowdown that was accepted and then mended excuses no later one."""
+        """The level follows these, so a slowdown that was accepted and then fixed excuses no later one."""
         later = self._lineage.descendants(commits)
         passed = (r for r in earlier if r.point.status == Status.PASSED and not r.sweep.dirty)
         return sorted((r for r in passed if r.sweep.commit in later), key=lambda r: later[r.sweep.commit])

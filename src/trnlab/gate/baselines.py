@@ -3,44 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
-from trnlab.cases.result import Series, Status
-from trnlab.gate.history import Lineage, Reading, Sweep
+from trnlab.cases.result import ESTIMATED_LATENCY, Reason, Result, Series, Status, whole_suite
+from trnlab.gate.history import Reading, Sweep
+from trnlab.gate.lineage import Lineage
+from trnlab.gate.standing import LATELY, Standing, settled, standing
 
-LATELY = 20
-"""The sweeps whose whole list of cases is read, to tell a new case from a new series of an old one."""
-
-
-class Standing(IntEnum):
-    """How good a baseline a sweep makes. A case uses the best standing at which it has any result."""
-
-    DEFAULT_BRANCH = 0
-    OWN_WORK = 1
-    OTHER_WORK = 2
-
-
-def standing(sweep: Sweep, current: Sweep, lineage: Lineage | None) -> Standing | None:
-    """None for what the default branch did after the merge base: that is no part of the code under test."""
-    if lineage is None:
-        return Standing.DEFAULT_BRANCH
-    if sweep.commit in lineage.ahead:
-        return Standing.OTHER_WORK if sweep.dirty else None
-    if not sweep.dirty and _on_default_branch(sweep, lineage):
-        return Standing.DEFAULT_BRANCH
-    if sweep.commit in lineage.ancestors or (sweep.branch and sweep.branch == current.branch):
-        return Standing.OWN_WORK
-    return Standing.OTHER_WORK
-
-
-def _on_default_branch(sweep: Sweep, lineage: Lineage) -> bool:
-    # A merge makes a branch's commits ancestors, but the default branch never stood at them.
-    if sweep.commit in lineage.trunk:
-        return True
-    if not sweep.commit or sweep.branch not in lineage.default_names:
-        return False
-    return sweep.commit in lineage.merged or (lineage.horizon is not None and sweep.commit_time <= lineage.horizon)
+Names = tuple[Series, ...]
+"""A case's series under its id, then under its former ids."""
 
 
 class Baselines:
@@ -51,9 +22,8 @@ class Baselines:
     ) -> None:
         self._ancestors = lineage.ancestors if lineage else {}
         self._in_git = lineage is not None
-        self.earlier = sorted(
-            (sweep for sweep in earlier if sweep.complete and sweep.run_id != current.run_id), key=lambda s: s.time
-        )
+        others = (settled(sweep, lineage) for sweep in earlier if sweep.complete and sweep.run_id != current.run_id)
+        self.earlier = sorted(others, key=lambda sweep: sweep.time)
         ranked: dict[Standing, list[Sweep]] = {rank: [] for rank in Standing}
         for sweep in self.earlier:
             if (rank := standing(sweep, current, lineage)) is not None:
@@ -63,19 +33,25 @@ class Baselines:
         self.default_branch = frozenset(ranked[Standing.DEFAULT_BRANCH])
         self.is_chosen = chosen is not None
         self._groups = list(ranked.values()) if chosen is None else [sorted(chosen, key=lambda sweep: sweep.time)]
+        self._in_group = lru_cache(maxsize=32)(self._read_group)
 
     def _position(self, sweep: Sweep) -> tuple[int, float, float]:
         """By commit, not by date: running an old commit again does not make it the newest."""
         return self._ancestors.get(sweep.commit, -1), sweep.commit_time, sweep.time
 
-    def readings(self, series: Series, metric: str) -> list[Reading]:
-        """The metric's passing and accepted values, oldest first."""
-        for sweeps in self._groups:
-            if found := [r for sweep in sweeps if (r := sweep.reading(series, metric)) and self._serves(r)]:
-                return found
-        return []
+    def serving(self, names: Names, metric: str) -> Iterator[list[Reading]]:
+        """The metric's passing and accepted values, oldest first, at each standing that has any, best first."""
+        return filter(None, (self._in_group(names, metric, index) for index in range(len(self._groups))))
 
-    def _serves(self, reading: Reading) -> bool:
+    def readings(self, result: Result, names: Names, metric: str) -> list[Reading]:
+        """Those of the best standing that can be compared with the result."""
+        comparable = (same_inputs(result, same_model(result, group)) for group in self.serving(names, metric))
+        return next(filter(None, comparable), [])
+
+    def _read_group(self, names: Names, metric: str, index: int) -> list[Reading]:
+        return [r for sweep in self._groups[index] if (r := sweep.reading(names, metric)) and self.serves(r)]
+
+    def serves(self, reading: Reading) -> bool:
         if reading.point.status == Status.REGRESSED:
             return self.is_chosen or reading.acceptance is not None
         return reading.point.status == Status.PASSED
@@ -87,13 +63,13 @@ class Baselines:
     def best_first(self) -> Iterator[Sweep]:
         return (sweep for sweeps in self._groups for sweep in reversed(sweeps))
 
-    def regressed_since(self, series: Series, metric: str, last_good: Sweep) -> list[Reading]:
+    def regressed_since(self, names: Names, metric: str, last_good: Sweep) -> list[Reading]:
         """The unbroken run of regressions that leads up to HEAD, oldest first."""
         streak = []
         for sweep in self._newest_first:
-            if sweep is last_good:
+            if sweep.run_id == last_good.run_id:
                 break
-            reading = sweep.reading(series, metric)
+            reading = sweep.reading(names, metric)
             if reading is None or reading.point.status not in (Status.PASSED, Status.REGRESSED):
                 continue
             if reading.point.status == Status.PASSED or metric not in reading.point.flagged:
@@ -108,17 +84,52 @@ class Baselines:
         own = {s for s in self.earlier if not s.dirty and s.commit in self._ancestors} | self.default_branch
         return sorted(own, key=self._position, reverse=True)
 
-    def relatives(self, series: Series) -> set[Series] | None:
-        """The earlier series of the same case. None if no sweep could have served as a baseline."""
-        if not any(self._groups):
-            return None
-        if any(series in sweep.points for sweeps in self._groups for sweep in sweeps):
-            return {series}
-        return self._series_by_case.get(series.case, set())
+    def why_none(self, result: Result, names: Names, metric: str) -> tuple[Reason, str]:
+        """Why `readings` has nothing, as a code and in words."""
+        if group := next(self.serving(names, metric), None):
+            if priced := same_model(result, group):
+                then = next(reading.point.inputs for reading in reversed(priced) if reading.point.inputs)
+                return "other-inputs", f"not compared: the arguments were {then}, and are now {result.inputs}"
+            return "other-model", (
+                f"not compared: the baseline was estimated by timing model {group[-1].point.model_version}, and has no "
+                f"trace that model {result.model_version} can price; use --baseline REF to run its commit again"
+            )
+        series = result.series
+        for sweep in self.best_first():
+            if point := next(
+                filter(None, map(sweep.points.get, (*names, series.of_case(whole_suite(result.suite))))), None
+            ):
+                if point.status == Status.PASSED:
+                    break
+                return (
+                    "did-not-pass",
+                    f"no baseline yet: in {sweep.commit[:8] or sweep.run_id[:8]} the status was {point.status}",
+                )
+        if any(self._groups) and series.digest not in self._known_cases:
+            return "new", "new case"
+        return "no-runs", "no baseline yet"
 
     @cached_property
-    def _series_by_case(self) -> dict[str, set[Series]]:
-        by_case: dict[str, set[Series]] = {}
-        for series in set().union(*(sweep.points for sweeps in self._groups for sweep in sweeps[-LATELY:])):
-            by_case.setdefault(series.case, set()).add(series)
-        return by_case
+    def _known_cases(self) -> set[str]:
+        return {series.digest for sweeps in self._groups for sweep in sweeps[-LATELY:] for series in sweep.points}
+
+
+def same_model(result: Result, readings: Iterable[Reading]) -> list[Reading]:
+    """Estimates of two timing models say nothing of the kernel. Nor do those from before an acceptance that is lost."""
+    kept = []
+    for reading in readings:
+        if reading.metric != ESTIMATED_LATENCY or reading.point.model_version == result.model_version:
+            kept.append(reading)
+        elif reading.accepted_in:
+            kept.clear()
+    return kept
+
+
+def same_inputs(result: Result, readings: Sequence[Reading]) -> list[Reading]:
+    """Those with arguments of the result's types and shapes. One that recorded none had those of the next that did."""
+    kept, inputs = [], result.inputs
+    for reading in reversed(readings):
+        inputs = reading.point.inputs or inputs
+        if inputs == result.inputs or not result.inputs:
+            kept.append(reading)
+    return kept[::-1]

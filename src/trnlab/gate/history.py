@@ -1,15 +1,17 @@
-"""Earlier sweeps, and where they lie in the repository, as the gate sees them."""
+"""Earlier sweeps, as the gate sees them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
+
+from pydantic import JsonValue
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status
 from trnlab.gate.latency import typical
+from trnlab.gate.lineage import Code
 
 ERROR = "max_abs_err"
 
@@ -31,11 +33,16 @@ class Point(NamedTuple):
     """The metrics that regressed, or that an acceptance excused."""
     accepted_in: str | None
     """The sweep whose acceptance excused them."""
+    model_version: str
+    trace_digest: str
+    inputs: str
+    kernels: Sequence[str]
+    params: Mapping[str, JsonValue]
+    formerly: Sequence[str]
 
     @classmethod
     def of(cls, result: Result) -> Point:
-        # Other backends may log the estimate too, but their series do not name the model's version.
-        gated = (ESTIMATED_LATENCY, ERROR) if result.backend == "sim" else (ERROR,)
+        gated = (ESTIMATED_LATENCY, ERROR) if result.model_version else (ERROR,)
         values = {name: result.metrics[name] for name in gated if name in result.metrics}
         clock = gated_clock(result)
         if result.samples.get(clock):
@@ -47,6 +54,12 @@ class Point(NamedTuple):
             toolchain=result.toolchain,
             flagged=[v.metric for v in result.verdicts if v.outcome == "regressed" or v.accepted_in],
             accepted_in=next((v.accepted_in for v in result.verdicts if v.accepted_in), None),
+            model_version=result.model_version,
+            trace_digest=hashlib.sha256(" ".join(result.traces).encode()).hexdigest()[:16] if result.traces else "",
+            inputs=result.inputs,
+            kernels=result.kernels,
+            params=result.params,
+            formerly=result.formerly,
         )
 
 
@@ -73,6 +86,11 @@ class Sweep:
     branch: str = ""
     dirty: bool = False
     commit_time: float = 0.0
+    author_time: float = 0.0
+    code: Code | None = None
+    """None if it was not recorded."""
+    related: bool = True
+    """False if it may come from another repository. Then only its acceptances count."""
     seed: int = 0
     complete: bool = True
     full: bool = False
@@ -83,11 +101,17 @@ class Sweep:
     """Whether the suites were the configured ones, and not chosen with `--suite`."""
     chose_baseline: bool = False
     """Whether it was judged against `--baseline`."""
+    suites: Mapping[str, str] = field(default_factory=dict)
+    """The file or module of each suite, by name. Empty if they were not recorded."""
+    selection: str = ""
+    """Equal for sweeps that chose their cases alike."""
     versions: Mapping[str, str] = field(default_factory=dict)
     points: Mapping[Series, Point] = field(default_factory=dict)
     acceptances: Mapping[Series, Acceptance] = field(default_factory=dict)
     load: Callable[[Series], Result | None] = lambda series: None
     """Fetches a whole result. It may be slow: the gate calls it only to explain a change."""
+    file: Callable[[Series, str], bytes | None] = lambda series, name: None
+    """Fetches one of a result's artifacts."""
 
     @classmethod
     def of(cls, results: Iterable[Result], **facts: Any) -> Sweep:
@@ -96,45 +120,20 @@ class Sweep:
         points = {series: Point.of(result) for series, result in by_series.items()}
         return cls(points=points, load=by_series.get, **facts)
 
-    def reading(self, series: Series, metric: str) -> Reading | None:
-        """A simulated error does not depend on the timing model, so its history goes on across the model's versions."""
-        if metric == ERROR and series.backend == "sim" and series.method != self._method:
-            series = series._replace(method=self._method)
-        point = self.points.get(series)
-        return Reading(self, series, metric, point, point.values[metric]) if point and metric in point.values else None
-
-    @cached_property
-    def _method(self) -> str:
-        """All results of a simulated sweep share it."""
-        return next((series.method for series in self.points), "")
+    def reading(self, names: Sequence[Series], metric: str) -> Reading | None:
+        """`names` are the case's series under its id, then under its former ids."""
+        for series in names:
+            if point := self.points.get(series):
+                return Reading(self, series, metric, point, point.values[metric]) if metric in point.values else None
+        return None
 
 
-@dataclass(frozen=True)
-class Lineage:
-    """How the checked-out commit relates to the default branch."""
+class Draw(NamedTuple):
+    """What decides a case's random inputs."""
 
-    ancestors: Mapping[str, int]
-    """HEAD and its ancestors, in order and numbered from 0, so that a parent comes before its children."""
-    default_names: Set[str] = frozenset()
-    """The default branch's name or, in a clone that may lack it, the likely ones."""
-    merged: Set[str] = frozenset()
-    """The merge base and its ancestors."""
-    trunk: Set[str] = frozenset()
-    """Those of them that are reached by first parents alone."""
-    ahead: Set[str] = frozenset()
-    """The default branch's commits after the merge base."""
-    horizon: float | None = None
-    """In a shallow clone, the commit time before which ancestry is unknown."""
-    parents: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Those of each ancestor."""
-
-    def descendants(self, commits: Set[str]) -> dict[str, int]:
-        """The ancestors that were built on any of these, with their numbers."""
-        found: dict[str, int] = {}
-        for commit, position in islice(self.ancestors.items(), min(map(self.ancestors.__getitem__, commits)), None):
-            if any(parent in commits or parent in found for parent in self.parents[commit]):
-                found[commit] = position
-        return found
+    digest: str
+    """Of the case's id."""
+    seed: int
 
 
 class Reading(NamedTuple):
@@ -145,6 +144,10 @@ class Reading(NamedTuple):
     metric: str
     point: Point
     value: float
+
+    @property
+    def draw(self) -> Draw:
+        return Draw(self.series.digest, self.sweep.seed)
 
     @property
     def acceptance(self) -> Acceptance | None:
@@ -162,3 +165,6 @@ class Reading(NamedTuple):
 
     def load(self) -> Result | None:
         return self.sweep.load(self.series)
+
+    def file(self, name: str) -> bytes | None:
+        return self.sweep.file(self.series, name)

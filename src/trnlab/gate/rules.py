@@ -10,7 +10,8 @@ import numpy as np
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Result, Verdict
 from trnlab.gate.acceptances import restarts, since_restart
-from trnlab.gate.history import ERROR, Reading
+from trnlab.gate.baselines import same_inputs
+from trnlab.gate.history import ERROR, Draw, Reading
 from trnlab.gate.latency import RECENT, SETTLED, judge_level
 from trnlab.gate.thresholds import Limits
 
@@ -38,7 +39,7 @@ class Trial(NamedTuple):
     result: Result
     metric: str
     value: float
-    seed: int
+    draw: Draw
     limits: Limits
 
 
@@ -51,25 +52,18 @@ class Judgement(NamedTuple):
 def label(result: Result, metric: str) -> str:
     """The metric's name for people. The torch backend times the framework's formula, never the kernel."""
     name = LABELS.get(metric, metric)
-    return f"framework's {name}" if result.backend == "torch" and metric in (DEVICE_LATENCY, HOST_LATENCY) else name
+    return f"framework's {name}" if result.times_formula and metric in (DEVICE_LATENCY, HOST_LATENCY) else name
 
 
 def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     """Estimates have no noise, so the level is the lowest since the last acceptance: small steps add up."""
-    pool, same_seed = _same_inputs(trial, readings)
+    pool, _ = _same_draw(trial, readings)
     anchor = min(reversed(pool), key=lambda reading: reading.value)
     change = round(100 * (trial.value / anchor.value - 1), 9)
     limit = trial.limits.estimate_pct
     outcome = _outcome(worse=change > limit, better=change < -limit)
     message = f"estimated latency {change:+.1f}% ({_us(anchor.value)} -> {_us(trial.value)} µs)"
-    if (
-        not same_seed
-        and outcome != "unchanged"
-        and trial.result.code_hash
-        and trial.result.code_hash == anchor.point.code_hash
-    ):
-        outcome, message = "unchanged", f"{message}, from the same code on other inputs"
-    elif outcome == "regressed" and trial.value <= pool[-1].value * (1 + limit / 100):
+    if outcome == "regressed" and trial.value <= pool[-1].value * (1 + limit / 100):
         message += " in small steps"
     verdict = _verdict(trial, outcome, anchor.value, [anchor], message, noise_pct=0.0, detectable_pct=limit)
     return Judgement(verdict, anchor)
@@ -77,8 +71,8 @@ def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
 
 def judge_error(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     """The level is the lowest error on these inputs or, on new inputs, the highest of the other seeds' levels."""
-    pool, same_seed = _same_inputs(trial, readings)
-    lowest = {reading.sweep.seed: reading for reading in sorted(pool, key=lambda reading: -reading.value)}
+    pool, same_seed = _same_draw(trial, readings)
+    lowest = {reading.draw: reading for reading in sorted(pool, key=lambda reading: -reading.value)}
     anchor = max(lowest.values(), key=lambda reading: reading.value)
     factor = trial.limits.error_factor * (1 if same_seed else OTHER_SEED_FACTOR)
     floor = _rounding_floor(trial.result, same_seed)
@@ -140,9 +134,24 @@ def _rescaled(values: list[float], starts: Sequence[int]) -> list[float]:
     return values
 
 
-def _same_inputs(trial: Trial, readings: Sequence[Reading]) -> tuple[Sequence[Reading], bool]:
+def control(trial: Trial, readings: Sequence[Reading]) -> Reading | None:
+    """The baseline on whose inputs the case must run before its code can be told apart from its own inputs."""
     pool = since_restart(readings)
-    same = [reading for reading in pool if reading.sweep.seed == trial.seed]
+    if not (alike := same_inputs(trial.result, pool)):  # shapes too may be drawn at random
+        return pool[-1] if pool and pool[-1].draw != trial.draw else None
+    lowest = min(reversed(alike), key=lambda reading: (reading.value, reading.draw != trial.draw))
+    known = any(reading.draw == trial.draw for reading in alike)
+    if trial.metric == ERROR:
+        in_doubt = not known and trial.value > trial.limits.error_factor * lowest.value
+    else:
+        slower = trial.value > lowest.value * (1 + trial.limits.estimate_pct / 100)
+        in_doubt = slower or (not known and trial.value != lowest.value)
+    return lowest if in_doubt and lowest.draw != trial.draw else None
+
+
+def _same_draw(trial: Trial, readings: Sequence[Reading]) -> tuple[Sequence[Reading], bool]:
+    pool = since_restart(readings)
+    same = [reading for reading in pool if reading.draw == trial.draw]
     return same or pool, bool(same)
 
 
@@ -170,7 +179,7 @@ def _verdict(
         detectable_pct=None if detectable_pct == math.inf else detectable_pct,
         compared_with=[reading.sweep.run_id for reading in used],
         baseline_commit=used[-1].sweep.commit or None,
-        message=message,
+        summary=message,
     )
 
 

@@ -17,10 +17,10 @@ from trnlab.cases import sources
 from trnlab.cases.errors import Skip, UsageError
 from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
-from trnlab.cli.options import DEFAULT_SEED, choose_lncs
-from trnlab.execution.workplace import Workplace
+from trnlab.execution.workplace import import_folders
 from trnlab.pytest_plugin.item import SweepItem
 from trnlab.report.console_findings import annotation, in_github_actions
+from trnlab.sweeps.options import DEFAULT_SEED, choose_lncs
 from trnlab.trace import Finding
 
 _ANNOTATION = "trnlab_annotation"
@@ -42,7 +42,7 @@ class ActivePlugin:
         config.addinivalue_line("markers", "neuron: needs a Neuron device")
         os.environ.setdefault("NEURON_PLATFORM_TARGET_OVERRIDE", self._settings.target)
         sim.install()
-        sys.path += Workplace.of_project(self._settings.root).last_paths  # suites import as in `trnlab simulate`
+        sys.path[:0] = import_folders(self._settings.root)  # suites import as in `trnlab simulate`
 
     def pytest_report_header(self) -> str:
         return f"trnlab: NKI kernels run on the simulator, for {os.environ['NEURON_PLATFORM_TARGET_OVERRIDE']}"

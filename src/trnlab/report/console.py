@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sysconfig
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,19 +13,19 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from trnlab.cases.result import Result, Status
+from trnlab.cases.result import Result
+from trnlab.privacy.secrets import scrub
 from trnlab.report import console_findings
 from trnlab.report.console_findings import inert, short_path, shorten
-from trnlab.report.console_table import STYLES, tables
-from trnlab.report.summary import FAILING, OUTCOMES, Summary, outcome
-from trnlab.tracking import scrub
+from trnlab.report.console_table import STYLES, shown_status, tables
+from trnlab.report.summary import FAILING, Summary, outcome
 
 _BAR_WIDTH = 20
 _QUIET_S = 30
 _PRINTED_LINES = 40
 _MOST_EXPLAINED = 50
 _LOG_WIDTH = 1000
-_ORDER = (Status.REGRESSED, Status.FAILED, Status.ERROR, Status.SKIPPED, Status.PASSED)
+_WORD_STYLES = {"PASSED": "bold green", "NOT CHECKED": "bold yellow", "FAILED": "bold red"}
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -43,9 +42,15 @@ class SweepConsole:
         self._console = make_console()
         self._live = live and self._console.is_interactive and not os.environ.get("CI")
         self._started = time.monotonic()
+        self._noted: set[str] = set()
 
     def note(self, text: str) -> None:
-        self._console.print(inert(text), style="yellow")
+        self._console.print(inert(scrub(text)), style="yellow")
+
+    def note_once(self, topic: str, text: str) -> None:
+        if topic not in self._noted:
+            self._noted.add(topic)
+            self.note(text)
 
     @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[], None]]:
@@ -81,12 +86,12 @@ class SweepConsole:
             for line in console_findings.annotations_of(summary.results):
                 self._console.out(line)
         self._console.print()
-        self._console.print(f"{_counts(summary)} in {time.monotonic() - self._started:.0f} s", style="bold")
 
     def sign_off(self, summary: Summary) -> None:
-        """The last lines, once the sweep is safely stored."""
+        """The last lines, once the store has the sweep or has failed to take it."""
         run_id = summary.sweep.run_id if summary.sweep else ""
-        self._console.print(f"MLflow run {run_id}; browse it with `trnlab ui`")
+        where = f"; browse MLflow run {run_id} with `trnlab ui`" if summary.links else ""
+        self._console.print(f"The sweep took {time.monotonic() - self._started:.0f} s{where}")
         for label, url in summary.links.items():
             self._console.print(f"  {label}: {url}", style="dim")
         if "regressed" in summary.by_outcome:
@@ -94,15 +99,17 @@ class SweepConsole:
         if os.environ.get("NOX_CURRENT_SESSION") in ("simulate", "device"):
             program = short_path(sysconfig.get_path("scripts") + "/trnlab")
             self._console.print(f"With nox, `trnlab` is {program}; or use `nox -s ui` and `nox -s simulate -- ...`")
-        if summary.ok:
-            self._console.print("PASSED", style="bold green")
-        else:
-            self._console.print("FAILED (exit 1): a case failed or regressed", style="bold red")
+        self._console.print(str(summary.headline), style="bold")
+        self._console.print(inert(_last_line(summary)), style=_WORD_STYLES[summary.word])
 
     def _skips_and_caveats(self, summary: Summary) -> None:
         notes: dict[str, dict[str, None]] = {}
         for result in summary.results:
-            texts = [result.details.get("caveats"), result.message if result.status in ("skipped", "passed") else ""]
+            texts = [*map(result.details.get, ("caveats", "not_stored"))]
+            texts += [result.message] if result.status in ("skipped", "passed") else []
+            texts += [
+                verdict.message for verdict in result.verdicts if verdict.reason in ("other-inputs", "other-model")
+            ][:1]
             for text in filter(None, texts):
                 notes.setdefault(f"skipped: {text}" if result.status == "skipped" else text, {})[result.case] = None
         if summary.vanished:
@@ -139,14 +146,13 @@ class _LoggedBar:
         self._printed = time.monotonic()
 
 
-def _counts(summary: Summary) -> str:
-    """Such as `1 failed, 7 passed (2 new, 1 improved)`."""
-    statuses = Counter(result.status for result in summary.results)
-    kinds = [f"{count:,} {OUTCOMES[name]}" for name, count in summary.counts.items() if name not in statuses]
-    parts = [f"{statuses[status]:,} {OUTCOMES[status]}" for status in _ORDER if statuses[status]]
-    return ", ".join(parts) + (f" ({', '.join(kinds)})" if kinds else "")
+def _last_line(summary: Summary) -> str:
+    if summary.ok:
+        return "PASSED" if summary.word == "PASSED" else f"{summary.word}: the outputs were not computed"
+    why = "a case failed or regressed" if summary.exit_status == 1 else summary.fault.partition("\n")[0]
+    return f"FAILED (exit {summary.exit_status}): {why}"
 
 
 def _heading(result: Result) -> Text:
-    name = outcome(result) if outcome(result) in STYLES else result.status.value
+    name = shown_status(result)
     return Text.assemble((name.upper(), STYLES.get(name, "")), f" {inert(result.case, 300)} at LNC {result.lnc}")

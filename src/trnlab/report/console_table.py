@@ -19,6 +19,7 @@ STYLES = {
     "improved": "bold green",
     "accepted": "cyan",
     "skipped": "yellow",
+    "unchecked": "yellow",
     "regressed": "bold magenta",
     "failed": "bold red",
     "error": "bold red",
@@ -35,6 +36,11 @@ def tables(results: Sequence[Result], width: int) -> list[Table]:
         return [_by_case(results, width)]
     notable = [result for result in results if outcome(result) in (*FAILING, "improved", "accepted")]
     return [_by_suite(results), *([_by_case(notable[:_MOST_ROWS], width)] if notable else [])]
+
+
+def shown_status(result: Result) -> str:
+    """The `change` column tells that there was no baseline."""
+    return outcome(result) if outcome(result) in STYLES else "passed" if result.checked else "unchecked"
 
 
 def _table(*headings: str) -> Table:
@@ -68,14 +74,14 @@ def _by_case(results: Sequence[Result], width: int) -> Table:
         if narrow and parameters and function != above:
             table.add_row("", Text(function, "bold"))
         above = function
-        name = outcome(result) if outcome(result) in STYLES else "passed"
+        name = shown_status(result)
         shown = _BETWEEN_PARAMETERS.sub(" ", parameters) if narrow and parameters else case
         table.add_row(Text(name, STYLES[name]), Text(shown), *map(Text, texts))
     return table
 
 
 def _columns(results: Sequence[Result]) -> dict[str, Callable[[Result], str]]:
-    who = "framework " if any(result.backend == "torch" for result in results) else ""
+    who = "framework " if any(result.times_formula for result in results) else ""
     return {
         "LNC": lambda result: str(result.lnc),
         "max error": _metric("max_abs_err", "{:.2g}"),
@@ -101,7 +107,9 @@ def _change(result: Result) -> str:
         return ""
     verdict = ranked[0]
     if verdict.outcome in ("new", "no-baseline"):
-        return verdict.outcome.replace("-", " ")
+        return (
+            "not compared" if verdict.reason in ("other-inputs", "other-model") else verdict.outcome.replace("-", " ")
+        )
     if verdict.metric in _CLOCKS:
         return change(verdict)
     return "" if verdict.outcome == "unchanged" else f"error {change(verdict)}"

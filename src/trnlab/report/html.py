@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -60,9 +59,8 @@ def _sections(summary: Summary) -> list[dict[str, Any]]:
 def _card(summary: Summary, result: Result, index: int, *, timelines: bool) -> dict[str, Any]:
     verdict = main_verdict(result)
     causes = verdict.causes[:MAX_CAUSES] if verdict else []
-    messages = [
-        _without(causes, other.message) for other in result.verdicts if verdict and other.outcome == verdict.outcome
-    ]
+    alike = [other for other in result.verdicts if verdict and other.outcome == verdict.outcome]
+    messages = [(other is verdict and other.summary) or other.message for other in alike]  # the card lists the causes
     return {
         "index": index,
         "result": result,
@@ -75,21 +73,16 @@ def _card(summary: Summary, result: Result, index: int, *, timelines: bool) -> d
     }
 
 
-def _without(causes: Sequence[str], message: str) -> str:
-    """The card lists the causes, so the message need not."""
-    for cause in causes:
-        message = message.replace(f"; {cause}", "", 1).replace(f": {cause}", "", 1)
-    return message
-
-
 def _timelines(summary: Summary, result: Result) -> dict[str, str]:
     """The pictures of a slower case's timeline, in Base64."""
     slower = next((v for v in result.verdicts if v.outcome == "regressed" and "latency" in v.metric), None)
     if slower is None or not slower.compared_with:
         return {}
     after = result.artifacts.get("timeline.png")
+    readings = summary.gate.history(result, slower.metric) if summary.gate else []
+    before = next((reading for reading in readings if reading.sweep.run_id == slower.compared_with[-1]), None)
     pictures = {
-        "Before": summary.timeline_before(slower.compared_with[-1], result.series),
+        "Before": before and before.file("timeline.png"),
         "After": after and after.read_bytes(),
     }
     return {when: b64encode(png).decode() for when, png in pictures.items() if png}

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from trnlab.cases.result import Result, Status
+from trnlab.gate import Headline
 from trnlab.report.summary import Summary, printable
 
 ELEMENTS = {Status.FAILED: "failure", Status.REGRESSED: "failure", Status.ERROR: "error", Status.SKIPPED: "skipped"}
@@ -24,17 +25,17 @@ def render(summary: Summary) -> str:
     blocks = []
     totals: Counter[str] = Counter()
     for name, results in suites.items():
-        blocks.append(_suite(name, map(_case, results), totals))
+        blocks.append(_suite(name, map(_case, results), totals, Headline(results)))
     if summary.fault:
         sweep = Element("testcase", classname="trnlab", name="sweep")
         SubElement(sweep, "error", message=printable(summary.fault, MAX_TEXT))
-        blocks.append(_suite("trnlab", [sweep], totals))
+        blocks.append(_suite("trnlab", [sweep], totals, summary.headline))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{_group("testsuites", "trnlab", totals, blocks)}\n'
 
 
-def _suite(name: str, cases: Iterable[Element], totals: Counter[str]) -> str:
+def _suite(name: str, cases: Iterable[Element], totals: Counter[str], headline: Headline) -> str:
     tags: Counter[str] = Counter()
-    lines = []
+    lines = [f'<properties><property name="headline" value={quoteattr(str(headline))}/></properties>']
     for case in cases:
         tags.update(element.tag for element in (case, *case))
         lines.append(tostring(case, encoding="unicode"))
@@ -53,7 +54,7 @@ def _case(result: Result) -> Element:
         properties = SubElement(case, "properties")
         for name, value in result.metrics.items():
             SubElement(properties, "property", name=printable(name), value=repr(value))
-    if tag := ELEMENTS.get(result.status):
+    if tag := ELEMENTS.get(result.status, None if result.checked else "skipped"):
         first_line = printable(result.message.partition("\n")[0], 1000)
         SubElement(case, tag, type=result.status.value, message=first_line).text = printable(result.message, MAX_TEXT)
     if notes := [*(verdict.message for verdict in result.verdicts), *map(str, result.findings)]:

@@ -11,7 +11,6 @@ from trnlab.cases.result import Result
 from trnlab.gate.rules import label
 from trnlab.report.console_findings import by_line, shorten, some_of
 from trnlab.report.summary import Summary, change, latency, main_verdict, printable
-from trnlab.tracking.views import LOCAL_UI
 
 SECTION_BYTES = 60_000
 """Eleven sections of this size stay well under the 1 MiB that GitHub shows."""
@@ -24,7 +23,7 @@ Row = Sequence[str]
 
 def render(summary: Summary, *, inside_ui: bool = False) -> str:
     blocks = [
-        f"## trnlab {'passed' if summary.ok else 'FAILED'}: {summary.headline}",
+        f"## trnlab {summary.word}: {summary.headline}",
         f"**Not a pass:** {code(summary.fault, MAX_MESSAGE)}" if summary.fault else "",
         _links(summary, inside_ui),
         " · ".join(f"{name} {code(value)}" for name, value in summary.facts.items()),
@@ -63,7 +62,7 @@ def _links(summary: Summary, inside_ui: bool) -> str:
     links = summary.links
     if inside_ui:
         links = {name: f"#{urlsplit(url).fragment}" for name, url in links.items()}
-    elif any(url.startswith(LOCAL_UI) for url in links.values()):
+    elif links and not summary.has_server:
         return "For the full report, run `trnlab ui` or `trnlab report --html FILE` beside this job's `mlruns/` folder."
     return " · ".join(f"[{name}]({quote(url, safe=':/?#&=%+,@')})" for name, url in links.items())
 
@@ -100,6 +99,11 @@ def _steady(result: Result) -> Row:
     )
 
 
+def _uncompared(result: Result) -> Row:
+    verdict = main_verdict(result)
+    return *_steady(result), code(verdict.message if verdict else "", MAX_MESSAGE)
+
+
 _CHANGED = ("Case", "LNC", "Change", "What changed")
 _STOPPED = ("Case", "LNC", "Why")
 _STEADY = ("Case", "LNC", "Latency", "Change", "Largest error")
@@ -110,7 +114,8 @@ SECTIONS: dict[str, tuple[str, Row, Callable[[Result], Row]]] = {
     "accepted": ("Accepted regressions", _CHANGED, _changed),
     "improved": ("Improved", _CHANGED, _changed),
     "new": ("New cases", _STEADY, _steady),
-    "no-baseline": ("No baseline yet", _STEADY, _steady),
+    "no-baseline": ("Not compared", (*_STEADY, "Why"), _uncompared),
+    "unchecked": ("Estimated, but not checked", _STEADY, _steady),
     "passed": ("Passed", _STEADY, _steady),
     "skipped": ("Skipped", _STOPPED, _stopped),
 }

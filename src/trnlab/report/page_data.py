@@ -8,9 +8,8 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status, Verdict
+from trnlab.cases.result import Result, Status, Verdict
 from trnlab.gate import Sweep
-from trnlab.gate.changes import change_points
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
 from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
@@ -81,7 +80,7 @@ class PageData:
 
     def _plot(self, result: Result, verdict: Verdict, length: int) -> dict[str, Any]:
         gate = self._summary.gate
-        readings = gate.history(result.series, verdict.metric)[-length:] if gate else []
+        readings = gate.history(result, verdict.metric)[-length:] if gate else []
         values = [*(reading.value for reading in readings), verdict.value]
         compared = set(verdict.compared_with)
         return {
@@ -90,7 +89,6 @@ class PageData:
             "values": [_short(value) for value in values],
             "flagged": [index for index, reading in enumerate(readings) if reading.point.status == Status.REGRESSED],
             "compared": [index for index, reading in enumerate(readings) if reading.sweep.run_id in compared],
-            "changes": change_points(values, exact=verdict.metric in (ERROR, ESTIMATED_LATENCY)),
             "baseline": _short(verdict.baseline),
             "noise": _short(verdict.noise_pct),
             "limit": _short(verdict.detectable_pct),

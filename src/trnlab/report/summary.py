@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
-from trnlab.gate import Gate, Point, Sweep
+from trnlab.gate import Gate, Headline, Point, Sweep
 from trnlab.gate.rules import label
 
 OUTCOMES = {
@@ -21,7 +22,8 @@ OUTCOMES = {
     "accepted": "accepted",
     "improved": "improved",
     "new": "new",
-    "no-baseline": "with no baseline yet",
+    "no-baseline": "not compared",
+    "unchecked": "not checked",
     "passed": "passed",
     "skipped": "skipped",
 }
@@ -35,7 +37,7 @@ def outcome(result: Result) -> str:
     if result.status != Status.PASSED:
         return result.status.value
     seen = {verdict.outcome for verdict in result.verdicts}
-    return next((name for name in OUTCOMES if name in seen), "passed")
+    return next((name for name in OUTCOMES if name in seen), "passed" if result.checked else "unchecked")
 
 
 def main_verdict(result: Result) -> Verdict | None:
@@ -80,10 +82,10 @@ class Summary:
     """Why the sweep as a whole is no pass, such as that it could not be gated."""
     vanished: Sequence[Series] = ()
     links: Mapping[str, str] = field(default_factory=dict)
+    has_server: bool = False
+    """Whether the links work from anywhere, and not only while `trnlab ui` runs."""
     gate: Gate | None = None
     """Supplies the histories."""
-    timeline_before: Callable[[str, Series], bytes | None] = lambda run_id, series: None
-    """The picture of a series' timeline in an earlier sweep run."""
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:
@@ -97,21 +99,35 @@ class Summary:
     def counts(self) -> Counter[str]:
         return Counter({name: len(results) for name, results in self.by_outcome.items()})
 
+    @cached_property
+    def headline(self) -> Headline:
+        return Headline(self.results)
+
     @property
     def fault(self) -> str:
         """What is wrong beyond single cases. Nothing passes by absence."""
-        return self.problem or ("" if self.results else "No case ran.")
+        if self.problem or not self.results:
+            return self.problem or "No case ran."
+        if self.sweep and self.sweep.chose_baseline and self.headline.missed_every_baseline:
+            return f"--baseline was given, but no result could be compared with it: {self.headline.reasons}"
+        return ""
+
+    @property
+    def exit_status(self) -> int:
+        if self.problem or not self.results:
+            return UnfitEnvironmentError.exit_code
+        if any(name in self.by_outcome for name in FAILING):
+            return 1
+        return UsageError.exit_code if self.fault else 0
 
     @property
     def ok(self) -> bool:
-        return not self.fault and not any(name in self.by_outcome for name in FAILING)
+        return not self.exit_status
 
     @property
-    def headline(self) -> str:
-        parts = [f"{count:,} {OUTCOMES[name]}" for name, count in self.counts.items()]
-        if self.vanished:
-            parts.append(f"{len(self.vanished):,} vanished")
-        return ", ".join(parts) or "no results"
+    def word(self) -> str:
+        """What stands before the headline."""
+        return "FAILED" if not self.ok else "PASSED" if all(r.checked for r in self.results) else "NOT CHECKED"
 
     @property
     def facts(self) -> dict[str, str]:
@@ -129,7 +145,7 @@ class Summary:
             notes.append("Estimated latencies come from a timing model. They are not measurements.")
         if any(result.samples for result in self.results):
             notes.append("The gate judges the lower quartile (p25) of a run's samples.")
-        if any(result.backend == "torch" for result in self.results):
+        if any(result.times_formula for result in self.results):
             notes.append("The torch backend times the framework's formula, not the kernel.")
         return notes
 

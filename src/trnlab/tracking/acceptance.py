@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from trnlab.cases.errors import UsageError
+from trnlab.cases.labels import matches
 from trnlab.cases.result import Result, Status
 from trnlab.gate import Acceptance
+from trnlab.privacy.secrets import scrub
 from trnlab.tracking import captions, layout, lookup
-from trnlab.tracking.connection import Connection, tag_is
-from trnlab.tracking.credentials import scrub
+from trnlab.tracking.connection import Connection, format_of, tag_is
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 LONGEST_REASON = 1000
 
 
-def accept(connection: Connection, run: str, *, by: str, reason: str, keyword: str = "") -> list[Result]:
+def accept(connection: Connection, run: str, *, by: str, reason: str, keywords: Sequence[str] = ()) -> list[Result]:
     """Accept the regressions of a sweep, or of one case's run. Returns them."""
     if not reason.strip() or len(reason) > LONGEST_REASON:
         raise UsageError(f"--reason must say why the regression is acceptable, in at most {LONGEST_REASON} characters")
@@ -38,11 +40,11 @@ def accept(connection: Connection, run: str, *, by: str, reason: str, keyword: s
             result
             for result in lookup.results(connection, sweep)
             if result.status is Status.REGRESSED
-            and keyword in result.case
-            and (case is None or case.data.tags[layout.SERIES] == layout.series_key(result.series))
+            and matches(result.case, keywords)
+            and (case is None or case.data.tags[layout.SERIES] == layout.stored_key(result, format_of(sweep)))
         ]
         if not regressed:
-            among = f" among the cases that contain {keyword!r}" if keyword else ""
+            among = f" among the cases that contain {' or '.join(map(repr, keywords))}" if keywords else ""
             raise UsageError(f"run {run} has no regression to accept{among} (a wrong result cannot be accepted)")
         connection.require_writable()
         _record(connection, sweep, regressed, acceptance)
@@ -51,7 +53,7 @@ def accept(connection: Connection, run: str, *, by: str, reason: str, keyword: s
 
 def _record(connection: Connection, sweep: Run, regressed: list[Result], acceptance: Acceptance) -> None:
     """The gate reads the sweep's tags, which come with its search. The rest is for people."""
-    by_series = {layout.series_key(result.series): result for result in regressed}
+    by_series = {layout.stored_key(result, format_of(sweep)): result for result in regressed}
     record = json.dumps(asdict(acceptance), ensure_ascii=False)
     shown = {"accepted_by": acceptance.by, "accepted_reason": acceptance.reason}
     note = f"**Accepted** by {captions.code(acceptance.by)}: {captions.code(acceptance.reason)}"

@@ -10,24 +10,26 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from trnlab.cases.result import Result, Status, Verdict
+from trnlab.gate import Headline
 from trnlab.gate.rules import LABELS
 from trnlab.tracking import layout
 from trnlab.tracking.provenance import Provenance
 
 BAD = (Status.FAILED, Status.ERROR, Status.REGRESSED)
 UNGATED = "ungated"
+UNCHECKED = "unchecked"
 INTERRUPTED = "interrupted"
 _LISTED = 5
 
 
-def headline(result: Result) -> Verdict | None:
+def main_verdict(result: Result) -> Verdict | None:
     """The verdict to show when there is room for one: a regression if there is any, and latency before error."""
     compared = [verdict for verdict in result.verdicts if verdict.baseline is not None]
     return max(compared, key=lambda v: (v.outcome == "regressed", "latency" in v.metric), default=None)
 
 
 def change(result: Result) -> float | None:
-    verdict = headline(result)
+    verdict = main_verdict(result)
     percent = verdict.change_pct if verdict else None
     return percent if percent is not None and math.isfinite(percent) else None
 
@@ -38,7 +40,8 @@ def case_verdict(result: Result, gated: bool) -> str:
     if not gated:
         return UNGATED
     outcomes = {verdict.outcome for verdict in result.verdicts}
-    return next((outcome for outcome in ("accepted", "improved") if outcome in outcomes), "passed")
+    plain = "passed" if result.checked else UNCHECKED
+    return next((outcome for outcome in ("accepted", "improved") if outcome in outcomes), plain)
 
 
 def case_name(result: Result, verdict: str, number: int) -> str:
@@ -51,7 +54,7 @@ def case_name(result: Result, verdict: str, number: int) -> str:
 
 def cause(result: Result) -> str:
     """The line to look at, or else what went wrong."""
-    verdict = headline(result)
+    verdict = main_verdict(result)
     if verdict and verdict.causes and verdict.outcome != "unchanged":
         return verdict.causes[0]
     if errors := [finding for finding in result.findings if finding.severity == "error"]:
@@ -60,7 +63,7 @@ def cause(result: Result) -> str:
 
 
 def since_commit(result: Result) -> str:
-    verdict = headline(result)
+    verdict = main_verdict(result)
     return (verdict and verdict.since_commit) or ""
 
 
@@ -70,6 +73,7 @@ def case_tags(result: Result) -> dict[str, object]:
         **{f"toolchain.{name}": version for name, version in result.toolchain.items()},
         "machine": result.machine,
         "method": result.method,
+        "model_version": result.model_version,
         "message": result.message,
         "cause": layout.value(cause(result), 300),
         "since_commit": since_commit(result)[:10],
@@ -97,10 +101,12 @@ class Tally:
     """What a sweep's results add up to, in constant memory."""
 
     counts: Counter[str] = field(default_factory=Counter)
+    headline: Headline = field(default_factory=Headline)
     _worst: list[tuple[float, int, str, str]] = field(default_factory=list)
 
     def add(self, result: Result, case_link: str) -> None:
         self.counts[result.status.value] += 1
+        self.headline.add(result)
         if result.status in BAD:
             percent = change(result) if result.status is Status.REGRESSED else None
             name = layout.value(f"{result.case} lnc{result.lnc}", 150)
@@ -110,25 +116,23 @@ class Tally:
             if len(self._worst) > _LISTED:
                 heapq.heappop(self._worst)
 
-    def verdict(self, *, finished: bool, gated: bool) -> str:
+    def verdict(self, *, finished: bool, gated: bool, chose_baseline: bool) -> str:
         if not finished:
             return INTERRUPTED
         if self.counts["failed"] or self.counts["error"] or self.counts.total() == self.counts["skipped"]:
             return "failed"
         if self.counts["regressed"]:
             return "regressed"
-        return "passed" if gated else UNGATED
-
-    def text(self) -> str:
-        order = (*BAD, Status.PASSED, Status.SKIPPED)
-        return ", ".join(f"{self.counts[s.value]} {s.value}" for s in order if self.counts[s.value]) or "no results"
+        if not gated or (chose_baseline and self.headline.missed_every_baseline):
+            return UNGATED
+        return UNCHECKED if self.headline.statuses[UNCHECKED] else "passed"
 
     def worst(self) -> str:
         return max(self._worst)[2] if self._worst else ""
 
     def description(self, links: dict[str, str]) -> str:
         lines = [f"- {line}" for *_, line in sorted(self._worst, reverse=True)]
-        return "\n\n".join([f"**{self.text()}** · {_menu(links)}", "\n".join(lines)]).strip()
+        return "\n\n".join([f"**{self.headline}** · {_menu(links)}", "\n".join(lines)]).strip()
 
 
 def sweep_name(provenance: Provenance, number: int, verdict: str = "") -> str:
@@ -148,7 +152,7 @@ def code(text: str) -> str:
 def _summary(result: Result) -> str:
     """By how much, since which commit, and on which line."""
     words = []
-    verdict, percent = headline(result), change(result)
+    verdict, percent = main_verdict(result), change(result)
     if verdict and percent is not None:
         words.append(f"**{percent:+.1f}%** {LABELS.get(verdict.metric) or code(verdict.metric)}")
     if commit := since_commit(result):

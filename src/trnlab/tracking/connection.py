@@ -9,17 +9,21 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote, urlsplit
 
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.cases.result import FORMAT
-from trnlab.tracking import credentials, embedded, layout, library
+from trnlab.privacy import secrets
+from trnlab.settings import DEFAULT_EXPERIMENT
+from trnlab.tracking import embedded, experiments, layout, library, retrying
+from trnlab.vcs import Repository, Tree
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Run
+    from mlflow.entities import Experiment, Run
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
+
+T = TypeVar("T")
 
 _PAGE = 500
 _REMOTE_SCHEMES = ("http", "https", "postgresql", "mysql", "mssql", "databricks", "arn")
@@ -33,21 +37,33 @@ class Experiments:
     cases: str
 
 
+class LocalArtifactsError(UnfitEnvironmentError):
+    """A shared store would leave each client's artifacts on that client's disk."""
+
+
 class Connection:
     """One project's runs in one store. Nothing is opened before it is needed."""
 
-    def __init__(self, uri: str | None, experiment: str) -> None:
+    def __init__(self, uri: str | None, experiment: str, root: Path | None = None) -> None:
         uri = (uri or os.environ.get("MLFLOW_TRACKING_URI") or "").strip()
         self.experiment = experiment
-        self.database = _database(uri)
+        self.root = root or Path.cwd()
+        self.default = embedded.default_database(self.root)
+        self.database = _database(uri) if uri else self.default
         """The SQLite file, if the store is embedded."""
         if self.database:
             self.label, self.uri = str(self.database), embedded.uri_of(self.database)
         else:
-            self.label, self.uri = credentials.split_uri(uri)
+            self.label, self.uri = secrets.split_uri(uri)
         self.is_server = self.uri.startswith(("http://", "https://"))
-        self.folder = (self.database or embedded.DEFAULT.resolve()).parent
+        self.folder = (self.database or self.default).parent
         """Where journals and cached histories are kept."""
+
+    @cached_property
+    def repository(self) -> Repository:
+        top = Tree(self.root).top
+        inside = self.database is not None and self.database.is_relative_to(top)
+        return Repository(top, owns_store=inside or self.experiment != DEFAULT_EXPERIMENT)
 
     def explained(self) -> AbstractContextManager[None]:
         return library.explained(f"the {'store' if self.database else 'tracking server'} {self.label}")
@@ -56,17 +72,48 @@ class Connection:
     def client(self) -> MlflowClient:
         if self.database:
             embedded.prepare(self.database)
-        return library.connect(self.uri)
+        return self._patient(library.connect(self.uri))
 
     @cached_property
     def experiments(self) -> Experiments:
         """Created on first use. Commands that only read call `require_sweeps` first."""
-        return Experiments(self._experiment(self.experiment), self._experiment(f"{self.experiment}-cases"))
+        return Experiments(*(experiment.experiment_id for experiment in self._experiments.values()))
+
+    @cached_property
+    def _experiments(self) -> dict[str, Experiment]:
+        return {
+            name: experiments.find_or_create(
+                self.client, name, embedded.artifact_location(self.database, name) if self.database else None
+            )
+            for name in (self.experiment, experiments.cases_name(self.experiment))
+        }
 
     def exists(self) -> bool:
         if self.database and not self.database.exists():
             return False
-        return self.client.get_experiment_by_name(self.experiment) is not None
+        return experiments.find(self.client, self.experiment) is not None
+
+    def prepare_to_log(self) -> None:
+        """Make sure that the experiments keep artifacts where every client finds them, and carry their names."""
+        local = [each for each in self._experiments.values() if urlsplit(each.artifact_location).scheme in ("", "file")]
+        if local and not self.database:
+            self._refuse(local)
+        for name, experiment in self._experiments.items():
+            if experiment.tags.get(layout.EXPERIMENT) != layout.digest(name):
+                self.client.set_experiment_tag(experiment.experiment_id, layout.EXPERIMENT, layout.digest(name))
+
+    def _refuse(self, local: list[Experiment]) -> None:
+        """An experiment keeps its first location for ever, so an empty one is removed, to be made anew."""
+        used = [each for each in local if self.client.search_runs([each.experiment_id], max_results=1)]
+        for experiment in local:
+            if experiment not in used:
+                self.client.delete_experiment(experiment.experiment_id)
+        rename = ". An experiment keeps its location, so then set another `experiment` in [tool.trnlab]" * bool(used)
+        raise LocalArtifactsError(
+            f"{self.label} has clients write artifacts to {local[0].artifact_location} on their own disks, where no "
+            "other machine finds them. Start the server with --serve-artifacts and --artifacts-destination, "
+            f"and without --default-artifact-root{rename}"
+        )
 
     def require_sweeps(self) -> None:
         if not self.exists():
@@ -108,7 +155,7 @@ class Connection:
         """The client's own artifact calls would fetch the run again, and cache a location that a move makes stale."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-        return get_artifact_repository(run.info.artifact_uri, tracking_uri=self.uri)
+        return self._patient(get_artifact_repository(run.info.artifact_uri, tracking_uri=self.uri))
 
     def download(self, run: Run, name: str, folder: Path) -> Path | None:
         """Fetch a file or folder of the run into `folder`. None if the run has no such artifact."""
@@ -118,6 +165,9 @@ class Connection:
             return None
         folder.mkdir(parents=True, exist_ok=True)
         return Path(artifacts.download_artifacts(name, str(folder)))
+
+    def _patient(self, client: T) -> T:
+        return client if self.database else retrying.patient(client)
 
     def _search(self, experiment_id: str, conditions: list[str], limit: int | None) -> Iterator[Run]:
         token, left = None, limit or float("inf")
@@ -131,24 +181,6 @@ class Connection:
             if not token:
                 return
 
-    def _experiment(self, name: str) -> str:
-        from mlflow.exceptions import MlflowException
-
-        found = self.client.get_experiment_by_name(name)
-        if found and found.lifecycle_stage == "active":
-            return found.experiment_id
-        if found:  # a deleted experiment keeps its name taken
-            self.client.restore_experiment(found.experiment_id)
-            self.client.rename_experiment(found.experiment_id, f"{name} (deleted {found.experiment_id})")
-            self.client.delete_experiment(found.experiment_id)
-        location = embedded.artifact_location(self.database, name) if self.database else None
-        try:
-            return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
-        except MlflowException:
-            if rival := self.client.get_experiment_by_name(name):  # another sweep was quicker
-                return rival.experiment_id
-            raise
-
 
 def tag_is(name: str, value: str) -> str:
     """A search condition. The value must hold no quote: search users' text by its digest."""
@@ -159,18 +191,19 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def require_known_format(run: Run) -> None:
+def format_of(run: Run) -> int:
+    """A newer format than ours is refused."""
     found = int(run.data.tags[layout.FORMAT_TAG])
-    if found > FORMAT:
+    if found > layout.FORMAT:
         raise UnfitEnvironmentError(
-            f"run {run.info.run_id} is in format {found}, and this trnlab reads up to format {FORMAT}; upgrade trnlab"
+            f"run {run.info.run_id} is in format {found}, and this trnlab reads up to format {layout.FORMAT}; "
+            "upgrade trnlab"
         )
+    return found
 
 
 def _database(uri: str) -> Path | None:
     """The SQLite file that the URI names. A folder, plain or as `file:`, stands for the store inside it."""
-    if not uri:
-        return embedded.DEFAULT.resolve()
     scheme, colon, rest = uri.partition(":")
     if scheme.split("+")[0] in _REMOTE_SCHEMES:
         return None
@@ -178,7 +211,7 @@ def _database(uri: str) -> Path | None:
         return Path(unquote(rest[3:])).expanduser().resolve()
     if colon and scheme != "file" and "/" not in scheme:
         raise UsageError(
-            f"cannot track to {credentials.split_uri(uri)[0]}: give http(s)://HOST:PORT, sqlite:///FILE or a folder"
+            f"cannot track to {secrets.split_uri(uri)[0]}: give http(s)://HOST:PORT, sqlite:///FILE or a folder"
         )
     path = Path(unquote(rest.removeprefix("//")) if scheme == "file" else uri).expanduser().resolve()
     return path if path.suffix == ".db" else path / embedded.DEFAULT.name

@@ -20,6 +20,11 @@ ARTIFACTS = "mlartifacts"
 _BUSY_SECONDS = 20
 
 
+def default_database(root: Path) -> Path:
+    """One store serves a project from any of its folders. A store that is in the current folder already wins."""
+    return (DEFAULT if DEFAULT.exists() else root / DEFAULT).resolve()
+
+
 def uri_of(database: Path) -> str:
     """SQLAlchemy decodes `%20` and cuts at `?`, so the path is quoted."""
     return f"sqlite:///{quote(database.as_posix())}"
@@ -106,10 +111,11 @@ def _schema_revisions() -> list[str]:
 
 def _relocate(connection: sqlite3.Connection, database: Path) -> None:
     """MLflow stores absolute artifact paths. Point them at this folder, if it was moved, copied or restored."""
-    rows = connection.execute("SELECT experiment_id, name, artifact_location FROM experiments").fetchall()
-    for experiment_id, name, old in rows:
-        new = artifact_location(database, name)
-        if old != new and old.startswith("file:") and old.endswith(f"/{ARTIFACTS}/{quote(name)}"):
+    rows = connection.execute("SELECT experiment_id, artifact_location FROM experiments").fetchall()
+    for experiment_id, old in rows:
+        _, ours, first_name = old.rpartition(f"/{ARTIFACTS}/")
+        new = artifact_location(database, unquote(first_name))
+        if old != new and old.startswith("file:") and ours:
             connection.execute(
                 "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, experiment_id)
             )

@@ -1,4 +1,4 @@
-"""Earlier sweeps as the gate sees them, read from one small index each and kept on disk rather than in memory."""
+"""Earlier sweeps as the gate sees them. Only the cases that are asked for are loaded, and those are kept on disk."""
 
 from __future__ import annotations
 
@@ -6,133 +6,143 @@ import json
 import sqlite3
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.cases.result import Result, Series
+from trnlab.cases.result import Result, Series, whole_suite
 from trnlab.gate import Acceptance, Point, Sweep
-from trnlab.tracking import embedded, layout
-from trnlab.tracking.connection import Connection, require_known_format, tag_is
-from trnlab.tracking.provenance import Provenance
+from trnlab.privacy.secrets import MASK
+from trnlab.tracking import embedded, identity, index, layout, lookup
+from trnlab.tracking.connection import Connection, format_of, tag_is
+from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-DEPTH = 1000
-"""How many of a backend's newest sweeps the gate sees."""
+T = TypeVar("T")
+Choose = Callable[[list[Sweep]], Iterable[Sweep]]
+"""Picks the sweeps that are worth loading, from ones that have no results yet."""
+
 CACHE = "cache"
 _DOWNLOADS_AT_ONCE = 4
-_FLAGS = {"full": "full", "filtered": "keyword", "all_suites": "all_suites", "chose_baseline": "baseline"}
-"""A sweep's flags, and the options that set them."""
 
 
-def identity(provenance: Provenance) -> str:
-    """What the gate needs to know of a sweep, short enough for a tag, so that one search brings it for all."""
-    facts = provenance.model_dump(include={"commit", "branch", "dirty", "commit_time", "seed"})
-    versions = {name: layout.value(version, 300) for name, version in provenance.versions.items()}
-    flags = {name: bool(provenance.options.get(option)) for name, option in _FLAGS.items()}
-    return json.dumps({**facts, **flags, "versions": versions})
+def earlier_sweeps(
+    connection: Connection, backend: str, choose: Choose = list, cases: Collection[str] | None = None
+) -> list[Sweep]:
+    """This repository's complete sweeps of a backend, oldest first, without trials of another SDK.
+
+    `cases` are the ids that will be looked up; with None, any may be.
+    """
+    found = connection.sweeps(tag_is(layout.COMPLETE, "true"), tag_is(layout.BACKEND, backend))
+    runs = [run for run in found if run.data.tags.get(layout.TRIAL) != "true"][::-1]
+    kin = zip(runs, identity.kinships(connection, runs), strict=True)
+    ours = {_header(run, kinship is not Kinship.UNKNOWN): run for run, kinship in kin if kinship is not Kinship.FOREIGN}
+    chosen = set(choose(list(ours)))
+    kept = {sweep: run for sweep, run in ours.items() if sweep in chosen or identity.acceptances(run)}
+    return _Archive(connection, kept, cases).sweeps()
 
 
-def as_sweep(identity: str, run_id: str, started_ms: int) -> Sweep:
-    """A sweep as the gate sees it, without its results."""
-    return Sweep(run_id=run_id, time=started_ms / 1000, **json.loads(identity))
+def one_sweep(connection: Connection, run: Run) -> Sweep:
+    return _Archive(connection, {_header(run, True): run}, None).sweeps()[0]
 
 
-def acceptances(run: Run) -> dict[str, Acceptance]:
-    """Those of a sweep, by series key."""
-    return {
-        name.removeprefix(layout.ACCEPTED): Acceptance(**json.loads(text))
-        for name, text in run.data.tags.items()
-        if name.startswith(layout.ACCEPTED)
-    }
-
-
-def write_index(results: Path, index: Path) -> None:
-    """A line with the fields' names, then one per result: series key, byte offset, series and point."""
-    with index.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(Point._fields) + "\n")
-        file.writelines("\t".join(row) + "\n" for row in _rows_of_results(results))
-
-
-def earlier_sweeps(connection: Connection, backend: str) -> list[Sweep]:
-    """The complete sweeps of a backend, oldest first, without trials of another SDK."""
-    runs = connection.sweeps(tag_is(layout.COMPLETE, "true"), tag_is(layout.BACKEND, backend), limit=DEPTH)
-    return load(connection, [run for run in runs if run.data.tags.get(layout.TRIAL) != "true"][::-1])
-
-
-def load(connection: Connection, runs: list[Run]) -> list[Sweep]:
-    for run in runs:
-        require_known_format(run)
-    archive = _Archive(connection, runs)
-    return [archive.sweep(number) for number in range(len(runs))]
+def _header(run: Run, related: bool) -> Sweep:
+    format_of(run)
+    return replace(identity.of_run(run), related=related)
 
 
 class _Archive:
     """The points of many sweeps, in a temporary database that is read one series at a time."""
 
-    def __init__(self, connection: Connection, runs: list[Run]) -> None:
+    def __init__(self, connection: Connection, runs: Mapping[Sweep, Run], cases: Collection[str] | None) -> None:
         self._connection = connection
-        self._runs = runs
+        self._headers, self._runs = list(runs), list(runs.values())
         self._unreachable = False
         self.rows_of = lru_cache(maxsize=16)(self._rows_of)
-        self.database = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self.database.close)
-        self.database.execute("CREATE TABLE points (sweep, key, offset INTEGER, series, point)")
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            indexes = list(pool.map(partial(self._file, name=layout.INDEX), runs))
-        for number, index in enumerate(indexes):
-            rows = ((number, *row) for row in self._rows_of_index(index, runs[number]))
-            self.database.executemany("INSERT INTO points VALUES (?, ?, ?, ?, ?)", rows)
-        self.database.execute("CREATE INDEX by_key ON points (key)")
-        self.database.execute("CREATE INDEX by_sweep ON points (sweep)")
-
-    def sweep(self, number: int) -> Sweep:
-        run = self._runs[number]
-        return Sweep(
-            run_id=run.info.run_id,
-            time=run.info.start_time / 1000,
-            complete=run.data.tags[layout.COMPLETE] == "true",
-            points=_Points(self, number),
-            acceptances=dict(self._acceptances(number)),
-            load=partial(self._result, number),
-            **json.loads(run.data.tags[layout.IDENTITY]),
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._database.execute(
+            "CREATE TABLE points (series, sweep, key, offset, point, PRIMARY KEY (series, sweep)) WITHOUT ROWID"
         )
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            self._indexes = list(pool.map(partial(self._file, name=layout.INDEX), self._runs))
+        self._cases = None if cases is None else {*cases, *(whole_suite(case.partition("/")[0]) for case in cases)}
+        self._suites: set[str] = set()
+        self._load_cases()
 
-    def _rows_of(self, series: Series) -> dict[int, tuple[int, Point]]:
-        query = "SELECT sweep, offset, point FROM points WHERE key = ?"
-        rows = self.database.execute(query, (layout.series_key(series),))
-        return {sweep: (offset, Point(*json.loads(point))) for sweep, offset, point in rows}
+    def sweeps(self) -> list[Sweep]:
+        return [
+            replace(
+                header,
+                points=_Points(self, number),
+                acceptances=dict(self._acceptances(number)),
+                load=partial(self._surviving_outage, self._result, number),
+                file=partial(self._surviving_outage, self._artifact, number),
+            )
+            for number, header in enumerate(self._headers)
+        ]
+
+    def rows(self, number: int, wanted: Callable[[str], bool] = bool) -> Iterator[index.Row]:
+        run = self._runs[number]
+        return index.read(self._indexes[number], partial(self._file, run, layout.RESULTS), format_of(run), wanted)
+
+    def _load_cases(self) -> None:
+        """With the ids that they had before. A masked id may stand for any of them."""
+        if self._cases is None:
+            self._load(bool)
+            return
+        cases = self._cases
+        while cases:
+            heads = set(map(index.head, cases))
+            self._load(lambda head: head in heads or MASK in head)  # noqa: B023
+            query = "SELECT DISTINCT value FROM points, json_each(point, ?)"
+            named = self._database.execute(query, (f"$[{Point._fields.index('formerly')}]",))
+            cases = {case for (case,) in named} - self._cases
+            self._cases |= cases
+
+    def _load(self, wanted: Callable[[str], bool]) -> None:
+        for number in range(len(self._runs)):
+            rows = ((_name(row.series), number, row.key, row.offset, row.point) for row in self.rows(number, wanted))
+            self._database.executemany("INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?)", rows)
+
+    def _rows_of(self, series: Series) -> dict[int, tuple[str, int, Point]]:
+        """A case that nobody announced has just been renamed, as others of its suite probably have."""
+        if self._cases is not None and series.case not in self._cases and series.suite not in self._suites:
+            self._suites.add(series.suite)
+            start = index.head(f"{series.suite}/")
+            self._load(lambda head: head.startswith(start))
+        rows = self._database.execute("SELECT sweep, key, offset, point FROM points WHERE series = ?", (_name(series),))
+        return {sweep: (key, offset, Point(*json.loads(point))) for sweep, key, offset, point in rows}
 
     def _acceptances(self, number: int) -> Iterator[tuple[Series, Acceptance]]:
-        query = "SELECT series FROM points INDEXED BY by_key WHERE key = ? AND sweep = ?"
-        for key, acceptance in acceptances(self._runs[number]).items():
-            for (series,) in self.database.execute(query, (key, number)):
-                yield Series(*json.loads(series)), acceptance
+        if accepted := identity.acceptances(self._runs[number]):
+            yield from ((row.series, accepted[row.key]) for row in self.rows(number) if row.key in accepted)
 
-    def _result(self, number: int, series: Series) -> Result | None:
-        """The gate explains a verdict with this, so an outage costs the explanation and not the verdict."""
+    def _surviving_outage(self, fetch: Callable[..., T], number: int, series: Series, *more: Any) -> T | None:
+        """The gate mostly explains verdicts with these, so an outage costs the explanation and not the sweep."""
         row = self.rows_of(series).get(number)
         if row is None or self._unreachable:
             return None
         try:
-            with self._connection.explained(), self._file(self._runs[number], layout.RESULTS).open("rb") as file:
-                file.seek(row[0])
-                return Result.model_validate_json(file.readline())
+            with self._connection.explained():
+                return fetch(self._runs[number], *row[:2], *more)
         except UnfitEnvironmentError:
             self._unreachable = True
             return None
 
-    def _rows_of_index(self, index: Path, run: Run) -> Iterator[Iterable[str]]:
-        with index.open(encoding="utf-8") as file:
-            if tuple(json.loads(file.readline())) == Point._fields:
-                yield from (line.split("\t") for line in file)
-            else:  # written by a release whose gate looked at other things
-                yield from _rows_of_results(self._file(run, layout.RESULTS))
+    def _result(self, run: Run, key: str, offset: int) -> Result:
+        with self._file(run, layout.RESULTS).open("rb") as file:
+            file.seek(offset)
+            return Result.model_validate_json(file.readline())
+
+    def _artifact(self, run: Run, key: str, offset: int, name: str) -> bytes | None:
+        return lookup.case_file(self._connection, run.info.run_id, key, name)
 
     def _file(self, run: Run, name: str) -> Path:
         """A finished sweep's files never change, so those of a server are fetched once."""
@@ -163,22 +173,18 @@ class _Points(Mapping[Series, Point]):
         self._number = number
 
     def __getitem__(self, series: Series) -> Point:
-        return self._archive.rows_of(series)[self._number][1]
+        return self._archive.rows_of(series)[self._number][2]
 
     def __iter__(self) -> Iterator[Series]:
-        return (Series(*json.loads(series)) for (series,) in self._select("DISTINCT series"))
+        return (row.series for row in self._archive.rows(self._number))
 
     def __len__(self) -> int:
-        return self._select("count(DISTINCT key)").fetchone()[0]
+        return len(set(iter(self)))
 
-    def _select(self, what: str) -> sqlite3.Cursor:
-        return self._archive.database.execute(f"SELECT {what} FROM points WHERE sweep = ?", (self._number,))
+    def items(self) -> Any:
+        """Straight from the sweep's own index, so that no other sweep's is read."""
+        return {row.series: Point(*json.loads(row.point)) for row in self._archive.rows(self._number)}.items()
 
 
-def _rows_of_results(results: Path) -> Iterator[tuple[str, str, str, str]]:
-    offset = 0
-    with results.open("rb") as file:
-        for line in file:
-            result = Result.model_validate_json(line)
-            yield layout.series_key(result.series), str(offset), json.dumps(result.series), json.dumps(Point.of(result))
-            offset += len(line)
+def _name(series: Series) -> str:
+    return f"{series.digest}{series.setup}"

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from trnlab.cases.result import FORMAT, Result
+from trnlab.cases.result import Result
+from trnlab.files import write_atomically
+from trnlab.privacy.redaction import Redactor
 from trnlab.tracking import embedded, layout, library
 from trnlab.tracking.connection import Connection, now_ms
-from trnlab.tracking.credentials import Scrubber
 from trnlab.tracking.provenance import Provenance
 
 FOLDER = "journal"
@@ -25,7 +27,7 @@ FOLDER = "journal"
 class State(BaseModel):
     """How far the sweep got."""
 
-    format: int = FORMAT
+    format: int = layout.FORMAT
     started_ms: int
     store: str = ""
     """The tracking URI without credentials, unless the store is embedded."""
@@ -41,7 +43,7 @@ class State(BaseModel):
 class Journal:
     """One folder per sweep. Its owner holds its lock, which the system frees if the owner is killed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, redactor: Redactor | None = None) -> None:
         self.folder = folder
         self.key = folder.name
         self.artifacts = folder / "sweep"
@@ -49,13 +51,13 @@ class Journal:
         self._results = self.artifacts / layout.RESULTS
         self._state = folder / "state.json"
         self._lock = FileLock(folder / "lock", thread_local=False)
-        self._scrubber = Scrubber()
+        self._redactor = redactor or Redactor()
 
     @classmethod
-    def create(cls, connection: Connection, provenance: Provenance) -> Self:
+    def create(cls, connection: Connection, provenance: Provenance, redactor: Redactor | None = None) -> Self:
         where = {"database": connection.database.name} if connection.database else {"store": connection.label}
         state = State.model_validate({"started_ms": now_ms(), "experiment": connection.experiment, **where})
-        journal = cls(connection.folder / FOLDER / uuid.uuid4().hex)
+        journal = cls(connection.folder / FOLDER / uuid.uuid4().hex, redactor)
         try:
             with journal.explained():
                 embedded.make_folder(connection.folder)
@@ -70,15 +72,24 @@ class Journal:
         return journal
 
     @classmethod
-    def all(cls, parent: Path) -> list[Self]:
-        """The journals under a store's folder, oldest first."""
+    def all(cls, parent: Path, on_damage: Callable[[str], None] = lambda problem: None) -> list[Self]:
+        """The sound journals under a store's folder, oldest first."""
         started = {}
         for path in (parent / FOLDER).glob("*/state.json"):
             journal = cls(path.parent)
             try:
-                started[journal] = journal.state.started_ms
+                state = journal.state
             except FileNotFoundError:  # its sweep has just ended
                 continue
+            except (ValidationError, OSError):
+                on_damage(
+                    f"the journal {journal.folder} is damaged: its {path.name} cannot be read; delete that folder"
+                )
+                continue
+            if state.format > layout.FORMAT:
+                on_damage(f"the journal {journal.folder} is in format {state.format}; upgrade trnlab to upload it")
+            else:
+                started[journal] = state.started_ms
         return sorted(started, key=started.__getitem__)
 
     def explained(self) -> AbstractContextManager[None]:
@@ -116,27 +127,33 @@ class Journal:
         return Provenance.model_validate_json((self.artifacts / layout.PROVENANCE).read_bytes())
 
     def append(self, result: Result, position: int) -> Result:
-        """Keep the result and copies of its files. Returns it as stored: without credentials or local paths."""
-        for name, path in result.artifacts.items():
-            self._scrubber.copy(path, self.files(position) / _inside(name))
-        stored = self._storable(result)
+        """Keep the result and copies of its files, as far as they may be stored. Returns it as it is stored."""
+        folder = self.files(position)
+        refusals = (
+            (name, self._redactor.copy(path, folder / _inside(name))) for name, path in result.artifacts.items()
+        )
+        if left_out := [f"{name} is not stored: {reason}" for name, reason in refusals if reason]:
+            notes = "; ".join(filter(None, [result.details.get("not_stored"), *left_out]))
+            result = result.model_copy(update={"details": result.details | {"not_stored": notes}})
+        stored = self._redactor.result(result)
         with self._results.open("ab") as file:
-            file.write(_line(stored))
+            file.write(stored.line().encode())
             file.flush()
             os.fsync(file.fileno())
         return stored
 
-    def rewrite(self, results: Iterator[Result]) -> None:
+    def rewrite(self, results: Iterable[Result]) -> None:
         """Replace the results, one for one."""
-        draft = self.folder / "rewritten"
-        with draft.open("wb") as file:
-            file.writelines(_line(self._storable(result)) for result in results)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._results)
+        write_atomically(self._results, (self._redactor.result(result).line() for result in results))
 
     def write_artifact(self, name: str, text: str) -> None:
-        (self.artifacts / name).write_text(self._scrubber.data(text), encoding="utf-8")
+        write_atomically(self.artifacts / name, [self._redactor.text(text)])
+
+    def write_manifest(self) -> None:
+        """List what trnlab gives to the sweep's run and to each case's, since `prune` may delete nothing else."""
+        cases = {folder.name: _names_in(folder) for folder in (self.folder / "cases").glob("*")}
+        manifest = json.dumps({"sweep": _names_in(self.artifacts), "cases": cases})
+        write_atomically(self.artifacts / layout.MANIFEST, [manifest])
 
     def files(self, position: int) -> Path:
         """What becomes the artifacts of a case's run."""
@@ -157,27 +174,19 @@ class Journal:
         for position, (result, _) in enumerate(self.read()):
             yield with_files(result, self.files(position))
 
-    def _storable(self, result: Result) -> Result:
-        return Result.model_validate(self._scrubber.data(result.model_dump(exclude={"artifacts"})))
-
     def _save(self, state: State) -> None:
-        draft = self._state.with_suffix(".new")
-        with draft.open("wb") as file:
-            file.write(state.model_dump_json().encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._state)
+        write_atomically(self._state, [state.model_dump_json()])
 
 
 def with_files(result: Result, folder: Path) -> Result:
     """The result with the files in `folder` as its artifacts, except those that are made from the result itself."""
-    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
     derived = (layout.RESULT, layout.FINDINGS, layout.SAMPLES)
-    return result.model_copy(update={"artifacts": {name: files[name] for name in sorted(files) if name not in derived}})
+    files = {name: folder / name for name in _names_in(folder) if name not in derived}
+    return result.model_copy(update={"artifacts": files})
 
 
-def _line(result: Result) -> bytes:
-    return result.model_dump_json(exclude={"artifacts"}).encode() + b"\n"
+def _names_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
 def _inside(name: str) -> str:

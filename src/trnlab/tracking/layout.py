@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from dataclasses import replace
 
-from trnlab.cases.result import Series
-from trnlab.tracking.credentials import scrub
+from trnlab.cases.result import Result, Series, case_digest
+
+FORMAT = 2
 
 # Tags of both kinds of run.
 FORMAT_TAG = "trnlab.format"
@@ -21,10 +23,16 @@ DESCRIPTION = "mlflow.note.content"
 # Tags of a sweep's run.
 JOURNAL_KEY = "trnlab.journal"
 IDENTITY = "trnlab.identity"
+ORIGIN = "trnlab.origin"
+CODE = "trnlab.code"
+SUITE_SOURCES = "trnlab.suites"
 COMPLETE = "complete"
 TRIAL = "trial"
 ACCEPTED = "trnlab.accepted."
 PRUNED = "trnlab.pruned"
+
+# Tag of an experiment: the name that trnlab gave it, by which it is found after it was renamed.
+EXPERIMENT = "trnlab.experiment"
 
 # Tags of a case's run.
 SWEEP_ID = "sweep_id"
@@ -44,6 +52,7 @@ SUMMARY = "summary.md"
 REPORT = "report.html"
 WHEEL = "wheel"
 SUITES = "suites"
+MANIFEST = "files.json"
 
 # Artifacts of a case.
 RESULT = "result.json"
@@ -58,14 +67,28 @@ _PLAIN_KEY = re.compile(r"[\w-][\w. -]{0,199}", re.ASCII)
 
 def series_key(series: Series) -> str:
     """A digest to search by: MLflow's filters have no escape for quotes, and its values are cut."""
-    return _digest(json.dumps([scrub(series.case), *series[1:]]))
+    is_masked = series.digest != case_digest(series.case)
+    return digest(json.dumps([series.digest if is_masked else series.case, *series.setup]))
+
+
+def stored_key(result: Result, run_format: int) -> str:
+    """The key under which a run has this result. In format 1, an estimate's method named its model."""
+    if run_format > 1 or not result.model_version:
+        return series_key(result.series)
+    method = f"model {result.model_version}" + ("" if result.checked else ", no arithmetic")
+    return series_key(replace(result.series, method=method))
+
+
+def source_artifact(name: str) -> str:
+    """Where a run keeps one of the user's files, which may lie above the project."""
+    return "/".join([SUITES, *("_up_" if part == ".." else part for part in name.split("/"))])
 
 
 def key(name: str) -> str:
     """The name if MLflow takes it as a key, else a likeness that no other name shares."""
     if _PLAIN_KEY.fullmatch(name):
         return name
-    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)[:100]}_{_digest(ascii(name))[:8]}"
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)[:100]}_{digest(ascii(name))[:8]}"
 
 
 def value(text: object, length: int = VALUE_LENGTH) -> str:
@@ -74,5 +97,5 @@ def value(text: object, length: int = VALUE_LENGTH) -> str:
     return plain if len(plain) <= length else f"{plain[: length - 1]}…"
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -11,15 +11,15 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.tracking.credentials import scrub
+from trnlab.privacy.secrets import scrub
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-# Two tries of 10 s report a hung server within 30 s. MLflow's own defaults take about 20 minutes.
+# `retrying` tries calls again. MLflow's own defaults take about 20 minutes to report a hung server.
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",

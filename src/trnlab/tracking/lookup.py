@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from trnlab.cases.errors import UsageError
-from trnlab.cases.result import Result, Series
-from trnlab.tracking import layout
-from trnlab.tracking.connection import Connection, require_known_format, tag_is
+from trnlab.cases.result import Result
+from trnlab.tracking import identity, layout
+from trnlab.tracking.connection import Connection, format_of, tag_is
 from trnlab.tracking.journal import with_files
+from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -28,9 +29,9 @@ class Found(NamedTuple):
 
 
 def find(connection: Connection, text: str | None) -> Found:
-    """A run by its id, a unique start of it, or `#NUMBER`. With no text, the latest sweep."""
+    """A run by its id, a unique start of it, or `#NUMBER`. With no text, this repository's latest sweep."""
     connection.require_sweeps()
-    runs = list(connection.sweeps(limit=1)) if text is None else matches(connection, text)
+    runs = _latest(connection) if text is None else matches(connection, text)
     if not runs:
         wanted = (
             "no sweep yet" if text is None else f"no run {text!r} (give its id, 4 or more of its first digits, or '#N')"
@@ -39,10 +40,19 @@ def find(connection: Connection, text: str | None) -> Found:
     if len(runs) > 1:
         raise UsageError(f"{text!r} names more than one run: {', '.join(run.info.run_id for run in runs)}")
     run = runs[0]
-    require_known_format(run)
+    format_of(run)
     if layout.SWEEP_ID in run.data.tags:
         return Found(connection.client.get_run(run.data.tags[layout.SWEEP_ID]), run)
     return Found(run, None)
+
+
+def _latest(connection: Connection) -> list[Run]:
+    for limit in (1, None):
+        runs = list(connection.sweeps(limit=limit))
+        kin = zip(runs, identity.kinships(connection, runs), strict=True)
+        if ours := [run for run, kinship in kin if kinship is not Kinship.FOREIGN]:
+            return ours[:1]
+    return runs[:1]
 
 
 def may_name_a_run(text: str) -> bool:
@@ -86,10 +96,8 @@ def finished_cases(connection: Connection, sweep: Run) -> list[Run]:
     return sorted(cases, key=lambda run: int(run.data.tags[layout.POSITION]))
 
 
-def case_file(connection: Connection, sweep_id: str, series: Series, name: str) -> bytes | None:
-    if not _ID_PREFIX.fullmatch(sweep_id):  # a baseline that was run in a worktree, and never stored
-        return None
-    conditions = tag_is(layout.SWEEP_ID, sweep_id), tag_is(layout.SERIES, layout.series_key(series))
+def case_file(connection: Connection, sweep_id: str, key: str, name: str) -> bytes | None:
+    conditions = tag_is(layout.SWEEP_ID, sweep_id), tag_is(layout.SERIES, key)
     case = next(connection.cases(*conditions, limit=1), None)
     return file(connection, case, name) if case else None
 

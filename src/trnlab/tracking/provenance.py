@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
+import filecmp
 import getpass
 import os
 import platform
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field, JsonValue
 
-from trnlab.cases.result import FORMAT
-from trnlab.tracking import layout, snapshot
-from trnlab.tracking.credentials import Scrubber
-
-if TYPE_CHECKING:
-    from trnlab.vcs import Checkout
+from trnlab.files import write_atomically
+from trnlab.gate import Code
+from trnlab.privacy.secrets import Scrubber
+from trnlab.tracking import layout
+from trnlab.vcs import Checkout, Origin
 
 _NOTABLE_PACKAGES = ("trnlab", "numpy", "scipy", "ml-dtypes", "torch", "transformers", "mlflow")
+
+
+class SourceFile(BaseModel):
+    """One of the user's files that a sweep read."""
+
+    sha256: str
+    withheld: str = ""
+    """Why it is not stored with the run."""
 
 
 class Provenance(BaseModel):
     """Stored as `provenance.json`. It holds no address of a git remote or a package index."""
 
-    format: int = FORMAT
+    format: int = layout.FORMAT
     backend: str
     seed: int
     options: dict[str, JsonValue] = {}
@@ -35,7 +44,10 @@ class Provenance(BaseModel):
     branch: str = ""
     dirty: bool = False
     commit_time: float = 0.0
+    author_time: float = 0.0
     subject: str = ""
+    origin: Origin | None = None
+    code: Code | None = None
     platform: str = ""
     versions: dict[str, str] = {}
     """Python, the toolchain, and the packages that results depend on most."""
@@ -43,12 +55,25 @@ class Provenance(BaseModel):
     """Every installed package."""
     suites: list[str] = []
     """Module names, and paths inside the run's `suites` folder."""
+    suite_sources: dict[str, str] = {}
+    """The same by suite name."""
+    top: str = ""
+    """The local folder that `suites` mirrors."""
+    sources: dict[str, SourceFile] = {}
     python_path: list[str] = []
     """The folders inside `suites` from which the suites import."""
+    package_folders: dict[str, str] = {}
+    """The folders of the packages that are imported under another name than their folder's."""
     workdir: str = "."
     """The folder inside `suites` in which the command ran."""
     files: dict[str, Path] = Field(default={}, exclude=True)
     """The local files to log, by their name in the run."""
+
+    @property
+    def keywords(self) -> list[str]:
+        """Those of `-k`. Format 1 had one at most."""
+        given = self.options.get("keyword") or []
+        return [str(each) for each in (given if isinstance(given, list) else [given])]
 
     @property
     def trial(self) -> bool:
@@ -63,46 +88,35 @@ class Provenance(BaseModel):
         backend: str,
         seed: int,
         options: Mapping[str, JsonValue],
-        suites: Sequence[str],
         git: Checkout | None = None,
+        origin: Origin | None = None,
         toolchain: Mapping[str, str] = {},
-        wheel: Path | None = None,
     ) -> Self:
-        """Describe a sweep that is about to run in this process's environment."""
+        """Describe a sweep that is about to run in this process's environment. A `Snapshot` adds its files."""
         packages = installed_packages()
         notable = {name: packages[name] for name in _NOTABLE_PACKAGES if name in packages}
-        sources = snapshot.of_suites(suites)
-        files = {f"{layout.SUITES}/{name}": path for name, path in sources.files.items()}
-        wheel = wheel or Path(os.environ.get("TRNLAB_WHEEL", ""))
-        if wheel.is_file():
-            files[f"{layout.WHEEL}/{wheel.name}"] = wheel
+        scrubber = Scrubber()
         facts = {
-            "backend": backend,
-            "seed": seed,
-            "options": dict(options),
-            "user": current_user(),
+            "options": scrubber.data(dict(options)),
+            "user": scrubber.text(current_user()),
             "platform": platform.platform(),
-            "versions": {"python": platform.python_version(), **notable, **toolchain},
-            "packages": packages,
-            "suites": sources.suites,
-            "python_path": sources.python_path,
-            "workdir": sources.workdir,
+            "versions": {"python": platform.python_version(), **notable, **scrubber.data(dict(toolchain))},
         }
         if git:
-            facts |= {name: getattr(git, name) for name in ("commit", "branch", "dirty", "commit_time", "subject")}
-        return cls(**Scrubber().data(facts), files=files)
+            facts |= {name: getattr(git, name) for name in ("commit", "branch", "commit_time", "author_time")}
+            facts |= {"dirty": git.edited, "subject": scrubber.text(git.subject)}
+        return cls(backend=backend, seed=seed, packages=packages, origin=origin, **facts)
 
     def write(self, folder: Path) -> None:
-        """Write the sweep's own artifacts: this record, the pins, the suites and the wheel."""
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / layout.PROVENANCE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
-        pins = "".join(f"{name}=={version}\n" for name, version in self.packages.items() if name != "trnlab")
-        (folder / layout.PINS).write_text(pins, encoding="utf-8")
-        scrubber = Scrubber()
+        """Write the sweep's own artifacts, or bring them up to date: this record, the pins, the files and the wheel."""
         for name, path in self.files.items():
-            scrubber.copy(path, folder / name)
-        if not (folder / layout.WHEEL).exists():
-            snapshot.pack_installed_wheel(folder / layout.WHEEL)
+            if not (folder / name).exists() or not filecmp.cmp(path, folder / name):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, folder / name)
+        pins = "".join(f"{name}=={version}\n" for name, version in self.packages.items() if name != "trnlab")
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / layout.PINS, [pins])
+        write_atomically(folder / layout.PROVENANCE, [self.model_dump_json(indent=1)])
 
 
 def installed_packages() -> dict[str, str]:

@@ -1,25 +1,41 @@
-"""Free the artifacts of old sweeps, keeping their metrics and all that a baseline needs."""
+"""Free the artifacts that trnlab gave to old sweeps, keeping their metrics and all that a baseline needs."""
 
 from __future__ import annotations
 
-import shutil
+import json
+import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from trnlab.cases.result import ESTIMATED_LATENCY, Status
-from trnlab.tracking import history, layout
-from trnlab.tracking.connection import Connection, require_known_format, tag_is
+from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, Series, Status
+from trnlab.gate import Sweep
+from trnlab.tracking import history, identity, layout, lookup
+from trnlab.tracking.connection import Connection, format_of, tag_is
+from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-_KEPT_OF_SWEEP = {layout.RESULTS, layout.INDEX, layout.PROVENANCE, layout.PINS, layout.SUMMARY}
+_KEPT_OF_SWEEP = {layout.RESULTS, layout.INDEX, layout.PROVENANCE, layout.PINS, layout.SUMMARY, layout.MANIFEST}
 _KEPT_OF_CASE = {layout.RESULT, layout.FINDINGS, layout.SAMPLES}
+_KEPT_OF_LEVEL = {*_KEPT_OF_CASE, layout.TIMELINE, TRACES}
 _DAY_MS = 86_400_000
+_FORMAT_1_SWEEP = ("wheel/trnlab-*.whl", "suites/*", layout.REPORT)
+_FORMAT_1_CASE = (
+    *("timeline.json", "timeline.png", "stdout.txt", "stderr.txt", "mismatch.npz", "*/*.neff", "*/*.ntff"),
+    *("*/output.log", "*/log-neuron-cc.txt", "*/summary.json", "*/explorer.log", "*/*.pftrace"),
+    *("*launch-*-samples-us.json", "*launch-*-device-and-simulator.npz"),
+)
+"""Format 1 kept no manifest, so its files are known by their names."""
+
+InUse = Callable[[Sequence[Sweep]], Set[str]]
+"""Of a backend's history, the runs that still serve as a baseline."""
 
 
 @dataclass
@@ -27,69 +43,110 @@ class Freed:
     sweeps: int = 0
     files: int = 0
     bytes: int = 0
+    baselines: int = 0
+    """The old sweeps that were left whole."""
 
 
-def prune(connection: Connection, *, keep: int, older_than_days: float, dry_run: bool) -> Freed:
-    """Prune the sweeps that are older than the given age and not among the `keep` newest of their backend."""
+def prune(connection: Connection, in_use: InUse, *, keep: int, older_than_days: float, dry_run: bool) -> Freed:
+    """Prune this repository's sweeps that are older than the given age and not among their backend's newest."""
     freed = Freed()
     with connection.explained():
         connection.require_sweeps()
         old = list(_old_sweeps(connection, keep, older_than_days))
         if old and not dry_run:
             connection.require_writable()
-        needed = _baseline_timelines(connection, {run.data.tags[layout.BACKEND] for run in old})
-        for sweep in old:
-            for case in connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id)):
-                is_baseline = (sweep.info.run_id, case.data.tags[layout.SERIES]) in needed
-                kept = _KEPT_OF_CASE | {layout.TIMELINE} if is_baseline else _KEPT_OF_CASE
-                _free(connection.artifacts(case), kept, freed, dry_run)
-            _free(connection.artifacts(sweep), _KEPT_OF_SWEEP, freed, dry_run)
-            freed.sweeps += 1
-            if not dry_run:
-                connection.log(sweep.info.run_id, tags={layout.PRUNED: "true"})
+        for backend in dict.fromkeys(run.data.tags[layout.BACKEND] for run in old):
+            sweeps = history.earlier_sweeps(connection, backend)
+            whole, levels = in_use(sweeps), _ends_of_levels(sweeps)
+            for run in (run for run in old if run.data.tags[layout.BACKEND] == backend):
+                if run.info.run_id in whole:
+                    freed.baselines += 1
+                else:
+                    _prune_sweep(connection, run, levels, freed, dry_run)
         if not dry_run:
-            shutil.rmtree(connection.folder / history.CACHE, ignore_errors=True)
+            _empty_cache(connection)
     return freed
 
 
 def _old_sweeps(connection: Connection, keep: int, older_than_days: float) -> Iterator[Run]:
     cutoff = time.time() * 1000 - older_than_days * _DAY_MS
     newer: Counter[str] = Counter()
-    for run in connection.sweeps("attributes.status != 'RUNNING'"):
-        require_known_format(run)
-        backend = run.data.tags[layout.BACKEND]
-        if newer[backend] >= keep and run.info.start_time <= cutoff and layout.PRUNED not in run.data.tags:
-            yield run
-        newer[backend] += 1
+    runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
+    for run, kinship in zip(runs, identity.kinships(connection, runs), strict=True):
+        if kinship is Kinship.OURS:
+            backend = run.data.tags[layout.BACKEND]
+            if newer[backend] >= keep and run.info.start_time <= cutoff and layout.PRUNED not in run.data.tags:
+                yield run
+            newer[backend] += 1
 
 
-def _baseline_timelines(connection: Connection, backends: set[str]) -> set[tuple[str, str]]:
-    """A report shows its baseline's timeline. That is the first or the last result at a level, on some branch."""
-    first: dict[tuple[object, ...], tuple[str, str]] = {}
-    last: dict[tuple[object, ...], tuple[str, str]] = {}
-    for backend in backends:
-        sweeps = history.earlier_sweeps(connection, backend)
-        for series in set().union(*(sweep.points for sweep in sweeps)):
-            key = layout.series_key(series)
-            for sweep in sweeps:
-                point = sweep.points.get(series)
-                if point and (point.status == Status.PASSED or series in sweep.acceptances):
-                    level = (key, sweep.branch, sweep.dirty, point.values.get(ESTIMATED_LATENCY))
-                    last[level] = (sweep.run_id, key)
-                    first.setdefault(level, last[level])
+def _ends_of_levels(sweeps: Sequence[Sweep]) -> set[tuple[str, Series]]:
+    """The first and the last result at each level on each branch, and the accepted ones.
+
+    A report shows their timelines, and a new timing model prices their traces again.
+    """
+    first: dict[tuple[object, ...], tuple[str, Series]] = {}
+    last: dict[tuple[object, ...], tuple[str, Series]] = {}
+    for sweep in sweeps:
+        for series, point in sweep.points.items():
+            if point.status == Status.PASSED or series in sweep.acceptances:
+                accepted_in = point.accepted_in or (sweep.run_id if point.flagged else None)
+                work = point.values.get(ESTIMATED_LATENCY), point.trace_digest, accepted_in
+                level = (series, sweep.branch, sweep.dirty, *work)
+                last[level] = (sweep.run_id, series)
+                first.setdefault(level, last[level])
     return {*first.values(), *last.values()}
 
 
-def _free(artifacts: ArtifactRepository, kept: set[str], freed: Freed, dry_run: bool) -> None:
+def _prune_sweep(
+    connection: Connection, sweep: Run, levels: Set[tuple[str, Series]], freed: Freed, dry_run: bool
+) -> None:
+    run_id, run_format = sweep.info.run_id, format_of(sweep)
+    listed = json.loads(lookup.file(connection, sweep, layout.MANIFEST) or "null") if run_format > 1 else None
+    results = lookup.results(connection, sweep)
+    needed = {layout.stored_key(result, run_format) for result in results if (run_id, result.series) in levels}
+    for case in connection.cases(tag_is(layout.SWEEP_ID, run_id)):
+        tags = case.data.tags
+        ours = set(listed["cases"].get(tags[layout.POSITION], ())) if listed else _Patterns(_FORMAT_1_CASE)
+        kept = _KEPT_OF_LEVEL if tags[layout.SERIES] in needed else _KEPT_OF_CASE
+        _free(connection.artifacts(case), ours, kept, freed, dry_run)
+    ours = set(listed["sweep"]) if listed else _Patterns(_FORMAT_1_SWEEP)
+    _free(connection.artifacts(sweep), ours, _KEPT_OF_SWEEP, freed, dry_run)
+    freed.sweeps += 1
+    if not dry_run:
+        connection.log(run_id, tags={layout.PRUNED: "true"})
+
+
+@dataclass(frozen=True)
+class _Patterns:
+    patterns: Sequence[str]
+
+    def __contains__(self, name: object) -> bool:
+        return any(fnmatchcase(str(name), pattern) for pattern in self.patterns)
+
+
+def _free(artifacts: ArtifactRepository, ours: Container[str], kept: Set[str], freed: Freed, dry_run: bool) -> None:
     for entry in artifacts.list_artifacts():
         if entry.path not in kept:
-            sizes = list(_sizes(artifacts, entry.path)) if entry.is_dir else [entry.file_size or 0]
-            freed.files += len(sizes)
-            freed.bytes += sum(sizes)
-            if not dry_run:
-                artifacts.delete_artifacts(entry.path)
+            files = dict(_sizes(artifacts, entry.path)) if entry.is_dir else {entry.path: entry.file_size or 0}
+            doomed = {name: size for name, size in files.items() if name in ours}
+            freed.files += len(doomed)
+            freed.bytes += sum(doomed.values())
+            if doomed and not dry_run:
+                for name in [entry.path] if doomed == files else doomed:
+                    artifacts.delete_artifacts(name)
 
 
-def _sizes(artifacts: ArtifactRepository, folder: str) -> Iterator[int]:
+def _sizes(artifacts: ArtifactRepository, folder: str) -> Iterator[tuple[str, int]]:
     for entry in artifacts.list_artifacts(folder):
-        yield from _sizes(artifacts, entry.path) if entry.is_dir else [entry.file_size or 0]
+        yield from _sizes(artifacts, entry.path) if entry.is_dir else [(entry.path, entry.file_size or 0)]
+
+
+def _empty_cache(connection: Connection) -> None:
+    """The store's folder may be one of the user's, with a `cache` of its own."""
+    for folder in (connection.folder / history.CACHE).glob("*"):
+        if re.fullmatch("[0-9a-f]{32}", folder.name) and folder.is_dir():
+            for name in (layout.INDEX, layout.RESULTS):
+                (folder / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.cases.result import Result, Series, Status
+from trnlab.cases.result import Result, Status
 from trnlab.gate import Sweep
-from trnlab.tracking import history, layout, lookup, views
-from trnlab.tracking.connection import Connection
+from trnlab.privacy.redaction import Redactor
+from trnlab.tracking import history, identity, views
+from trnlab.tracking.connection import Connection, LocalArtifactsError
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.provenance import Provenance
 from trnlab.tracking.upload import Upload
@@ -25,12 +26,15 @@ _PATIENCE_WHEN_INTERRUPTED = 5.0
 class Recorder:
     """Use it in a `with` block. A sweep that leaves the block without `finish` is never a baseline."""
 
-    def __init__(self, connection: Connection, provenance: Provenance, on_outage: Callable[[str], None]) -> None:
+    def __init__(
+        self, connection: Connection, provenance: Provenance, say: Callable[[str], None], redactor: Redactor | None
+    ) -> None:
         self.provenance = provenance
         self.outage: str | None = None
         """Why the store stopped taking results. They still go to the journal."""
+        self.has_server = connection.is_server
         self._connection = connection
-        self._on_outage = on_outage
+        self._say = say
         self._count = 0
         self._regressed = False
         self._upload: Upload | None = None
@@ -38,15 +42,12 @@ class Recorder:
         self._ending = False
         self._deadline = math.inf
         self._stored = False
+        self._may_reconnect = True
         self._thread = threading.Thread(target=self._follow_journal, name="trnlab-upload", daemon=True)
 
         connection.require_writable()
-        self._journal = Journal.create(connection, provenance)
+        self._journal = Journal.create(connection, provenance, redactor)
         self._connect()
-        self.run_id = self._upload.run_id if self._upload else self._journal.key
-        """The sweep's MLflow run. If the server was down, a key that commands take in its place."""
-        self.current = history.as_sweep(history.identity(provenance), self.run_id, self._journal.state.started_ms)
-        """This sweep as the gate sees it."""
 
     def __enter__(self) -> Self:
         return self
@@ -62,13 +63,23 @@ class Recorder:
         elif not self._thread.is_alive():
             self._journal.release()
 
-    def history(self) -> list[Sweep] | None:
+    @property
+    def run_id(self) -> str:
+        """The sweep's MLflow run. While the server is down, a key that commands take in its place."""
+        return self._upload.run_id if self._upload else self._journal.key
+
+    @property
+    def current(self) -> Sweep:
+        """This sweep as the gate sees it."""
+        return identity.as_sweep(identity.tags_of(self.provenance), self.run_id, self._journal.state.started_ms)
+
+    def history(self, choose: history.Choose = list, cases: Collection[str] | None = None) -> list[Sweep] | None:
         """The complete earlier sweeps of this backend. None if they cannot be had, which leaves the sweep ungated."""
         if self.outage:
             return None
         try:
             with self._connection.explained():
-                return history.earlier_sweeps(self._connection, self.provenance.backend)
+                return history.earlier_sweeps(self._connection, self.provenance.backend, choose, cases)
         except UnfitEnvironmentError as error:
             self._journal.update(gated=False)
             if self._connection.database:
@@ -76,12 +87,11 @@ class Recorder:
             self._report_outage(error)
             return None
 
-    def timeline_before(self, run_id: str, series: Series) -> bytes | None:
-        """The timeline picture of an earlier result, if the store still has it."""
-        if not self.outage:
-            with self._surviving_outage():
-                return lookup.case_file(self._connection, run_id, series, layout.TIMELINE)
-        return None
+    def update(self, provenance: Provenance) -> None:
+        """Record more of what the sweep was made from."""
+        self.provenance = provenance
+        with self._journal.explained():
+            provenance.write(self._journal.artifacts)
 
     def log(self, result: Result) -> Result:
         """Record a judged result, and return it as it is stored. Its files may be deleted afterwards."""
@@ -96,6 +106,19 @@ class Recorder:
         """Everything logged so far, read back from disk. The artifacts' paths hold until the block ends."""
         return self._journal.results()
 
+    def close_results(self) -> None:
+        """No more will come. From here on, a killed sweep's journal is that of a whole sweep."""
+        with self._journal.explained():
+            self._journal.update(finished=True)
+        self._reconnect()
+
+    def replace_results(self, judged: Iterable[Result]) -> None:
+        """Give the results their verdicts, if the store came back only after they were logged."""
+        with self._journal.explained():
+            self._journal.rewrite(result.model_copy(update={"run_id": self.run_id}) for result in judged)
+            self._journal.update(gated=True)
+        self._regressed = any(result.status is Status.REGRESSED for result, _ in self._journal.read())
+
     def finish(self, files: Mapping[str, str] = {}) -> None:
         """Add the reports, wait for the uploads, and mark the sweep complete."""
         with self._journal.explained():
@@ -103,11 +126,16 @@ class Recorder:
                 self._journal.write_artifact(name, text)
             self._journal.update(finished=True)
         self._end_upload(None)
+        self._reconnect()
+        if self._upload and not self._stored and not self.outage:
+            with self._surviving_outage():
+                self._upload.send_everything()
+                self._stored = True
         if self.outage:
             ungated = "" if self._journal.state.gated else ", and were NOT gated"
             raise UnfitEnvironmentError(
                 f"{self.outage}\nThe {self._count} results are kept in {self._journal.folder}{ungated}. "
-                "Run `trnlab sync` to upload them."
+                "The next sweep uploads them, or run `trnlab sync`."
             )
 
     def links(self) -> dict[str, str]:
@@ -118,19 +146,27 @@ class Recorder:
         return links.of_sweep(self.run_id, regressed=self._regressed)
 
     def _connect(self) -> None:
-        """A server may come back, so the sweep goes on without it. A broken embedded store will not."""
+        """A server may come back, so the sweep goes on without it. A broken or misconfigured store will not."""
         try:
             with self._connection.explained():
                 self._upload = Upload(self._connection, self._journal)
                 self._journal.update(gated=True)
         except UnfitEnvironmentError as error:
-            if self._connection.database:
+            if self._connection.database or isinstance(error, LocalArtifactsError):
                 self._journal.remove()
                 raise
-            self._upload = None
             self._report_outage(error)
         else:
             self._thread.start()
+
+    def _reconnect(self) -> None:
+        """Once, at the end of the sweep."""
+        if self.outage and self._may_reconnect:
+            self._may_reconnect = False
+            self._end_upload(None)
+            with self._surviving_outage():
+                self._upload = Upload(self._connection, self._journal)
+                self.outage = None
 
     def _follow_journal(self) -> None:
         assert self._upload
@@ -165,6 +201,6 @@ class Recorder:
             self._report_outage(error)
 
     def _report_outage(self, error: UnfitEnvironmentError) -> None:
-        if not self.outage:
-            self.outage = str(error)
-            self._on_outage(f"{error}\nResults go to the local journal; `trnlab sync` uploads them later.")
+        if not self.outage and self._may_reconnect:
+            self._say(f"{error}\nResults go to the local journal, and the store is tried again at the end.")
+        self.outage = self.outage or str(error)

@@ -1,168 +1,179 @@
-"""Find the code that a sweep runs, without importing it: the suites, what they import, and trnlab itself."""
+"""The user's files that a sweep read: which are stored with it, which are only named, and which match the commit."""
 
 from __future__ import annotations
 
-import ast
-import base64
 import hashlib
 import os
-import sys
-import zipfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from importlib import metadata
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import tomli_w
+
 from trnlab import settings
+from trnlab.cases import sources
+from trnlab.cases.reads import LAB, Read, Stamp, import_roots, named_data, stamp
+from trnlab.gate import Code
+from trnlab.privacy.policy import Policy
+from trnlab.privacy.redaction import Redactor
+from trnlab.privacy.secrets import Scrubber
+from trnlab.tracking import layout, wheel
+from trnlab.tracking.provenance import Provenance, SourceFile
 
-_PACKAGES = ("trnlab", "trnlab_kernels")
-_NEVER_LOCAL = {"trnlab", "nki", *sys.stdlib_module_names}
-_DATA_SUFFIXES = (".csv", ".npy", ".npz", ".pt", ".safetensors")
-_LARGEST_DATA_FILE = 16 << 20
+_PYPROJECT = "pyproject.toml"
+_UNKNOWN_BLOB = "?"
 
 
-@dataclass(frozen=True)
 class Snapshot:
-    """Users' files, named by their paths below the folder that holds them all."""
+    """Files are copied to `folder` when they are first seen, so that a later edit cannot change what is stored."""
 
-    files: dict[str, Path]
-    suites: list[str]
-    python_path: list[str]
-    workdir: str = "."
+    def __init__(self, policy: Policy, suites: Sequence[str], folder: Path) -> None:
+        self.redactor = Redactor()
+        self.reads: dict[Path, Read] = {}
+        self.sources: dict[str, SourceFile] = {}
+        self.settings: dict[Path, Path] = {}
+        """For each `pyproject.toml`, its copy with trnlab's table alone."""
+        self._policy, self._suites, self._folder = policy, suites, folder
+        self._started_ns = time.time_ns()
+        self._files: dict[str, Path] = {}
+        self._blobs: dict[Path, str] = {}
+        self._lab_imports: set[str] = set()
+        self._wheel: Path | None = None
+        self._left_out_of_wheel: set[str] = set()
+        self._keep_settings(policy.root / _PYPROJECT)
+        for path in (path for paths in policy.listed_files().values() for path in paths):
+            self._keep(path, imported=False)
 
+    def add(self, reads: Iterable[Read]) -> bool:
+        """Take in what a worker read, and say whether any of it is news."""
+        fresh = []
+        for read in filter(self._is_an_input, reads):
+            known = self.reads.get(read.path)
+            if known is None or (read.ran and not known.ran):
+                self.reads[read.path] = read
+                fresh.append(read)
+            if read.path.is_relative_to(self._policy.top) and read.stamp != (
+                known.stamp if known else stamp(read.path)
+            ):
+                self._blobs[read.path] = _UNKNOWN_BLOB
+        present = [read for read in fresh if stamp(read.path)]
+        own = [r.path for r in present if r.path.is_relative_to(self._policy.top) and r.path not in self._blobs]
+        self._blobs.update(zip(own, self._policy.tree.blobs(own), strict=True))
+        for read in present:
+            self._take(read)
+        return bool(fresh)
 
-def of_suites(suites: Sequence[str]) -> Snapshot:
-    """The settings, the suites, what they import from outside site-packages, and small data files that they name."""
-    paths = {suite: Path(suite).resolve() for suite in suites if Path(suite).is_file()}
-    here = Path.cwd()
-    pyproject = settings.find_pyproject(here)
-    walk = _ImportWalk([path.parent for path in paths.values()], pyproject.parent if pyproject else here)
-    for suite in suites:
-        if suite in paths:
-            walk.add_file(paths[suite])
-        else:
-            walk.add_module(suite)
-    if pyproject and settings.read_table(pyproject):
-        walk.files.add(pyproject)
-    if not walk.files:
-        return Snapshot({}, list(suites), [])
-    base = Path(os.path.commonpath([*(path.parent for path in walk.files), *walk.roots]))
-    return Snapshot(
-        files={path.relative_to(base).as_posix(): path for path in sorted(walk.files)},
-        suites=[paths[suite].relative_to(base).as_posix() if suite in paths else suite for suite in suites],
-        python_path=[root.relative_to(base).as_posix() for root in walk.roots],
-        workdir=here.relative_to(base).as_posix() if here.is_relative_to(base) else ".",
-    )
+    @property
+    def wheel(self) -> Path:
+        if self._wheel is None or self._left_out_of_wheel & self._lab_imports:
+            self._wheel, self._left_out_of_wheel = wheel.pack(self._folder / layout.WHEEL, self._lab_imports)
+            self._lab_imports -= self._left_out_of_wheel
+        return self._wheel
 
+    def added_to(self, provenance: Provenance, *, edited: bool) -> Provenance:
+        """The record with the files as far as they are known. `edited` says that tracked files were edited."""
+        roots, packages = import_roots(read for read in self.reads.values() if not _is_in_wheel(read))
+        suites = {sources.suite_name(s): self._name(Path(s)) if sources.is_file(s) else s for s in self._suites}
+        facts: dict[str, object] = {
+            "suites": list(suites.values()),
+            "suite_sources": suites,
+            "top": Scrubber().text(str(self._policy.top)),
+            "sources": dict(self.sources),
+            "python_path": [self._name(root) for root in roots],
+            "package_folders": {name: self._name(folder) for name, folder in packages.items()},
+            "workdir": self._name(Path.cwd()),
+            "files": {**self._files, f"{layout.WHEEL}/{self.wheel.name}": self.wheel},
+        }
+        if provenance.commit:
+            code = self._code(edited)
+            facts |= {"code": code if code.committed or code.uncommitted else None, "dirty": code.dirty}
+        return provenance.model_copy(update=facts)
 
-class _ImportWalk:
-    def __init__(self, suite_folders: list[Path], project: Path) -> None:
-        here = Path.cwd()
-        between = [parent for folder in suite_folders for parent in folder.parents if parent.is_relative_to(here)]
-        self._folders = list(dict.fromkeys([*suite_folders, *between, here, here / "src", project, project / "src"]))
-        self._seen: set[str] = set()
-        self.files: set[Path] = set()
-        self.roots: list[Path] = []
+    def _code(self, edited: bool) -> Code:
+        tree = self._policy.tree
+        blobs = {path: _blob_now(blob, path, self.reads[path].stamp) for path, blob in self._blobs.items()}
+        committed = {path: blob for path, blob in blobs.items() if tree.is_committed(path, blob)}
+        uncommitted = {tree.name(path): blob for path, blob in blobs.items() if path not in committed}
+        return Code(sorted(set(committed.values())), uncommitted, edited)
 
-    def add_file(self, path: Path) -> None:
-        if path in self.files:
-            return
-        self.files.add(path)
-        try:
-            tree = ast.parse(path.read_bytes())
-        except (SyntaxError, ValueError):  # a module that does not parse imports nothing
-            return
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    self.add_module(alias.name)
-            elif isinstance(node, ast.ImportFrom):
-                self._add_from(node, path)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self._add_data(node.value, path)
+    def _is_an_input(self, read: Read) -> bool:
+        """What appears outside the project while the sweep runs is the sweep's own scratch."""
+        is_new = read.stamp is not None and read.stamp[1] > self._started_ns
+        return bool(read.module) or read.path.is_relative_to(self._policy.top) or not is_new
 
-    def add_module(self, name: str) -> None:
-        top = name.partition(".")[0]
-        if name in self._seen or top in _NEVER_LOCAL or not top.isidentifier():
-            return
-        self._seen.add(name)
-        if root := self._root_of(top):
-            if root not in self.roots:
-                self.roots.append(root)
-            self._add_below(root, name)
+    def _take(self, read: Read) -> None:
+        path = read.path
+        if _is_in_wheel(read):
+            self._lab_imports.add(read.module)
+        elif path.name == _PYPROJECT:
+            self._keep_settings(path)
+        elif self._keep(path, imported=read.ran):
+            pass
+        elif read.ran and path.suffix == ".py":
+            self.redactor.withhold_source(path)
+        elif not read.ran:
+            self.redactor.withhold_data(self._name(path))
+        if read.ran and path.is_relative_to(self._policy.top) and not _is_in_wheel(read):
+            for data in named_data(path):  # a library written in C or Rust opens files unseen
+                if self._policy.objection(data, imported=False):
+                    self.redactor.withhold_data(self._name(data))
+                else:
+                    self._keep(data, imported=False)
 
-    def _add_from(self, node: ast.ImportFrom, importer: Path) -> None:
-        """`from a import b` may import the module `a.b`."""
-        for name in (f"{node.module}.{alias.name}" if node.module else alias.name for alias in node.names):
-            if not node.level:
-                self.add_module(name)
-            elif node.level <= len(importer.parents):
-                self._add_below(importer.parents[node.level - 1], name)
+    def _keep(self, path: Path, *, imported: bool) -> bool:
+        """Record the file, and store it as it is if that is allowed."""
+        name = self._name(path)
+        if path.name == _PYPROJECT or layout.source_artifact(name) in self._files:
+            return True
+        objection = self._policy.objection(path, imported=imported) or self._stage(name, path.read_bytes())
+        self.sources[name] = SourceFile(sha256=sha256(path), withheld=objection)
+        return not objection
 
-    def _add_below(self, folder: Path, name: str) -> None:
-        """A regular package goes in whole, since it may import its modules by computed names."""
-        for part in name.split("."):
-            if (folder / part / "__init__.py").is_file():
-                for path in (folder / part).rglob("*.py"):
-                    self.add_file(path)
-                return
-            if (folder / f"{part}.py").is_file():
-                self.add_file(folder / f"{part}.py")
-                return
-            folder /= part
+    def _keep_settings(self, path: Path) -> None:
+        """The rest of that file belongs to other tools."""
+        if (
+            path.is_relative_to(self._policy.top)
+            and path.is_file()
+            and (table := settings.read_table(path)) is not None
+        ):
+            name = self._name(path)
+            if not self._stage(name, tomli_w.dumps({"tool": {"trnlab": table}}).encode()):
+                self.settings[path] = self._files[layout.source_artifact(name)]
 
-    def _add_data(self, text: str, importer: Path) -> None:
-        if text.endswith(_DATA_SUFFIXES) and len(text) < 200 and text.isprintable() and not Path(text).is_absolute():
-            for path in (importer.parent / text, Path.cwd() / text):
-                if path.is_file() and path.stat().st_size <= _LARGEST_DATA_FILE:
-                    self.files.add(path.resolve())
+    def _stage(self, name: str, content: bytes) -> str:
+        if Scrubber().finds_secret(content):
+            return "it holds a secret"
+        copy = self._files[layout.source_artifact(name)] = self._folder / layout.source_artifact(name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(content)
+        return ""
 
-    def _root_of(self, top: str) -> Path | None:
-        """The folder from which a user's module is imported. None for one that the pins or the wheel cover."""
-        if top in _PACKAGES:
-            return None
-        spec = PathFinder.find_spec(top, [str(folder) for folder in self._folders])
-        if not (spec and spec.origin) and top not in sys.modules:
-            spec = find_spec(top) or spec
-        if spec is None:  # a suite may put a neighbouring folder on sys.path
-            return next((path.parent for folder in self._folders for path in folder.glob(f"*/{top}.py")), None)
-        location = next(iter(spec.submodule_search_locations or ()), spec.origin)
-        if not location or {"site-packages", "dist-packages"} & set(Path(location).parts):
-            return None
-        return Path(location).resolve().parent if Path(location).exists() else None
-
-
-def pack_installed_wheel(folder: Path) -> Path:
-    """Pack the trnlab that is running, for when the wheel it came from is gone or never existed."""
-    installed = metadata.distribution("trnlab")
-    stem = f"trnlab-{installed.version}"
-    members = dict(_package_files())
-    for name in ("METADATA", "entry_points.txt"):
-        members[f"{stem}.dist-info/{name}"] = (installed.read_text(name) or "").encode()
-    members[f"{stem}.dist-info/WHEEL"] = (
-        b"Wheel-Version: 1.0\nGenerator: trnlab\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    )
-    record = [f"{name},sha256={_record_digest(data)},{len(data)}\n" for name, data in members.items()]
-    members[f"{stem}.dist-info/RECORD"] = "".join([*record, f"{stem}.dist-info/RECORD,,\n"]).encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    wheel = folder / f"{stem}-py3-none-any.whl"
-    with zipfile.ZipFile(wheel, "w") as archive:
-        for name, data in members.items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o100644 << 16
-            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
-    return wheel
+    def _name(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self._policy.top)).as_posix()
 
 
-def _package_files() -> Iterator[tuple[str, bytes]]:
-    for package in _PACKAGES:
-        folder = Path(__file__).parents[2] / package
-        for path in sorted(folder.rglob("*")):
-            if path.is_file() and "__pycache__" not in path.parts:
-                yield path.relative_to(folder.parent).as_posix(), path.read_bytes()
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _record_digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+def on_disk(name: str, source: SourceFile, tops: Iterable[Path]) -> Path | None:
+    """A file of an earlier sweep, below any of these folders, if it is still as it was."""
+    paths = (Path(os.path.normpath(top / name)) for top in tops)
+    return next((path for path in paths if path.is_file() and sha256(path) == source.sha256), None)
+
+
+def withheld_note(files: Mapping[str, SourceFile]) -> str:
+    reasons = [f"{name} ({source.withheld})" for name, source in files.items() if source.withheld]
+    more = f" and {len(reasons) - 5:,} more" if len(reasons) > 5 else ""
+    return f"Not stored with the run, but recorded by digest: {', '.join(reasons[:5])}{more}" if reasons else ""
+
+
+def _blob_now(blob: str, path: Path, when_read: Stamp | None) -> str:
+    """A worker that started later may have read the file after an edit, and crashed before it could say so."""
+    return blob if stamp(path) == when_read else _UNKNOWN_BLOB
+
+
+def _is_in_wheel(read: Read) -> bool:
+    in_package = any(read.path.is_relative_to(LAB.with_name(package)) for package in wheel.PACKAGES)
+    return in_package or read.module.partition(".")[0] == "trnlab"

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Result, Series
 from trnlab.gate import Acceptance, Sweep
-from trnlab.tracking import history, layout, lookup, views
-from trnlab.tracking.connection import Connection
+from trnlab.privacy.redaction import Redactor
+from trnlab.settings import DEFAULT_EXPERIMENT
+from trnlab.tracking import history, identity, layout, lookup, views
+from trnlab.tracking.connection import Connection, format_of
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.provenance import Provenance
 from trnlab.tracking.recorder import Recorder
@@ -37,19 +39,21 @@ class StoredSweep:
 
 
 class Store:
-    """An MLflow store: the given URI, else `MLFLOW_TRACKING_URI`, else `./mlruns/mlflow.db`.
+    """An MLflow store: the given URI, else `MLFLOW_TRACKING_URI`, else `mlruns/mlflow.db` in the project's `root`.
 
     A `run` is the id of a sweep's or a case's run, a unique start of one, or `#NUMBER`; None is the latest sweep.
     """
 
-    def __init__(self, uri: str | None = None, experiment: str = "trnlab") -> None:
-        self.connection = Connection(uri, experiment)
+    def __init__(self, uri: str | None = None, experiment: str = DEFAULT_EXPERIMENT, root: Path | None = None) -> None:
+        self.connection = Connection(uri, experiment, root)
         self.label = self.connection.label
         """The store's address without credentials."""
 
-    def start_sweep(self, provenance: Provenance, on_outage: Callable[[str], None] = print) -> Recorder:
-        """Begin to record a sweep. `on_outage` is called once, from any thread, if the store stops answering."""
-        return Recorder(self.connection, provenance, on_outage)
+    def start_sweep(
+        self, provenance: Provenance, say: Callable[[str], None] = print, redactor: Redactor | None = None
+    ) -> Recorder:
+        """Begin to record a sweep. `say` is called once, from any thread, if the store stops answering."""
+        return Recorder(self.connection, provenance, say, redactor)
 
     def has_run(self, text: str) -> bool:
         """Whether the text names a run here. A store that does not exist yet is not created."""
@@ -75,7 +79,7 @@ class Store:
             sweep = lookup.find(self.connection, run).sweep
             if sweep.data.tags[layout.COMPLETE] != "true":
                 raise UsageError(f"sweep {sweep.info.run_id} is partial or was never gated, so it cannot be a baseline")
-            return history.load(self.connection, [sweep])[0]
+            return history.one_sweep(self.connection, sweep)
 
     def read(self, run: str | None) -> StoredSweep:
         """One sweep, complete or not."""
@@ -85,10 +89,10 @@ class Store:
             run_id, tags = sweep.info.run_id, sweep.data.tags
             problem = f"This sweep is {tags[layout.VERDICT]} and not complete, so it is no pass and no baseline."
             links = views.Links(connection.experiments, views.address(connection))
-            results, accepted = list(lookup.results(connection, sweep)), history.acceptances(sweep)
-            keys = {result.series: layout.series_key(result.series) for result in results}
+            results, accepted = list(lookup.results(connection, sweep)), identity.acceptances(sweep)
+            keys = {result.series: layout.stored_key(result, format_of(sweep)) for result in results}
             return StoredSweep(
-                sweep=history.as_sweep(tags[layout.IDENTITY], run_id, sweep.info.start_time),
+                sweep=identity.of_run(sweep),
                 results=results,
                 acceptances={series: accepted[key] for series, key in keys.items() if key in accepted},
                 problem="" if tags[layout.COMPLETE] == "true" else problem,
@@ -113,11 +117,6 @@ class Store:
             if folder:
                 return list(lookup.results_with_files(self.connection, sweep, folder))
             return list(lookup.results(self.connection, sweep))
-
-    def download(self, sweep_id: str, series: Series, name: str) -> bytes | None:
-        """An artifact of one result. None if it has none of that name."""
-        with self.connection.explained():
-            return lookup.case_file(self.connection, sweep_id, series, name)
 
     def _text(self, run: Run, name: str) -> str | None:
         with self.connection.explained():

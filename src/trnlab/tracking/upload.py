@@ -8,9 +8,10 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trnlab.cases.result import FORMAT, Result, Status
+from trnlab.cases.reads import Stamp, stamp
+from trnlab.cases.result import Result, Status
 from trnlab.trace import Finding
-from trnlab.tracking import captions, history, layout, views
+from trnlab.tracking import captions, identity, index, layout, views
 from trnlab.tracking.connection import Connection, now_ms, tag_is
 from trnlab.tracking.journal import Journal
 
@@ -29,7 +30,9 @@ class Upload:
         self._journal = journal
         self._provenance = journal.provenance
         self._started_ms = journal.state.started_ms
+        connection.prepare_to_log()
         self._links = views.Links(connection.experiments)
+        self._sent: dict[Path, Stamp | None] = {}
         self._offset = 0
         self._position = 0
         self._tally = captions.Tally()
@@ -50,12 +53,12 @@ class Upload:
             metrics={layout.SWEEP_NUMBER: self._number},
             timestamp=self._started_ms,
         )
-        artifacts = self._connection.artifacts(self._run)
-        for name in (layout.PROVENANCE, layout.PINS):
-            artifacts.log_artifact(str(self._journal.artifacts / name))
-        for name in (layout.WHEEL, layout.SUITES):
-            if (self._journal.artifacts / name).exists():
-                artifacts.log_artifacts(str(self._journal.artifacts / name), name)
+        self._send_own_files()
+
+    def send_everything(self) -> tuple[str, str]:
+        self.send_provenance()
+        self.send_results()
+        return self.close()
 
     def send_results(self, keep_going: Callable[[], bool] = lambda: True) -> bool:
         """Send the results that were journalled since the last call. False if it was told to stop first."""
@@ -69,47 +72,71 @@ class Upload:
         return True
 
     def close(self) -> tuple[str, str]:
-        """Send the sweep's own files, and return its verdict and counts. What makes it a baseline is written last."""
+        """Send the sweep's own files, and return its verdict and headline. What makes it a baseline is written last."""
         connection, state = self._connection, self._journal.state
         self._discard_unfinished_cases()
-        history.write_index(self._journal.artifacts / layout.RESULTS, self._journal.artifacts / layout.INDEX)
-        artifacts = connection.artifacts(self._run)
-        for path in self._journal.artifacts.iterdir():
-            if path.is_file() and path.name not in (layout.PROVENANCE, layout.PINS):
-                artifacts.log_artifact(str(path))
-        verdict = self._tally.verdict(finished=state.finished, gated=state.gated)
+        self._discard_twins(self.run_id)
+        index.write(self._journal.artifacts / layout.RESULTS, self._journal.artifacts / layout.INDEX)
+        self._journal.write_manifest()
+        self._send_own_files(with_results=True)
+        self._provenance = self._journal.provenance  # which files the sweep read is known only now
+        chose_baseline = bool(self._provenance.options.get("baseline"))
+        verdict = self._tally.verdict(finished=state.finished, gated=state.gated, chose_baseline=chose_baseline)
         tags = {
+            **identity.tags_of(self._provenance),
             layout.NAME: captions.sweep_name(self._provenance, self._number, verdict),
             layout.DESCRIPTION: self._tally.description(self._sweep_links()),
             layout.VERDICT: verdict,
             "worst": self._tally.worst(),
         }
-        counts = {"cases": self._position, **{status.value: self._tally.counts[status.value] for status in Status}}
+        counts = {
+            "cases": self._position,
+            "compared": self._tally.headline.compared,
+            **{status.value: self._tally.counts[status.value] for status in Status},
+        }
         connection.log(self.run_id, tags=tags, metrics=counts, timestamp=self._started_ms)
         views.save_views(connection, self.run_id)
         if self._tally.counts["regressed"]:
             views.save_regressions(connection, self.run_id, self._number)
-        status = {"passed": "FINISHED", captions.INTERRUPTED: "KILLED"}.get(verdict, "FAILED")
+        status = {"passed": "FINISHED", captions.UNCHECKED: "FINISHED", captions.INTERRUPTED: "KILLED"}.get(
+            verdict, "FAILED"
+        )
         connection.client.set_terminated(self.run_id, status)
         if state.finished and state.gated:
             connection.client.set_tag(self.run_id, layout.COMPLETE, "true", synchronous=True)
-        return verdict, self._tally.text()
+        return verdict, str(self._tally.headline)
+
+    def _send_own_files(self, *, with_results: bool = False) -> None:
+        """Those that are new or have changed."""
+        artifacts, folder = self._connection.artifacts(self._run), self._journal.artifacts
+        for path in sorted(folder.rglob("*")):
+            is_due = with_results or path.name in (layout.PROVENANCE, layout.PINS) or path.parent != folder
+            if is_due and (now := stamp(path)) != self._sent.get(path):
+                artifacts.log_artifact(
+                    str(path), None if path.parent == folder else str(path.parent.relative_to(folder))
+                )
+                self._sent[path] = now
 
     def _sweep_links(self) -> dict[str, str]:
         report = (self._journal.artifacts / layout.REPORT).exists()
         return self._links.of_sweep(self.run_id, regressed=self._tally.counts["regressed"] > 0, report=report)
 
     def _find_sweep(self) -> Run | None:
-        runs = list(self._connection.sweeps(tag_is(layout.JOURNAL_KEY, self._journal.key)))
-        if not runs:
+        run = self._discard_twins(self._journal.state.run_id)
+        if run is None:
             return None
-        run, *twins = sorted(runs, key=lambda run: run.info.run_id != self._journal.state.run_id)
-        for twin in twins:  # a request was repeated because its answer was lost
-            self._connection.client.delete_run(twin.info.run_id)
         for case in self._connection.cases(tag_is(layout.SWEEP_ID, run.info.run_id)):
             if case.info.status != "RUNNING":
                 self._uploaded[int(case.data.tags[layout.POSITION])] = case.info.run_id
         return run
+
+    def _discard_twins(self, run_id: str) -> Run | None:
+        """The journal's run. It has twins if a request was repeated because its answer was lost."""
+        runs = self._connection.sweeps(tag_is(layout.JOURNAL_KEY, self._journal.key))
+        ours_first = sorted(runs, key=lambda run: run.info.run_id != run_id)
+        for twin in ours_first[1:]:
+            self._connection.client.delete_run(twin.info.run_id)
+        return next(iter(ours_first), None)
 
     def _create_sweep(self) -> Run:
         provenance, connection = self._provenance, self._connection
@@ -118,11 +145,10 @@ class Upload:
             **self._common_tags(),
             layout.JOURNAL_KEY: self._journal.key,
             layout.SWEEP_NUMBER: str(number),
-            layout.IDENTITY: history.identity(provenance),
+            **identity.tags_of(provenance),
             layout.VERDICT: "running",
             layout.COMPLETE: "false",
             layout.TRIAL: str(provenance.trial).lower(),
-            "dirty": str(provenance.dirty).lower(),
         }
         name = captions.sweep_name(provenance, number)
         return connection.client.create_run(connection.experiments.sweeps, self._started_ms, tags, name)
@@ -130,7 +156,7 @@ class Upload:
     def _common_tags(self) -> dict[str, str]:
         provenance = self._provenance
         tags = {
-            layout.FORMAT_TAG: str(FORMAT),
+            layout.FORMAT_TAG: str(layout.FORMAT),
             layout.BACKEND: provenance.backend,
             layout.COMMIT: provenance.commit,
             layout.BRANCH: provenance.branch,
@@ -142,7 +168,7 @@ class Upload:
     def _send_case(self, result: Result, gated: bool) -> str:
         connection = self._connection
         series, verdict = layout.series_key(result.series), captions.case_verdict(result, gated)
-        identity = {
+        keys = {
             **self._common_tags(),
             layout.SWEEP_ID: self.run_id,
             layout.POSITION: str(self._position),
@@ -150,11 +176,11 @@ class Upload:
             layout.VERDICT: verdict,
         }
         name = captions.case_name(result, verdict, self._number)
-        run = connection.client.create_run(connection.experiments.cases, now_ms(), identity, name)
+        run = connection.client.create_run(connection.experiments.cases, now_ms(), keys, name)
         run_id = run.info.run_id
 
         folder = self._journal.files(self._position)
-        tags = {name: text for name, text in captions.case_tags(result).items() if name not in identity}
+        tags = {name: text for name, text in captions.case_tags(result).items() if name not in keys}
         tags[layout.DESCRIPTION] = captions.case_description(result, verdict, self._case_links(result, run_id, folder))
         if tables := _write_derived_files(result, folder):
             tags["mlflow.loggedArtifacts"] = json.dumps([{"path": table, "type": "table"} for table in tables])
@@ -169,7 +195,7 @@ class Upload:
     def _case_links(self, result: Result, run_id: str, folder: Path) -> dict[str, str]:
         series = layout.series_key(result.series)
         links = {"history": self._links.history(series), "sweep": self._links.sweep(self.run_id)}
-        verdict = captions.headline(result)
+        verdict = captions.main_verdict(result)
         if verdict and result.status is Status.REGRESSED and self._tally.counts["regressed"] < _TRENDS_PER_SWEEP:
             metric = verdict.metric if verdict.metric in result.metrics else f"{verdict.metric}_p50_us"
             views.save_trend(self._connection, series, f"{result.case} lnc{result.lnc}", metric)

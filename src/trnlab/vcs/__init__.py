@@ -1,6 +1,26 @@
 """What git knows of the code under test, and earlier commits to run."""
 
-from trnlab.vcs.checkout import Checkout, describe, is_shallow, lineage, resolve, user
-from trnlab.vcs.worktree import Worktree, worktree
+from trnlab.vcs.checkout import Checkout, deleted_since, describe, has_edits, is_shallow, resolve, user
+from trnlab.vcs.lineage import branches, lineage
+from trnlab.vcs.repository import Kinship, Origin, Repository
+from trnlab.vcs.tree import Tree
+from trnlab.vcs.worktree import Worktree, remove_abandoned_worktrees, worktree
 
-__all__ = ["Checkout", "Worktree", "describe", "is_shallow", "lineage", "resolve", "user", "worktree"]
+__all__ = [
+    "Checkout",
+    "Kinship",
+    "Origin",
+    "Repository",
+    "Tree",
+    "Worktree",
+    "branches",
+    "deleted_since",
+    "describe",
+    "has_edits",
+    "is_shallow",
+    "lineage",
+    "remove_abandoned_worktrees",
+    "resolve",
+    "user",
+    "worktree",
+]

@@ -15,25 +15,30 @@ class GitError(Exception):
     """Git is missing or refused."""
 
 
-def git(folder: Path, *arguments: str) -> str:
-    """The command's output, without its last newline."""
+def git(folder: Path, *arguments: str, text: str = "", limit_s: float = TIME_LIMIT_S) -> str:
+    """The command's output, without its last newline. `text` is its input."""
     environment = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     try:
         done = subprocess.run(
             ["git", *arguments],
             cwd=folder,
             env=environment | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
+            input=text,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=TIME_LIMIT_S,
+            timeout=limit_s,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError(str(error)) from error
     if done.returncode:
         raise GitError(done.stderr.strip())
     return done.stdout.removesuffix("\n")
+
+
+def names(folder: Path, *arguments: str) -> list[str]:
+    """The entries that a command lists with `-z`."""
+    return git(folder, *arguments).split("\0")[:-1]
 
 
 def ask(folder: Path, *arguments: str) -> str | None:

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.vcs.git import GitError, ask, git
+from trnlab.vcs.checkout import GENERATED
+from trnlab.vcs.git import GitError, ask, git, names
 
 LAB = "trnlab"
 """Never taken from the old commit: both sides of a comparison must use one simulator and one timing model."""
+_PREFIX = "trnlab-baseline-"
+_TREE = "tree"
+_LOCK = "lock"
+_SUBMODULE = "160000 "
+_PLAIN = ("-c", f"core.hooksPath={os.devnull}", "-c", "protocol.file.allow=always", "-c", "lfs.skipdownloaderrors=true")
 
 
 @dataclass(frozen=True)
@@ -44,37 +53,87 @@ class Worktree:
 
 
 @contextmanager
-def worktree(folder: Path, commit: str) -> Iterator[Worktree]:
+def worktree(folder: Path, commit: str, project: Path | None = None) -> Iterator[Worktree]:
     """Check `commit` out beside the repository that holds `folder`, and remove it afterwards."""
     original = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
-    with tempfile.TemporaryDirectory(prefix="trnlab-baseline-") as temporary:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as temporary, FileLock(Path(temporary, _LOCK)):
         scratch = Path(temporary).resolve()
-        root = scratch / "tree"
+        root = scratch / _TREE
         try:
             _check_out(original, root, commit)
-            cwd = root / folder.resolve().relative_to(original)
+            cwd, home = (root / each.resolve().relative_to(original) for each in (folder, project or folder))
             cwd.mkdir(parents=True, exist_ok=True)
-            folders = _import_folders(original, root, cwd)
+            _lend_ignored_files(original, root)
+            folders = _import_folders(original, root, [cwd, home, root])
             path = [_without_lab(entry, scratch / f"path-{index}") for index, entry in enumerate(folders)]
             yield Worktree(original, root, cwd, [str(entry) for entry in path])
         finally:
-            ask(original, "worktree", "remove", "--force", "--force", str(root))
+            _remove(original, root)
+
+
+def remove_abandoned_worktrees(folder: Path) -> None:
+    """Those of sweeps that were killed. A living sweep holds its worktree's lock."""
+    for line in (ask(folder, "worktree", "list", "--porcelain") or "").splitlines():
+        root = Path(line.removeprefix("worktree "))
+        if line.startswith("worktree ") and root.name == _TREE and root.parent.name.startswith(_PREFIX):
+            with suppress(Timeout, PermissionError), FileLock(root.parent / _LOCK, blocking=False):
+                _remove(folder, root)
+                shutil.rmtree(root.parent, ignore_errors=True)
+
+
+def _remove(original: Path, root: Path) -> None:
+    shutil.rmtree(root, ignore_errors=True)  # git refuses a worktree that was left half made
+    ask(original, "worktree", "remove", "--force", "--force", str(root))
 
 
 def _check_out(original: Path, root: Path, commit: str) -> None:
     try:
-        git(original, "-c", f"core.hooksPath={os.devnull}", "worktree", "add", "--detach", str(root), commit)
-        if (root / ".gitmodules").exists():
-            git(root, "submodule", "update", "--init", "--recursive")
+        git(original, *_PLAIN, "worktree", "add", "--detach", str(root), commit)
+        _add_submodules(original, root)
     except GitError as error:
         raise UnfitEnvironmentError(f"cannot check out the baseline {commit[:8]}: {error}") from error
 
 
-def _import_folders(original: Path, root: Path, cwd: Path) -> list[Path]:
-    """The twins of the folders that are on the path now, then those from which a project is usually installed."""
-    current = [Path(entry).resolve() for entry in sys.path]
+def _add_submodules(original: Path, root: Path) -> None:
+    """Those that today's checkout has, from its own objects. Only a commit that it lacks is fetched."""
+    entries = (entry.split("\t", 1) for entry in names(root, "ls-files", "--stage", "-z"))
+    for fields, name in entries:
+        if not fields.startswith(_SUBMODULE) or not (original / name / ".git").exists():
+            continue
+        commit = fields.split()[1]
+        if ask(original / name, "cat-file", "-e", f"{commit}^{{commit}}") is None:
+            git(original / name, "fetch", "--quiet", "origin", commit)
+        git(root, *_PLAIN, "clone", "--quiet", "--shared", "--no-checkout", str(original / name), name)
+        git(root / name, *_PLAIN, "checkout", "--quiet", "--detach", commit)
+        _add_submodules(original / name, root / name)
+
+
+def _lend_ignored_files(original: Path, root: Path) -> None:
+    """Local settings and data belong to no commit, so both sides of a comparison use today's."""
+    for name in names(original, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"):
+        _lend(original / name, root / name)
+
+
+def _lend(source: Path, link: Path) -> None:
+    if not GENERATED.isdisjoint(source.parts[-2:]):
+        return
+    if link.is_dir() and not link.is_symlink() and source.is_dir():
+        for entry in source.iterdir():
+            _lend(entry, link / entry.name)
+    elif not os.path.lexists(link):
+        with suppress(FileExistsError, NotADirectoryError):  # the commit has a file where today has a folder
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
+
+
+def _import_folders(original: Path, root: Path, homes: list[Path]) -> list[Path]:
+    """Those from which a project is usually installed, then the twins of the folders that are on the path now."""
+    current = [Path(entry).resolve() for entry in sys.path if entry]
     twins = [root / entry.relative_to(original) for entry in current if entry.is_relative_to(original)]
-    return [entry for entry in dict.fromkeys([*twins, cwd, cwd / "src", root, root / "src"]) if entry.is_dir()]
+    usual = [folder for home in homes for folder in (home, home / "src")]
+    return [
+        entry for entry in dict.fromkeys([*usual, *twins]) if entry.is_dir() and entry.resolve().is_relative_to(root)
+    ]
 
 
 def _without_lab(folder: Path, view: Path) -> Path:

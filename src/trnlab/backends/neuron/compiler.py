@@ -19,7 +19,7 @@ from trnlab.backends.neuron.process import LOG_NAME
 from trnlab.backends.neuron.readiness import compiler_settings
 from trnlab.backends.neuron.sdk import Environment, cache_folder
 from trnlab.backends.neuron.workbench import Workbench
-from trnlab.execution.worker import restart_clock
+from trnlab.backends.supervisor import restart_clock
 
 NEFF_NAME = "kernel.neff"
 COMPILER_LOG_NAME = "log-neuron-cc.txt"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from trnlab.backends import venvs
 from trnlab.backends.neuron.sdk import NEEDS, environment_folder
 from trnlab.cases.errors import UnfitEnvironmentError
 
@@ -29,10 +30,13 @@ def install(name: str, release: str = "pinned") -> None:
         elif stamp.exists() and stamp.read_text() == requirements and (folder / "bin" / "python").exists():
             return
         print(f"Building the SDK's {name} environment in {folder}", file=sys.stderr)
-        _run(name, _find_python(), "-m", "venv", "--clear", folder)
         wanted = folder / "requirements.txt"
-        wanted.write_text(requirements)
-        _run(name, folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--requirement", wanted)
+        try:
+            venvs.create(folder, _find_python())
+            wanted.write_text(requirements)
+            venvs.pip_install(folder, "--requirement", wanted)
+        except subprocess.CalledProcessError as error:
+            raise _failure(name, error.output) from None
         wanted.rename(stamp)
 
 
@@ -48,14 +52,12 @@ def _find_python() -> str:
     )
 
 
-def _run(name: str, *command: str | Path) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        said = "\n".join((done.stdout + done.stderr).strip().splitlines()[-8:])
-        raise UnfitEnvironmentError(
-            f"No Neuron SDK: its {name} environment could not be built. It needs Python's venv module, "
-            f"and access to pip.repos.neuron.amazonaws.com.\n{said}"
-        )
+def _failure(name: str, output: str) -> UnfitEnvironmentError:
+    said = "\n".join(output.strip().splitlines()[-8:])
+    return UnfitEnvironmentError(
+        f"No Neuron SDK: its {name} environment could not be built. It needs Python's venv module, "
+        f"and access to pip.repos.neuron.amazonaws.com.\n{said}"
+    )
 
 
 if __name__ == "__main__":

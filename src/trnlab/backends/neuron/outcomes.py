@@ -17,7 +17,6 @@ from trnlab.trace import Finding, KernelError
 
 FAILURE = "failure"
 """The detail that names a failure's kind."""
-STOPS_SWEEP = "stops_sweep"
 
 
 def conclude(result: Result, bench: Workbench, case: Case, work: Callable[[], Result]) -> Result:
@@ -48,7 +47,7 @@ def _mark_failure(result: Result, bench: Workbench, error: StageError) -> None:
     result.details[FAILURE] = error.kind.name
     result.metrics, result.samples = {}, {}
     if action is Action.DISCARD:
-        result.details[STOPS_SWEEP] = "true"
+        result.stops_sweep = True
         result.message += " This sweep's results are discarded: they will not be a baseline, and it cannot be resumed."
 
 

@@ -13,7 +13,7 @@ import psutil
 
 from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.sdk import STAGES, Environment
-from trnlab.execution.worker import restart_clock
+from trnlab.backends.supervisor import restart_clock
 
 LOG_NAME = "output.log"
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from trnlab.backends.neuron import host as hosts
+from trnlab.backends.neuron.cores import usable_cores
 from trnlab.backends.neuron.install import install
 from trnlab.backends.neuron.sdk import NEVER_INHERITED, Environment, find_environment
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.execution.cores import usable_cores
 
 # By job. Unless it is required, the torch environment is used if it is there.
 REQUIRED_ENVIRONMENTS = {"run": ("nki", "nrtpy"), "compile": ("nki",), "torch": ("torch",)}

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trnlab.backends.neuron.cores import reserve, usable_cores
 from trnlab.backends.neuron.failures import Action, StageError
 from trnlab.backends.neuron.process import LOG_NAME, run_stage
 from trnlab.backends.neuron.readiness import Toolkit
+from trnlab.backends.supervisor import restart_clock
 from trnlab.cases.task import Task
-from trnlab.execution.cores import reserve, usable_cores
-from trnlab.execution.worker import restart_clock
 
 STAGE_SHARE = 0.9  # of the case's time limit, so that a stage ends, and its output is kept, before its worker does
 RETRIES = {Action.WAIT: 8, Action.RETRY: 1}

@@ -32,7 +32,6 @@ function historyPlot({ plot: history, label, outcome }) {
   if (noise) plot.band(Math.max(0, above(-noise)), above(noise));
   plot.horizontal(baseline, "level");
   if (limit !== null) plot.horizontal(above(limit), "limit");
-  for (const index of history.changes) plot.vertical(index - 0.5, "shift");
   plot.trace(values.map((value, index) => [index, value]), "history faint");
   values.slice(0, last).forEach((value, index) => {
     const { run, time } = sweep(index);
@@ -42,7 +41,7 @@ function historyPlot({ plot: history, label, outcome }) {
   plot.dot(last, values[last], outcome, `${figure(values[last])} ${unit} in this run`, 5);
 
   const keys = ["Grey: baseline", noise && `band: noise ±${figure(noise, 2)}%`, limit !== null && `dashed: limit +${figure(limit, 3)}%`];
-  keys.push(history.changes.length && "dotted: change point", "solid blue: runs compared with");
+  keys.push("solid blue: runs compared with");
   return element("div", {}, plot.svg, element("p", { class: "legend" }, keys.filter(Boolean).join("; ")));
 }
 

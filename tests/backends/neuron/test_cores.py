@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from trnlab.backends.neuron.cores import reserve, usable_cores
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.execution.cores import reserve, usable_cores
 
 CHIP = range(8)
 
@@ -45,7 +45,8 @@ def test_jobs_at_either_lnc_never_share_a_pair():
 
 
 def test_a_killed_holder_frees_its_core():
-    code = "from trnlab.execution.cores import reserve\nwith reserve([0], 2, print): print('held', flush=True); input()"
+    code = "from trnlab.backends.neuron.cores import reserve\n"
+    code += "with reserve([0], 2, print): print('held', flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"held\n"
         with reserve([1], 1, while_waiting=holder.kill) as core:

@@ -1,23 +1,29 @@
-"""Run a stored sweep again from its own wheel, suites, pins and seed, and compare."""
+"""Running a stored sweep again from its own wheel, suites, pins and seed, and comparing."""
 
 from __future__ import annotations
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
-import venv
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from trnlab import vcs
+from trnlab.backends import venvs
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.result import Result, Status
+from trnlab.privacy.secrets import MASK, scrub
+from trnlab.sweeps.device import DeviceRequest
 from trnlab.tracking import embedded, layout, lookup
-from trnlab.tracking.connection import Connection
-from trnlab.tracking.credentials import scrub
+from trnlab.tracking.connection import Connection, format_of
 from trnlab.tracking.provenance import Provenance, installed_packages
+from trnlab.tracking.snapshot import on_disk
 
 _ACCURACY = ("max_abs_err", "max_rel_err", "mismatches")
 
@@ -31,6 +37,21 @@ class Original:
     results: list[Result]
     one_case: bool
     folder: Path
+    withheld: dict[str, Path] = field(default_factory=dict)
+    """The files that it read and that were not stored, where this disk has them."""
+
+    @property
+    def is_measured(self) -> bool:
+        return "device" in self.provenance.options
+
+    @property
+    def subcommand(self) -> list[str]:
+        """The command that made it, with the flags that are its own."""
+        options: dict[str, Any] = self.provenance.options
+        if self.is_measured:
+            return DeviceRequest.of(options["device"]).command
+        flags = ["--estimate-only"] if options.get("estimate_only") else []
+        return ["simulate", f"--simulator={options.get('simulator', 'trnlab')}", *flags]
 
 
 def fetch(connection: Connection, run: str, folder: Path) -> Original:
@@ -46,13 +67,17 @@ def fetch(connection: Connection, run: str, folder: Path) -> Original:
             raise UsageError(f"{no_wheel}: run `trnlab sync` where it ran")
         results = list(lookup.results(connection, sweep))
     if case:
-        results = [result for result in results if layout.series_key(result.series) == case.data.tags[layout.SERIES]]
+        results = [
+            result for result in results if layout.stored_key(result, format_of(sweep)) == case.data.tags[layout.SERIES]
+        ]
     if not results:
         raise UsageError(f"run {run} has no result to reproduce")
-    return Original(sweep.info.run_id, Provenance.model_validate_json(record.read_bytes()), results, bool(case), folder)
+    run_id, provenance = sweep.info.run_id, Provenance.model_validate_json(record.read_bytes())
+    withheld = _find_withheld(run_id, provenance, vcs.Tree(connection.root).top)
+    return Original(run_id, provenance, results, bool(case), folder, withheld)
 
 
-def rerun(original: Original, subcommand: list[str], say: Callable[[str], None], install_pins: bool) -> list[Result]:
+def rerun(original: Original, say: Callable[[str], None], install_pins: bool) -> list[Result]:
     """Run the logged wheel in front of this environment, into a store of its own that is then thrown away."""
     folder, provenance = original.folder, original.provenance
     if (python := provenance.versions.get("python")) != platform.python_version():
@@ -64,15 +89,15 @@ def rerun(original: Original, subcommand: list[str], say: Callable[[str], None],
         archive.extractall(folder / "lab")
     _restore_pins(provenance, folder, say, install_pins)
 
-    suites, output = folder / layout.SUITES, folder / "rerun.jsonl"
-    (suites / provenance.workdir).mkdir(parents=True, exist_ok=True)
-    path = [folder / "lab", *(suites / root for root in provenance.python_path), folder / "pins"]
+    top, output = _rebuild_tree(original), folder / "rerun.jsonl"
+    (workdir := top / provenance.workdir).mkdir(parents=True, exist_ok=True)
+    path = [folder / "lab", *(top / root for root in provenance.python_path), folder / "packages", folder / "pins"]
     # The scratch run must not reach the real store or the summary of a CI job.
     environment = {n: v for n, v in os.environ.items() if n not in ("MLFLOW_TRACKING_URI", "GITHUB_STEP_SUMMARY")}
     environment |= {"PYTHONPATH": os.pathsep.join(map(str, path)), "TRNLAB_WHEEL": str(wheel)}
     scratch = ["--tracking-uri", embedded.uri_of(folder / embedded.DEFAULT), "--results", str(output)]
-    command = [sys.executable, "-m", "trnlab", *subcommand, *_arguments(original), *scratch]
-    done = subprocess.run(command, cwd=suites / provenance.workdir, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "trnlab", *original.subcommand, *_arguments(original, top), *scratch]
+    done = subprocess.run(command, cwd=workdir, env=environment, capture_output=True, text=True)
     if done.returncode not in (0, 1) or not output.exists():
         raise UnfitEnvironmentError(scrub(f"the rerun exited {done.returncode}:\n{done.stderr.strip()[-2000:]}"))
     return [Result.model_validate_json(line) for line in output.read_bytes().splitlines()]
@@ -99,16 +124,46 @@ def _facts(result: Result, simulated: bool) -> dict[str, str]:
     return facts | {name: repr(value) for name, value in result.metrics.items()}
 
 
-def _arguments(original: Original) -> list[str]:
+def _rebuild_tree(original: Original) -> Path:
+    """The project as the sweep saw it: the stored files, and the withheld ones from this disk."""
+    provenance, folder = original.provenance, original.folder
+    names = [*provenance.sources, *provenance.python_path, provenance.workdir]
+    top = folder.joinpath(*["tree"] * (1 + max(name.split("/").count("..") for name in names)))
+    top.parent.mkdir(parents=True, exist_ok=True)
+    if (folder / layout.SUITES).exists():
+        shutil.copytree(folder / layout.SUITES, top)
+    for name in provenance.sources:
+        source, target = original.withheld.get(name) or folder / layout.source_artifact(name), top / name
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.suffix == ".py":  # a link would lead its imports back to today's checkout
+                shutil.copyfile(source, target)
+            else:
+                target.symlink_to(source)
+    (folder / "packages").mkdir()
+    for package, name in provenance.package_folders.items():
+        (folder / "packages" / package).symlink_to(top / name)
+    return top
+
+
+def _find_withheld(run_id: str, provenance: Provenance, top: Path) -> dict[str, Path]:
+    withheld = {name: source for name, source in provenance.sources.items() if source.withheld}
+    found = {name: on_disk(name, source, [top, Path(provenance.top)]) for name, source in withheld.items()}
+    if lacking := [f"{name} (SHA-256 {withheld[name].sha256[:16]})" for name, path in found.items() if path is None]:
+        raise UnfitEnvironmentError(
+            f"sweep {run_id} read files that were not stored with it, and {top} does not have them as they were: "
+            + ", ".join(lacking)
+        )
+    return {name: path for name, path in found.items() if path}
+
+
+def _arguments(original: Original, top: Path) -> list[str]:
     provenance, options, results = original.provenance, original.provenance.options, original.results
-    arguments = []
-    for suite in provenance.suites:
-        file = original.folder / layout.SUITES / suite
-        arguments.append(f"--suite={file if file.is_file() else suite}")
+    arguments = [f"--suite={top / suite if (top / suite).is_file() else suite}" for suite in provenance.suites]
     arguments += [f"--seed={provenance.seed}", *(f"--lnc={lnc}" for lnc in sorted({r.lnc for r in results}))]
     arguments += [f"--{name}={options[name]}" for name in ("target", "timeout") if options.get(name)]
-    if keyword := results[0].case if original.one_case else options.get("keyword"):
-        arguments += ["-k", str(keyword)]
+    for keyword in [results[0].case] if original.one_case else provenance.keywords:
+        arguments += ["-k", keyword.partition(MASK)[0]]
     return [*arguments, "--full"] if options.get("full") else arguments
 
 
@@ -118,12 +173,16 @@ def _restore_pins(provenance: Provenance, folder: Path, say: Callable[[str], Non
     pins = {n: version for n, version in provenance.packages.items() if n != "trnlab" and present.get(n) != version}
     if pins and install:
         say(f"Installing {len(pins)} of the run's pinned packages")
-        venv.create(folder / "installer", with_pip=True)  # an environment made by uv has no pip
-    pip = [str(folder / "installer" / "bin" / "python"), "-m", "pip", "install", "--no-deps", "--upgrade"]
+        with suppress(subprocess.CalledProcessError):  # each pin is then reported below
+            venvs.create(folder / "installer", sys.executable)  # an environment made by uv has no pip
 
     def installs(names: list[str]) -> bool:
         wanted = [f"--target={folder / 'pins'}", "--", *(f"{name}=={pins[name]}" for name in names)]
-        return install and subprocess.run([*pip, *wanted], capture_output=True).returncode == 0
+        with suppress(subprocess.CalledProcessError, FileNotFoundError):
+            if install:
+                venvs.pip_install(folder / "installer", "--no-deps", "--upgrade", *wanted)
+            return install
+        return False
 
     if pins and not installs(list(pins)):
         for name in pins:

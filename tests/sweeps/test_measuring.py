@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from trnlab import settings
 from trnlab.backends.base import blank_result
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Status
-from trnlab.cli.options import SweepOptions
-from trnlab.cli.pipeline import run_sweep
 from trnlab.gate import Sweep
+from trnlab.sweeps.options import Request, SweepOptions
+from trnlab.sweeps.outputs import Outputs
+from trnlab.sweeps.pipeline import Job, run_sweep
 from trnlab.tracking import Store
 
 SCRIPT = Path("latencies.json")
@@ -23,6 +23,7 @@ class Scripted:
     """Measures what a file tells it to, one entry a run."""
 
     name: str = "neuron"
+    real_nki = False
 
     def blank(self, task):
         return blank_result(task, backend=self.name, machine="scripted", method="scripted")
@@ -34,24 +35,23 @@ class Scripted:
         latency, *rest = json.loads(SCRIPT.read_text())
         SCRIPT.write_text(json.dumps(rest))
         if latency == "fault":
-            return self.blank(task).model_copy(update={"message": "bad memory", "details": {"stops_sweep": "yes"}})
+            return self.blank(task).model_copy(update={"message": "bad memory", "stops_sweep": True})
         samples = [latency + 0.01 * step for step in range(20)]
         return self.blank(task).model_copy(update={"status": Status.PASSED, "samples": {"device_latency": samples}})
 
 
-def sweep(project, latencies, keyword="rows=4", **arguments):
+def sweep(project, latencies, keyword="rows=4", **job):
     SCRIPT.write_text(json.dumps(latencies))
-    chosen = {"suites": (str(project.suite()),), "keyword": keyword, "lncs": (1,), "target": "trn2", "jobs": 1}
-    rest = {"settings": settings.load(), "timeout": 60, "seed": 0, "results": Path("results.jsonl")}
-    options = SweepOptions(**dict.fromkeys(SweepOptions.__annotations__) | chosen | rest | {"full": False})
-    return run_sweep(options, Scripted(), command=["device"], **arguments)
+    options = SweepOptions.of(Request(suites=project.suite(), k=keyword, lnc=1, jobs=1))
+    with Outputs("results.jsonl", None) as outputs:
+        return run_sweep(options, Job(Scripted(), ["device"], **job), outputs).exit_status
 
 
 @pytest.mark.parametrize(("second_run", "status", "result"), [(100, 0, "passed"), (150, 1, "regressed")])
 def test_a_measured_slowdown_fails_only_if_it_repeats(project, monkeypatch, second_run, status, result):
     assert sweep(project, [100]) == 0
     history = [Sweep.of(Store().results(None), run_id=str(number), time=number) for number in range(20)]
-    monkeypatch.setattr("trnlab.tracking.Recorder.history", lambda self: history)
+    monkeypatch.setattr("trnlab.tracking.Recorder.history", lambda *_: history)
     assert sweep(project, [150, second_run, "unused"]) == status
     assert [line["status"] for line in project.results()] == [result]
     assert json.loads(SCRIPT.read_text()) == ["unused"]

@@ -1,6 +1,7 @@
 import pytest
 
-from trnlab.tracking import Store, scrub
+from trnlab.privacy.secrets import scrub
+from trnlab.tracking import Store
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,75 @@
+"""The files that a sweep's code really opened or imported."""
+
+from __future__ import annotations
+
+import ast
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+LAB = Path(__file__).parents[1]
+"""The folder of the `trnlab` package that is running."""
+_PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_PYTHON = tuple({*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")), *site.getsitepackages()})
+
+_DATA_SUFFIXES = (".csv", ".npy", ".npz", ".pt", ".safetensors")
+
+Stamp = tuple[int, int]
+
+
+class Read(NamedTuple):
+    path: Path
+    """Absolute, and with its links unresolved."""
+    stamp: Stamp | None
+    """The file's size and time when it was read, which tell whether it was edited afterwards."""
+    module: str = ""
+    """The name under which it was imported, if it was."""
+    ran: bool = False
+    """Whether it was run as Python, by an import or otherwise."""
+
+
+def stamp(path: Path) -> Stamp | None:
+    """None for what is no regular file."""
+    try:
+        return (status.st_size, status.st_mtime_ns) if path.is_file() and (status := path.stat()) else None
+    except (OSError, ValueError):
+        return None
+
+
+def is_installed(path: Path) -> bool:
+    """Whether the file is a part of Python or of an installed package, and so is covered by a run's pins."""
+    return (
+        not _PACKAGE_FOLDERS.isdisjoint(path.parts)
+        or any(path.is_relative_to(folder) for folder in _PYTHON)
+        or path == Path(sys.prefix, "pyvenv.cfg")
+    )
+
+
+def import_roots(reads: Iterable[Read]) -> tuple[list[Path], dict[str, Path]]:
+    """The folders from which these modules import, and the packages whose folders have other names than they."""
+    roots: dict[Path, None] = {}
+    packages = {}
+    for path, _, module, _ in reads:
+        parts = module.split(".")
+        place = path.parent if path.name.startswith("__init__.") else path.with_name(path.name.partition(".")[0])
+        if list(place.parts[-len(parts) :]) == parts:
+            roots[place.parents[len(parts) - 1]] = None
+        elif module.isidentifier() and place == path.parent:
+            packages[module] = place
+    return list(roots), packages
+
+
+def named_data(source: Path) -> list[Path]:
+    """The data files that a Python file names literally, relative to itself or to the current folder."""
+    try:
+        nodes = ast.walk(ast.parse(source.read_bytes()))
+    except (SyntaxError, ValueError):  # a compiled module
+        return []
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    names = [text for text in texts if text.endswith(_DATA_SUFFIXES) and len(text) < 200 and text.isprintable()]
+    paths = (Path(os.path.normpath(folder / name)) for name in names for folder in (source.parent, Path.cwd()))
+    return [path for path in dict.fromkeys(paths) if path.is_file()]

@@ -1,0 +1,1 @@
+"""What may leave the machine: which of the user's files, and which text."""

@@ -1,0 +1,86 @@
+"""Setting up a sweep's gate: its history, priced by today's model, and the baseline that was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.cases.result import ESTIMATED_LATENCY, Status
+from trnlab.cases.task import Task
+from trnlab.gate import Catalogue, Gate, Lineage, Sweep
+from trnlab.gate.standing import settled, worth_loading
+from trnlab.sweeps.baseline import CommitRunner
+from trnlab.sweeps.repricing import Repricer
+from trnlab.tracking import Recorder
+
+
+@dataclass(frozen=True)
+class GateMaker:
+    commits: CommitRunner
+    tasks: Sequence[Task]
+    lineage: Lineage | None
+    wanted: Sweep | str | None
+    """The sweep or the commit of `--baseline`."""
+
+    def make(self, recorder: Recorder) -> Gate | None:
+        """None if the store does not answer."""
+        current = recorder.current
+        choose = partial(worth_loading, current=current, lineage=self.lineage)
+        stored = recorder.history(choose, {task.case for task in self.tasks})
+        if stored is None:
+            return None
+        repricer = Repricer()
+        history = list(map(repricer.repriced, stored))
+        if self.wanted is not None:
+            chosen = (
+                [repricer.repriced(self.wanted)] if isinstance(self.wanted, Sweep) else self._at(self.wanted, history)
+            )
+            return self._gate(current, history, chosen)
+        gate = self._gate(current, history, None)
+        again = self._run_unpriced_commit(gate)
+        return self._gate(current, [*history, again], None) if again else gate
+
+    def _gate(self, current: Sweep, history: Sequence[Sweep], chosen: Sequence[Sweep] | None) -> Gate:
+        files = {(name, source) for sweep in [*history, *(chosen or ())] for name, source in sweep.suites.items()}
+        top = self.commits.place.top
+        removed = {name for name, source in files if source.endswith(".py") and not (top / source).exists()}
+        catalogue = Catalogue(self.commits.known, removed)
+        return Gate(current, history, self.lineage, self.commits.options.settings.gate, chosen, catalogue)
+
+    def _at(self, commit: str, history: Sequence[Sweep]) -> list[Sweep]:
+        """The commit's stored sweeps, and a new one of the cases that they lack."""
+        at_commit = (settled(sweep, self.lineage) for sweep in history if sweep.commit == commit)
+        stored = [sweep for sweep in at_commit if not sweep.dirty and sweep.seed == self.commits.options.seed]
+
+        def is_stored(task: Task) -> bool:
+            blank = self.commits.backend.blank(task)
+            points = filter(None, (sweep.points.get(blank.series) for sweep in stored))
+            return any(point.status == Status.PASSED and point.model_version == blank.model_version for point in points)
+
+        missing = [task for task in self.tasks if not is_stored(task)]
+        return [*stored, self.commits.sweep(commit, missing)] if missing else stored
+
+    def _run_unpriced_commit(self, gate: Gate) -> Sweep | None:
+        """A baseline that today's timing model cannot price is estimated again from its commit."""
+        unpriced: dict[int, Sweep] = {}
+        for number, task in enumerate(self.tasks):
+            blank = self.commits.backend.blank(task)
+            readings = next(iter(gate.serving(blank.series, ESTIMATED_LATENCY)), [])
+            if readings and all(reading.point.model_version != blank.model_version for reading in readings):
+                unpriced[number] = readings[-1].sweep
+        ancestors = self.lineage.ancestors if self.lineage else {}
+        sweeps = {sweep for sweep in unpriced.values() if not sweep.dirty and sweep.commit in ancestors}
+        if not sweeps:
+            return None
+        newest = max(sweeps, key=lambda sweep: ancestors[sweep.commit])
+        self.commits.console.note(
+            f"The timing model has changed, so the baseline's commit {newest.commit[:8]} runs again"
+        )
+        try:
+            again = self.commits.sweep(newest.commit, [self.tasks[number] for number in unpriced])
+        except (UsageError, UnfitEnvironmentError) as error:
+            self.commits.console.note(str(error))
+            return None
+        return replace(again, branch=newest.branch, commit_time=newest.commit_time, filtered=True)

@@ -1,0 +1,85 @@
+"""Earlier sweeps as today's timing model prices their stored traces, so that a new model does not open the gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from trnlab import sim, trace
+from trnlab.backends.launches import Pricing, estimate_version, price_traces, trace_artifact
+from trnlab.cases.result import ESTIMATED_LATENCY, Result, Series
+from trnlab.gate import Point, Sweep
+
+MODEL = "timing-model"
+"""Its name among a sweep's versions."""
+
+
+class Repricer:
+    """Each distinct sequence of traces is priced once, and only when the gate looks at it."""
+
+    def __init__(self) -> None:
+        self._latencies: dict[str, float] = {}
+        self._version = cache(estimate_version)
+
+    def repriced(self, sweep: Sweep) -> Sweep:
+        """A result without usable traces keeps its own model's version, which the gate does not compare with."""
+        versions = {name: version for name, version in sweep.versions.items() if name != MODEL}
+        return replace(sweep, points=_Points(self, sweep), load=partial(self._result, sweep), versions=versions)
+
+    def point(self, sweep: Sweep, series: Series) -> Point:
+        point = sweep.points[series]
+        if not point.trace_digest or ESTIMATED_LATENCY not in point.values or not self._is_outdated(series, point):
+            return point
+        if point.trace_digest not in self._latencies:
+            result = sweep.load(series)
+            if (pricing := result and _price(sweep, result)) is None:
+                return point
+            self._latencies[point.trace_digest] = pricing.metrics[ESTIMATED_LATENCY]
+        values = {**point.values, ESTIMATED_LATENCY: self._latencies[point.trace_digest]}
+        return point._replace(values=values, model_version=self._version(series.machine))
+
+    def _is_outdated(self, series: Series, stored: Point | Result) -> bool:
+        return bool(stored.model_version) and stored.model_version != self._version(series.machine)
+
+    def _result(self, sweep: Sweep, series: Series) -> Result | None:
+        result = sweep.load(series)
+        if result is None or not self._is_outdated(series, result):
+            return result
+        result = result.model_copy(update={"profile": []}, deep=True)
+        if pricing := _price(sweep, result):
+            pricing.fill(result)
+            result.model_version = self._version(series.machine)
+        return result
+
+
+def _price(sweep: Sweep, result: Result) -> Pricing | None:
+    """None if a trace is pruned or damaged, or if the simulator would now give the kernel other instructions."""
+    traces = {}
+    for digest in dict.fromkeys(result.traces):
+        try:
+            traces[digest] = trace.from_bytes(sweep.file(result.series, trace_artifact(digest)) or b"")
+        except trace.TraceError:
+            return None
+    if not traces or any(each.lowering != sim.LOWERING_REVISION for each in traces.values()):
+        return None
+    return price_traces(traces[digest] for digest in result.traces)
+
+
+class _Points(Mapping[Series, Point]):
+    def __init__(self, repricer: Repricer, sweep: Sweep) -> None:
+        self._repricer, self._sweep = repricer, sweep
+
+    def __getitem__(self, series: Series) -> Point:
+        return self._repricer.point(self._sweep, series)
+
+    def __iter__(self) -> Iterator[Series]:
+        return iter(self._sweep.points)
+
+    def __len__(self) -> int:
+        return len(self._sweep.points)
+
+    def items(self) -> Any:
+        """As they were stored: a list of cases needs no prices."""
+        return self._sweep.points.items()
