@@ -15,13 +15,14 @@ from trnlab import sim
 DOCS = coverage_table.PAGE.parent
 FINDINGS = (DOCS / "findings.md").read_text(encoding="utf-8")
 FRAME = re.search(r"```python\n(.*?)```", FINDINGS, re.S)[1]
-EXAMPLES = re.findall(r"^### `([a-z-]+)`\n.*?```diff\n(.*?)```", FINDINGS, re.S | re.M)
+SECTIONS = re.findall(r"^### `([a-z-]+)`\n(.*?)(?=^##)", FINDINGS, re.S | re.M)
+EXAMPLES = [(kind, example) for kind, text in SECTIONS for example in re.findall(r"```diff\n(.*?)```", text, re.S)]
 
 
 def findings(example, side, path):
     body = "".join(line[1:] for line in example.splitlines(keepends=True) if line[0] in (" ", side))
     source = FRAME.replace("    ...  # the example\n", textwrap.indent(body, "    "))
-    path.write_text(f"import nki, nki.isa as nisa, nki.language as nl\n{source}")
+    path.write_text(f"import numpy as np, nki, nki.isa as nisa, nki.language as nl\n{source}")
     sim.install()
     x = np.linspace(0, 1, 128 * 64, dtype=np.float32).reshape(128, 64)
     return sim.run(runpy.run_path(str(path))["kernel"], (x,), lnc=2 if "program_id" in body else 1).findings
@@ -29,7 +30,9 @@ def findings(example, side, path):
 
 @pytest.mark.parametrize(("kind", "example"), EXAMPLES, ids=[kind for kind, _ in EXAMPLES])
 def test_each_example_gives_its_finding_and_its_fix_none(kind, example, tmp_path):
-    assert {finding.kind for finding in findings(example, "-", tmp_path / "faulty.py")} == {kind}
+    found = findings(example, "-", tmp_path / "faulty.py")
+    errors = [finding for finding in found if finding.severity == "error"]
+    assert {finding.kind for finding in errors or found} == {kind}
     assert findings(example, "+", tmp_path / "fixed.py") == []
 
 

@@ -51,7 +51,7 @@ def test_a_written_argument_changes_once_and_only_if_the_kernel_finishes(lnc):
     np.testing.assert_array_equal(x, X)
     launch = sim.run(increment, (x,), lnc=lnc)
     np.testing.assert_array_equal(x, X + 1)
-    assert [(f.kind, f.severity) for f in launch.findings] == [("duplicated-work", "warning")] * (lnc - 1)
+    assert [f.rule for f in launch.findings] == ["update-on-both-cores", "no-program-id"] * (lnc - 1)
 
 
 def test_an_exception_is_a_finding_for_run_and_itself_for_a_call():

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from trnlab.checks import flow
 from trnlab.checks.twins import Twins
 from trnlab.trace.enums import Space
 from trnlab.trace.findings import Finding, Severity, describe
@@ -44,15 +46,51 @@ class _Conflict(NamedTuple):
     """Which of the other's elements the write touches."""
     in_dump_rows: bool
     """Whether it concerns only rows that one scatter writes several times, which is how kernels discard padding."""
+    overwrites: tuple[Instruction, ...]
+    """For a read: its own core's later stores to these elements."""
+    is_reread: bool
+    """Whether it is a read of what its own core has written."""
 
 
-def check_races(trace: Trace) -> Iterator[tuple[Allocation, Finding | Suspect]]:
-    twins, positions = Twins(trace), {step: position for position, step in enumerate(trace.instructions)}
+class _Updates:
+    """The reads whose values go back to the place that they came from."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._bits: dict[tuple[Instruction, Allocation], int] = {}
+
+    def __contains__(self, conflict: _Conflict) -> bool:
+        step, access, _ = conflict.other
+        return any(self._sources[store] & self._bit(step, access) for store in conflict.overwrites)
+
+    @cached_property
+    def _sources(self) -> dict[Instruction, int]:
+        return flow.sources(self._trace, self._bit)
+
+    def _bit(self, step: Instruction, read: Access) -> int:
+        if read.allocation.space is not Space.shared_hbm:
+            return 0
+        return 1 << self._bits.setdefault((step, read.allocation), len(self._bits))
+
+
+def check_races(trace: Trace, in_step: bool = False) -> Iterator[tuple[Allocation, Finding | Suspect]]:
+    """`in_step` says that both cores run the same instructions, so that their stores agree unless a read races."""
+    twins, updates = Twins(trace), _Updates(trace)
+    positions = {step: position for position, step in enumerate(trace.instructions)}
     for allocation, phases in _shared_uses(trace, named_barriers_only=False).items():
+        if in_step and all(use.is_write for uses in phases for use in uses):
+            continue
         for conflict in _conflicts(allocation, phases):
-            finding, (step, access, is_write) = _describe(allocation, conflict, twins), conflict.other
-            reads_a_cache = allocation.is_input and not is_write and conflict.write.writes[0].dynamic
-            is_suspect = reads_a_cache and finding.severity == "error"
+            step, access, is_write = conflict.other
+            reads_an_argument = allocation.is_input and not is_write and not conflict.is_reread
+            if in_step and not (reads_an_argument or conflict in updates):
+                continue
+            # Any other read of what a core has written itself is judged as two writes, not again as a read.
+            if conflict.is_reread and not ((in_step or conflict.write in twins) and conflict in updates):
+                continue
+            finding = _describe(allocation, conflict, twins, in_step or conflict.is_reread)
+            may_be_discarded = reads_an_argument and (in_step or conflict.write.writes[0].dynamic)
+            is_suspect = may_be_discarded and finding.severity == "error"
             yield allocation, Suspect(positions[step], access, conflict.elements, finding) if is_suspect else finding
 
 
@@ -62,7 +100,7 @@ def check_barrier_tensors(trace: Trace) -> Iterator[Finding]:
         return
     for allocation, phases in _shared_uses(trace, named_barriers_only=True).items():
         for conflict in _conflicts(allocation, phases):
-            if not conflict.other.is_write and not conflict.in_dump_rows:
+            if not (conflict.other.is_write or conflict.in_dump_rows or conflict.is_reread):
                 yield describe(
                     "warning",
                     "core-race",
@@ -106,31 +144,43 @@ def _conflicts(allocation: Allocation, phases: list[list[_Use]]) -> Iterator[_Co
     writers = [_WriterMap(allocation, grain) for _ in range(2)]
     dump_rows = _dump_rows(allocation, grain, phases)
     for uses in contested:
-        unsettled = []
+        reads = []
         for number, use in enumerate(uses, start=1):
             mine, theirs = writers[use.step.core], writers[1 - use.step.core]
             if use.is_write:
                 yield from _overlaps(theirs.get(use.access), use, uses, dump_rows)
                 mine.set(use.access, number)
-            elif not (own := mine.get(use.access) != 0).all():
-                # What a core has written itself is judged as two writes, not again as a read.
-                unsettled.append((use, own if own.any() else None))
-        for use, own in unsettled:
+            else:
+                own = mine.get(use.access) != 0
+                reads.append((number, use, bool(own.all()) or (own.any() and own)))
+        for number, use, own in reads:
             numbers = writers[1 - use.step.core].get(use.access)
-            yield from _overlaps(numbers if own is None else np.where(own, 0, numbers), use, uses, dump_rows)
+            if numbers.any():
+                last = np.unique(writers[use.step.core].get(use.access)[numbers != 0])
+                overwrites = tuple(uses[writer - 1].step for writer in last if writer > number)
+                yield from _overlaps(np.where(own, 0, numbers), use, uses, dump_rows, overwrites)
+                if overwrites:
+                    yield from _overlaps(np.where(own, numbers, 0), use, uses, dump_rows, overwrites, is_reread=True)
         for use in uses:
             if use.is_write:
                 writers[use.step.core].set(use.access, 0)
 
 
-def _overlaps(numbers: np.ndarray, use: _Use, uses: list[_Use], dump_rows: _WriterMap) -> Iterator[_Conflict]:
+def _overlaps(
+    numbers: np.ndarray,
+    use: _Use,
+    uses: list[_Use],
+    dump_rows: _WriterMap,
+    overwrites: tuple[Instruction, ...] = (),
+    is_reread: bool = False,
+) -> Iterator[_Conflict]:
     if not numbers.any():
         return
     writers = numbers.max(axis=-1)
     kept = set(np.unique(writers[~dump_rows.get(use.access).all(axis=-1)]))
     for number in np.unique(writers):
         if number:
-            yield _Conflict(uses[number - 1].step, use, writers == number, number not in kept)
+            yield _Conflict(uses[number - 1].step, use, writers == number, number not in kept, overwrites, is_reread)
 
 
 def _dump_rows(allocation: Allocation, grain: int, phases: list[list[_Use]]) -> _WriterMap:
@@ -163,8 +213,8 @@ class _WriterMap:
         return np.ndarray(shape, np.uint32, self._numbers.data, access.offset // self._grain * scale, strides)
 
 
-def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Finding:
-    write, (step, _, is_write), elements, in_dump_rows = conflict
+def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins, is_duplicated: bool) -> Finding:
+    write, (step, _, is_write), elements, in_dump_rows, *_ = conflict
     severity: Severity = "error"
     kind, remedy = "core-race", "put a core_barrier on this tensor between them"
     rule = "unordered-writes" if is_write else "unordered-read"
@@ -178,6 +228,9 @@ def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins) -> Find
         if write in twins and step in twins:
             severity, kind, rule = "warning", "duplicated-work", "same-store-on-both-cores"
             problem += "; both cores make the same stores"
+    elif is_duplicated:
+        rule, remedy = "update-on-both-cores", "split the work by nl.program_id(0), or launch it at LNC 1"
+        problem += "; both cores update the tensor in place, so one may start from the other's result"
     if in_dump_rows and severity == "error":
         severity, rule, remedy = "warning", "shared-dump-row", "skip padding with oob_mode.skip"
         problem += "; they lie in rows that a scatter fills with discarded values"

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from trnlab.checks import flow
 from trnlab.trace.enums import Space
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Access, Allocation, Form, Instruction
@@ -69,20 +70,6 @@ def _recipes(trace: Trace) -> dict[Instruction, int | None]:
 def _sources(trace: Trace) -> dict[Instruction, int]:
     """For each instruction, the regions of the arguments that its values came from, as a bit mask."""
     bits: dict[object, int] = {}
-    held: defaultdict[Allocation, int] = defaultdict(int)
-    sources: dict[Instruction, int] = {}
-    for step in trace.instructions:
-        mask = 0
-        for read in step.reads:
-            mask |= held[read.allocation]
-            if read.allocation.is_input and step.op != "core_barrier":
-                mask |= 1 << bits.setdefault(_region(read), len(bits))
-        sources[step] = mask
-        if step.op != "sendrecv":
-            for write in step.writes:
-                held[write.allocation] = mask if write.whole else held[write.allocation] | mask
-        # Each half of an exchange delivers the other's values, so both are settled at the later one.
-        if step.partner in sources and step.op != "core_barrier":
-            for receiver, sender in ((step, step.partner), (step.partner, step)):
-                held[receiver.writes[0].allocation] |= sources[sender]
-    return sources
+    return flow.sources(
+        trace, lambda _, read: 1 << bits.setdefault(_region(read), len(bits)) if read.allocation.is_input else 0
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.values import constant, load, load_as, store, store_bits
+from trnlab.sim.isa.values import constant, copy, load, load_as, store, store_bits
 from trnlab.sim.state.context import current, error, fail, warn
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.tensor.view import Tensor
@@ -37,7 +37,7 @@ def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> No
         ):
             store(dst, *load(src))
         else:
-            store_bits(dst, *load_as(src, dst.dtype))
+            copy(dst, src)
 
 
 @instruction()

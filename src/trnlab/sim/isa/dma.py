@@ -12,7 +12,7 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import operator_name
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
-from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
+from trnlab.sim.isa.values import Values, copy, load, load_as, store, store_bits, taint_of
 from trnlab.sim.state.context import current, error, fail, warn
 from trnlab.sim.state.enums import OobMode
 from trnlab.sim.tensor.view import Tensor
@@ -44,8 +44,7 @@ def dma_copy(
     if trigger is not Engine.unknown and mode is not DgeMode.hwdge:
         error("invalid-argument", "engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
     if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_, trigger=trigger):
-        data, taint = load_as(src, dst.dtype)
-        store_bits(dst, data, taint, _transferred(src))
+        copy(dst, src, _transferred(src))
 
 
 @instruction()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import rules
+from trnlab.sim.isa import bitwise, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator, combine
@@ -39,7 +39,7 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
     elif engine is Engine.vector and operator.name == "power":
         rules.doubt("invalid-argument", "engine", "nl.power is documented only for GpSimd", "leave engine= out")
     if operator.bitwise:
-        require_integers(*tiles)
+        bitwise.require_integers(*tiles)
     if not issue(engine, {"dst": dst}, {"data1": data1, "data2": data2}):
         return
     if words and engine is Engine.gpsimd and operator.name in _EXACT:
@@ -72,14 +72,14 @@ def tensor_scalar(
             "invalid-argument", "ignored-argument", "operand1 has no effect without op1", "pass both or neither"
         )
     names = [operator.name for operator, _, _ in stages]
-    bitwise = stages[0][0].bitwise
-    if stages[-1][0].bitwise != bitwise:
+    on_bits = stages[0][0].bitwise
+    if stages[-1][0].bitwise != on_bits:
         problem = f"tensor_scalar mixes {names[0]} with {names[1]}, one bitwise and one arithmetic"
         fail("invalid-argument", "mixed-operators", problem, "use two instructions")
-    if bitwise:
-        require_integers(dst, data, operand0, operand1)
+    if on_bits:
+        bitwise.require_integers(dst, data, operand0, operand1)
     engine = rules.engine_among(
-        engine, *((Engine.vector,) if bitwise else (Engine.vector, Engine.scalar, Engine.gpsimd))
+        engine, *((Engine.vector,) if on_bits else (Engine.vector, Engine.scalar, Engine.gpsimd))
     )
     alternative = None
     if engine is Engine.unknown:
@@ -141,38 +141,19 @@ def stage(data: Tensor, operator: Operator, name: str, operand: Any, reverse: bo
     return operator, operand, reverse
 
 
-def apply_stages(data: Tensor, stages: list[Stage], fetch: Any = load) -> Values:
-    values: Values = fetch(data)
+def apply_stages(data: Tensor, stages: list[Stage]) -> Values:
+    values = load(data)
     for operator, operand, reverse in stages:
-        other = Values(None) if operator.unary else fetch(operand)
+        other = Values(None) if operator.unary else load(operand)
         values = Values(combine(operator, values.data, other.data, reverse), taint_of(values, other))
     return values
 
 
 def _store_stages(dst: Tensor, data: Tensor, stages: list[Stage]) -> None:
     if stages[0][0].bitwise:
-        store_pattern(dst, apply_stages(data, stages, load_pattern))
+        bits = bitwise.load_pattern(data)
+        for operator, operand, reverse in stages:
+            bits = bitwise.apply(operator, bits, operand, reverse)
+        bitwise.store_pattern(dst, bits)
     else:
         store(dst, *apply_stages(data, stages))
-
-
-def load_pattern(operand: Any) -> Values:
-    """Bits for a bitwise operator, zero-extended to 32, so that a right shift is logical."""
-    if not isinstance(operand, Tensor):
-        return Values(np.uint32(int(operand) & 0xFFFFFFFF))
-    data, taint = load_bits(operand)
-    return Values(data.view(operand.dtype.bits).astype(np.uint32, copy=False), taint)
-
-
-def store_pattern(dst: Tensor, values: Values) -> None:
-    store_bits(dst, values.data.astype(dst.dtype.bits, copy=False).view(dst.dtype.storage), values.taint)
-
-
-def require_integers(*operands: Any) -> None:
-    for operand in operands:
-        if isinstance(operand, Tensor) and not operand.dtype.is_integer:
-            problem = f"{current().op}: a bitwise operator is used on a tile of {operand.dtype}"
-            error("dtype", "bitwise-needs-integers", problem, "pass an integer view, such as tile.view(nl.int32)")
-        elif isinstance(operand, float) and not operand.is_integer():
-            problem = f"{current().op}: a bitwise operator is used with the float {operand}"
-            fail("dtype", "bitwise-needs-integers", problem, "pass an integer")

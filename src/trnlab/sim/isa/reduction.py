@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.isa import rules
+from trnlab.sim.isa import bitwise, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.elementwise import apply_stages, load_pattern, require_integers, stage, store_pattern
+from trnlab.sim.isa.elementwise import apply_stages, stage
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, Operator, alu_operator, combine, operator_name
 from trnlab.sim.isa.values import Taint, Values, load, row_taint, store, taint_of
 from trnlab.sim.state.context import current, fail
@@ -34,7 +34,7 @@ def tensor_reduce(dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = 
     kept = math.prod(data.shape[1 : first_reduced_axis(data, axis)])
     rules.require_extent(data.shape[0], kept, dst=dst)
     if operator.bitwise:
-        require_integers(dst, data)
+        bitwise.require_integers(dst, data)
     if issue(Engine.vector, {"dst": dst}, {"data": data}):
         _store_reduced(dst, operator, data, (data.shape[0], kept, -1), axis=2, factor=-1 if negate else 1)
 
@@ -47,7 +47,7 @@ def tensor_partition_reduce(dst: Tensor, op: Any, data: Tensor) -> None:
     rules.require_extent(1, data.free_size, dst=dst)
     operator = ALU["add" if name == "average" else name]
     if operator.bitwise:
-        require_integers(dst, data)
+        bitwise.require_integers(dst, data)
     if issue(Engine.gpsimd, {"dst": dst}, {"data": data}):
         factor = 1 / data.shape[0] if name == "average" else 1
         _store_reduced(dst, operator, data, (data.shape[0], -1), axis=0, factor=factor)
@@ -68,13 +68,13 @@ def first_reduced_axis(data: Tensor, axis: Any) -> int:
 
 def _store_reduced(dst: Tensor, operator: Operator, data: Tensor, shape: Any, axis: int, factor: float) -> None:
     assert operator.reducer is not None
-    values = (load_pattern if operator.bitwise else load)(data).moved(lambda array: array.reshape(shape))
+    if operator.bitwise:
+        bitwise.store_pattern(dst, bitwise.reduce(operator, bitwise.load_pattern(data), shape, axis))
+        return
+    values = load(data).moved(lambda array: array.reshape(shape))
     reduced = operator.reducer.reduce(values.data, axis=axis)
     taint = None if values.taint is None else values.taint.max(axis=axis)
-    if operator.bitwise:
-        store_pattern(dst, Values(reduced, taint))
-    else:
-        store(dst, reduced * np.float32(factor), taint)
+    store(dst, reduced * np.float32(factor), taint)
 
 
 @instruction()

@@ -13,6 +13,7 @@ from trnlab.sim.isa.values import constant, load_bits, store_bits
 from trnlab.sim.state.context import current, error, fail, warn
 from trnlab.sim.tensor.addressing import read_indices
 from trnlab.sim.tensor.allocate import registers
+from trnlab.sim.tensor.python_values import peek
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import Engine
@@ -46,7 +47,7 @@ class VirtualRegister:
         fail("unsupported-python", "register-as-number", problem, "use it as scalar_offset, or as a bound of fori_loop")
 
     def __repr__(self) -> str:
-        return f"VirtualRegister({np.asarray(self._cell).item()})"
+        return f"VirtualRegister({peek(self._cell).item()})"
 
 
 def warn_deprecated_loop(form: str, replacement: str) -> None:

@@ -60,6 +60,17 @@ def load_bits(tile: Tensor) -> Values:
     return values if len(tile.shape) == 2 else values.moved(lambda array: array.reshape(tile.shape[0], -1))
 
 
+def undefined_bits(tile: Tensor, taint: np.ndarray) -> np.ndarray:
+    """Which bits of an operand's elements are undefined, given the taint that `load_bits` has just found."""
+    access, every = tile.access, ~tile.dtype.bits.type(0)
+    assert access is not None
+    bits = tile.memory.undefined_bits(access)
+    if bits is None:
+        return np.asarray((taint != 0) * every)
+    bits = bits if access.kept is None else _with_skipped_rows(access, bits)
+    return np.asarray((taint != 0) * bits.reshape(taint.shape))
+
+
 def _with_skipped_rows(access: Access, rows: np.ndarray) -> np.ndarray:
     full = np.zeros(access.shape, rows.dtype)
     full[access.kept] = rows
@@ -100,8 +111,27 @@ def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None,
     store_bits(dst, data, taint, where, by)  # for the other types, NumPy's assignment rounds correctly
 
 
-def store_bits(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None, by: int = BY_OTHER) -> None:
-    """Write values that broadcast to (first axis, the rest), or have the destination's number of elements."""
+def copy(dst: Tensor, src: Tensor, where: np.ndarray | None = None) -> None:
+    """From one issued operand to another. If the type stays, the defined bits of an element stay defined."""
+    data, taint = load_as(src, dst.dtype)
+    keeps_bits = src.dtype is dst.dtype and where is None
+    store_bits(
+        dst, data, taint, where, undefined=undefined_bits(src, taint) if keeps_bits and taint is not None else None
+    )
+
+
+def store_bits(
+    dst: Tensor,
+    data: Any,
+    taint: Taint,
+    where: np.ndarray | None = None,
+    by: int = BY_OTHER,
+    undefined: np.ndarray | None = None,
+) -> None:
+    """Write values that broadcast to (first axis, the rest), or have the destination's number of elements.
+
+    `undefined` says which bits of each element the taint is about, if not all.
+    """
     access, memory = dst.access, dst.memory
     assert access is not None
     data = _fit(np.asarray(data), access)
@@ -110,6 +140,8 @@ def store_bits(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = 
     if access.allocation.space is Space.shared_hbm and current().machine.trace.lnc > 1:
         current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8).data)
     memory.write(access, data, taint, where)
+    if taint is not None and undefined is not None and ((undefined != 0) & (~undefined != 0)).any():
+        memory.shadow.keep_bits(access, _fit(undefined, access))
     if memory.matmul_state is not None:
         if access.whole and where is None:
             memory.matmul_state.fill(by)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin
 from trnlab.sim.isa.copy import nc_stream_shuffle, tensor_copy
@@ -15,6 +13,7 @@ from trnlab.sim.isa.gather import nc_n_gather
 from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
 from trnlab.sim.state.context import error, fail
 from trnlab.sim.tensor.allocate import ndarray
+from trnlab.sim.tensor.python_values import peek
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
@@ -126,4 +125,4 @@ def gather_flattened(data: Tensor, indices: Tensor, axis: int = 0, dtype: Any = 
 
 def device_print(print_prefix: str, tensor: Tensor) -> None:
     """Print a tensor's values at this point."""
-    print(print_prefix, np.asarray(tensor))
+    print(print_prefix, peek(tensor) if isinstance(tensor, Tensor) else tensor)

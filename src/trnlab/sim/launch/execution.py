@@ -25,6 +25,7 @@ from trnlab.sim.state.interleave import run_cores
 from trnlab.sim.state.machine import Core, Machine
 from trnlab.sim.state.stacks import kernel_frames
 from trnlab.sim.state.suspects import WantsTracing
+from trnlab.sim.tensor import python_values
 from trnlab.sim.tensor.allocate import WantsInt64
 from trnlab.sim.tensor.view import Tensor
 from trnlab.timing.model import estimate
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from trnlab.sim.launch.kernel import Kernel
 
 syntax.register()
+_VALUE_METHODS = ("item", "tolist", "numpy", "tobytes", "any", "all")
 
 
 @dataclass(eq=False)
@@ -164,7 +166,7 @@ def _run(
         return returned
 
     returned = run_cores(machine, body)
-    raced = check_cores(machine, kernel.definition)
+    raced = check_cores(machine, kernel.definition, arguments)
     changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
     results = {label("output", path): leaf for path, leaf in walk(returned) if isinstance(leaf, Tensor)}
     machine.trace.outputs = {name: tensor.memory.allocation for name, tensor in results.items()}
@@ -185,5 +187,8 @@ def _describe_exception(raised: Exception, definition: Stack) -> Finding:
         if not is_host_library(frame.f_globals.get("__name__", ""))
     ]
     stack = kernel_frames(calls) or definition.frames
+    if isinstance(raised, AttributeError) and isinstance(raised.obj, Tensor) and raised.name in _VALUE_METHODS:
+        problem = f".{raised.name}() asks for a tensor's values, but it has none when the kernel is compiled"
+        return describe("error", "unsupported-python", "tensor-as-value", problem, python_values.REMEDY, Stack(stack))
     message = "".join(traceback.format_exception_only(raised)).strip()
     return Finding("kernel-exception", "error", *stack[-1].site, message, "python-exception", stack=stack)

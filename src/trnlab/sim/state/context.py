@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import sys
 from contextvars import ContextVar
+from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
+from trnlab.sim.state.stacks import ARRAY_LIBRARIES
 from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.sites import Site, Stack
 
@@ -14,7 +16,8 @@ if TYPE_CHECKING:
 
 MIGRATION_GUIDE = "https://awsdocs-neuron.readthedocs-hosted.com/en/latest/nki/migration/index.html"
 running: ContextVar[Core | None] = ContextVar("running", default=None)
-_HOST_PACKAGES = sys.stdlib_module_names | {"numpy", "scipy", "ml_dtypes", "torch", "jax"}
+_HOST_PACKAGES = sys.stdlib_module_names | ARRAY_LIBRARIES
+_DEBUGGERS = frozenset({"bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "IPython"})
 
 
 def current() -> Core:
@@ -22,6 +25,17 @@ def current() -> Core:
     if core is None:
         raise RuntimeError("NKI instructions and tensors exist only inside a kernel; call it through @nki.jit")
     return core
+
+
+def is_kernel_running() -> bool:
+    """Whether this call comes from a kernel, and not from outside one or from a debugger that has stopped in one."""
+    core = running.get()
+    frame: FrameType | None = sys._getframe(1)
+    while core is not None and frame is not None and frame is not core.entry:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in _DEBUGGERS:
+            return False
+        frame = frame.f_back
+    return core is not None
 
 
 def is_host_library(module: str) -> bool:

@@ -65,6 +65,10 @@ class Memory:
             codes = np.full(self.read(access).shape, codes, np.uint8)
         return current().machine.origins.blame_unwritten(codes, self.allocation)
 
+    def undefined_bits(self, access: Access) -> np.ndarray | None:
+        """Which bits of each element `taint` is about; None if it is about whole elements."""
+        return self.shadow.get_bits(access)
+
     def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
         whole = access.whole and where is None and self.allocation.address is None
         data = self._bytes(overwritten=whole)
@@ -96,11 +100,13 @@ class Memory:
 class InputMemory(Memory):
     """A caller's array. It is copied when first written, so that a failed launch leaves it as it was."""
 
-    __slots__ = ("_original",)
+    __slots__ = ("_changes", "_original")
 
     def __init__(self, allocation: Allocation, array: np.ndarray) -> None:
         super().__init__(allocation)
         self._original = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        self._changes: np.ndarray | None = None
+        """While both cores do all of the work: the bits that any store has altered."""
         self.restore()
 
     def restore(self) -> None:
@@ -114,4 +120,19 @@ class InputMemory(Memory):
     def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
         if not self.written:
             self._data = self._original.copy()
+        machine, bits = current().machine, access.dtype.bits
+        if machine.trace.lnc == 1 or machine.asked_for_core:
+            super().write(access, values, taint, where)
+            return
+        if self._changes is None:
+            self._changes = np.zeros_like(self._original)
+        before = access.take(self._bytes(), bits).copy()
         super().write(access, values, taint, where)
+        access.put(self._changes, bits, access.take(self._changes, bits) | (before ^ access.take(self._bytes(), bits)))
+
+    def ever_changed(self, access: Access) -> np.ndarray:
+        assert self._changes is not None
+        return np.asarray(access.take(self._changes, access.dtype.bits) != 0)
+
+    def undefined_bits(self, access: Access) -> np.ndarray | None:
+        return None if current().machine.tracing else super().undefined_bits(access)

@@ -8,6 +8,7 @@ from trnlab.sim.state.arena import Arena, Tenant
 from trnlab.sim.state.context import call_site, current, warn
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.memory import Memory
+from trnlab.sim.state.shadow import as_mask
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.record import Access, Allocation
 
@@ -50,6 +51,16 @@ class PlacedMemory(Memory):
                 codes[alike] = code
             foreign &= ~alike
         return current().machine.origins.blame_unwritten(codes, self.allocation) if codes.any() else None
+
+    def undefined_bits(self, access: Access) -> np.ndarray | None:
+        dtype, mine = self._stamp_for(access)
+        foreign = np.ascontiguousarray(access.take(self._arena.stamps, dtype) ^ mine).view(np.uint16)
+        bits = super().undefined_bits(access)
+        if bits is None:
+            if self.shadow.get(access):
+                return None
+            return as_mask(foreign, access)
+        return np.asarray(bits | as_mask(foreign, access))
 
     def _stamp_for(self, access: Access) -> tuple[np.dtype[np.unsignedinteger], np.unsignedinteger]:
         dtype = np.dtype(f"u{2 * access.dtype.itemsize}")

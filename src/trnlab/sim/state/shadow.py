@@ -16,12 +16,14 @@ class Shadow:
     No array exists while all are equal, or while the memory is being filled with one code from left to right.
     """
 
-    __slots__ = ("_codes", "_front", "_front_code", "_nbytes", "_set_since_scan", "_uniform")
+    __slots__ = ("_codes", "_exempt", "_front", "_front_code", "_nbytes", "_set_since_scan", "_uniform")
 
     def __init__(self, nbytes: int, code: int = 0) -> None:
         self._nbytes = nbytes
         self._uniform = code
         self._codes: np.ndarray | None = None
+        self._exempt: np.ndarray | None = None
+        """The bits of each byte that its code does not apply to."""
         self._set_since_scan = 0
         self._front = self._front_code = 0
         """The first `_front` bytes of each partition have `_front_code`, in place of `_uniform`."""
@@ -47,7 +49,28 @@ class Shadow:
             codes = np.maximum(codes >> 8, codes & 0xFF)
         return codes.astype(np.uint8)
 
+    def get_bits(self, access: Access) -> np.ndarray | None:
+        """The bits of each element that have a code; None if all have the same one."""
+        if self._exempt is None and self._codes is None and not access.start < self._front < access.stop:
+            return None
+        codes = np.ascontiguousarray(access.take(self._array(access), access.dtype.bits))
+        bits = as_mask(codes.view(np.uint8), access)
+        return bits if self._exempt is None else bits & ~access.take(self._exempt, bits.dtype)
+
+    def keep_bits(self, access: Access, bits: np.ndarray) -> None:
+        """Narrow the codes that were just set to these bits of each element."""
+        whole_bytes = as_mask(np.ascontiguousarray(bits).view(np.uint8), access)
+        array = self._array(access)
+        access.put(array, bits.dtype, access.take(array, bits.dtype) & whole_bytes)
+        if (exempt := whole_bytes & ~bits).any():
+            if self._exempt is None:
+                self._exempt = np.zeros(self._nbytes, np.uint8)
+            access.put(self._exempt, bits.dtype, exempt)
+
     def set(self, access: Access, codes: int | np.ndarray, where: np.ndarray | None = None) -> None:
+        if self._exempt is not None:
+            kept = 0 if where is None else access.take(self._exempt, access.dtype.bits) * ~where
+            access.put(self._exempt, access.dtype.bits, kept)
         if isinstance(codes, int) and self._codes is None and self._set_without_array(access, codes, where):
             return
         array, bits = self._array(access), access.dtype.bits
@@ -59,6 +82,7 @@ class Shadow:
 
     def fill(self, code: int) -> None:
         self._codes, self._uniform, self._set_since_scan, self._front = None, code, 0, 0
+        self._exempt = None
 
     def _set_without_array(self, access: Access, code: int, where: np.ndarray | None) -> bool:
         if code == self._uniform and access.start >= self._front:
@@ -82,6 +106,11 @@ class Shadow:
                 self._codes.reshape(access.allocation.partitions, -1)[:, : self._front] = self._front_code
                 self._front = 0
         return self._codes
+
+
+def as_mask(by_byte: np.ndarray, access: Access) -> np.ndarray:
+    """Elements with all bits set in the bytes for which `by_byte` is not zero."""
+    return np.asarray((by_byte != 0) * np.uint8(0xFF)).view(access.dtype.bits)
 
 
 def _fills_its_columns(access: Access) -> bool:

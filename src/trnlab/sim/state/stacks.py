@@ -12,19 +12,24 @@ from trnlab.trace.sites import Frame, Stack
 
 _OWN_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}{os.sep}" for name in ("sim", "trace", "checks"))
 _PYTHON = (f"{sysconfig.get_path('stdlib')}{os.sep}", "<frozen ")
+ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "torch", "jax"})
+_LIBRARY_FOLDERS = tuple(f"-packages{os.sep}{name}{os.sep}" for name in ARRAY_LIBRARIES)
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 
 def is_kernel_code(code: CodeType) -> bool:
-    return not code.co_filename.startswith(_OWN_FOLDERS)
+    """Whether it is neither the simulator's, nor of Python's own library, nor of an array library."""
+    file = code.co_filename
+    is_python = file.startswith(_PYTHON) and "-packages" not in file
+    return not (file.startswith(_OWN_FOLDERS) or is_python or any(folder in file for folder in _LIBRARY_FOLDERS))
 
 
 def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Frame, ...]:
-    """The frames for these codes and lines, without those of the simulator and of Python's own library."""
+    """The frames for these codes and lines, less those that are not kernel code."""
     frames: list[Frame] = []
     for code, line in outermost_first:
         file, function = code.co_filename, code.co_name
-        if is_kernel_code(code) and (not file.startswith(_PYTHON) or "-packages" in file):
+        if is_kernel_code(code):
             if function in _COMPREHENSIONS and frames:  # it has a frame of its own only before Python 3.12
                 function = frames.pop().function
             frames.append(Frame(file, line, function))

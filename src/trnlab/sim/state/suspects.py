@@ -2,7 +2,8 @@
 
 A decoding kernel reads a whole cache while the other core fills one slot of it, and then masks that slot out. So where
 the other core's write goes to a run-time place in an argument, the launch is repeated with the racing elements tainted,
-and the race is an error only if they reach an output.
+and the race is an error only if they reach an output. So it is where both cores do all of the work, and each reads and
+writes an argument.
 """
 
 from __future__ import annotations

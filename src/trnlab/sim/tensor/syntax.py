@@ -6,9 +6,9 @@ They issue instructions, which are themselves defined on tensors, so `language.s
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from trnlab.sim.state.context import fail, warn
+from trnlab.sim.state.context import warn
 
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 
@@ -24,7 +24,7 @@ def _arithmetic(symbol: str, name: str, reflected: bool = False) -> Callable[[An
 
 class TensorSyntax:
     __slots__ = ()
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods here
+    __array_priority__ = 100  # so that a NumPy scalar on the left defers to the methods here
 
     __add__, __radd__ = _arithmetic("+", "add"), _arithmetic("+", "add", reflected=True)
     __sub__, __rsub__ = _arithmetic("-", "subtract"), _arithmetic("-", "subtract", reflected=True)
@@ -33,12 +33,6 @@ class TensorSyntax:
 
     def __neg__(self) -> Any:
         return self * -1.0
-
-    def _as_python_value(self, *_: Any) -> NoReturn:
-        problem = "a tensor is compared or converted in Python, but it has no values when the kernel is compiled"
-        fail("unsupported-python", "tensor-as-value", problem, "select with an instruction, or load a register")
-
-    __lt__ = __le__ = __gt__ = __ge__ = __int__ = __float__ = __index__ = _as_python_value
 
     def __setitem__(self: Any, key: Any, value: Any) -> None:
         LOWERINGS["assign"](self[key], value)

@@ -18,6 +18,7 @@ from trnlab.sim.state.memory import Memory
 from trnlab.sim.tensor import addressing, patterns
 from trnlab.sim.tensor.addressing import Indirection
 from trnlab.sim.tensor.indexing import DynamicSlice, subscript
+from trnlab.sim.tensor.python_values import PythonValues, peek
 from trnlab.sim.tensor.syntax import TensorSyntax
 from trnlab.trace.dtypes import DType
 from trnlab.trace.enums import Space
@@ -25,7 +26,7 @@ from trnlab.trace.record import Access
 from trnlab.trace.sites import Stack
 
 
-class Tensor(TensorSyntax):
+class Tensor(TensorSyntax, PythonValues):
     """`shape`, `strides` and `offset` count elements of the flattened allocation."""
 
     __slots__ = ("access", "clamped_at", "dtype", "indirection", "memory", "offset", "overrun_at", "shape", "strides")
@@ -100,16 +101,9 @@ class Tensor(TensorSyntax):
     def get_pattern(self) -> list[list[int]]:
         return [[stride, size] for stride, size in zip(self.strides, self.shape, strict=True)]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        """The values of this moment, for a debugger. Looking is not a read, and causes no finding."""
-        return np.asarray(self.memory.snapshot(self.bind()), dtype)
-
     def __repr__(self) -> str:
         header = f"NkiTensor(shape={self.shape}, dtype={self.dtype}, buffer={self.buffer.name})"
-        return header if self.indirection or not self.size else f"{header}\n{np.asarray(self)}"
-
-    def __bool__(self) -> bool:
-        return True
+        return header if self.indirection or not self.size else f"{header}\n{peek(self)}"
 
     def __len__(self) -> int:
         return self.shape[0]
