@@ -11,14 +11,15 @@ from typing import Any
 from trnlab.sim.isa.forms import arguments_of, keys
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
-from trnlab.sim.state.context import MIGRATION_GUIDE, current, error, fail, warn
+from trnlab.sim.isa.slips import explain
+from trnlab.sim.state.context import current, error, shown, warn
 from trnlab.sim.state.machine import Core
+from trnlab.sim.tensor.allocate import require_name
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import Engine, Space
 from trnlab.trace.record import Access, Form, Instruction
 
-_RETIRED_KEYWORDS = {"mask", "dtype", "dst_rmw_op", "unique_indices", "use_gpsimd_dma", "imm", "shape"}
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
 _NOTHING: Mapping[str, Any] = {}
 _INDEX_WORK_ELEMENTS = 1 << 14
@@ -39,15 +40,14 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
                 require_generation(since, op)
             if "dtype" in kwargs:
                 _drop_dtype(function, args, kwargs)
-            core.call = function, tuple(kwargs), *keys((*args, *kwargs.values()))
             try:
+                core.call = function, tuple(kwargs), *keys((*args, *kwargs.values()))
                 function(*args, **kwargs)
-            except TypeError as problem:
-                if problem.__traceback__ and problem.__traceback__.tb_next is None:
-                    _refuse_call(function, problem, kwargs)
+            except Exception as raised:
+                explain(raised, f"nisa.{op}", function, args, kwargs)
                 raise
-            if name:
-                core.named[name] = core.latest
+            if name is not None:
+                core.named[require_name(name)] = core.latest
             return NkiInstruction(core.latest, core.loop)
 
         call.since = since  # type: ignore[attr-defined]
@@ -63,14 +63,7 @@ def _drop_dtype(function: Callable[..., None], args: tuple[Any, ...], kwargs: di
     except TypeError:
         return
     problem = f"{function.__name__} has had no dtype= since NKI 0.3; dst's type is used, whatever it says"
-    warn("legacy-api", "dtype-keyword", problem, f"drop dtype={kwargs.pop('dtype')}")
-
-
-def _refuse_call(function: Callable[..., None], problem: TypeError, kwargs: dict[str, Any]) -> None:
-    parameters = inspect.signature(function).parameters
-    if (kwargs.keys() - parameters.keys()) & _RETIRED_KEYWORDS or "argument: 'dst'" in str(problem):
-        fail("legacy-api", "retired-signature", f"{problem}: this is an earlier NKI's form", f"see {MIGRATION_GUIDE}")
-    fail("invalid-argument", "signature", str(problem), f"its parameters are {', '.join(parameters)} and name")
+    warn("legacy-api", "dtype-keyword", problem, f"drop dtype={shown(kwargs.pop('dtype'))}")
 
 
 def begin(op: str) -> None:

@@ -12,7 +12,7 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import alu_operator
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
-from trnlab.sim.state.context import current, fail, warn
+from trnlab.sim.state.context import current, fail, shown, warn
 from trnlab.sim.state.interleave import wait_until
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType
@@ -28,7 +28,7 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
     rules.require_space(tuple(Space), data=data)
     named = tuple(np.ravel(cores).tolist())
     is_alone = named == (0,) and current().machine.trace.lnc == 1
-    require(named == (0, 1) or is_alone, "invalid-argument", "barrier-cores", f"cores is {cores}", "pass (0, 1)")
+    require(named == (0, 1) or is_alone, "invalid-argument", "barrier-cores", f"cores is {shown(cores)}", "pass (0, 1)")
     # AWS's own library has both of these.
     if is_alone:
         warn("invalid-argument", "lone-barrier", "core_barrier is documented only for cores (0, 1)", "skip it at LNC 1")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa.rules import require_generation
-from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.state.context import current, error, fail, shown, warn
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def operator_name(op: Any, allowed: Collection[str], role: str) -> str:
     name = getattr(op, "__name__", "")
     name = SYNONYMS.get(name, name)
     if name not in allowed:
-        problem = f"{current().op} does not take {name or repr(op)} as {role}"
+        problem = f"{current().op} does not take {name or shown(op)} as {role}"
         fail("invalid-argument", "operator", problem, f"use one of {', '.join(allowed)} from nki.language")
     if not getattr(op, "__module__", "numpy").startswith("trnlab.sim"):
         warn("legacy-api", "numpy-operator", f"{role} is not nki.language's {name}", f"pass nl.{name}")

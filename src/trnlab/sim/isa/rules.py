@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from trnlab.sim.state.context import call_site, current, error, fail, stop, warn
+from trnlab.sim.state.context import call_site, current, error, fail, shown, stop, warn
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType, float32
 from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
@@ -135,11 +135,11 @@ def member(kind: type[Member], value: Any, name: str) -> Member:
     """An enum argument. NKI documents its number as refused, yet AWS's own library passes one."""
     if isinstance(value, kind):
         return value
-    known = any(value == option.value for option in kind)
+    known = np.isscalar(value) and any(value == option.value for option in kind)
     (warn if known else fail)(
         "invalid-argument",
         "enum-member",
-        f"{current().op}: {name}={value!r} is not a member of its enum",
+        f"{current().op}: {name}={shown(value)} is not a member of its enum",
         f"pass one of {', '.join(option.name for option in kind)} from nki.isa",
     )
     return kind(value)

@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.sim.isa.reduction import BN_STATS_FMAX
 from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, warn_deprecated_loop
 from trnlab.sim.isa.scalars import NkiScalar, loop_index
-from trnlab.sim.state.context import call_site, current, error, fail, running
+from trnlab.sim.state.context import call_site, current, error, fail, running, shown
 from trnlab.sim.state.enums import NcVersion
 from trnlab.sim.state.environment import target_from_environment
 from trnlab.sim.tensor.view import Tensor
@@ -61,12 +61,15 @@ def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], Virt
 def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
     """If skipped arithmetic would have given a bound, the loop makes one iteration."""
     if not isinstance(step, int | np.integer) or step < 1:
-        fail("device-loop", "step", f"a device loop's step is {step!r}", "use a positive compile-time integer")
+        fail("device-loop", "step", f"a device loop's step is {shown(step)}", "use a positive compile-time integer")
     if any(isinstance(bound, NkiScalar) and bound.dtype != "int32" for bound in (lower, upper)):
         error("dtype", "scalar-width", "a device loop's bound is an int64 scalar", "load it from an int32 tile")
     first, last = (b.value("a loop's count") if isinstance(b, VirtualRegister) else b for b in (lower, upper))
     if isinstance(first, Tensor) or isinstance(last, Tensor):
         fail("device-loop", "bound", "a device loop's bound is a tensor", "load it into a register first")
+    if not all(isinstance(bound, int | np.integer | VirtualRegister) for bound in (lower, upper)):
+        problem = f"a device loop's bounds are {shown(lower)} and {shown(upper)}"
+        fail("device-loop", "bound", problem, "pass integers or registers; divide with //")
     values = range(1) if first is None or last is None else range(first, last, step)
     if not values and any(isinstance(bound, VirtualRegister) for bound in (lower, upper)):
         current().machine.skipped_a_loop = True

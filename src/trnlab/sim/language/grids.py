@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from trnlab.sim.state.context import fail
+from trnlab.sim.isa.slips import ArgumentError
+from trnlab.sim.state.context import fail, shown
 from trnlab.sim.state.enums import ArgumentSpace
 from trnlab.sim.state.layout import Shape, dense_strides
 from trnlab.sim.tensor.allocate import ndarray
@@ -48,7 +49,7 @@ class _Axis:
             fail("out-of-bounds", "grid-index", f"index {key} is outside {self.cells} cells", "loop over grid.shape")
         cells = range(self.cells)[key if isinstance(key, slice) else slice(key, key + 1 or None)]
         if not cells or cells.step < 1:
-            raise ValueError(f"{key} selects no cells in ascending order")
+            raise ArgumentError(f"{key} selects no cells in ascending order")
         if len(cells) > 1 and cells.step > 1 and self.group > 1:
             fail("not-simulated", "stepped-blocks", "the simulator has no stepped slices of blocks", "loop over them")
         size = self.tile * self.group
@@ -163,7 +164,7 @@ def tiles(source: Tensor | NkiGrid, tile_shape: Shape | None = None) -> NkiTileG
     """A tensor, or a grid's selection, as a grid of tiles over its last axes."""
     if isinstance(source, Tensor):
         if source.is_indirect():
-            raise ValueError("a view with a run-time index cannot be tiled")
+            raise ArgumentError("a view with a run-time index cannot be tiled")
         axes = [_Axis(size, 1, stride, stride) for size, stride in zip(source.shape, source.strides, strict=True)]
         return _retiled(source, source.offset, axes, tile_shape)
     if isinstance(source, NkiTileGrid) and tile_shape is None:
@@ -177,7 +178,7 @@ def blocks(source: Tensor | NkiGrid, tile_shape: Shape | None = None, block_shap
     grid = tiles(source, tile_shape)
     counts = _require_shape("block_shape", block_shape)
     if len(counts) != len(grid.tile_shape):
-        raise ValueError(f"block_shape {counts} and tile_shape {grid.tile_shape} differ in rank")
+        raise ArgumentError(f"block_shape {counts} and tile_shape {grid.tile_shape} differ in rank")
     grouped = [replace(axis, group=count, is_open=True) for axis, count in zip(grid._tiled, counts, strict=True)]
     return NkiBlockGrid(grid._source, grid._offset, (*grid._batch, *grouped), grid.tile_shape)
 
@@ -218,7 +219,7 @@ def _retiled(source: Tensor, offset: int, axes: Sequence[_Axis], tile_shape: Any
     retiled = []
     for axis, size in zip(axes, _tile_sizes(tile_shape, len(axes)), strict=True):
         if size != axis.tile and not axis.is_dense:
-            raise ValueError(f"tiles of {tile_shape} would span gaps in this grid's storage")
+            raise ArgumentError(f"tiles of {tile_shape} would span gaps in this grid's storage")
         retiled.append(axis if size == axis.tile else replace(axis, tile=size, tile_stride=size * axis.stride))
     return NkiTileGrid(source, offset, tuple(retiled), tile_shape)
 
@@ -226,13 +227,13 @@ def _retiled(source: Tensor, offset: int, axes: Sequence[_Axis], tile_shape: Any
 def _tile_sizes(tile_shape: Any, rank: int) -> Shape:
     sizes = _require_shape("tile_shape", tile_shape)
     if not 2 <= len(sizes) <= rank:
-        raise ValueError(f"tile_shape {sizes} needs at least 2 axes, and at most the tensor's {rank}")
+        raise ArgumentError(f"tile_shape {sizes} needs at least 2 axes, and at most the tensor's {rank}")
     return (1,) * (rank - len(sizes)) + sizes
 
 
 def _require_shape(name: str, shape: Any) -> Shape:
     if not isinstance(shape, tuple) or any(type(size) is not int for size in shape):
-        raise TypeError(f"{name} must be a tuple of integers, not {shape!r}")
+        raise ArgumentError(f"{name} must be a tuple of integers, not {shown(shape)}")
     if min(shape, default=0) < 1:
-        raise ValueError(f"{name} {shape} must have positive entries")
+        raise ArgumentError(f"{name} {shape} must have positive entries")
     return shape

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from trnlab.sim.state.context import call_stack, current, error
+from trnlab.sim.state.context import call_stack, current, error, shown
 from trnlab.sim.state.machine import Core
 from trnlab.trace.findings import describe
 
@@ -20,5 +20,5 @@ def profiler_region_close() -> None:
 
 def check_regions_closed(core: Core) -> None:
     for label, stack in core.regions:
-        problem, remedy = f"the profiler region {label!r} is never closed", "call nl.profiler_region_close"
+        problem, remedy = f"the profiler region {shown(label)} is never closed", "call nl.profiler_region_close"
         core.machine.report(describe("error", "invalid-argument", "region-left-open", problem, remedy, stack))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from trnlab.checks.capacity import check_capacity, find_peak
 from trnlab.checks.races import Suspect
+from trnlab.reach.owners import is_nki
 from trnlab.sim.isa.forms import LOWERING_REVISION
 from trnlab.sim.isa.ordering import apply_schedule
-from trnlab.sim.language import syntax
+from trnlab.sim.language import methods, syntax
 from trnlab.sim.language.regions import check_regions_closed
 from trnlab.sim.launch.arguments import Arguments, Update
 from trnlab.sim.launch.callers import with_callers
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from trnlab.sim.launch.kernel import Kernel
 
 syntax.register()
+methods.guard()
 _VALUE_METHODS = ("item", "tolist", "numpy", "tobytes", "any", "all")
 
 
@@ -191,4 +194,8 @@ def _describe_exception(raised: Exception, definition: Stack) -> Finding:
         problem = f".{raised.name}() asks for a tensor's values, but it has none when the kernel is compiled"
         return describe("error", "unsupported-python", "tensor-as-value", problem, python_values.REMEDY, Stack(stack))
     message = "".join(traceback.format_exception_only(raised)).strip()
+    if isinstance(raised, AttributeError) and (is_nki(raised.obj) or isinstance(raised.obj, Tensor)):
+        names = [name for name in dir(raised.obj) if not name.startswith("_")]
+        if nearest := difflib.get_close_matches(raised.name or "", names, n=1):
+            message = f"AttributeError: {raised}. Fix: the nearest name is {nearest[0]}."
     return Finding("kernel-exception", "error", *stack[-1].site, message, "python-exception", stack=stack)

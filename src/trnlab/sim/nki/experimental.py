@@ -1,3 +1,3 @@
 """`nki.experimental`: a second way to the device loops."""
 
-from trnlab.sim.language.control import fori_loop, while_loop
+from trnlab.sim.nki.language import fori_loop, while_loop

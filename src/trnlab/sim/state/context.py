@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import reprlib
 import sys
 from contextvars import ContextVar
+from enum import Enum
+from numbers import Number
 from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
 
 from trnlab.sim.state.stacks import ARRAY_LIBRARIES
 from trnlab.trace.findings import Finding, KernelError, describe
@@ -17,6 +22,7 @@ if TYPE_CHECKING:
 MIGRATION_GUIDE = "https://awsdocs-neuron.readthedocs-hosted.com/en/latest/nki/migration/index.html"
 running: ContextVar[Core | None] = ContextVar("running", default=None)
 _HOST_PACKAGES = sys.stdlib_module_names | ARRAY_LIBRARIES
+_ITEMS_SHOWN = 6
 _DEBUGGERS = frozenset({"bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "IPython"})
 
 
@@ -41,6 +47,20 @@ def is_kernel_running() -> bool:
 def is_host_library(module: str) -> bool:
     """Whether a module is of Python itself or of an array library, and so no part of anyone's kernel."""
     return module.partition(".")[0] in _HOST_PACKAGES
+
+
+def shown(value: object) -> str:
+    """An argument, for a message: on one short line, and without the values of a tensor or an array."""
+    if isinstance(value, tuple | list):
+        items = ", ".join([*map(shown, value[:_ITEMS_SHOWN]), *["..."] * (len(value) > _ITEMS_SHOWN)])
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if value is None or isinstance(value, Number | str | range):
+        return reprlib.repr(value)
+    if isinstance(value, Enum):
+        return str(value)
+    if hasattr(value, "shape") and not isinstance(value, type):
+        return f"a {'NumPy array' if isinstance(value, np.ndarray) else type(value).__name__} of shape {value.shape}"
+    return str(getattr(value, "__name__", None) or f"a {type(value).__name__}")
 
 
 def call_stack() -> Stack:

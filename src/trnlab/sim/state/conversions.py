@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from trnlab.sim.state.context import fail
+from trnlab.sim.state.context import fail, shown
 from trnlab.trace.dtypes import DType, bool_, find_dtype, float4_e2m1fn_x4, tfloat32
 
 _NIBBLE_SHIFTS = np.array([0, 4, 8, 12], np.uint16)
@@ -13,7 +13,7 @@ _NIBBLE_SHIFTS = np.array([0, 4, 8, 12], np.uint16)
 def require_dtype_name(spec: object) -> DType:
     dtype = find_dtype(spec)
     if dtype is None:
-        fail("dtype", "unknown-dtype", f"{spec!r} is not an NKI data type", "use one of nki.language's")
+        fail("dtype", "unknown-dtype", f"{shown(spec)} is not an NKI data type", "use one of nki.language's")
     return dtype
 
 

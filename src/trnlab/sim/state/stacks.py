@@ -17,11 +17,15 @@ _LIBRARY_FOLDERS = tuple(f"-packages{os.sep}{name}{os.sep}" for name in ARRAY_LI
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 
+def is_simulator_code(code: CodeType) -> bool:
+    return code.co_filename.startswith(_OWN_FOLDERS)
+
+
 def is_kernel_code(code: CodeType) -> bool:
     """Whether it is neither the simulator's, nor of Python's own library, nor of an array library."""
     file = code.co_filename
     is_python = file.startswith(_PYTHON) and "-packages" not in file
-    return not (file.startswith(_OWN_FOLDERS) or is_python or any(folder in file for folder in _LIBRARY_FOLDERS))
+    return not (is_simulator_code(code) or is_python or any(folder in file for folder in _LIBRARY_FOLDERS))
 
 
 def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Frame, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trnlab.sim.state.arena import Arena
-from trnlab.sim.state.context import MIGRATION_GUIDE, call_stack, current, error, fail, warn
+from trnlab.sim.state.context import MIGRATION_GUIDE, call_stack, current, error, fail, shown, warn
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.enums import ARGUMENT
 from trnlab.sim.state.memory import Memory
@@ -48,10 +48,10 @@ def ndarray(
     space, sizes, element = _require_space(buffer), _require_shape(shape), require_dtype_name(dtype)
     if element is int64:
         _admit_int64(address)
-    on_chip = space in ON_CHIP
+    on_chip, label = space in ON_CHIP, name if type(name) is str else require_name(name)
     partitions = sizes[0] if on_chip else 1
     row_bytes = math.prod(sizes) // partitions * element.itemsize
-    allocation = Allocation(space, element, sizes, call_stack(), name or "", on_chip, partitions, row_bytes, row_bytes)
+    allocation = Allocation(space, element, sizes, call_stack(), label, on_chip, partitions, row_bytes, row_bytes)
     allocation.loop = core.loop
     if not on_chip:
         if address is not None:
@@ -81,6 +81,12 @@ def registers(name: str, count: int, dtype: object) -> Tensor:
     )
 
 
+def require_name(name: object) -> str:
+    if not isinstance(name, str | int | None):
+        fail("invalid-argument", "argument-type", f"name is {shown(name)}", "pass a string")
+    return str(name or "")
+
+
 def _admit_int64(address: Sequence[int] | None) -> None:
     if current().machine.narrowed_int64:
         raise WantsInt64
@@ -92,7 +98,7 @@ def _require_space(buffer: Any) -> Space:
     if buffer is ARGUMENT:
         return Space.shared_hbm
     if buffer is not None and not isinstance(buffer, Space):
-        problem = f"buffer={buffer!r} is not a memory"
+        problem = f"buffer={shown(buffer)} is not a memory"
         fail("invalid-argument", "buffer-object", problem, "pass nl.sbuf, nl.psum or nl.shared_hbm")
     return buffer or Space.sbuf
 
@@ -107,7 +113,12 @@ def _require_shape(shape: Any) -> tuple[int, ...]:
     except TypeError:
         sizes = ()
     if not sizes or min(sizes) < 1:
-        fail("invalid-argument", "shape-form", f"{shape!r} is not a shape", "give positive compile-time integers")
+        fail(
+            "invalid-argument",
+            "shape-form",
+            f"{shown(shape)} is not a shape",
+            "give positive compile-time integers; divide with //",
+        )
     return sizes
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trnlab.sim.state.context import call_stack, fail, warn
+from trnlab.sim.state.context import call_stack, fail, shown, warn
 from trnlab.sim.tensor.patterns import with_scalar_index
 from trnlab.trace.sites import Stack
 
@@ -14,10 +14,15 @@ if TYPE_CHECKING:
 
 
 class DynamicSlice(NamedTuple):
-    """`nl.ds(start, size)`. The start may be a run-time value."""
+    """What `nl.ds` gives. The start may be a run-time value."""
 
     start: Any
     size: int
+
+
+def ds(start: Any, size: int) -> DynamicSlice:
+    """The `size` elements from `start`."""
+    return DynamicSlice(start, operator.index(size))
 
 
 def subscript(tensor: Tensor, key: Any) -> Tensor:
@@ -81,8 +86,9 @@ def _slice_bounds(item: slice, size: int) -> tuple[int, int, int]:
         fail(
             "invalid-argument",
             "slice-form",
-            f"{item} needs compile-time integers and a positive step",
-            "use nl.ds for a run-time start, and .ap() to go backwards",
+            f"the slice {':'.join(map(shown, (item.start, item.stop, item.step)))} needs "
+            "compile-time integers and a positive step",
+            "divide with //; use nl.ds for a run-time start, and .ap() to go backwards",
         )
     return first, last, step
 
@@ -108,7 +114,7 @@ def _static_index(tensor: Tensor, axis: int, index: Any, count: int | None) -> i
             "invalid-argument",
             "index-form",
             f"a {type(index).__name__} cannot index a tensor",
-            "use integers, slices, nl.ds or .ap()",
+            "use integers, slices, nl.ds or .ap(); divide with //",
         )
     size = tensor.shape[axis]
     first = index + size if index < 0 and count is None else index

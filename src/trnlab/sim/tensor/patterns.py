@@ -63,7 +63,7 @@ def indirect(tensor: Tensor, index: Tensor, num_elem: int | None = None) -> Tens
     """Free elements picked by `index`, which each group of partitions reads down its columns."""
     flat = tensor.reshape((tensor.shape[0], -1))
     # NKI documents `index.size` as the default, but one group of 16 partitions holds no more than this.
-    count = min(index.shape[0], 16) * index.free_size if num_elem is None else num_elem
+    count = min(index.shape[0], 16) * index.free_size if num_elem is None else operator.index(num_elem)
     return _with_indices(flat.derive((flat.shape[0], count), flat.strides, flat.offset), "columns", index, flat, 1)
 
 

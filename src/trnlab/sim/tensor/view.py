@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from trnlab.sim.state import layout
-from trnlab.sim.state.context import fail, refuse_view
+from trnlab.sim.state.context import fail, refuse_view, shown
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.enums import ARGUMENT, ArgumentSpace
 from trnlab.sim.state.layout import Shape
 from trnlab.sim.state.memory import Memory
+from trnlab.sim.state.stacks import is_simulator_code
 from trnlab.sim.tensor import addressing, patterns
 from trnlab.sim.tensor.addressing import Indirection
 from trnlab.sim.tensor.indexing import DynamicSlice, subscript
@@ -103,7 +105,8 @@ class Tensor(TensorSyntax, PythonValues):
 
     def __repr__(self) -> str:
         header = f"NkiTensor(shape={self.shape}, dtype={self.dtype}, buffer={self.buffer.name})"
-        return header if self.indirection or not self.size else f"{header}\n{peek(self)}"
+        in_a_finding = is_simulator_code(sys._getframe(1).f_code)  # which may be stored, and so quotes no values
+        return header if in_a_finding or self.indirection or not self.size else f"{header}\n{peek(self)}"
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -139,7 +142,7 @@ class Tensor(TensorSyntax, PythonValues):
         return self.derive(tuple(self.shape[d] for d in dims), tuple(self.strides[d] for d in dims), self.offset)
 
     def broadcast(self, dim: int, size: int) -> Tensor:
-        return self._replace_unit_axis(dim, "broadcast", (size,), (0,))
+        return self._replace_unit_axis(dim, "broadcast", (operator.index(size),), (0,))
 
     def squeeze_dim(self, dim: int) -> Tensor:
         return self._replace_unit_axis(dim, "removed", (), ())
@@ -170,7 +173,8 @@ class Tensor(TensorSyntax, PythonValues):
         names, order = ([name for group in side for name in group] for side in (sources, targets))
         if len(sources) != self.ndim or sorted(names) != sorted(order):
             refuse_view(
-                f"{src_pattern} -> {dst_pattern} does not fit shape {self.shape}", "name each axis on both sides"
+                f"{shown(src_pattern)} -> {shown(dst_pattern)} does not fit shape {self.shape}",
+                "name each axis on both sides",
             )
         view = self
         for axis, group in reversed(list(enumerate(sources))):

@@ -23,6 +23,7 @@ from trnlab.sim.isa.registers import VirtualRegister, register_alloc, register_l
 from trnlab.sim.isa.scalars import NkiScalar, scalar_load, scalar_store
 from trnlab.sim.isa.search import max8, nc_find_index8, nc_match_replace8, nonzero_with_count, sequence_bounds, topk
 from trnlab.sim.isa.selection import affine_select, iota, range_select, select_reduce, tensor_copy_predicated
+from trnlab.sim.isa.slips import guard_exports as _guard_exports
 from trnlab.sim.language.control import get_nc_sub_version, get_nc_version
 from trnlab.sim.launch.legacy import explain_missing as _explain_missing
 from trnlab.sim.nki.isa.constants import (
@@ -41,4 +42,5 @@ from trnlab.sim.nki.isa.constants import (
 )
 from trnlab.trace.findings import KernelError as NkiValidationError
 
+_guard_exports(globals(), "nisa")
 __getattr__ = _explain_missing("nki.isa")

@@ -1,6 +1,7 @@
 """`nki.language`."""
 
 from trnlab.sim.isa.ordering import no_reorder
+from trnlab.sim.isa.slips import guard_exports as _guard_exports
 from trnlab.sim.language.control import TileSize as _TileSize
 from trnlab.sim.language.control import (
     dynamic_range,
@@ -109,7 +110,7 @@ from trnlab.sim.language.regions import profiler_region_close, profiler_region_o
 from trnlab.sim.launch.legacy import explain_missing as _explain_missing
 from trnlab.sim.state.objects import NKIObject
 from trnlab.sim.tensor.allocate import ndarray, par_dim
-from trnlab.sim.tensor.indexing import DynamicSlice as ds
+from trnlab.sim.tensor.indexing import ds
 from trnlab.sim.tensor.view import Tensor as NkiTensor
 from trnlab.trace.dtypes import (
     DType,
@@ -141,4 +142,5 @@ affine_range = sequential_range = range = static_range
 bool = bool_
 tile_size = _TileSize()
 
+_guard_exports(globals(), "nl")
 __getattr__ = _explain_missing("nki.language")
