@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import whole_suite
 from trnlab.gate import Rule, Thresholds
-from trnlab.trace import Finding
+from trnlab.trace import Finding, rules
 
 DEFAULT_EXPERIMENT = "trnlab"
 _EXPECTED = {
@@ -72,6 +72,12 @@ class Settings(BaseModel):
             )
             if is_meant and not unlisted and not any(map(rule.matches, cases)):
                 yield f"[[tool.trnlab.gate.cases]] has match = {rule.match!r}, which matches no case"
+
+    def unknown_warnings(self) -> Iterator[str]:
+        """A remark for each name in `ignore_warnings` that hides nothing, since no finding can have it."""
+        for name in dict.fromkeys(self.ignore_warnings):
+            if not rules.is_known(name):
+                yield f"ignore_warnings has {name!r}, which is no kind or rule; the nearest is {rules.nearest(name)!r}"
 
     def without_ignored(self, findings: Iterable[Finding]) -> list[Finding]:
         ignored = set(self.ignore_warnings)

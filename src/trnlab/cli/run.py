@@ -17,7 +17,7 @@ from trnlab.cli.options import example, target_option
 
 if TYPE_CHECKING:
     from trnlab.settings import Settings
-    from trnlab.sim import Launch, Request
+    from trnlab.sim import Finding, Launch, Request
 
 
 @click.command(
@@ -29,15 +29,18 @@ if TYPE_CHECKING:
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str, ...]) -> None:
-    """Run SCRIPT with `import nki` giving the simulator, and print each launch's findings and estimate.
+    """Run SCRIPT with `import nki` giving the simulator, and print each launch's errors and estimate.
 
-    It runs in this process, so breakpoint() and print work inside kernels. Nothing is tracked or gated.
+    It runs in this process, so breakpoint() and print work inside kernels. Warnings follow at the end, one for each
+    line and rule. Nothing is tracked or gated.
     """
     from trnlab import settings, sim
     from trnlab.sim.state.environment import target_from_environment
     from trnlab.sweeps.options import choose_lncs
 
     project = settings.load()
+    for remark in project.unknown_warnings():
+        click.echo(f"trnlab: {remark}")
     try:
         target = target or target_from_environment(project.target)
     except ValueError as error:
@@ -55,6 +58,7 @@ def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str,
                 status = _run_script(script)
         finally:
             watcher.report()
+            watcher.report_warnings()
     if not watcher.count:
         click.echo("trnlab: the script launched no kernel")
     raise SystemExit(status or int(watcher.failed))
@@ -88,8 +92,10 @@ class _Watcher:
 
     def __init__(self, launches: list[Launch], project: Settings) -> None:
         from trnlab.report.console import make_console
+        from trnlab.trace import Findings
 
         self._launches, self._project, self._console = launches, project, make_console()
+        self._warnings = Findings()
         self.count = 0
         self.failed = False
 
@@ -100,17 +106,24 @@ class _Watcher:
             self.report()
 
     def report(self) -> None:
-        from trnlab.report import console_findings
-
         while self._launches:
             launch = self._launches.pop(0)
             self.count += 1
             self.failed |= bool(launch.errors)
             self._console.print(f"launch {self.count}: {_describe(launch)}", style="bold")
-            for finding in self._project.without_ignored(launch.findings):
-                console_findings.print_finding(self._console, finding, indent="  ")
-                if console_findings.in_github_actions():
-                    self._console.out(console_findings.annotation(finding))
+            self._print(launch.errors, indent="  ")
+            self._warnings.extend(finding for finding in launch.findings if finding.severity == "warning")
+
+    def report_warnings(self) -> None:
+        self._print(self._project.without_ignored(self._warnings))
+
+    def _print(self, findings: list[Finding], indent: str = "") -> None:
+        from trnlab.report import console_findings
+
+        for finding in findings:
+            console_findings.print_finding(self._console, finding, indent)
+            if console_findings.in_github_actions():
+                self._console.out(console_findings.annotation(finding))
 
 
 def _describe(launch: Launch) -> str:

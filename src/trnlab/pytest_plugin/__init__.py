@@ -24,5 +24,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("trnlab"):
         from trnlab.pytest_plugin.active import ActivePlugin
+        from trnlab.pytest_plugin.summary import SummaryPlugin
 
         config.pluginmanager.register(ActivePlugin(config), "trnlab-active")
+        config.pluginmanager.register(SummaryPlugin(), "trnlab-summary")

@@ -19,15 +19,9 @@ from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
 from trnlab.execution.workplace import import_folders
 from trnlab.pytest_plugin.item import SweepItem
-from trnlab.report.console_findings import annotation, in_github_actions
+from trnlab.pytest_plugin.summary import FINDINGS
 from trnlab.sweeps.options import DEFAULT_SEED, choose_lncs
-from trnlab.trace import Finding
-
-_ANNOTATION = "trnlab_annotation"
-
-
-class KernelWarning(UserWarning):
-    """A warning finding. `-W error::trnlab.pytest_plugin.active.KernelWarning` makes it fail the test."""
+from trnlab.trace import Finding, Findings, KernelWarning
 
 
 class ActivePlugin:
@@ -44,8 +38,9 @@ class ActivePlugin:
         sim.install()
         sys.path[:0] = import_folders(self._settings.root)  # suites import as in `trnlab simulate`
 
-    def pytest_report_header(self) -> str:
-        return f"trnlab: NKI kernels run on the simulator, for {os.environ['NEURON_PLATFORM_TARGET_OVERRIDE']}"
+    def pytest_report_header(self) -> list[str]:
+        where = f"NKI kernels run on the simulator, for {os.environ['NEURON_PLATFORM_TARGET_OVERRIDE']}"
+        return [f"trnlab: {line}" for line in (where, *self._settings.unknown_warnings())]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> Generator[None, list[Any], list[Any]]:
@@ -99,23 +94,15 @@ class ActivePlugin:
                 raise
             finally:
                 for finding in self._keep(item, launches, "warning"):
-                    text = f"[{finding.kind}] {finding.message}"
-                    warnings.warn_explicit(text, KernelWarning, finding.file, finding.line)
+                    warnings.warn_explicit(KernelWarning.of(finding), KernelWarning, finding.file, finding.line)
 
     pytest_runtest_setup = pytest_runtest_call  # fixtures launch kernels too
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        reports = (report for reports in terminalreporter.stats.values() for report in reports)
-        properties = (pair for report in reports for pair in getattr(report, "user_properties", ()))
-        for line in dict.fromkeys(value for name, value in properties if name == _ANNOTATION):
-            terminalreporter.write_line(line)
-
     def _keep(self, item: pytest.Item, launches: list[sim.Launch], severity: str) -> list[Finding]:
-        """The test's findings of this severity. Their annotations travel with its report, also from xdist's workers."""
+        """The test's findings of this severity. They are also kept for the summary."""
         every = item.findings if isinstance(item, SweepItem) else [f for launch in launches for f in launch.findings]
-        findings = [f for f in self._settings.without_ignored(dict.fromkeys(every)) if f.severity == severity]
-        if in_github_actions():
-            item.user_properties += [(_ANNOTATION, annotation(finding)) for finding in findings]
+        findings = [f for f in self._settings.without_ignored(Findings(every)) if f.severity == severity]
+        item.stash.setdefault(FINDINGS, []).extend(findings)
         return findings
 
     def _is_suite(self, path: Path) -> bool:

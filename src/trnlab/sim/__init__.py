@@ -6,7 +6,7 @@ from trnlab.sim.launch.execution import Launch
 from trnlab.sim.launch.host import to_numpy
 from trnlab.sim.launch.kernel import Kernel, Request, record, run, serve
 from trnlab.timing.results import Estimate
-from trnlab.trace.findings import Finding, KernelError
+from trnlab.trace.findings import Finding, KernelError, KernelWarning
 from trnlab.trace.targets import TARGETS
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Finding",
     "Kernel",
     "KernelError",
+    "KernelWarning",
     "Launch",
     "Request",
     "install",

@@ -64,7 +64,7 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
         witness = Witness(options, place, checkout, scratch, console.note)
         planned = plan.select(local, job.backend, plan.Selection(options.suites, options.keywords, options.full))
         witness.saw([*planned.reads, *job.earlier_reads])
-        for remark in project.unused_patterns(planned.known, options.all_suites):
+        for remark in (*project.unused_patterns(planned.known, options.all_suites), *project.unknown_warnings()):
             console.note(remark)
         tasks = plan.tasks_for(planned.chosen, options.lncs, options.target, options.seed, options.full)
         wanted = baseline.find(options.baseline, store) if options.baseline else None

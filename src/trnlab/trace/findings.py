@@ -67,7 +67,7 @@ class Findings:
         self.extend(findings)
 
     def add(self, finding: Finding) -> None:
-        key = finding.severity, finding.rule or finding.message, finding.file, finding.line
+        key = _key(finding)
         self._first.setdefault(key, finding)
         self._counts[key] += finding.count
 
@@ -76,7 +76,15 @@ class Findings:
             self.add(finding)
 
     def __iter__(self) -> Iterator[Finding]:
-        return (replace(finding, count=self._counts[key]) for key, finding in self._first.items())
+        return map(self.total, self._first.values())
+
+    def total(self, finding: Finding) -> Finding:
+        """The one that stands for a finding that was added."""
+        return replace(self._first[_key(finding)], count=self._counts[_key(finding)])
+
+
+def _key(finding: Finding) -> tuple[object, ...]:
+    return finding.severity, finding.rule or finding.message, finding.file, finding.line
 
 
 def describe(
@@ -92,6 +100,14 @@ def describe(
     lines = tuple(dict.fromkeys(other.line for other in related))
     site, frames = (where.site, where.frames) if isinstance(where, Stack) else (where, ())
     return Finding(kind, severity, site.file, site.line, f"{problem}. Fix: {remedy}.", rule, lines, frames)
+
+
+class KernelWarning(UserWarning):
+    """A warning finding, as a Python warning. `-W error::trnlab.sim.KernelWarning` makes it fail a test."""
+
+    @classmethod
+    def of(cls, finding: Finding) -> KernelWarning:
+        return cls(f"[{finding.kind}] {finding.explanation}")
 
 
 class KernelError(Exception):

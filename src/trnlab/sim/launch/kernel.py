@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trnlab.sim.launch import python_warnings
 from trnlab.sim.launch.execution import Launch, execute
 from trnlab.sim.launch.host import is_torch, to_numpy, to_torch
 from trnlab.sim.launch.nested import leaves, map_leaves
@@ -92,6 +93,8 @@ class Kernel:
             return _handlers[-1](Request(self, args, kwargs, lnc or 1, target))
         launch = _launch(self, args, kwargs, lnc, target, arithmetic=True)
         launch.raise_on_error()
+        if not _recorders and not _handlers:  # whoever watches the launches reports on them
+            python_warnings.show(launch.findings)
         return launch.outputs
 
 

@@ -7,20 +7,17 @@ import operator
 import sys
 from collections.abc import Callable
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from trnlab.sim.state.context import error, fail, is_kernel_running, warn
 
-if TYPE_CHECKING:
-    from trnlab.sim.tensor.view import Tensor
-
 REMEDY = "compute with an instruction, or load a register; print(tensor) shows the values"
 _NO_VALUES = "but it has no values when the kernel is compiled"
 
 
-def peek(tensor: Tensor) -> np.ndarray:
+def peek(tensor: Any) -> np.ndarray:
     """The values of this moment. Looking is not a read, and causes no finding."""
     return tensor.memory.snapshot(tensor.bind())
 
@@ -30,7 +27,7 @@ def _refuse() -> NoReturn:
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Tensor, *others: Any, **options: Any) -> Any:
+    def method(self: Any, *others: Any, **options: Any) -> Any:
         if is_kernel_running():
             _refuse()
         return function(peek(self), *others, **options)
@@ -42,7 +39,7 @@ def _of_one_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return _on_values(lambda values, *others: function(values.item(), *others))
 
 
-def _check_test(tensor: Tensor, is_by_call: bool = False) -> None:
+def _check_test(tensor: Any, is_by_call: bool = False) -> None:
     """Kernels write `if bias:` and `if scale == 1.0:` to learn what they were given, and no value is read for that.
 
     Such a test is refused only where it must be about the values.
