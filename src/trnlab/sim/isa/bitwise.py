@@ -28,7 +28,12 @@ def load_pattern(operand: Any) -> Bits:
         return Bits(np.uint32(int(operand) & 0xFFFFFFFF))
     data, taint = load_bits(operand)
     data = data.view(operand.dtype.bits).astype(np.uint32, copy=False)
-    return Bits(data) if taint is None else Bits(data, taint, undefined_bits(operand, taint).astype(np.uint32))
+    if taint is None:
+        return Bits(data)
+    undefined = undefined_bits(operand, taint)
+    if undefined is None:
+        undefined = (taint != 0) * ~operand.dtype.bits.type(0)
+    return Bits(data, taint, undefined.astype(np.uint32, copy=False))
 
 
 def store_pattern(dst: Tensor, bits: Bits) -> None:

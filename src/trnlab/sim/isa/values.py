@@ -60,13 +60,12 @@ def load_bits(tile: Tensor) -> Values:
     return values if len(tile.shape) == 2 else values.moved(lambda array: array.reshape(tile.shape[0], -1))
 
 
-def undefined_bits(tile: Tensor, taint: np.ndarray) -> np.ndarray:
-    """Which bits of an operand's elements are undefined, given the taint that `load_bits` has just found."""
-    access, every = tile.access, ~tile.dtype.bits.type(0)
+def undefined_bits(tile: Tensor, taint: Taint) -> np.ndarray | None:
+    """Which bits of each element the taint that `load_bits` has just found is about; None if about all."""
+    access = tile.access
     assert access is not None
-    bits = tile.memory.undefined_bits(access)
-    if bits is None:
-        return np.asarray((taint != 0) * every)
+    if taint is None or (bits := tile.memory.undefined_bits(access)) is None:
+        return None
     bits = bits if access.kept is None else _with_skipped_rows(access, bits)
     return np.asarray((taint != 0) * bits.reshape(taint.shape))
 
@@ -114,10 +113,8 @@ def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None,
 def copy(dst: Tensor, src: Tensor, where: np.ndarray | None = None) -> None:
     """From one issued operand to another. If the type stays, the defined bits of an element stay defined."""
     data, taint = load_as(src, dst.dtype)
-    keeps_bits = src.dtype is dst.dtype and where is None
-    store_bits(
-        dst, data, taint, where, undefined=undefined_bits(src, taint) if keeps_bits and taint is not None else None
-    )
+    keeps_bits = taint is not None and src.dtype is dst.dtype and where is None
+    store_bits(dst, data, taint, where, BY_OTHER, undefined_bits(src, taint) if keeps_bits else None)
 
 
 def store_bits(

@@ -53,13 +53,10 @@ class PlacedMemory(Memory):
         return current().machine.origins.blame_unwritten(codes, self.allocation) if codes.any() else None
 
     def undefined_bits(self, access: Access) -> np.ndarray | None:
+        if (bits := super().undefined_bits(access)) is None:
+            return None
         dtype, mine = self._stamp_for(access)
         foreign = np.ascontiguousarray(access.take(self._arena.stamps, dtype) ^ mine).view(np.uint16)
-        bits = super().undefined_bits(access)
-        if bits is None:
-            if self.shadow.get(access):
-                return None
-            return as_mask(foreign, access)
         return np.asarray(bits | as_mask(foreign, access))
 
     def _stamp_for(self, access: Access) -> tuple[np.dtype[np.unsignedinteger], np.unsignedinteger]:

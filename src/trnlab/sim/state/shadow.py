@@ -8,6 +8,7 @@ from trnlab.sim.state.layout import runs
 from trnlab.trace.record import Access
 
 _EVERY_BYTE = {1: 0x01, 2: 0x0101, 4: 0x01010101, 8: 0x0101010101010101}
+_WIDEST = max(_EVERY_BYTE)
 
 
 class Shadow:
@@ -16,7 +17,7 @@ class Shadow:
     No array exists while all are equal, or while the memory is being filled with one code from left to right.
     """
 
-    __slots__ = ("_codes", "_exempt", "_front", "_front_code", "_nbytes", "_set_since_scan", "_uniform")
+    __slots__ = ("_codes", "_exempt", "_front", "_front_code", "_grain", "_nbytes", "_set_since_scan", "_uniform")
 
     def __init__(self, nbytes: int, code: int = 0) -> None:
         self._nbytes = nbytes
@@ -24,6 +25,8 @@ class Shadow:
         self._codes: np.ndarray | None = None
         self._exempt: np.ndarray | None = None
         """The bits of each byte that its code does not apply to."""
+        self._grain = _WIDEST
+        """The bytes of the smallest element that has a code of its own; 0 once single bits have."""
         self._set_since_scan = 0
         self._front = self._front_code = 0
         """The first `_front` bytes of each partition have `_front_code`, in place of `_uniform`."""
@@ -50,8 +53,8 @@ class Shadow:
         return codes.astype(np.uint8)
 
     def get_bits(self, access: Access) -> np.ndarray | None:
-        """The bits of each element that have a code; None if all have the same one."""
-        if self._exempt is None and self._codes is None and not access.start < self._front < access.stop:
+        """The bits of each element that have a code; None if no element has one for only some of its bits."""
+        if access.dtype.itemsize <= self._grain:
             return None
         codes = np.ascontiguousarray(access.take(self._array(access), access.dtype.bits))
         bits = as_mask(codes.view(np.uint8), access)
@@ -60,7 +63,7 @@ class Shadow:
     def keep_bits(self, access: Access, bits: np.ndarray) -> None:
         """Narrow the codes that were just set to these bits of each element."""
         whole_bytes = as_mask(np.ascontiguousarray(bits).view(np.uint8), access)
-        array = self._array(access)
+        array, self._grain = self._array(access), 0
         access.put(array, bits.dtype, access.take(array, bits.dtype) & whole_bytes)
         if (exempt := whole_bytes & ~bits).any():
             if self._exempt is None:
@@ -68,6 +71,8 @@ class Shadow:
             access.put(self._exempt, bits.dtype, exempt)
 
     def set(self, access: Access, codes: int | np.ndarray, where: np.ndarray | None = None) -> None:
+        if access.dtype.itemsize < self._grain:
+            self._grain = access.dtype.itemsize
         if self._exempt is not None:
             kept = 0 if where is None else access.take(self._exempt, access.dtype.bits) * ~where
             access.put(self._exempt, access.dtype.bits, kept)
@@ -82,7 +87,7 @@ class Shadow:
 
     def fill(self, code: int) -> None:
         self._codes, self._uniform, self._set_since_scan, self._front = None, code, 0, 0
-        self._exempt = None
+        self._exempt, self._grain = None, _WIDEST
 
     def _set_without_array(self, access: Access, code: int, where: np.ndarray | None) -> bool:
         if code == self._uniform and access.start >= self._front:
@@ -95,7 +100,7 @@ class Shadow:
             return False
         self._front, self._front_code = access.stop, code
         if self._front == access.allocation.row_bytes:
-            self.fill(code)
+            self._uniform, self._set_since_scan, self._front = code, 0, 0
         return True
 
     def _array(self, access: Access) -> np.ndarray:
