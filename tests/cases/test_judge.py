@@ -151,10 +151,12 @@ def test_the_weak_gate_warning_names_the_wrong_answer(judged, output, fields, ac
     assert [accepted in finding.message for finding in result.findings] == ([True] if accepted else [])
 
 
-def test_an_input_that_hardly_matters_is_named(tmp_path):
-    case = Case(kernel=print, args=(X, X * 1e-3), reference=np.add, atol=0.1)
-    (warning,) = judge(BLANK, case, X + X * 1e-3, tmp_path, ["k"]).findings
-    assert "argument 1 shuffled" in warning.message
+@pytest.mark.parametrize(("count", "idle"), [(2, 1), (3, 0), (3, 1), (3, 2)])
+def test_an_input_that_hardly_matters_is_named(tmp_path, count, idle):
+    args = tuple(X * (1e-3 if position == idle else 1) for position in range(count))
+    case = Case(kernel=print, args=args, reference=lambda *args: sum(args), atol=0.1)
+    (warning,) = judge(BLANK, case, sum(args), tmp_path, ["k"]).findings
+    assert f"argument {idle} shuffled" in warning.message
 
 
 def test_torch_tensors_are_judged_as_arrays_are(judged):
@@ -164,3 +166,33 @@ def test_torch_tensors_are_judged_as_arrays_are(judged):
     assert "worst at [0, 0]" in judged(x + 1, x=x).message
     (warning,) = judged(x, x=x, check=lambda output, x: output.max() == x.max()).findings
     assert "shuffled" in warning.message
+
+
+def test_an_exact_output_uses_none_of_its_tolerance(judged):
+    assert [judged(X, atol=atol).metrics["tolerance_used"] for atol in (0, 0.5)] == [0, 0]
+
+
+def test_the_metrics_of_several_outputs_are_those_of_all_their_elements(judged):
+    result = judged((X + 1, X[0] - 3, X[:0]), reference=lambda x: (x, x[0], x[:0]), atol=0.5)
+    rms = ((12 * 1**2 + 4 * 3**2) / 16) ** 0.5
+    assert result.metrics == pytest.approx(
+        {"max_abs_err": 3, "rms_err": rms, "output_scale": 12, "tolerance_used": 6, "mismatches": 16}
+    )
+
+
+def test_the_kept_arrays_leave_out_the_largest_that_do_not_fit_and_those_that_need_pickle(judged, monkeypatch):
+    def kept():
+        result = judged(X[0], kwargs={"names": np.array([None])}, reference=lambda x: x[1])
+        with np.load(result.artifacts["mismatch.npz"]) as saved:
+            return set(saved)
+
+    assert kept() == {"args[0]", "output", "expected", "difference"}
+    monkeypatch.setattr("trnlab.cases.evidence._MISMATCH_BYTES", 4 * (4 + 4 + 8))  # the difference is in float64
+    assert kept() == {"output", "expected", "difference"}
+    monkeypatch.setattr("trnlab.cases.evidence._MISMATCH_BYTES", 4 * (4 + 4 + 8) - 1)
+    assert kept() == {"output", "expected"}
+
+
+def test_a_built_in_without_a_signature_may_be_the_kernel_and_the_reference(tmp_path):
+    case = Case(kernel=max, args=(X[0],), reference=max, mutates=(0,))
+    assert judge(BLANK, case, np.float32(4), tmp_path, ["k"]).status == "passed"

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 import trnlab
-from trnlab.cases import sources
+from trnlab.cases import labels, sources
 from trnlab.cases.errors import UsageError
 from trnlab.cases.extras import skip_reason
 from trnlab.cases.suite import cases_of
@@ -84,8 +84,12 @@ def test_a_strategy_is_no_part_of_the_id():
         (lambda: 0, "#0", "#0"),
         (object(), "#0", "#0"),
         (np.zeros(3), "#0", "#0"),
+        (Path("a/b"), "a/b", "a/b"),
+        ({2, 1}, "{1,2}", "{1,2}"),
+        ({"b": 1, "a": (2,)}, "{b:1,a:(2)}", "{b:1,a:(2)}"),
+        (2j, "2j", "2j"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_values_have_stable_text(value, text, param):
     (row,) = trnlab.sweep(v=[value])(anything).rows
@@ -118,11 +122,34 @@ def test_a_grid_that_cannot_work_is_refused(arguments, message):
         ({"check": bool, "rtol": None}, "rtol must be a number, not None"),
         ({"check": bool, "budget_us": "3"}, "budget_us must be a number"),
         ({"check": bool, "min_launches": {print: 1}}, "kernels' names"),
+        ({"check": bool, "warmup": -1}, "warmup must be at least 0"),
+        ({"check": bool, "iterations": 0}, "iterations must be at least 1"),
+        ({"check": bool, "budget_us": -0.5}, "budget_us must be at least 0"),
     ],
 )
 def test_a_case_that_cannot_work_is_refused(fields, message):
     with pytest.raises((TypeError, ValueError), match=message):
         trnlab.Case(kernel=print, **fields)
+
+
+def test_a_case_is_timed_100_times_after_50_and_may_ask_for_once_after_none():
+    usual, least = trnlab.Case(kernel=print, check=bool), trnlab.Case(kernel=print, check=bool, warmup=0, iterations=1)
+    assert (usual.warmup, usual.iterations, least.warmup, least.iterations) == (50, 100, 0, 1)
+
+
+def test_a_row_that_is_no_dict_is_refused_even_if_it_is_a_function():
+    with pytest.raises(TypeError, match="must be a dict of parameters, not function"):
+        trnlab.sweep(anything, {"n": 1})(anything)
+
+
+@pytest.mark.parametrize(("keywords", "chosen"), [([], True), (["x", "f[n"], True), (["1]$"], True), (["f$"], False)])
+def test_a_keyword_is_any_part_of_the_id_and_a_dollar_is_its_end(keywords, chosen):
+    assert labels.matches("s/f[n=1]", keywords) == chosen
+
+
+def test_an_example_is_described_on_one_line_and_cut_only_if_it_is_long():
+    drawn = {"x": np.eye(2, dtype=bool), "ids": [7] * 33}
+    assert labels.describe_example(drawn) == f"ids=[{'7, ' * 32}...], x=array([[ True, False], [False,  True]])"
 
 
 def test_a_function_name_used_twice_loses_no_case():

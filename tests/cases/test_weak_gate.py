@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.cases.judging import X
+from trnlab.cases import weak_gate
 
 SOFTMAX = np.full((4, 2048), 1 / 2048, np.float32) * np.linspace(0.5, 1.5, 2048, dtype=np.float32)
 SHARED = X.copy()
@@ -66,3 +67,44 @@ def test_zeros_are_tried_as_torch_tensors_too(judged):
     x = torch.arange(1.0, 13.0).bfloat16()
     assert "zeros" in judged({"y": x}, x=x, check=lambda output: output["y"].isfinite().all()).message
     assert judged({"y": x}, x=x, check=lambda output, x: torch.equal(output["y"], x)).status == "passed"
+
+
+def test_the_advice_is_for_the_tolerance_or_for_the_check_whichever_is_weak(judged):
+    assert "this tolerance would also accept an output of zeros. Tighten atol" in judged(X, rtol=1).message
+    assert "this check would also accept an output of zeros. Make it assert" in judged(X, check=forgetful).message
+
+
+@pytest.mark.parametrize(
+    ("dtype", "check", "weak"),
+    [
+        ("float32", lambda output: (output >= 0) & (output <= 1), True),
+        ("float32", lambda output: output >= 0, True),
+        ("float32", lambda output: output <= 0, True),
+        ("float32", lambda output: abs(output) < 0.5, False),
+        ("int32", lambda output: (output >= 0) & (output < 128), True),
+        ("int32", lambda output: (output > -128) & (output <= 0), True),
+        ("int32", lambda output: abs(output) <= 1, False),
+        ("uint8", lambda output: output == 0, False),
+        ("bool", lambda output: output | ~output, True),
+    ],
+    ids=range(9),
+)
+def test_a_check_of_zeros_must_test_more_than_a_sign_or_a_range(judged, dtype, check, weak):
+    assert ("far from the zeros" in judged(np.zeros(4, dtype), check=check).message) == weak
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
+def test_any_tolerance_that_bounds_an_output_of_zeros_is_a_gate(judged, dtype):
+    assert judged(np.zeros(4, dtype), x=np.zeros(4, dtype), atol=1000).status == "passed"
+
+
+def test_the_examples_of_a_property_are_one_gate_which_any_with_values_closes(judged):
+    def error(*examples):
+        with weak_gate.pooled() as pool:
+            assert {judged(x, x=x, atol=atol).status for x, atol in examples} == {"passed"}
+        return pool.error and pool.error.severity
+
+    loose, tight, loose_zeros, tight_zeros, empty = (X, 20), (X, 0), (X * 0, np.inf), (X * 0, 0), (X[:0], 0)
+    assert [error(loose, tight), error(tight, loose), error(loose_zeros, tight), error(empty, tight)] == [None] * 4
+    assert [error(loose, loose), error(loose, tight_zeros), error(loose_zeros), error(empty)] == ["error"] * 4
+    assert judged(X, atol=20).status == "failed"

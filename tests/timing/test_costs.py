@@ -117,6 +117,8 @@ def test_a_table_is_for_one_chip(table):
         ("constants.reorder_window = 0", "whole number from 1"),
         ("constants.dma_engines = 16.5", "whole number"),
         ("constants.dma_engines = 200", "must divide"),
+        ("constants.dma_engines = 0", "whole number from 1"),
+        ("constants.full_issue_rows = 1", "whole number from 2"),
         ("vector.reciprocal = 8", "vector.reciprocal must be a table"),
         ("vector.reciprocal.cycles_per_element = true", "must be a number"),
         ("vector.reciprocal.when_in_sbuf = 1", "not an entry"),

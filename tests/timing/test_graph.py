@@ -1,5 +1,7 @@
 """Dependencies, against a byte-by-byte account of random programs."""
 
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from trnlab import sim
 from trnlab.timing import cost_table
 from trnlab.timing.graph import build_graph
 from trnlab.timing.pricing import price_graph
+from trnlab.timing.regions import Region
 from trnlab.timing.schedule import run_schedule
 
 
@@ -113,3 +116,85 @@ def test_edges_grow_in_step_with_instructions(placed):
 
     small, large = (sum(map(len, build_graph(trace_of(body, count)).needs)) for count in (50, 500))
     assert large < 11 * small
+
+
+@pytest.mark.parametrize("buffer", [nl.sbuf, nl.private_hbm], ids=["sbuf", "hbm"])
+@pytest.mark.parametrize("order", [1, -1], ids=["forwards", "backwards"])
+def test_two_blocks_of_a_matrix_overlap_only_if_they_share_bytes(buffer, order):
+    def body():
+        matrix = tile((2 if buffer is nl.sbuf else 1, 3, 4), buffer=buffer)
+        for block in product(*([slice(*ends) for ends in combinations(range(n + 1), 2)] for n in matrix.shape)):
+            nisa.dma_copy(matrix[block], matrix[block])
+
+    blocks = [(Region(step.writes[0]), bytes_of(step.writes[0])) for step in trace_of(body).instructions]
+    for (one, its), (other, theirs) in combinations(blocks[::order], 2):
+        assert one.overlaps(other) == bool(its & theirs)
+
+
+@pytest.mark.parametrize("placed", [False, True], ids=["allocated", "placed"])
+def test_a_run_time_address_may_fall_anywhere_in_its_tile_but_in_no_other(placed):
+    def body():
+        before, whole, after = (tile((2, 8), address=(0, 32 * n) if placed else None) for n in range(3))
+        for part in (before, whole[:1, :1], whole[1:, 7:], after):
+            nisa.dma_copy(part, tile(part.shape, buffer=nl.private_hbm))
+        index = nl.zeros((1, 1), nl.int32)
+        nisa.tensor_copy(tile((2, 1)), whole.ap([[8, 2], [1, 1]], offset=3, scalar_offset=index, indirect_dim=1))
+
+    assert sorted(build_graph(trace_of(body)).needs[5]) == [1, 2, 4]
+
+
+@pytest.mark.parametrize("columns", [False, True], ids=["rows", "columns"])
+def test_a_new_region_is_compared_with_few_others(columns, monkeypatch):
+    def body():
+        whole = tile((1, 300, 300), nl.uint8)
+        for index in range(300):
+            nisa.memset(whole[:, :, index] if columns else whole[:, index], 0)
+
+    trace, compared = trace_of(body), []
+    monkeypatch.setattr(Region, "overlaps", lambda *pair: compared.append(pair))
+    build_graph(trace)
+    assert 0 < len(compared) < 3 * 300
+
+
+def test_each_part_of_a_new_tile_waits_for_the_tile_that_had_its_bytes():
+    def body():
+        for _ in range(8):
+            nisa.memset(tile((128, 512), buffer=nl.psum), 0.0)
+        wide = tile((128, 2048), buffer=nl.psum)
+        for start, stop in [(512, 1024), (0, 512), (1024, 1537)]:
+            nisa.memset(wide[:, start:stop], 0.0)
+
+    assert build_graph(trace_of(body)).needs[8:] == [[1], [0], [2, 3]]
+
+
+def crowd(kib):
+    """Two tiles that are live together. Of the first, only one element is needed again."""
+    first, second = tile((128, 256 * kib)), tile((128, 256 * kib))
+    for part in (first, second, first[:, :1]):
+        nisa.memset(part, 0.0)
+
+
+def test_a_spill_moves_what_does_not_fit_in_208_kib_and_brings_back_what_is_used():
+    def body():
+        crowd(128)
+        crowd(128)
+
+    assert [*build_graph(trace_of(body)).spills.values()] == [48 * 1024, 4] * 2
+
+
+@pytest.mark.parametrize(("top", "left"), [(140, 208 - 140), (200, 208 // 4)])
+def test_tiles_placed_by_hand_leave_what_lies_above_them_and_at_least_a_quarter(top, left):
+    def body():
+        nisa.memset(tile((128, 256), address=(0, 1024 * (top - 1))), 0.0)
+        crowd(40)
+
+    assert [*build_graph(trace_of(body)).spills.values()] == [1024 * (80 - left), 4]
+
+
+def test_a_load_is_no_more_urgent_than_its_first_use():
+    def body(x):
+        late, soon = nl.load(x), nl.load(x)
+        nisa.memset(soon, 0.0)
+        nisa.memset(late, 0.0)
+
+    assert build_graph(trace_of(body, np.zeros((8, 8), np.float32))).order == [1, 2, 0, 3]

@@ -3,12 +3,13 @@
 import json
 from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
+from PIL.ImageDraw import ImageDraw
 
 from tests.timing import kernels
 from trnlab.timing.perfetto import MAX_EVENTS, write_perfetto
@@ -62,3 +63,39 @@ def test_the_picture_shows_an_engine_while_it_is_busy(launches, tmp_path):
     pixels = imread(tmp_path / "timeline.png")[..., :3]
     (columns,) = np.nonzero((abs(pixels - to_rgb("#0072b2")).max(axis=2) < 0.02).any(axis=0))
     assert (columns.min(), columns.max()) == pytest.approx((150 + 500, 150 + 750), abs=2)
+
+
+def drawn(launch, tmp_path, latency_us, monkeypatch):
+    """The picture's texts with their boxes, and its size."""
+    boxes, draw = {}, ImageDraw.text
+
+    def text(self, at, words, fill, font, anchor):
+        boxes[words] = self.textbbox(at, words, font, anchor)
+        draw(self, at, words, fill, font, anchor)
+
+    monkeypatch.setattr(ImageDraw, "text", text)
+    spans = (Span(0, "tensor", "nc_matmul", latency_us / 2, latency_us / 4, "k.py", 1),)
+    write_png([replace(launch, timeline=spans, latency_us=latency_us, launch_us=latency_us / 10)], tmp_path / "t.png")
+    return boxes, imread(tmp_path / "t.png").shape[1::-1]
+
+
+@pytest.mark.parametrize(
+    ("latency_us", "step", "last"),
+    [(0.5, 1, 0), (8, 1, 7), (15, 2, 14), (100, 10, 90), (4200, 500, 4000), (9000, 1000, 8000)],
+)
+def test_the_time_axis_has_round_times_where_they_fall(launches, tmp_path, monkeypatch, latency_us, step, last):
+    boxes, _ = drawn(launches[0], tmp_path, latency_us, monkeypatch)
+    ticks = {words: (box[0] + box[2]) / 2 for words, box in boxes.items() if words[-1].isdigit()}
+    expected = {f"{time:,}": 150 + 1000 * time / latency_us for time in range(0, last + 1, step)}
+    assert ticks == pytest.approx(expected, abs=2)
+
+
+def test_the_pictures_texts_lie_inside_it_and_apart(launches, tmp_path, monkeypatch):
+    boxes, (width, height) = drawn(launches[0], tmp_path, 100, monkeypatch)
+    title = "Estimated, not measured: 100.0 microseconds in 1 launch"
+    assert boxes.keys() >= {title, "launch overhead", "10%", "core 0 tensor", "25%", "estimated time (microseconds)"}
+    for left, top, right, bottom in boxes.values():
+        assert 0 <= left < right <= width
+        assert 0 <= top < bottom <= height
+    for one, other in combinations(boxes.values(), 2):
+        assert any(one[axis + 2] <= other[axis] or other[axis + 2] <= one[axis] for axis in (0, 1))
