@@ -121,10 +121,12 @@ def loaded_apart(columns):
 
 
 def joined_in_hbm(x, y, me):
-    scratch = shared()
+    scratch = shared(16)
     nl.store(scratch[half(me)], nl.load(x[half(me)]))
     nisa.core_barrier(scratch, (0, 1))
-    return nl.load(scratch)
+    joined = nl.load(scratch[:8])
+    nl.store(scratch[half(2 + me)], nl.load(y[:4]))  # whichever core runs first does this before the other's load
+    return joined
 
 
 def summed_by_exchange(x, y, me):
