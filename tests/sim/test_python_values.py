@@ -9,6 +9,7 @@ import pytest
 
 from tests.sim.variants.tiles import stored
 from trnlab import sim
+from trnlab.sim.nki import isa as nisa
 from trnlab.sim.nki import language as nl
 
 X = np.full((4, 8), 7.25, np.float32)
@@ -40,12 +41,14 @@ NO_READS = [
     "1 if t else 2, 1 if x[0] else 2, bool(x)",
     "t == None, t != None, t == 1.0, t in (x, None), {t: 1}[t]",
     "np.float32(2) * t",
+    "nisa.activation(t[0], nl.exp, t[0], bias=t[0, 0], scale=t[0, 1], reduce_op=nl.add, reduce_res=t[0, 2], "
+    "reduce_cmd=nisa.reduce_cmd.reset_reduce)",
 ]
 
 
 def launch(expression, **names):
     source = f"def kernel(x):\n    t = nl.load(x)\n    {expression}\n    return stored(t)"
-    names |= {"np": np, "nl": nl, "math": math, "stored": stored, "X": X}
+    names |= {"np": np, "nl": nl, "nisa": nisa, "math": math, "stored": stored, "X": X}
     exec(compile(source, "kernel.py", "exec"), names)
     return sim.run(names["kernel"], (X,))
 

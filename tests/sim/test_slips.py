@@ -55,6 +55,12 @@ def test_a_misspelt_name_gets_the_nearest(call, name):
     assert slips.launch(call).errors[0].message.endswith(f"Fix: the nearest name is {name}.")
 
 
+@pytest.mark.parametrize(("call", "fix"), [("tile() ** 2", "nl.square"), ("1 & words()", "nl.bitwise_and")])
+def test_an_operator_that_tensors_lack_gets_its_function(call, fix):
+    (error,) = slips.launch(call).errors
+    assert (error.kind, error.line, fix in error.message) == ("unsupported-python", 2, True)
+
+
 def test_a_plain_call_raises_the_finding_but_the_kernels_own_exception_as_it_was():
     def kernel(size):
         nl.fori_loop(0, 1, lambda _: nl.ds(0, 1 / size))

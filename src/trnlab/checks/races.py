@@ -7,7 +7,7 @@ the simulator used, so two that overlap are a race if one is a write.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -55,8 +55,8 @@ class _Conflict(NamedTuple):
 class _Updates:
     """The reads whose values go back to the place that they came from."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, written: Container[Allocation]) -> None:
+        self._trace, self._written = trace, written
         self._bits: dict[tuple[Instruction, Allocation], int] = {}
 
     def __contains__(self, conflict: _Conflict) -> bool:
@@ -68,16 +68,17 @@ class _Updates:
         return flow.sources(self._trace, self._bit)
 
     def _bit(self, step: Instruction, read: Access) -> int:
-        if read.allocation.space is not Space.shared_hbm:
+        if read.allocation not in self._written:
             return 0
         return 1 << self._bits.setdefault((step, read.allocation), len(self._bits))
 
 
 def check_races(trace: Trace, in_step: bool = False) -> Iterator[tuple[Allocation, Finding | Suspect]]:
     """`in_step` says that both cores run the same instructions, so that their stores agree unless a read races."""
-    twins, updates = Twins(trace), _Updates(trace)
+    shared = _shared_uses(trace, named_barriers_only=False)
+    twins, updates = Twins(trace), _Updates(trace, shared)
     positions = {step: position for position, step in enumerate(trace.instructions)}
-    for allocation, phases in _shared_uses(trace, named_barriers_only=False).items():
+    for allocation, phases in shared.items():
         if in_step and all(use.is_write for uses in phases for use in uses):
             continue
         for conflict in _conflicts(allocation, phases):

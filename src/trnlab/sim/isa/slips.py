@@ -97,6 +97,10 @@ _BY_NAME: dict[str, tuple[Test, str]] = {
     "key": (_either(_is_key, _list_of(_is_key)), "integers or slices of integers"),
     "body_fun": (_takes_one_argument, "a function of one argument"),
     "constant": (_is(np.ndarray), "a NumPy array, or the path of a .npy file"),
+    "fixed_sizes": (
+        lambda value: isinstance(value, Mapping) and _are_integers([*value.values()]),
+        "a dict of integers",
+    ),
     "fill_value": (_is_number, "a number"),
 }
 """For parameters that take several sorts of value, and so are annotated as `Any`."""

@@ -196,6 +196,6 @@ def _describe_exception(raised: Exception, definition: Stack) -> Finding:
     message = "".join(traceback.format_exception_only(raised)).strip()
     if isinstance(raised, AttributeError) and (is_nki(raised.obj) or isinstance(raised.obj, Tensor)):
         names = [name for name in dir(raised.obj) if not name.startswith("_")]
-        if nearest := difflib.get_close_matches(raised.name or "", names, n=1):
+        if nearest := difflib.get_close_matches(raised.name or "", names, n=1, cutoff=0.75):
             message = f"AttributeError: {raised}. Fix: the nearest name is {nearest[0]}."
     return Finding("kernel-exception", "error", *stack[-1].site, message, "python-exception", stack=stack)

@@ -7,11 +7,13 @@ import operator
 import sys
 from collections.abc import Callable
 from numbers import Number
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from trnlab.sim.state.context import error, fail, is_kernel_running, warn
+from trnlab.sim.state.stacks import is_simulator_code
 
 REMEDY = "compute with an instruction, or load a register; print(tensor) shows the values"
 _NO_VALUES = "but it has no values when the kernel is compiled"
@@ -39,11 +41,13 @@ def _of_one_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return _on_values(lambda values, *others: function(values.item(), *others))
 
 
-def _check_test(tensor: Any, is_by_call: bool = False) -> None:
+def _check_test(tensor: Any, caller: FrameType, is_by_call: bool = False) -> None:
     """Kernels write `if bias:` and `if scale == 1.0:` to learn what they were given, and no value is read for that.
 
     Such a test is refused only where it must be about the values.
     """
+    if is_simulator_code(caller.f_code):
+        return
     allocation = tensor.memory.allocation
     is_element = tensor.size == 1 and allocation.nbytes > tensor.dtype.itemsize
     is_doubtful = allocation.on_chip and tensor.size == 1
@@ -72,12 +76,13 @@ class PythonValues:
 
     def __bool__(self: Any) -> bool:
         caller = sys._getframe(1)
-        _check_test(self, is_by_call="CALL" in dis.opname[caller.f_code.co_code[caller.f_lasti]])  # bool, any or all
+        is_by_call = "CALL" in dis.opname[caller.f_code.co_code[caller.f_lasti]]  # of bool, any or all
+        _check_test(self, caller, is_by_call)
         return True
 
     def __eq__(self: Any, other: object) -> Any:
         if isinstance(other, Number):
-            _check_test(self)
+            _check_test(self, sys._getframe(1))
         return NotImplemented
 
     __hash__ = object.__hash__
