@@ -125,7 +125,7 @@ def joined_in_hbm(x, y, me):
     nl.store(scratch[half(me)], nl.load(x[half(me)]))
     nisa.core_barrier(scratch, (0, 1))
     joined = nl.load(scratch[:8])
-    nl.store(scratch[half(2 + me)], nl.load(y[:4]))  # whichever core runs first does this before the other's load
+    nl.store(scratch[half(2 + me)], joined[:4])  # whichever core runs first does this before the other's load
     return joined
 
 
