@@ -51,13 +51,16 @@ def test_a_mismatch_says_where_and_how_large_and_keeps_the_arrays(judged):
         ((X, X + 1), {"reference": lambda x: (x, x)}, "output[1] is wrong"),
         (np.array([2**60 + 1]), {"reference": lambda x: np.array([2**60])}, "off by 1"),
         (np.uint8([0]), {"reference": lambda x: np.uint8([255]), "atol": 1}, "off by 255"),
+        (X.astype(np.complex64), {}, "the kernel's output is not an array of real numbers"),
+        (X, {"reference": lambda x: x + 1j}, "the reference's output is not an array of real numbers"),
+        ({"a": X, "b": X}, {"reference": lambda x: {"a": x, "c": x}}, "but the reference gave"),
         (X, {"launched": ()}, "no kernel was launched"),
         (X, {"min_launches": {"k": 2}}, "1 times, but at least 2 are required; the launches were of k (1)"),
         (X, {"check": lambda *_: False}, "the check returned False"),
         (X, {"check": lambda output, x: output > 1}, "the check returned False"),
         (X, {"check": lambda output, x: np.testing.assert_array_less(output, x)}, "test_judge.py:"),
     ],
-    ids=range(21),
+    ids=range(24),
 )
 def test_what_never_passes(judged, output, fields, message):
     result = judged(output, **fields)
@@ -77,8 +80,9 @@ def test_what_never_passes(judged, output, fields, message):
         ({"b": X, "a": -X}, {"reference": lambda x: {"a": -x, "b": x}}),
         ((X, X[:0]), {"reference": lambda x: (x, x[:0])}),
         (np.float32(78), {"reference": np.sum}),
+        (X, {"reference": lambda x: x.tolist()}),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_passes_without_a_warning(judged, output, fields):
     result = judged(output, **fields)
@@ -170,6 +174,7 @@ def test_torch_tensors_are_judged_as_arrays_are(judged):
 
 def test_an_exact_output_uses_none_of_its_tolerance(judged):
     assert [judged(X, atol=atol).metrics["tolerance_used"] for atol in (0, 0.5)] == [0, 0]
+    assert set(judged(X[:0], x=X[:0], allow_weak_gate=True).metrics.values()) == {0}
 
 
 def test_the_metrics_of_several_outputs_are_those_of_all_their_elements(judged):
@@ -195,4 +200,5 @@ def test_the_kept_arrays_leave_out_the_largest_that_do_not_fit_and_those_that_ne
 
 def test_a_built_in_without_a_signature_may_be_the_kernel_and_the_reference(tmp_path):
     case = Case(kernel=max, args=(X[0],), reference=max, mutates=(0,))
+    assert case.name_of(0) == 0
     assert judge(BLANK, case, np.float32(4), tmp_path, ["k"]).status == "passed"

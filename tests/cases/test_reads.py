@@ -7,8 +7,13 @@ from pathlib import Path
 
 import pytest
 
+import trnlab
 from trnlab.cases import reads
 from trnlab.cases.reads import Read
+
+
+def test_the_lab_is_the_package_that_is_running():
+    assert [str(reads.LAB)] == trnlab.__path__
 
 
 def test_a_stamp_is_a_files_size_and_time_and_nothing_else_has_one(tmp_path):

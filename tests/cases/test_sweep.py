@@ -57,6 +57,10 @@ def test_a_sweep_without_parameters_is_one_case():
     assert suffixes(trnlab.sweep()(anything)) == suffixes(trnlab.sweep(anything)) == [""]
 
 
+def test_values_without_a_stable_text_are_told_apart_by_position():
+    assert suffixes(trnlab.sweep(v=[np.zeros(3), np.ones(3)])(anything)) == ["[v=#0]", "[v=#1]"]
+
+
 def test_a_string_is_one_value_and_a_set_is_sorted():
     assert suffixes(trnlab.sweep(t="int8", m={"b", "a"})(anything)) == ["[t=int8,m=a]", "[t=int8,m=b]"]
 

@@ -35,6 +35,7 @@ def test_a_dict_of_tolerances_follows_the_keys_and_leaves_the_rest_exact(judged)
     fields = {"reference": lambda x: {"a": x, "z": -x}, "atol": {"z": 0.5}}
     assert judged({"z": 0.25 - X, "a": X}, **fields).status == "passed"
     assert judged({"z": -X, "a": X + 0.25}, **fields).status == "failed"
+    assert judged({"z": -X, "a": X + 0.25}, **fields | {"atol": {"a": 0.5, "z": 0}}).status == "passed"
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.cases.judging import X
+from tests.cases.judging import BLANK, X
+from trnlab import Case
 from trnlab.cases import weak_gate
+from trnlab.cases.judge import judge
 
 SOFTMAX = np.full((4, 2048), 1 / 2048, np.float32) * np.linspace(0.5, 1.5, 2048, dtype=np.float32)
 SHARED = X.copy()
@@ -31,8 +33,10 @@ def forgetful(output, x):
         (X * 0, {"check": forgetful}, "far from the zeros"),
         (X, {"check": lambda output, x: {"error": abs(output - x).max()}}, "an output of zeros"),
         ((X, X / 1e4), {"reference": lambda x: (x, x / 1e4), "atol": 0.01}, "output[1] of zeros"),
+        ((X[:0], X, X / 1e4), {"reference": lambda x: (x[:0], x, x / 1e4), "atol": 0.01}, "output[2] of zeros"),
+        (np.int32([1, 2]), {"x": np.int32([1, 2]), "atol": 2}, "an output of zeros"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_gate_that_proves_nothing_fails_unless_it_is_meant(judged, output, fields, message):
     result = judged(output, **fields)
@@ -108,3 +112,21 @@ def test_the_examples_of_a_property_are_one_gate_which_any_with_values_closes(ju
     assert [error(loose, tight), error(tight, loose), error(loose_zeros, tight), error(empty, tight)] == [None] * 4
     assert [error(loose, loose), error(loose, tight_zeros), error(loose_zeros), error(empty)] == ["error"] * 4
     assert judged(X, atol=20).status == "failed"
+
+
+@pytest.mark.parametrize(("steps", "weak"), [(1, False), (4, True)])
+def test_shuffled_inputs_may_move_an_output_by_one_step_of_its_type(judged, steps, weak):
+    def total(x):
+        return np.float16(1 + (0 if np.array_equal(x, X) else steps / 1024))
+
+    assert bool(judged(total(X), reference=total, atol=0.01).findings) == weak
+
+
+def test_a_reference_that_refuses_one_shuffled_input_is_tried_with_the_other(tmp_path):
+    def reference(ordered, small):
+        assert np.array_equal(ordered, X)
+        return ordered + small
+
+    case = Case(kernel=print, args=(X, X / 1000), reference=reference, atol=0.1)
+    (warning,) = judge(BLANK, case, X + X / 1000, tmp_path, ["k"]).findings
+    assert "argument 1 shuffled" in warning.message

@@ -79,3 +79,11 @@ def test_the_six_sizes_that_take_most_in_all_are_listed_first(others):
     listed = re.findall(r"[(,] ?((?:\d+ x )?[\d,]+) for ", finding.message)
     assert listed == ["3 x 40,000", "80,000", "60,000", "16", "12"] + ["8"] * bool(others)
     assert ("and more" in finding.message) == (len(others) == 2)
+
+
+def test_a_placed_tile_gives_its_bytes_back_after_its_last_use():
+    def body():
+        nisa.memset(row(4000, address=(0, 0)), 0.0)
+        nisa.memset(row(5000), 0.0)
+
+    assert sim.run(body, arithmetic=False).peak_sbuf_bytes == 5000

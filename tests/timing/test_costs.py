@@ -1,6 +1,8 @@
 """Cost tables: what they price, how they are versioned, and what a user's may not be."""
 
+import gc
 import inspect
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -152,3 +154,20 @@ def test_stored_traces_give_what_the_launches_gave(tmp_path, table):
     assert pricing.write_timeline(tmp_path)["timeline.json"].read_bytes() == timeline
     later = price_traces(traces, table('chip = "trn2"\nconstants.launch_us = 8.5')).metrics
     assert later["estimated_latency_us"] == pytest.approx(live.metrics["estimated_latency_us"] + 3)
+
+
+def test_a_missing_row_is_named():
+    trn2 = timing.cost_table("trn2")
+    with pytest.raises(timing.CostTableError, match=r"has no row vector\.reciprocal"):
+        timing.estimate(sim.run(lambda: nisa.reciprocal(block(), block())).trace, replace(trn2, rows={"vector": {}}))
+
+
+def test_an_estimate_leaves_the_garbage_collector_as_it_was():
+    empty = sim.run(lambda: None).trace
+    try:
+        for switch, collecting in [(gc.disable, False), (gc.enable, True)]:
+            switch()
+            timing.estimate(empty)
+            assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

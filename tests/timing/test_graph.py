@@ -198,3 +198,13 @@ def test_a_load_is_no_more_urgent_than_its_first_use():
         nisa.memset(late, 0.0)
 
     assert build_graph(trace_of(body, np.zeros((8, 8), np.float32))).order == [1, 2, 0, 3]
+
+
+def test_blocks_that_are_read_columns_first_wait_only_for_their_own_bytes():
+    def body():
+        matrix = tile((4, 8), buffer=nl.private_hbm)
+        for start in (0, 2):
+            nisa.dma_copy(matrix[:, start : start + 2], tile((4, 2)))
+        nisa.dma_copy(tile((2, 4)), matrix.ap([[1, 2], [8, 4]], offset=2))
+
+    assert build_graph(trace_of(body)).needs == [[], [], [1]]

@@ -190,11 +190,35 @@ def test_transfers_overlap_unless_they_share_an_engine_and_one_within_hbm_takes_
 )
 def test_only_a_load_that_soon_repeats_another_into_a_whole_fresh_tile_is_cheaper(options, share):
     def loads(x, gap=0, width=8, address=None, shift=0):
-        nisa.dma_copy(tile((8, 8)), x[:, :8], dge_mode=HARDWARE)
         spare = tile((1, 1))
+        nisa.memset(spare, 0.0)
+        nisa.dma_copy(tile((8, 8)), x[:, :8], dge_mode=HARDWARE)
         for _ in range(gap):
             nisa.memset(spare, 0.0)
         nisa.dma_copy(tile((8, width), address=address)[:, :8], x[:, shift : shift + 8], dge_mode=HARDWARE)
 
     issues = spans(lambda x: loads(x, **options), "sync", np.zeros((8, 16), np.float32))
     assert [span.duration_us for span in issues] == pytest.approx([0.6, 0.6 * share])
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "queue"),
+    [
+        ("dma_copy", {}, "gpsimd"),
+        ("dma_copy", {"dge_mode": nisa.dge_mode.none}, "sync"),
+        ("dma_copy", {"dge_mode": HARDWARE, "engine": nisa.engine.scalar}, "scalar dge"),
+        ("dma_transpose", {}, "sync"),
+    ],
+)
+def test_the_mode_of_a_dma_chooses_the_queue_that_generates_its_descriptors(op, options, queue):
+    assert len(spans(lambda: getattr(nisa, op)(tile((16, 16)), hbm((16, 16)), **options), queue)) == 1
+
+
+@pytest.mark.parametrize(("size", "bottleneck"), [(1350, "dma"), (1450, "gpsimd")])
+def test_gpsimd_is_the_bottleneck_only_if_it_computes_for_longer_than_it_generates_descriptors(size, bottleneck):
+    def body():
+        for _ in range(2):
+            nisa.dma_copy(tile((128, 1)), hbm((128, 1)))  # 0.65 us, or 780 cycles
+        nisa.iota(tile((1, size)), [[1, size]], 0)  # 150 cycles more than its size
+
+    assert run(body).estimate.bottleneck == bottleneck

@@ -99,3 +99,20 @@ def test_the_pictures_texts_lie_inside_it_and_apart(launches, tmp_path, monkeypa
         assert 0 <= top < bottom <= height
     for one, other in combinations(boxes.values(), 2):
         assert any(one[axis + 2] <= other[axis] or other[axis + 2] <= one[axis] for axis in (0, 1))
+
+
+def test_a_bar_is_level_with_the_name_of_its_engine(launches, tmp_path, monkeypatch):
+    _, top, _, bottom = drawn(launches[0], tmp_path, 100, monkeypatch)[0]["core 0 tensor"]
+    (rows,) = np.nonzero(abs(imread(tmp_path / "t.png")[:, 150 + 600, :3] - to_rgb("#0072b2")).max(axis=1) < 0.02)
+    assert rows.mean() == pytest.approx((top + bottom) / 2, abs=2)
+
+
+def test_each_slice_lies_under_the_names_of_its_core_and_engine(launches, tmp_path):
+    spans = (Span(0, "vector", "memset", 8, 1, "k.py", 1), Span(1, "tensor", "nc_matmul", 9, 2.5, "k.py", 2))
+    _, *events = slices([replace(launches[0], timeline=spans)], tmp_path / "trace.json")
+    labels = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "M"]
+    names = {(label["pid"], label.get("tid")): label["args"]["name"] for label in labels}
+    assert [(names[e["pid"], None], names[e["pid"], e["tid"]], e["ts"], e["dur"]) for e in events] == [
+        ("Core 0 (estimated)", "vector", 8, 1),
+        ("Core 1 (estimated)", "tensor", 9, 2.5),
+    ]
