@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import nox
@@ -55,9 +54,7 @@ def _wait(process: subprocess.Popen[bytes]) -> int:
     try:
         return process.wait()
     except KeyboardInterrupt:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(timeout=15)  # a terminal has told the command too
-        process.terminate()
+        process.terminate()  # a terminal has told the command too, but a CI runner tells only nox
         process.wait()
         raise
     finally:

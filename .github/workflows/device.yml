@@ -85,7 +85,7 @@ jobs:
         run: |
           # With no server, history is kept on the runner's disk, outside the folder that each checkout clears.
           export MLFLOW_TRACKING_URI=${MLFLOW_TRACKING_URI:-$HOME/mlruns}
-          nox -s device -- --lnc "$LNC" --sdk "$SDK" -k "$KEYWORD" ${FULL:+--full} --results results.jsonl --junit junit.xml
+          exec nox -s device -- --lnc "$LNC" --sdk "$SDK" -k "$KEYWORD" ${FULL:+--full} --results results.jsonl --junit junit.xml
       - uses: actions/upload-artifact@v6
         if: always() # also after a cancelled sweep: mlruns holds whatever did not reach the server
         with:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trnlab.cases.extras import require
     from trnlab.cases.model import Model
     from trnlab.cases.sweep import full, sweep
+    from trnlab.cases.totals import total
     from trnlab.settings import load as load_settings
     from trnlab.sweeps.device import device
     from trnlab.sweeps.simulation import simulate
@@ -33,6 +34,7 @@ __all__ = [
     "simulate",
     "sweep",
     "timing",
+    "total",
     "trace",
 ]
 
@@ -53,6 +55,7 @@ _HOMES = {
     "simulate": "sweeps.simulation:simulate",
     "sweep": "cases.sweep:sweep",
     "timing": "timing:",
+    "total": "cases.totals:total",
     "trace": "trace:",
 }
 

@@ -88,13 +88,21 @@ def load(start: Path | None = None) -> Settings:
     """The settings that hold in the folder `start`."""
     start = (start or Path.cwd()).resolve()
     path = find_pyproject(start)
-    table = read_table(path) if path else None
-    try:
-        settings = Settings.model_validate({} if table is None else _with_underscores(table))
-    except ValidationError as error:
-        raise UsageError("\n".join(f"{path}: {_explain(detail)}" for detail in error.errors())) from None
+    settings = _validated(path, read_table(path)) if path else Settings()
     settings._root = path.parent if path else start
     return settings
+
+
+def parse(path: Path, text: str) -> Settings:
+    """Those of another version of a `pyproject.toml`."""
+    return _validated(path, _table_in(path, text.removeprefix("\ufeff")))
+
+
+def _validated(path: Path, table: Any) -> Settings:
+    try:
+        return Settings.model_validate({} if table is None else _with_underscores(table))
+    except ValidationError as error:
+        raise UsageError("\n".join(f"{path}: {_explain(detail)}" for detail in error.errors())) from None
 
 
 def find_pyproject(start: Path) -> Path | None:
@@ -113,10 +121,17 @@ def find_pyproject(start: Path) -> Path | None:
 def read_table(path: Path) -> Any:
     """What the file has under `tool.trnlab`, or None."""
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _table_in(path, path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8, which TOML requires: save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, OSError) as error:
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+
+
+def _table_in(path: Path, text: str) -> Any:
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
         hint = ". Write paths with / or in 'single quotes'" if "\\" in str(error) or "hex" in str(error) else ""
         raise UsageError(f"cannot read {path}: {error}{hint}") from None
     _refuse_near_misses(path, document)

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 
@@ -22,6 +23,17 @@ def test_init_overwrites_nothing(project):
 
     assert re.findall(r"^(created|extended)", project.trnlab("init").output, re.MULTILINE) == []
     assert (project.folder / "pyproject.toml").read_bytes() == after
+
+
+def test_in_a_subfolder_the_workflow_goes_to_the_top_of_the_repository(project):
+    project.git("init")
+    assert project.trnlab("init", "my kernels/attention").status == 0
+    (path,) = project.folder.rglob("*.yml")
+    assert path == project.folder / ".github/workflows/trnlab-my-kernels-attention.yml"
+    workflow = yaml.safe_load(path.read_text())
+    assert workflow["defaults"]["run"]["working-directory"] == "my kernels/attention"
+    paths = [step["with"]["path"] for step in workflow["jobs"]["simulate"]["steps"] if "path" in step.get("with", ())]
+    assert [each.splitlines()[0] for each in paths] == ["./my kernels/attention/mlruns"] * 3
 
 
 @pytest.mark.parametrize(

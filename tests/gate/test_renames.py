@@ -3,6 +3,7 @@
 import pytest
 
 from tests.gate.results import Lab, result
+from trnlab.gate import Sweep
 
 
 def case(name, estimate, inputs="float32[8]", kernels=("k",), status="passed", **params):
@@ -66,6 +67,12 @@ def test_renaming_does_not_escape_an_open_regression_or_reset_small_steps(lab):
     assert outcomes(lab, case("f", 150, n=8)) == outcomes(lab, case("g", 150, n=8)) == ["regressed"]
     assert outcomes(lab, case("h", 101.5, n=8)) == ["unchanged"]
     assert outcomes(lab, case("i", 103, n=8)) == ["regressed"]
+
+
+def test_a_sweep_against_a_later_commit_does_not_hide_a_rename(lab):
+    slower = case("g", 150, n=8)
+    lab.run(slower, baseline=[Sweep.of([slower], run_id="commit", time=0)], chose_baseline=True, listed=[slower.case])
+    assert outcomes(lab, slower) == ["regressed"]
 
 
 def test_a_name_that_comes_back_keeps_what_was_gained_under_the_other(lab):

@@ -5,7 +5,7 @@ import pytest
 
 from trnlab.cases.result import Result
 from trnlab.report.console import SweepConsole
-from trnlab.report.console_findings import annotation
+from trnlab.report.github import annotation
 from trnlab.report.summary import Summary
 from trnlab.trace import Finding
 

@@ -20,7 +20,9 @@ def tokens(summary, **options):
 
 def test_junit_counts_each_status():
     root = parsed(every_outcome())
-    assert root.attrib == {"name": "trnlab", "tests": "9", "failures": "2", "errors": "1", "skipped": "1"}
+    assert root.attrib == {"name": "trnlab", "tests": "9", "failures": "2", "errors": "1"}
+    assert root[0].get("skipped") == "1"
+    assert root.find(".//testcase/properties") is None, "junit-10.xsd has them only in a suite"
     assert "+50.0%" in root.find(".//failure[@type='regressed']").get("message")
 
 

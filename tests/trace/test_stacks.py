@@ -14,7 +14,7 @@ from trnlab.cases.result import Result
 from trnlab.gate import blame
 from trnlab.report import html, markdown
 from trnlab.report.console import SweepConsole
-from trnlab.report.console_findings import annotations_of
+from trnlab.report.github import annotate
 from trnlab.report.summary import Summary
 
 
@@ -178,7 +178,7 @@ def test_every_surface_names_the_chain(settings, capsys, monkeypatch):
     judged = lab.gate.judge(priced(run(**settings)))
     summary = Summary([judged])
     SweepConsole().conclude(summary)
-    (annotation,) = annotations_of([judged])
+    (annotation,) = annotate(Summary([judged]))
     assert f"line={line_of('load')}," in annotation
     for text in (capsys.readouterr().out, annotation, markdown.render(summary), html.render(summary)):
         assert place("inner") in text

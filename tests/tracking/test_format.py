@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.tracking.stores import record, result, sync
-from trnlab.tracking import Store, layout
+from trnlab.gate import Acceptance
+from trnlab.tracking import Store, acceptance, layout, pruning
 
 
 @pytest.fixture
@@ -40,3 +41,19 @@ def test_it_serves_as_a_baseline(old_store, index_fields):
 def test_its_journal_is_uploaded(old_store):
     (synced,) = sync(old_store)
     assert (synced.verdict, synced.headline[:8]) == ("passed", "1 passed")
+
+
+def test_its_regressions_can_be_accepted_and_its_files_pruned(old_store):
+    connection = old_store.connection
+    run_id = old_store.find("#2")[0]
+    for name in connection.client.get_run(run_id).data.tags:
+        if name.startswith(layout.ACCEPTED):
+            connection.client.delete_tag(run_id, name)
+    acceptance.accept(connection, "#2", Acceptance("Ada", "after the upgrade"))
+    assert record(old_store, [result(latency=140, transfers=512)])[1][0].status == "passed"
+
+    folder = Path("mlruns/mlartifacts/trnlab", run_id, "artifacts")
+    for name in (layout.REPORT, "my-notes.md"):
+        (folder / name).write_text("text")
+    pruning.prune(connection, lambda sweeps: set(), keep=0, older_than_days=0, dry_run=False)
+    assert [(folder / name).exists() for name in (layout.REPORT, "my-notes.md", layout.RESULTS)] == [False, True, True]

@@ -8,6 +8,7 @@ import pytest
 from tests.tracking.servers import PASSWORD, USER, Relay, free_port, tracking_server
 from tests.tracking.stores import artifact, provenance, record, result, sync
 from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.gate import Acceptance
 from trnlab.tracking import Store, acceptance, library, pruning, retrying
 
 CASES = [f"suite/f[n={n}]" for n in range(3)]
@@ -58,7 +59,7 @@ def test_a_second_checkout_gates_accepts_and_prunes(remote, tmp_path, monkeypatc
     assert slower.status == "regressed"
     assert "64 -> 512 transfers" in slower.message
 
-    acceptance.accept(store.connection, second[:8], by="Ada", reason="wider mask")
+    acceptance.accept(store.connection, second[:8], Acceptance("Ada", "wider mask"))
     assert (
         pruning.prune(store.connection, lambda sweeps: set(), keep=1, older_than_days=0, dry_run=False).bytes > 1 << 20
     )

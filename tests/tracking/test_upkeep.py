@@ -5,8 +5,12 @@ import pytest
 from tests.tracking.stores import artifact, record, result
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Status
-from trnlab.tracking.acceptance import accept
+from trnlab.sweeps import accepting
 from trnlab.tracking.pruning import prune
+
+
+def accept(connection, run, **signature):
+    return accepting.accept(run, **signature, keywords=(), token=None, tracking_uri=connection.uri).entries
 
 
 def both(latency):

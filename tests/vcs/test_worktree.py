@@ -56,6 +56,17 @@ def test_suites_are_found_in_the_old_commit(repo, tmp_path):
         assert tree.source("trnlab.suites.attention") == "trnlab.suites.attention"
 
 
+def test_a_submodule_that_todays_checkout_lacks_is_not_needed(repo, tmp_path):
+    inner = Repository.create(tmp_path / "inner")
+    inner.commit()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(inner.root), "inner")
+    old = repo.commit({"kernel.py": "old"})
+    clone = repo.clone(tmp_path / "clone")
+    inner.root.rename(tmp_path / "out of reach")
+    with vcs.worktree(clone.root, old) as tree:
+        assert (tree.root / "kernel.py").read_text() == "old"
+
+
 def test_the_checkout_is_left_as_it_was_even_from_a_hook_and_after_an_error(repo, monkeypatch):
     old = repo.commit({"kernel.py": "old"})
     repo.commit({"kernel.py": "new"})

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trnlab import sim, timing, trace
 from trnlab.backends.source_digest import code_hash
-from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, Result
+from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, KernelTime, Result
 from trnlab.timing import Costs, Estimate, LineCost
-from trnlab.timing.accounts import merge_lines
+from trnlab.timing.accounts import merge_lines, weighted
 from trnlab.trace import Finding, Findings, Trace
 
 if TYPE_CHECKING:
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
 MAX_TRACE_BYTES = 16 << 20
 """For the distinct traces of one case, together."""
+_TOTALS = {
+    ESTIMATED_LATENCY: "latency_us",
+    "estimated_launch_us": "launch_us",
+    **{name: name for name in ("roofline_us", "hbm_bytes", "flops")},
+}
 
 
 def estimate_version(target: str) -> str:
@@ -30,58 +36,69 @@ def trace_artifact(digest: str) -> str:
     return f"{TRACES}/{digest}.trace"
 
 
-def price_traces(traces: Iterable[Trace], costs: Costs = None) -> Pricing:
+def add_kernel_time(times: dict[str, KernelTime], name: str, us: float, launches: float = 1) -> None:
+    before = times.get(name, KernelTime(launches=0, us=0))
+    times[name] = KernelTime(launches=before.launches + launches, us=before.us + us)
+
+
+def price_traces(traces: Iterable[Trace], costs: Costs = None, weights: Iterable[float] = ()) -> Pricing:
     """All that the timing model says of a case, from the traces of its launches in order. Nothing is simulated."""
     priced: dict[Trace, Estimate] = {}
-    estimates = []
-    for each in traces:
+    pricing = Pricing()
+    for each, weight in zip(traces, chain(weights, repeat(1)), strict=False):
         if each not in priced:
             priced[each] = timing.estimate(each, costs)
-        estimates.append(priced[each])
-    return Pricing(estimates)
+        pricing.add(each.name, priced[each], weight)
+    return pricing
 
 
 class Pricing:
     """The estimates of launches that run one after another."""
 
-    def __init__(self, estimates: list[Estimate]) -> None:
-        self.estimates = estimates
+    def __init__(self) -> None:
+        self.estimates: list[Estimate] = []
+        self._weights: list[float] = []
+        self._by_kernel: dict[str, KernelTime] = {}
+
+    def add(self, kernel: str, estimate: Estimate, weight: float = 1) -> None:
+        self.estimates.append(estimate)
+        self._weights.append(weight)
+        add_kernel_time(self._by_kernel, kernel, weight * estimate.latency_us, weight)
+
+    @property
+    def _weighted(self) -> list[tuple[Estimate, float]]:
+        return list(zip(self.estimates, self._weights, strict=True))
 
     @property
     def metrics(self) -> dict[str, float]:
         """Times add up, and shares are weighted by time."""
-        estimates = self.estimates
-        total = sum(estimate.latency_us for estimate in estimates)
         metrics = {
-            ESTIMATED_LATENCY: total,
-            "estimated_launch_us": sum(estimate.launch_us for estimate in estimates),
-            "roofline_us": sum(estimate.roofline_us for estimate in estimates),
-            "hbm_bytes": sum(estimate.hbm_bytes for estimate in estimates),
-            "flops": sum(estimate.flops for estimate in estimates),
+            name: sum(weight * getattr(estimate, field) for estimate, weight in self._weighted)
+            for name, field in _TOTALS.items()
         }
-        for estimate in estimates:
+        for estimate, weight in self._weighted:
             for engine, share in estimate.busy.items():
-                name = f"busy_{engine.lower()}"
-                metrics[name] = metrics.get(name, 0.0) + share * (estimate.latency_us / total)
+                name, part = f"busy_{engine.lower()}", weight * estimate.latency_us / metrics[ESTIMATED_LATENCY]
+                metrics[name] = metrics.get(name, 0.0) + share * part
         return metrics
 
     @property
     def bottleneck(self) -> str:
         bound: Counter[str] = Counter()
-        for estimate in self.estimates:
-            bound.update({estimate.bottleneck: estimate.latency_us})
+        for estimate, weight in self._weighted:
+            bound.update({estimate.bottleneck: weight * estimate.latency_us})
         return bound.most_common(1)[0][0]
 
     @property
     def profile(self) -> list[LineCost]:
-        return merge_lines(line for estimate in self.estimates for line in estimate.lines)
+        return merge_lines(weighted(line, weight) for estimate, weight in self._weighted for line in estimate.lines)
 
     def fill(self, result: Result) -> None:
         """Put the metrics, the bottleneck and the profile into a result, in place of any that it has."""
         if self.estimates:
             result.metrics |= self.metrics
             result.details["bottleneck"] = self.bottleneck
-            result.profile = self.profile
+            result.profile, result.by_kernel = self.profile, self._by_kernel
 
     def write_timeline(self, workdir: Path) -> dict[str, Path]:
         if not self.estimates:
@@ -102,7 +119,7 @@ class Tally:
         self._kernels: list[Any] = []
         self._counts = dict.fromkeys(("instructions", "peak_sbuf_bytes", "peak_psum_bytes"), 0)
         self._findings = Findings()
-        self._pricing = Pricing([])
+        self._pricing = Pricing()
         self._traces: dict[str, bytes] = {}
         self._order: list[str] = []
         self._room = MAX_TRACE_BYTES
@@ -120,7 +137,7 @@ class Tally:
         if self._timed and self._room >= 0:
             self._keep(launch.trace)
         if self._timed and not self.errors and launch.estimate is not None:
-            self._pricing.estimates.append(launch.estimate)
+            self._pricing.add(launch.name, launch.estimate)
             self._caveats |= dict.fromkeys(launch.estimate.caveats)
 
     def _keep(self, recorded: Trace) -> None:

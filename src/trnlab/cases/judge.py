@@ -20,6 +20,7 @@ from trnlab.cases.extras import skip_reason
 from trnlab.cases.oracles import run_check, run_reference
 from trnlab.cases.result import Result, Status
 from trnlab.cases.sweep import is_hypothesis_control
+from trnlab.cases.tolerances import tolerances
 
 
 def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequence[str] | None) -> Result:
@@ -40,6 +41,7 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
         judged.findings.append(finding)
         problems = [str(finding)] if finding.severity == "error" else []
     judged.status = Status.FAILED if problems else Status.PASSED
+    judged.tolerances = {} if problems else _tolerances(case, output)
     judged.kernels = sorted(set(launched or ()))
     judged.message = "; ".join(problems)
     judged.details["output_digest"] = output_digest
@@ -53,6 +55,22 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
     if any(wrong):
         judged.artifacts |= save_mismatch(case, output, expected, workdir)
     return judged
+
+
+def _tolerances(case: Case, output: Any) -> dict[str, float]:
+    """With the switches that also let more pass, as 0 or 1."""
+    switches = {
+        "allow_weak_gate": case.allow_weak_gate,
+        "no reference": case.reference is None,
+        "no check": case.check is None,
+    }
+    found = {name: float(on) for name, on in switches.items()}
+    for label, each in tolerances(output, case.atol, case.rtol).items() if case.reference is not None else ():
+        found |= {
+            f"{name} of {label}": float(np.nan_to_num(np.max(getattr(each, name), initial=0)))
+            for name in ("atol", "rtol")
+        }
+    return found
 
 
 def launch_problem(case: Case, launched: Sequence[str] | None) -> str:

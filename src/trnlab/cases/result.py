@@ -6,9 +6,9 @@ import hashlib
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from trnlab.cases.reads import Read
 from trnlab.timing import LineCost
@@ -20,6 +20,8 @@ FORMAT = 1
 ESTIMATED_LATENCY = "estimated_latency_us"
 DEVICE_LATENCY = "device_latency"
 HOST_LATENCY = "host_latency"
+SKIP = "skipped"
+"""Stands for a metric in the verdict on a case that the baseline runs, and the change skips."""
 ESTIMATE = "estimate"
 ESTIMATE_ONLY = "estimate, no arithmetic"
 """The two methods of the simulator."""
@@ -77,6 +79,42 @@ Outcome = Literal["regressed", "improved", "unchanged", "accepted", "new", "no-b
 Reason = Literal["new", "no-runs", "other-inputs", "other-model", "did-not-pass", "no-store"]
 
 
+Digest = Annotated[str, Field(pattern="^[0-9a-f]*$")]
+
+
+class LineGrowth(BaseModel):
+    """A source line that got slower. Each pair holds the figure before and after."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    at: str
+    op: str
+    text: str
+    count: tuple[NonNegativeInt, PositiveInt]
+    bytes: tuple[int, int]
+    cores: tuple[int, int]
+    busy_us: tuple[float, float]
+
+
+class Step(BaseModel):
+    """The part of a regression that the change under test brought, and that accepting it would cover."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    before: float
+    after: float
+    work: tuple[Digest, Digest] = ("", "")
+    """Digests of all lines' instructions before and after, which no timing model changes."""
+    lines: list[LineGrowth] = []
+
+
+class KernelTime(BaseModel):
+    """One kernel's part of a case's latency, on the case's own clock."""
+
+    launches: float
+    us: float
+
+
 class Verdict(BaseModel):
     """One metric of one result, held against its baseline."""
 
@@ -95,7 +133,14 @@ class Verdict(BaseModel):
     since_commit: str | None = None
     """The first commit at which a regression was seen."""
     accepted_in: str | None = None
-    """The sweep run whose acceptance excuses this value."""
+    """The record in the repository, or else the sweep run, whose acceptance excuses this value."""
+    accepted_by: str = ""
+    accepted_reason: str = ""
+    grants: list[str] = Field(default=[], exclude=True)
+    """The ids of the record's entries that were used."""
+    step: Step | None = None
+    open_pct: float | None = None
+    """Set if the baseline has itself regressed, by this much, and nobody has accepted that."""
     reason: Reason | None = None
     """Why there was no baseline."""
     summary: str = ""
@@ -144,12 +189,19 @@ class Result(BaseModel):
     """The names of the launched kernels."""
     formerly: list[str] = []
     """The ids that the case had before, newest first."""
+    acceptances: list[str] = []
+    """The ids of the repository's acceptances for this case that its commit has, or that excused it."""
+    tolerances: dict[str, float] = {}
+    """By name. The larger one is, the more passes."""
+    loosened: list[str] = []
+    """The tolerances that are larger than the baseline's."""
     findings: list[Finding] = []
     metrics: dict[str, float] = {}
     samples: dict[str, list[float]] = {}
     """Every timed run in microseconds, by clock: `device_latency` or `host_latency`."""
     profile: list[LineCost] = []
     """Estimated time by source line."""
+    by_kernel: dict[str, KernelTime] = {}
     details: dict[str, str] = {}
     """Facts that are not numbers, such as the bottleneck or the model's name."""
     toolchain: dict[str, str] = {}
@@ -162,6 +214,8 @@ class Result(BaseModel):
     """The files that the worker read for the first time."""
     traces: list[str] = []
     """The digest of each launch's trace, in order. The traces are among the artifacts."""
+    trace_weights: list[float] = []
+    """In a weighted total, how often each of those launches counts."""
     verdicts: list[Verdict] = []
 
     @model_validator(mode="after")

@@ -13,6 +13,7 @@ from types import ModuleType
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
 from trnlab.cases.sweep import Row, Sweep, sweeps_of
+from trnlab.cases.totals import Part, totals_of
 
 Cases = dict[str, tuple[Sweep, Row]]
 
@@ -20,11 +21,20 @@ Cases = dict[str, tuple[Sweep, Row]]
 @cache
 def load(source: str) -> Cases:
     """A suite's cases by id."""
-    module = _import_file(Path(source)) if sources.is_file(source) else _import_module(source)
-    cases = cases_of(module, sources.suite_name(source))
+    cases = cases_of(_module(source), sources.suite_name(source))
     if not cases:
         raise UsageError(f"the suite {source} has no sweep: decorate a function with @trnlab.sweep(...)")
     return cases
+
+
+@cache
+def load_totals(source: str) -> dict[str, list[Part]]:
+    return totals_of(_module(source), sources.suite_name(source), load(source))
+
+
+@cache
+def _module(source: str) -> ModuleType:
+    return _import_file(Path(source)) if sources.is_file(source) else _import_module(source)
 
 
 def cases_of(module: ModuleType, suite: str) -> Cases:

@@ -33,7 +33,7 @@ COMMANDS = {
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP. It unwinds as Ctrl-C does, so that workers end and finished results are stored."""
+    """A signal. It unwinds as Ctrl-C does, so that workers end and finished results are stored."""
 
     def __init__(self, number: int) -> None:
         super().__init__()
@@ -71,18 +71,29 @@ class _Commands(click.Group):
 
 @contextmanager
 def _signals_as_exceptions() -> Iterator[None]:
-    def terminate(number: int, frame: object) -> None:
-        raise Terminated(number)
+    """Only the first counts, so that one which nox passes on does not cut the uploads short. Ctrl-C always does."""
+    stopping = False
 
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    taken = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup stays in force
+    def terminate(number: int, frame: object) -> None:
+        nonlocal stopping
+        repeated, stopping = stopping, True
+        if not repeated or number == signal.SIGINT:
+            raise Terminated(number)
+
+    usual: dict[signal.Signals, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+        signal.SIGHUP: signal.SIG_DFL,
+    }
+    numbers = usual if threading.current_thread() is threading.main_thread() else ()
+    taken = [number for number in numbers if signal.getsignal(number) is usual[number]]  # nohup stays in force
     for number in taken:
         signal.signal(number, terminate)
     try:
         yield
     finally:
         for number in taken:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, usual[number])
 
 
 @click.group(

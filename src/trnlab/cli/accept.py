@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import click
 
 from trnlab.cli.options import example, keyword_option, tracking_uri_option
@@ -13,26 +11,24 @@ from trnlab.cli.options import example, keyword_option, tracking_uri_option
 @click.argument("run")
 @click.option("--reason", required=True, help="Why the regression is acceptable.")
 @click.option("--by", metavar="NAME", help="Who accepts it. By default git's user, else the login name.")
+@click.option("--record", metavar="TEXT", help="What a failing sweep printed. With it, the store need not have RUN.")
 @keyword_option
 @tracking_uri_option
-def accept(run: str, reason: str, by: str | None, k: tuple[str, ...], tracking_uri: str | None) -> None:
-    """Accept the regressions of RUN, so that they become the new level.
+def accept(
+    run: str, reason: str, by: str | None, record: str | None, k: tuple[str, ...], tracking_uri: str | None
+) -> None:
+    """Accept the regressions of RUN. In a git checkout this writes a record to commit with the change.
 
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
     """
-    from trnlab import vcs
+    from trnlab.report.console_findings import short_path
     from trnlab.report.summary import printable
-    from trnlab.sweeps.stored import open_store
-    from trnlab.tracking import acceptance, captions
-    from trnlab.tracking.provenance import current_user
+    from trnlab.sweeps import accepting
 
-    by = by or vcs.user(Path.cwd()) or current_user()
-    accepted = acceptance.accept(open_store(tracking_uri).connection, run, by=by, reason=reason, keywords=k)
-    for result in accepted:
-        percent = captions.change(result)
-        click.echo(
-            printable(f"accepted {result.case} at LNC {result.lnc}" + (f" ({percent:+.1f}%)" if percent else ""))
-        )
-    click.echo(
-        printable(f"{len(accepted)} accepted by {by}. Later sweeps of this code are held against the new level.")
+    accepted = accepting.accept(run, reason=reason, by=by, keywords=k, token=record, tracking_uri=tracking_uri)
+    for entry in accepted.entries:
+        click.echo(printable(f"accepted {entry.case} at LNC {entry.lnc} ({entry.metric} {entry.change}".strip() + ")"))
+    then = (
+        f"Commit {short_path(str(accepted.file))} with the change." if accepted.file else "The store has the new level."
     )
+    click.echo(printable(f"{len(accepted.entries)} accepted by {accepted.by}. {then}"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import tomllib
@@ -16,11 +17,11 @@ from trnlab.cases.errors import UsageError
 from trnlab.cli.options import example
 
 REQUIREMENTS = "requirements-trnlab.txt"
+WORKFLOWS = ".github/workflows"
 TEMPLATES = {
     "example_kernel.py": "example_kernel.py.in",
     "example_suite.py": "example_suite.py.in",
     "noxfile.py": "noxfile.py.in",
-    ".github/workflows/trnlab.yml": "pipeline.yml",
     ".gitignore": "gitignore",
 }
 
@@ -34,13 +35,15 @@ def init(folder: Path) -> None:
     """
     requirement = _requirement()
     files = {name: _template(template) for name, template in TEMPLATES.items()} | {REQUIREMENTS: f"{requirement}\n"}
+    workflow, steps = _workflow(folder)
+    files[workflow] = steps
     try:
         actions = {"pyproject.toml": _add_settings(folder / "pyproject.toml")}
         actions |= {name: _create(folder / name, text) for name, text in files.items()}
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
     for name, action in actions.items():
-        click.echo(f"{action:<9}{folder / name}")
+        click.echo(f"{action:<9}{os.path.normpath(folder / name)}")
     if actions[".gitignore"] == "kept" and b"mlruns" not in (folder / ".gitignore").read_bytes():
         click.echo("\nAdd mlruns/ and .nox/ to your .gitignore.")
     if actions[REQUIREMENTS] == "created" and not re.search("(https?|ssh)://", requirement):
@@ -52,11 +55,35 @@ def init(folder: Path) -> None:
     click.echo(f"\nNext: {enter}trnlab simulate{suite}")
 
 
+def _workflow(folder: Path) -> tuple[str, str]:
+    """Its path from the folder, and its text. GitHub looks for workflows only at the top of the repository."""
+    from trnlab import vcs
+
+    folder, text = folder.resolve(), _template("pipeline.yml")
+    tree = vcs.Tree(next(each for each in (folder, *folder.parents) if each.is_dir()))
+    if not tree.in_git or tree.top == folder:
+        return f"{WORKFLOWS}/trnlab.yml", text
+    inner = tree.name(folder)
+    if not inner.isprintable() or re.search(r"[*?\[\]'\\]|\$\{\{|[:#] | #", inner):
+        raise UsageError(f"a workflow cannot name the folder {inner!r}: choose a name without quotes or wildcards")
+    name = f"trnlab-{re.sub('[^A-Za-z0-9]+', '-', inner).strip('-')}".rstrip("-")
+    text = (
+        text.replace("./", f"./{inner}/")
+        .replace("name: trnlab\n", f"name: {name}\n")
+        .replace(": trnlab-$", f": {name}-$")
+    )
+    text = text.replace(
+        "jobs:\n", f"defaults:\n  run:\n    working-directory: {json.dumps(inner, ensure_ascii=False)}\n\njobs:\n"
+    )
+    return os.path.relpath(tree.top / WORKFLOWS / f"{name}.yml", folder), text
+
+
 def _template(name: str) -> str:
     return (resources.files("trnlab.cli") / "starter" / name).read_text(encoding="utf-8")
 
 
 def _create(path: Path, text: str) -> str:
+    path = Path(os.path.normpath(path.parent.resolve() / path.name))
     if path.exists() or path.is_symlink():
         return "kept"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -72,6 +72,9 @@ _SWEEP_OPTIONS = (
     click.option("--baseline", metavar="RUN_OR_GIT_REF", help="Compare with this sweep or commit instead."),
     click.option("--results", type=_OUTPUT_FILE, metavar="FILE", help="Write the results as JSON Lines."),
     click.option("--junit", type=_OUTPUT_FILE, metavar="FILE", help="Write the results as JUnit XML."),
+    click.option(
+        "--trim-store", is_flag=True, help="Afterwards, delete the runs that no baseline needs. For a CI cache."
+    ),
     click.option("--ray", metavar="ADDRESS", help="Run the cases on this Ray cluster."),
     click.option("--debug", is_flag=True, help="Run in this process with no time limit, so that breakpoint() works."),
 )

@@ -118,12 +118,12 @@ class _Watcher:
         self._print(self._project.without_ignored(self._warnings))
 
     def _print(self, findings: list[Finding], indent: str = "") -> None:
-        from trnlab.report import console_findings
+        from trnlab.report import console_findings, github
 
         for finding in findings:
             console_findings.print_finding(self._console, finding, indent)
-            if console_findings.in_github_actions():
-                self._console.out(console_findings.annotation(finding))
+            if github.in_github_actions():
+                self._console.out(github.annotation(finding))
 
 
 def _describe(launch: Launch) -> str:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from pydantic import JsonValue
 
 from trnlab import sim
+from trnlab.backends import weighted
 from trnlab.backends.base import Backend
-from trnlab.backends.supervisor import announce
+from trnlab.backends.supervisor import announce, restart_clock
 from trnlab.cases import suite
 from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
@@ -27,6 +28,7 @@ from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.sites import definition_site, describe_exception
 from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
+from trnlab.cases.totals import Part
 from trnlab.trace import KernelError, Site
 
 
@@ -53,14 +55,15 @@ def start(backend: Backend | None) -> None:
 
 def list_suite(source: str) -> Listing:
     try:
-        cases = suite.load(source)
+        cases, totals = suite.load(source), suite.load_totals(source)
     except (KeyboardInterrupt, UsageError):
         raise
     except BaseException as error:
         if reason := skip_reason(error):
             return Listing([], reason)
         raise UsageError(f"the suite {source} does not import: {describe_exception(error)}") from None
-    return Listing([Entry(case, row.params, row.full_only) for case, (_, row) in cases.items()])
+    entries = [Entry(case, row.params, row.full_only) for case, (_, row) in cases.items()]
+    return Listing(entries + [Entry(case, {}, any(p.row.full_only for p in parts)) for case, parts in totals.items()])
 
 
 def import_suite(source: str) -> str:
@@ -70,9 +73,24 @@ def import_suite(source: str) -> str:
 
 def run_task(backend: Backend, task: Task, workdir: Path) -> Result:
     cases = suite.load(task.source)
+    if parts := suite.load_totals(task.source).get(task.case):
+        return _storable(backend.blank(task), _run_total(backend, task, parts, workdir))
     if task.case not in cases:
         raise UsageError("the suite no longer has this case: its parameters must be the same on every import")
     return _storable(backend.blank(task), run_row(backend, task, *cases[task.case], workdir))
+
+
+def _run_total(backend: Backend, task: Task, parts: Sequence[Part], workdir: Path) -> Result:
+    """Its parts run again here, so that a total needs no other result, wherever and at whichever commit it runs."""
+    results = []
+    for number, part in enumerate(parts):
+        restart_clock()
+        (folder := workdir / str(number)).mkdir()
+        own = task.model_copy(update={"case": part.case, "params": part.row.params, "inputs_of": ""})
+        if (result := run_row(backend, own, part.sweep, part.row, folder)).status is not Status.PASSED:
+            return weighted.unfinished(backend.blank(task), result)
+        results.append((result, part.weight))
+    return weighted.combine(backend.blank(task), results)
 
 
 def run_row(backend: Backend, task: Task, sweep: Sweep, row: Row, workdir: Path) -> Result:

@@ -64,11 +64,15 @@ class Baselines:
         return (sweep for sweeps in self._groups for sweep in reversed(sweeps))
 
     def regressed_since(self, names: Names, metric: str, last_good: Sweep) -> list[Reading]:
-        """The unbroken run of regressions that leads up to HEAD, oldest first."""
+        """The unbroken run of regressions that leads from that sweep up to HEAD, oldest first."""
         streak = []
         for sweep in self._newest_first:
             if sweep.run_id == last_good.run_id:
                 break
+            if sweep in self.default_branch and self._position(sweep)[0] < self._position(last_good)[0]:
+                continue
+            if self.is_chosen and sweep.commit and sweep.commit == last_good.commit:
+                continue
             reading = sweep.reading(names, metric)
             if reading is None or reading.point.status not in (Status.PASSED, Status.REGRESSED):
                 continue

@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from itertools import product
 from pathlib import PurePath
 
+from trnlab.cases.result import KernelTime
 from trnlab.timing import CallCost, LineCost
 from trnlab.timing.accounts import merge_lines
 from trnlab.trace import Frame
@@ -23,8 +24,13 @@ _VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!=[^=])")
 """A name that is neither an attribute nor a keyword argument."""
 
 
+def shape(text: str) -> str:
+    """A statement without the names of its variables."""
+    return _VARIABLE.sub("_", text)
+
+
 def _shape(line: LineCost) -> str:
-    return _VARIABLE.sub("_", line.text)
+    return shape(line.text)
 
 
 def _cost(line: LineCost) -> tuple[int, int, int, float]:
@@ -95,6 +101,22 @@ def left_a_core_idle(before: Sequence[LineCost], after: Sequence[LineCost]) -> b
 def bottleneck_change(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
     old, new = before.get("bottleneck"), after.get("bottleneck")
     return f"now {ENGINE_NAMES.get(new.lower(), new)}-bound" if old and new and old != new else None
+
+
+def by_kernel(before: Mapping[str, KernelTime], after: Mapping[str, KernelTime], *, slower: bool = True) -> str | None:
+    """For a case with several launches: the kernels whose time moved most in the given direction."""
+    if not before or max(sum(time.launches for time in side.values()) for side in (before, after)) <= 1:
+        return None
+    absent, sign = KernelTime(launches=0, us=0), 1 if slower else -1
+    pairs = {name: (before.get(name, absent), after.get(name, absent)) for name in {**before, **after}}
+    growth = {name: sign * (new.us - old.us) for name, (old, new) in pairs.items()}
+    texts = []
+    for name in sorted(growth, key=growth.__getitem__, reverse=True)[:MAX_LINES]:
+        old, new = pairs[name]
+        if growth[name] > max(1e-6, MIN_SHARE * max(growth.values())):
+            launches = f"{old.launches:g} -> " * (old.launches != new.launches) + f"{new.launches:g}"
+            texts.append(f"{name} {new.us - old.us:+,.1f} µs (launches: {launches})")
+    return f"by kernel: {', '.join(texts)}" if texts else None
 
 
 def same_instructions(before: Sequence[LineCost], after: Sequence[LineCost]) -> bool:

@@ -15,6 +15,7 @@ _STATUSES = {
     "unchecked": "estimated but not checked",
     "skipped": "skipped",
 }
+_MOVES = {"accepted": "accepted", "improved": "improved", "open": "with an open regression in the baseline"}
 _REASONS = {
     "new": "new",
     "no-runs": "with no baseline yet",
@@ -43,7 +44,9 @@ class Headline:
         passed = result.status is Status.PASSED
         self.statuses["unchecked" if passed and not result.checked else result.status.value] += 1
         outcomes = {verdict.outcome for verdict in result.verdicts}
-        self._moved.update([name for name in ("accepted", "improved") if passed and name in outcomes][:1])
+        if result.status is not Status.REGRESSED:
+            self._moved.update([name for name in ("accepted", "improved") if name in outcomes][:1])
+        self._moved["open"] += any(verdict.open_pct for verdict in result.verdicts)
         if reason := _why_not_compared(result):
             self.not_compared[reason] += 1
         else:
@@ -61,7 +64,7 @@ class Headline:
     def __str__(self) -> str:
         if not self.statuses:
             return "no results"
-        moved = _listed(self._moved, {"accepted": "accepted", "improved": "improved"})
+        moved = _listed(self._moved, _MOVES)
         return (
             f"{_listed(self.statuses, _STATUSES)}; {self.compared:,} compared{moved and f' ({moved})'}, "
             f"{self.not_compared.total():,} not compared{self.reasons and f' ({self.reasons})'}"
@@ -71,7 +74,7 @@ class Headline:
 def _why_not_compared(result: Result) -> str:
     """A result counts as compared only if all of its figures were, or one regressed."""
     if result.status is not Status.PASSED:
-        return "" if result.status is Status.REGRESSED else result.status.value
+        return "" if result.status is Status.REGRESSED or result.verdicts else result.status.value
     missed = (verdict for verdict in result.verdicts if verdict.outcome in ("new", "no-baseline"))
     reasons = (verdict.reason or ("new" if verdict.outcome == "new" else "no-runs") for verdict in missed)
     return next(reasons, "") if result.verdicts else "no-figure"

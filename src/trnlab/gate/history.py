@@ -14,6 +14,7 @@ from trnlab.gate.latency import typical
 from trnlab.gate.lineage import Code
 
 ERROR = "max_abs_err"
+MEASURED = (DEVICE_LATENCY, HOST_LATENCY)
 
 
 def gated_clock(result: Result) -> str:
@@ -30,7 +31,7 @@ class Point(NamedTuple):
     code_hash: str
     toolchain: Mapping[str, str]
     flagged: Sequence[str]
-    """The metrics that regressed, or that an acceptance excused."""
+    """The metrics that regressed, or for which an acceptance set a new level."""
     accepted_in: str | None
     """The sweep whose acceptance excused them."""
     model_version: str
@@ -39,6 +40,8 @@ class Point(NamedTuple):
     kernels: Sequence[str]
     params: Mapping[str, JsonValue]
     formerly: Sequence[str]
+    acceptances: Sequence[str]
+    tolerances: Mapping[str, float]
 
     @classmethod
     def of(cls, result: Result) -> Point:
@@ -52,15 +55,23 @@ class Point(NamedTuple):
             values={name: value for name, value in values.items() if _comparable(name, value)},
             code_hash=result.code_hash,
             toolchain=result.toolchain,
-            flagged=[v.metric for v in result.verdicts if v.outcome == "regressed" or v.accepted_in],
+            flagged=[
+                v.metric for v in result.verdicts if v.outcome == "regressed" or (v.accepted_in and not v.open_pct)
+            ],
             accepted_in=next((v.accepted_in for v in result.verdicts if v.accepted_in), None),
             model_version=result.model_version,
-            trace_digest=hashlib.sha256(" ".join(result.traces).encode()).hexdigest()[:16] if result.traces else "",
+            trace_digest=_digest(result.traces, result.trace_weights),
             inputs=result.inputs,
             kernels=result.kernels,
             params=result.params,
             formerly=result.formerly,
+            acceptances=result.acceptances,
+            tolerances=result.tolerances,
         )
+
+
+def _digest(traces: Sequence[str], weights: Sequence[float]) -> str:
+    return hashlib.sha256(f"{traces}{weights}".encode()).hexdigest()[:16] if traces else ""
 
 
 def _comparable(metric: str, value: float) -> bool:

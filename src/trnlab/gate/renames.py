@@ -40,8 +40,10 @@ class Catalogue:
 class _Gone(NamedTuple):
     series: Series
     point: Point
+    sweep: Sweep
+    """The last that had it."""
     rank: int
-    """The place of the last sweep that had it, best baseline first."""
+    """That sweep's place, best baseline first."""
 
 
 class Renames:
@@ -69,7 +71,7 @@ class Renames:
         alike = self._gone[series.setup].get((result.inputs, *result.kernels), [])
         alike = [gone for gone in alike if not contradict(gone.point.params, result.params)]
         own = self._own_rank(result) if alike else 0
-        return [gone for gone in alike if gone.rank < own]
+        return [gone for gone in alike if gone.rank < own and series not in gone.sweep.points]
 
     def follow(self, results: Iterable[Result]) -> None:
         """Give each former id to the one result that is most like it. The others, such as added variants, are new."""
@@ -89,9 +91,14 @@ class Renames:
     def _own_rank(self, result: Result) -> float:
         names, metrics = self.names(result.series), Point.of(result).values
         for rank, sweep in enumerate(self._baselines.best_first()):
-            if any((reading := sweep.reading(names, metric)) and self._baselines.serves(reading) for metric in metrics):
+            readings = filter(None, (sweep.reading(names, metric) for metric in metrics))
+            if self._saw_the_others(sweep) and any(map(self._baselines.serves, readings)):
                 return rank
         return math.inf
+
+    def _saw_the_others(self, sweep: Sweep) -> bool:
+        """A sweep that was held against a commit did not look for renames before that commit."""
+        return self._baselines.is_chosen or not sweep.chose_baseline
 
     def _find_gone(self, like: Series) -> dict[Hashable, list[_Gone]]:
         found = {gone.series: gone for gone in reversed(list(self._last_seen(like)))}
@@ -115,8 +122,8 @@ class Renames:
             points = [(s, point) for s, point in sweep.points.items() if s.suite in suites and s.setup == like.setup]
             for series, point in points:
                 if series.digest not in self._catalogue.digests and point.status in _JUDGED:
-                    yield _Gone(series, point, rank)
-            if not sweep.filtered and (sweep.full or not self._current.full):
+                    yield _Gone(series, point, sweep, rank)
+            if self._saw_the_others(sweep) and not sweep.filtered and (sweep.full or not self._current.full):
                 broken = {series.suite for series, point in points if point.status in (Status.FAILED, Status.ERROR)}
                 closed |= {series.suite for series, _ in points} - broken
 

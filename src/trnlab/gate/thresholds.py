@@ -24,6 +24,13 @@ class Limits(BaseModel):
     error_factor: Annotated[float, Field(ge=1, strict=True)] = 2.0
     """How many times its baseline an error may be."""
 
+    def stricter(self, other: Limits) -> Limits:
+        return Limits(**{name: min(getattr(self, name), getattr(other, name)) for name in Limits.model_fields})
+
+    def looser_than(self, other: Limits) -> list[str]:
+        pairs = {name: (getattr(other, name), getattr(self, name)) for name in Limits.model_fields}
+        return [f"{name} {old:g} -> {new:g}" for name, (old, new) in pairs.items() if new > old]
+
 
 class Rule(Limits):
     """Other limits for the case ids that match. Only `*` and `?` are special, since ids contain brackets."""

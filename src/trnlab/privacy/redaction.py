@@ -20,7 +20,7 @@ _TRACE = ".trace"
 _OWN_FIELDS = {
     *("run_id", "case_digest", "backend", "machine", "method", "model_version", "status", "code_hash", "traces"),
     *("inputs", "kind", "rule", "severity", "op", "engine", "metric", "outcome", "reason", "compared_with"),
-    *("baseline_commit", "since_commit", "accepted_in"),
+    *("baseline_commit", "since_commit", "accepted_in", "acceptances"),
 }
 """They hold trnlab's own words, which a password that happens to be one of them must not damage."""
 _RECORDS = ("findings", "profile", "verdicts")

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from pydantic import TypeAdapter
 
-from trnlab.report.console_findings import annotation, in_github_actions
+from trnlab.report.github import annotation, in_github_actions
 from trnlab.trace import Finding, Findings, KernelWarning
 
 FINDINGS = pytest.StashKey[list[Finding]]()

@@ -15,10 +15,10 @@ from rich.text import Text
 
 from trnlab.cases.result import Result
 from trnlab.privacy.secrets import scrub
-from trnlab.report import console_findings
+from trnlab.report import console_findings, github
 from trnlab.report.console_findings import inert, short_path, shorten
 from trnlab.report.console_table import STYLES, shown_status, tables
-from trnlab.report.summary import FAILING, Summary, outcome
+from trnlab.report.summary import FAILING, Summary, outcome, slowest_kernels
 
 _BAR_WIDTH = 20
 _QUIET_S = 30
@@ -80,10 +80,12 @@ class SweepConsole:
         for note in summary.clock_notes:
             self._console.print(note, style="dim")
         self._skips_and_caveats(summary)
+        for text in summary.loosened[:_MOST_EXPLAINED]:
+            self.note(f"loosened: {text}")
         console_findings.print_warnings(self._console, summary.results)
         self._explain([result for name in ("accepted", *FAILING) for result in summary.by_outcome.get(name, ())])
-        if console_findings.in_github_actions():
-            for line in console_findings.annotations_of(summary.results):
+        if github.in_github_actions():
+            for line in github.annotate(summary):
                 self._console.out(line)
         self._console.print()
 
@@ -94,8 +96,8 @@ class SweepConsole:
         self._console.print(f"The sweep took {time.monotonic() - self._started:.0f} s{where}")
         for label, url in summary.links.items():
             self._console.print(f"  {label}: {url}", style="dim")
-        if "regressed" in summary.by_outcome:
-            self._console.print(f'If the change is meant: trnlab accept {run_id} --reason "..."')
+        if summary.accept_command:
+            self._console.print(f"If the change is meant: {summary.accept_command}")
         if os.environ.get("NOX_CURRENT_SESSION") in ("simulate", "device"):
             program = short_path(sysconfig.get_path("scripts") + "/trnlab")
             self._console.print(f"With nox, `trnlab` is {program}; or use `nox -s ui` and `nox -s simulate -- ...`")
@@ -110,6 +112,12 @@ class SweepConsole:
             texts += [
                 verdict.message for verdict in result.verdicts if verdict.reason in ("other-inputs", "other-model")
             ][:1]
+            texts += [
+                each.message for each in result.verdicts if each.open_pct and each.outcome in ("unchanged", "improved")
+            ]
+            if len(kernels := slowest_kernels(result)) > 1:
+                times = ", ".join(f"{name} {time.us:,.1f} µs" for name, time in kernels)
+                texts.append(f"at LNC {result.lnc}, {'measured' if result.samples else 'estimated'} by kernel: {times}")
             for text in filter(None, texts):
                 notes.setdefault(f"skipped: {text}" if result.status == "skipped" else text, {})[result.case] = None
         if summary.vanished:

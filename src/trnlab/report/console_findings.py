@@ -1,4 +1,4 @@
-"""Findings as lines of text: for people, and as GitHub Actions annotations."""
+"""Findings as lines of text."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import filecmp
 import os
 import re
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Console
 
-from trnlab.cases.result import Result, Status
+from trnlab.cases.result import Result
 from trnlab.report.summary import printable
 from trnlab.trace import Finding
 
@@ -26,10 +26,10 @@ def short_path(path: str, folder: Path | None = None) -> str:
 
 def shorten(text: str) -> str:
     """The text with the current folder taken off the paths in it."""
-    return re.sub(rf"(?<![^\s'\"(]){re.escape(f'{Path.cwd()}{os.sep}')}", "", _in_checkout(text))
+    return re.sub(rf"(?<![^\s'\"(]){re.escape(f'{Path.cwd()}{os.sep}')}", "", in_checkout(text))
 
 
-def _in_checkout(text: str) -> str:
+def in_checkout(text: str) -> str:
     """A package that was installed from this folder is named by its source, which is the file to edit."""
 
     def source(installed: re.Match[str]) -> str:
@@ -69,28 +69,6 @@ def print_warnings(console: Console, results: Iterable[Result]) -> None:
         console.print(f"... and {len(warnings) - _MOST_WARNINGS} more warnings, in the report and in --results")
 
 
-def in_github_actions() -> bool:
-    return os.environ.get("GITHUB_ACTIONS") == "true"
-
-
-def annotations_of(results: Sequence[Result]) -> Iterator[str]:
-    """Workflow commands that put findings, and the lines blamed for regressions, on the source."""
-    for finding, _ in by_line(results):
-        yield annotation(finding)
-    blamed = {}
-    for result in results:
-        stacks = (verdict.blamed for verdict in result.verdicts if verdict.outcome == "regressed" and verdict.blamed)
-        if result.status is Status.REGRESSED and (stack := next(stacks, None)):
-            blamed[stack] = Finding("regression", "error", *stack[-1].site, f"{result.case}: {result.message}")
-    yield from map(annotation, blamed.values())
-
-
-def annotation(finding: Finding) -> str:
-    file = short_path(_in_checkout(finding.file), Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()))
-    properties = f"file={_escape(file, ':,')},line={finding.line},title={_escape(finding.kind, ':,')}"
-    return f"::{finding.severity} {properties}::{_escape(printable(shorten(finding.explanation)))}"
-
-
 def by_line(results: Iterable[Result]) -> list[tuple[Finding, list[str]]]:
     """The first finding of each line and rule, with the cases that have it."""
     groups: dict[tuple[str, ...], tuple[Finding, dict[str, None]]] = {}
@@ -99,7 +77,3 @@ def by_line(results: Iterable[Result]) -> list[tuple[Finding, list[str]]]:
             key = finding.file, str(finding.line), finding.kind, finding.rule, finding.severity
             groups.setdefault(key, (finding, {}))[1][result.case] = None
     return [(finding, list(cases)) for finding, cases in groups.values()]
-
-
-def _escape(text: str, also: str = "") -> str:
-    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", text)

@@ -13,7 +13,7 @@ from trnlab.report.console_findings import by_line, shorten, some_of
 from trnlab.report.summary import Summary, change, latency, main_verdict, printable
 
 SECTION_BYTES = 60_000
-"""Eleven sections of this size stay well under the 1 MiB that GitHub shows."""
+"""All sections at this size stay under the 1 MiB that GitHub shows."""
 MAX_ROWS = 100
 MAX_NAME = 300
 MAX_MESSAGE = 1000
@@ -28,6 +28,14 @@ def render(summary: Summary, *, inside_ui: bool = False) -> str:
         _links(summary, inside_ui),
         " · ".join(f"{name} {code(value)}" for name, value in summary.facts.items()),
     ]
+    if summary.accept_command:
+        blocks.append(
+            "If the change is meant, run this in your checkout, and commit what it writes:\n\n"
+            f"```sh\n{summary.accept_command}\n```"
+        )
+    if summary.loosened:
+        notes = ([code(text, MAX_MESSAGE)] for text in summary.loosened[:MAX_ROWS])
+        blocks.append(_section("Loosened since the baseline", ("Tolerance or setting",), notes, len(summary.loosened)))
     for name, results in summary.by_outcome.items():
         title, header, row = SECTIONS[name]
         blocks.append(_section(title, header, map(row, results[:MAX_ROWS]), len(results)))

@@ -12,7 +12,7 @@ from trnlab.cases.result import Result, Status, Verdict
 from trnlab.gate import Sweep
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
-from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable
+from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable, slowest_kernels
 from trnlab.timing import cost_table
 from trnlab.trace import TARGETS
 
@@ -63,6 +63,7 @@ class PageData:
                 [f"{line.file.rpartition('/')[2]}:{line.line}", line.op, line.count, _short(line.busy_us)]
                 for line in profile
             ],
+            "kernels": [[printable(name), each.launches, _short(each.us)] for name, each in slowest_kernels(result)],
             "verdicts": [self._verdict(result, verdict) for verdict in result.verdicts],
         }
         return {name: value for name, value in case.items() if value not in (None, "", [], {})}

@@ -11,7 +11,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
+from trnlab.cases.result import (
+    DEVICE_LATENCY,
+    ESTIMATED_LATENCY,
+    HOST_LATENCY,
+    KernelTime,
+    Result,
+    Series,
+    Status,
+    Verdict,
+)
 from trnlab.gate import Gate, Headline, Point, Sweep
 from trnlab.gate.rules import label
 
@@ -34,9 +43,9 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 def outcome(result: Result) -> str:
     """The status, with a pass told apart by what the gate could say of it."""
-    if result.status != Status.PASSED:
-        return result.status.value
     seen = {verdict.outcome for verdict in result.verdicts}
+    if result.status != Status.PASSED:
+        return "accepted" if result.status is Status.SKIPPED and "accepted" in seen else result.status.value
     return next((name for name in OUTCOMES if name in seen), "passed" if result.checked else "unchecked")
 
 
@@ -57,6 +66,12 @@ def latency(result: Result) -> Latency | None:
     values = Point.of(result).values
     metric = next((name for name in (DEVICE_LATENCY, HOST_LATENCY, ESTIMATED_LATENCY) if name in values), None)
     return Latency(metric, label(result, metric), values[metric]) if metric else None
+
+
+def slowest_kernels(result: Result) -> list[tuple[str, KernelTime]]:
+    """Nothing for a case with one launch."""
+    several = sum(time.launches for time in result.by_kernel.values()) > 1
+    return sorted(result.by_kernel.items(), key=lambda item: -item[1].us)[:10] if several else []
 
 
 def change(verdict: Verdict) -> str:
@@ -86,6 +101,9 @@ class Summary:
     """Whether the links work from anywhere, and not only while `trnlab ui` runs."""
     gate: Gate | None = None
     """Supplies the histories."""
+    loosened_settings: Sequence[str] = ()
+    """Against a commit: the settings that let more pass than the commit's did."""
+    accept_command: str = ""
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:
@@ -94,6 +112,12 @@ class Summary:
         for result in sorted(self.results, key=_largest_change_first):
             groups[outcome(result)].append(result)
         return {name: results for name, results in groups.items() if results}
+
+    @cached_property
+    def loosened(self) -> list[str]:
+        """All that a reviewer should know the change lets pass, besides its vanished cases."""
+        tolerances = (f"{result.case}: {change}" for result in self.results for change in result.loosened)
+        return [*self.loosened_settings, *dict.fromkeys(tolerances)]
 
     @property
     def counts(self) -> Counter[str]:

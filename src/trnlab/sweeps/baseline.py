@@ -21,8 +21,10 @@ from trnlab.execution.jobs import Entry
 from trnlab.execution.pool import LocalPool, run_all
 from trnlab.execution.workplace import Workplace
 from trnlab.gate import Sweep
+from trnlab.gate.records import Grants
 from trnlab.gate.renames import contradict
 from trnlab.report.console import SweepConsole
+from trnlab.sweeps import record_files
 from trnlab.sweeps.options import SweepOptions, choose_suites
 from trnlab.sweeps.origins import Origins
 from trnlab.tracking import Store, layout
@@ -52,15 +54,20 @@ class CommitRunner:
     known: Set[str]
     """The ids that today's suites have."""
     console: SweepConsole
+    home: Path
+    """The folder that holds the project's acceptances."""
 
-    def sweep(self, commit: str, tasks: Sequence[Task]) -> Sweep:
-        """It has a result for each of the commit's cases. Those that were not run only show what has vanished."""
+    def sweep(self, commit: str, tasks: Sequence[Task], *, narrowly: bool = False) -> Sweep:
+        """It has a result for each of the commit's cases. Those that were not run only show what has vanished.
+
+        With `narrowly`, suites that have no task are not even imported.
+        """
         options, pictures = self.options, dict[tuple[Series, str], bytes]()
         with vcs.worktree(Path.cwd(), commit, options.settings.root) as tree:
             moved = {"cwd": tree.cwd, "top": tree.root, "paths": tuple(tree.python_path), "original": tree.original}
             place = dataclasses.replace(self.place, **moved)  # type: ignore[arg-type]
             with LocalPool(place, options.timeout, options.jobs) as pool:
-                origins, suites = Origins(place), self._suites_in(tree, commit, tasks)
+                origins, suites = Origins(place), self._suites_in(tree, commit, tasks, narrowly)
                 listed = self._tasks_in(tree, pool, origins, suites)
                 results = {_key(task): self._blank(task) for task in listed}
                 queue = deque(self._worth_running(listed, tasks))
@@ -71,6 +78,9 @@ class CommitRunner:
                         if (picture := result.artifacts.get(layout.TIMELINE)) and len(pictures) < _MOST_PICTURES:
                             pictures[kept.series, layout.TIMELINE] = picture.read_bytes()
                         advance()
+        grants = Grants(record_files.at_commit(self.home, commit))
+        for result in results.values():
+            result.acceptances = grants.committed([result.series])
         return Sweep.of(
             results.values(),
             run_id=f"commit-{commit[:8]}",
@@ -107,7 +117,9 @@ class CommitRunner:
             return task.inputs_of not in self.known and any(not contradict(task.params, params) for params in new)
 
         cases = (task for task in listed if task.case != whole_suite(task.suite))
-        return [task for task in cases if _key(task) in wanted or was_renamed(task)]
+        return [
+            task for task in cases if wanted & {_key(task), (whole_suite(task.suite), task.lnc)} or was_renamed(task)
+        ]
 
     def _tasks_in(self, tree: vcs.Worktree, pool: LocalPool, origins: Origins, suites: dict[str, str]) -> list[Task]:
         options, planned = self.options, []
@@ -129,7 +141,7 @@ class CommitRunner:
             for task in tasks
         ]
 
-    def _suites_in(self, tree: vcs.Worktree, commit: str, tasks: Sequence[Task]) -> dict[str, str]:
+    def _suites_in(self, tree: vcs.Worktree, commit: str, tasks: Sequence[Task], narrowly: bool) -> dict[str, str]:
         """The twins of today's suites, by name. The commit's own settings, and git, add those that have since moved."""
         options, then = self.options, list[str]()
         if not all(map(tree.source, options.suites)):
@@ -143,7 +155,9 @@ class CommitRunner:
             sources.suite_name(source): source for source in filter(None, map(tree.source, [*then, *options.suites]))
         }
         unwanted = set(map(sources.suite_name, options.suites)) - {task.suite for task in tasks}
-        return {name: source for name, source in twins.items() if not (options.keywords and name in unwanted)}
+        return {
+            name: source for name, source in twins.items() if not ((narrowly or options.keywords) and name in unwanted)
+        }
 
 
 def _key(task: Task) -> tuple[str, int]:

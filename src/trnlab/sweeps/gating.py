@@ -10,7 +10,10 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.result import ESTIMATED_LATENCY, Status
 from trnlab.cases.task import Task
 from trnlab.gate import Catalogue, Gate, Lineage, Sweep
+from trnlab.gate.base import Base
+from trnlab.gate.records import Grants
 from trnlab.gate.standing import settled, worth_loading
+from trnlab.sweeps.base_commit import BaseCommit
 from trnlab.sweeps.baseline import CommitRunner
 from trnlab.sweeps.repricing import Repricer
 from trnlab.tracking import Recorder
@@ -21,8 +24,9 @@ class GateMaker:
     commits: CommitRunner
     tasks: Sequence[Task]
     lineage: Lineage | None
-    wanted: Sweep | str | None
-    """The sweep or the commit of `--baseline`."""
+    grants: Grants
+    wanted: Sweep | BaseCommit | None
+    """What `--baseline` names."""
 
     def make(self, recorder: Recorder) -> Gate | None:
         """None if the store does not answer."""
@@ -33,25 +37,27 @@ class GateMaker:
             return None
         repricer = Repricer()
         history = list(map(repricer.repriced, stored))
-        if self.wanted is not None:
-            chosen = (
-                [repricer.repriced(self.wanted)] if isinstance(self.wanted, Sweep) else self._at(self.wanted, history)
-            )
-            return self._gate(current, history, chosen)
-        gate = self._gate(current, history, None)
+        if isinstance(self.wanted, Sweep):
+            return self._gate(current, history, [repricer.repriced(self.wanted)])
+        if self.wanted:
+            base = self.wanted.base(current, history)
+            return self._gate(current, history, self._at(self.wanted, base, history), base)
+        gate = self._gate(current, history)
         again = self._run_unpriced_commit(gate)
-        return self._gate(current, [*history, again], None) if again else gate
+        return self._gate(current, [*history, again]) if again else gate
 
-    def _gate(self, current: Sweep, history: Sequence[Sweep], chosen: Sequence[Sweep] | None) -> Gate:
+    def _gate(
+        self, current: Sweep, history: Sequence[Sweep], chosen: Sequence[Sweep] | None = None, base: Base | None = None
+    ) -> Gate:
         files = {(name, source) for sweep in [*history, *(chosen or ())] for name, source in sweep.suites.items()}
         top = self.commits.place.top
         removed = {name for name, source in files if source.endswith(".py") and not (top / source).exists()}
-        catalogue = Catalogue(self.commits.known, removed)
-        return Gate(current, history, self.lineage, self.commits.options.settings.gate, chosen, catalogue)
+        catalogue, thresholds = Catalogue(self.commits.known, removed), self.commits.options.settings.gate
+        return Gate(current, history, self.lineage, thresholds, chosen, catalogue, self.grants, base)
 
-    def _at(self, commit: str, history: Sequence[Sweep]) -> list[Sweep]:
+    def _at(self, wanted: BaseCommit, base: Base, history: Sequence[Sweep]) -> list[Sweep]:
         """The commit's stored sweeps, and a new one of the cases that they lack."""
-        at_commit = (settled(sweep, self.lineage) for sweep in history if sweep.commit == commit)
+        at_commit = (settled(sweep, self.lineage) for sweep in history if sweep.commit == wanted.commit)
         stored = [sweep for sweep in at_commit if not sweep.dirty and sweep.seed == self.commits.options.seed]
 
         def is_stored(task: Task) -> bool:
@@ -60,7 +66,7 @@ class GateMaker:
             return any(point.status == Status.PASSED and point.model_version == blank.model_version for point in points)
 
         missing = [task for task in self.tasks if not is_stored(task)]
-        return [*stored, self.commits.sweep(commit, missing)] if missing else stored
+        return [*stored, wanted.run(base, missing)] if missing else stored
 
     def _run_unpriced_commit(self, gate: Gate) -> Sweep | None:
         """A baseline that today's timing model cannot price is estimated again from its commit."""

@@ -48,6 +48,7 @@ class Request(BaseModel):
     baseline: Annotated[str, Field(pattern=r"\S")] | None = None
     ray: str | None = None
     debug: bool = False
+    trim_store: bool = False
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -83,6 +84,7 @@ class SweepOptions:
     baseline: str | None
     ray: str | None
     debug: bool
+    trim_store: bool
 
     @classmethod
     def of(cls, request: Request) -> Self:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import errno
 import heapq
+import os
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +24,19 @@ from trnlab.cases.task import Task
 from trnlab.execution import plan
 from trnlab.execution.pool import InProcessPool, LocalPool, Pool
 from trnlab.gate import Gate
-from trnlab.gate.judge import UNGATED
+from trnlab.gate.records import Grants
+from trnlab.gate.ungated import UNGATED
 from trnlab.report.console import SweepConsole
 from trnlab.report.console_findings import short_path
 from trnlab.report.summary import Summary, outcome
-from trnlab.sweeps import baseline, origins, stored
+from trnlab.sweeps import baseline, origins, record_files, stored
+from trnlab.sweeps.base_commit import BaseCommit
 from trnlab.sweeps.gating import GateMaker
 from trnlab.sweeps.judging import Judging, judge_late
 from trnlab.sweeps.options import DEFAULT_SEED, DEFAULT_TIMEOUT_S, SweepOptions
 from trnlab.sweeps.outputs import Outcome, Outputs
 from trnlab.sweeps.witness import Witness
-from trnlab.tracking import Provenance, Recorder, Store, syncing
+from trnlab.tracking import Provenance, Recorder, Store, syncing, trimming
 
 ALL_SKIPPED = "every case was skipped, so nothing was checked"
 _REPORTED_LINES = 5
@@ -56,6 +60,8 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
     project, console = options.settings, SweepConsole(live=not options.debug)
     place, checkout = origins.workplace(project.root), vcs.describe(project.root)
     lineage, store = vcs.lineage(project.root, project.default_branch), stored.open_store(options.tracking_uri, project)
+    if options.trim_store and not store.connection.database:
+        raise UsageError("--trim-store deletes runs, so it is only for an embedded store")
     vcs.remove_abandoned_worktrees(project.root)
     with (
         _scratch_folder() as scratch,
@@ -67,20 +73,23 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
         for remark in (*project.unused_patterns(planned.known, options.all_suites), *project.unknown_warnings()):
             console.note(remark)
         tasks = plan.tasks_for(planned.chosen, options.lncs, options.target, options.seed, options.full)
-        wanted = baseline.find(options.baseline, store) if options.baseline else None
-        commits = baseline.CommitRunner(options, job.backend, place, planned.known, console)
+        commits = baseline.CommitRunner(options, job.backend, place, planned.known, console, store.connection.root)
+        named = baseline.find(options.baseline, store) if options.baseline else None
+        wanted = BaseCommit(named, commits, witness.files_read) if isinstance(named, str) else named
+        maker = GateMaker(commits, tasks, lineage, Grants(record_files.in_checkout(commits.home)), wanted)
         provenance = witness.added_to(_provenance(options, job, checkout, store))
         with (
             closing(_pool(options, local, witness)) as pool,
             store.start_sweep(provenance, console.note, witness.redactor) as recorder,
         ):
-            sweep = _Sweep(options, job, tasks, witness, recorder, outputs, console)
+            base = wanted if isinstance(wanted, BaseCommit) else None
+            sweep = _Sweep(options, job, tasks, base, witness, recorder, outputs, console)
 
             def make_gate() -> Gate | None:
                 if not recorder.outage:
                     for synced in syncing.catch_up(store.connection, stored.LateGate(project), console.note):
                         console.note(str(synced))
-                return GateMaker(commits, tasks, lineage, wanted).make(recorder)
+                return maker.make(recorder)
 
             try:
                 sweep.run(pool, make_gate())
@@ -89,7 +98,10 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
                 raise
             finally:
                 pool.close()  # the workers end before the last uploads
-            return sweep.conclude(make_gate)
+            ended = sweep.conclude(make_gate)
+    if options.trim_store:
+        trimming.trim(store.connection, partial(stored.baselines_in_use, project), keep=ended.run_id)
+    return ended
 
 
 @dataclass
@@ -97,6 +109,7 @@ class _Sweep:
     options: SweepOptions
     job: Job
     tasks: Sequence[Task]
+    base: BaseCommit | None
     witness: Witness
     recorder: Recorder
     outputs: Outputs
@@ -118,7 +131,9 @@ class _Sweep:
                 if kept.stops_sweep:
                     raise UnfitEnvironmentError(kept.message)
 
-            Judging(gate, self._receive, emit, self.console.note).run(pool, backend, self.tasks, self.job.earlier)
+            Judging(gate, self.base, self._receive, emit, self.console.note).run(
+                pool, backend, self.tasks, self.job.earlier
+            )
 
     def conclude(self, make_gate: Callable[[], Gate | None]) -> Outcome:
         self.recorder.update(self.witness.testimony(self.recorder.provenance))
@@ -152,6 +167,13 @@ class _Sweep:
             changes |= {"repeat": command, "message": f"{result.message}\nrepeat: {command}".lstrip("\n")}
         return result.model_copy(update=changes)
 
+    def _accept_command(self, results: Sequence[Result]) -> str:
+        """A CI job's store may die with the job, so there the command carries what is to be accepted."""
+        if not (entries := record_files.entries_of(results)) or self.recorder.provenance.trial:
+            return ""
+        token = record_files.as_token(entries) if self.options.baseline or os.environ.get("CI") else ""
+        return f'trnlab accept {self.recorder.run_id} --reason "..."' + (token and f" --record {token}")
+
     def _summary(self) -> Summary:
         results = list(map(_lightened, self.recorder.results()))
         position = {task.key: index for index, task in enumerate(self.tasks)}
@@ -165,6 +187,10 @@ class _Sweep:
             links=self.recorder.links(),
             has_server=self.recorder.has_server,
             gate=self.gate,
+            loosened_settings=list(self.base.loosened_settings({task.case for task in self.tasks}))
+            if self.base
+            else (),
+            accept_command=self._accept_command(results),
         )
 
 

@@ -64,7 +64,7 @@ def _price(sweep: Sweep, result: Result) -> Pricing | None:
             return None
     if not traces or any(each.lowering != sim.LOWERING_REVISION for each in traces.values()):
         return None
-    return price_traces(traces[digest] for digest in result.traces)
+    return price_traces((traces[digest] for digest in result.traces), weights=result.trace_weights)
 
 
 class _Points(Mapping[Series, Point]):

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from trnlab import settings, vcs
 from trnlab.cases.result import Result
 from trnlab.gate import Catalogue, Gate, Lineage, Sweep
-from trnlab.gate.acceptances import since_restart
+from trnlab.gate.records import Grants
 from trnlab.report import html, markdown
 from trnlab.report.summary import Summary
 from trnlab.settings import Settings
+from trnlab.sweeps import record_files
 from trnlab.sweeps.judging import judge_late
 from trnlab.sweeps.repricing import Repricer
 from trnlab.tracking import Store, layout
 
 
-def open_store(tracking_uri: str | None, project: Settings | None = None) -> Store:
-    """A project with no `pyproject.toml` has its store at the top of its checkout."""
-    project = project or settings.load()
+def home(project: Settings) -> Path:
+    """Where the store and the acceptances lie. With no `pyproject.toml`, that is the top of the checkout."""
     root, tree = project.root, vcs.Tree(project.root)
-    if not (root / "pyproject.toml").exists() and tree.tracks_anything_in(root):
-        root = tree.top
-    return Store(tracking_uri, project.experiment, root)
+    return tree.top if not (root / "pyproject.toml").exists() and tree.tracks_anything_in(root) else root
+
+
+def open_store(tracking_uri: str | None, project: Settings | None = None) -> Store:
+    project = project or settings.load()
+    return Store(tracking_uri, project.experiment, home(project))
 
 
 def run_files(summary: Summary) -> dict[str, str]:
@@ -46,8 +50,9 @@ class LateGate:
         self, sweep: Sweep, earlier: list[Sweep], results: Callable[[], Iterable[Result]]
     ) -> tuple[list[Result], dict[str, str]]:
         lineage = vcs.lineage(self.project.root, self.project.default_branch, sweep.commit or "HEAD")
+        grants = Grants(record_files.in_checkout(home(self.project)))
         catalogue = None if sweep.filtered else Catalogue({result.case for result in results()})
-        gate = Gate(sweep, map(Repricer().repriced, earlier), lineage, self.project.gate, catalogue=catalogue)
+        gate = Gate(sweep, map(Repricer().repriced, earlier), lineage, self.project.gate, None, catalogue, grants)
         judged = list(judge_late(gate, results))
         return judged, run_files(Summary(judged, sweep=sweep, gate=gate))
 
@@ -58,13 +63,7 @@ def baselines_in_use(project: Settings, sweeps: Sequence[Sweep]) -> set[str]:
         (series, metric) for sweep in sweeps for series, point in sweep.points.items() for metric in point.values
     }
     gates = [Gate(next_sweep, sweeps, lineage) for next_sweep, lineage in _next_sweeps(project)]
-    used = set()
-    for series, metric in figures:
-        for gate in gates:
-            if pool := since_restart(next(iter(gate.serving(series, metric)), [])):
-                lowest = min(reversed(pool), key=lambda reading: reading.value)
-                used |= {pool[-1].sweep.run_id, lowest.sweep.run_id}
-    return used
+    return {run_id for figure in figures for gate in gates for run_id in gate.runs_in_use(*figure)}
 
 
 def _next_sweeps(project: Settings) -> Iterator[tuple[Sweep, Lineage | None]]:

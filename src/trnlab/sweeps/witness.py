@@ -41,6 +41,14 @@ class Witness:
         """Whether any of them is news."""
         return self._snapshot.add(self._origins.traced(reads))
 
+    def files_read(self) -> list[str]:
+        """The project's, by their names in git, and without trnlab's own."""
+        reads = (read for read in self._snapshot.reads.values() if read.path.is_relative_to(self._place.top))
+        own = (
+            read.path for read in reads if not read.path.is_relative_to(LAB) or read.path.is_relative_to(LAB / "suites")
+        )
+        return [self._policy.tree.name(path) for path in own]
+
     def added_to(self, provenance: Provenance) -> Provenance:
         return self._snapshot.added_to(provenance, edited=self._checkout is not None and self._checkout.edited)
 

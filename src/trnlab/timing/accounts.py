@@ -78,6 +78,16 @@ def merge_lines(lines: Iterable[LineCost], by_engine: bool = True) -> list[LineC
     return [replace(line, calls=_merge_calls(line.calls, by_engine)) for line in merged.values()]
 
 
+def weighted(line: LineCost, weight: float) -> LineCost:
+    """The line as if its launch ran this many times."""
+
+    def scaled(cost: Cost) -> Cost:
+        count, nbytes = max(1, round(cost.count * weight)), round(cost.bytes * weight)
+        return replace(cost, count=count, busy_us=cost.busy_us * weight, bytes=nbytes)
+
+    return line if weight == 1 else replace(scaled(line), calls=tuple(map(scaled, line.calls)))
+
+
 def _merge_calls(calls: Iterable[CallCost], by_engine: bool) -> tuple[CallCost, ...]:
     merged: dict[object, CallCost] = {}
     for call in calls:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -12,21 +11,22 @@ from trnlab.cases.errors import UsageError
 from trnlab.cases.labels import matches
 from trnlab.cases.result import Result, Status
 from trnlab.gate import Acceptance
-from trnlab.privacy.secrets import scrub
-from trnlab.tracking import captions, layout, lookup
+from trnlab.tracking import captions, identity, layout, lookup
 from trnlab.tracking.connection import Connection, format_of, tag_is
+from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-LONGEST_REASON = 1000
 
+def accept(
+    connection: Connection, run: str, acceptance: Acceptance, keywords: Sequence[str] = (), *, has_record: bool = False
+) -> tuple[list[Result], bool]:
+    """Accept the regressions of a sweep, or of one case's run. Returns them, and whether they are this repository's.
 
-def accept(connection: Connection, run: str, *, by: str, reason: str, keywords: Sequence[str] = ()) -> list[Result]:
-    """Accept the regressions of a sweep, or of one case's run. Returns them."""
-    if not reason.strip() or len(reason) > LONGEST_REASON:
-        raise UsageError(f"--reason must say why the regression is acceptable, in at most {LONGEST_REASON} characters")
-    acceptance = Acceptance(layout.value(scrub(by), 200), scrub(reason.strip()), time.time())
+    An acceptance in the store makes the whole value the level. So where the baseline has an open regression of its
+    own, and the repository gets a record of the change's part, the store only shows it.
+    """
     with connection.explained():
         sweep, case = lookup.find(connection, run)
         if sweep.data.tags[layout.COMPLETE] != "true":
@@ -47,11 +47,14 @@ def accept(connection: Connection, run: str, *, by: str, reason: str, keywords: 
             among = f" among the cases that contain {' or '.join(map(repr, keywords))}" if keywords else ""
             raise UsageError(f"run {run} has no regression to accept{among} (a wrong result cannot be accepted)")
         connection.require_writable()
-        _record(connection, sweep, regressed, acceptance)
-    return regressed
+        is_ours = identity.kinships(connection, [sweep]) != [Kinship.FOREIGN]
+        _record(connection, sweep, regressed, acceptance, has_record and is_ours)
+    return regressed, is_ours
 
 
-def _record(connection: Connection, sweep: Run, regressed: list[Result], acceptance: Acceptance) -> None:
+def _record(
+    connection: Connection, sweep: Run, regressed: list[Result], acceptance: Acceptance, has_record: bool
+) -> None:
     """The gate reads the sweep's tags, which come with its search. The rest is for people."""
     by_series = {layout.stored_key(result, format_of(sweep)): result for result in regressed}
     record = json.dumps(asdict(acceptance), ensure_ascii=False)
@@ -61,7 +64,8 @@ def _record(connection: Connection, sweep: Run, regressed: list[Result], accepta
     def noted(run: Run) -> dict[str, str]:
         return {**shown, layout.DESCRIPTION: f"{run.data.tags.get(layout.DESCRIPTION, '')}\n\n{note}"}
 
-    connection.log(sweep.info.run_id, tags={layout.ACCEPTED + key: record for key in by_series} | noted(sweep))
+    whole = (key for key, each in by_series.items() if not (has_record and any(v.open_pct for v in each.verdicts)))
+    connection.log(sweep.info.run_id, tags={layout.ACCEPTED + key: record for key in whole} | noted(sweep))
     number = int(sweep.data.tags[layout.SWEEP_NUMBER])
     for case in list(connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id), "attributes.status = 'FAILED'")):
         if result := by_series.get(case.data.tags[layout.SERIES]):

@@ -79,6 +79,8 @@ def case_tags(result: Result) -> dict[str, object]:
         "since_commit": since_commit(result)[:10],
         "findings": ", ".join(sorted({finding.kind for finding in result.findings})),
     }
+    if accepted := next((verdict for verdict in result.verdicts if verdict.outcome == "accepted"), None):
+        tags |= accepted.model_dump(include={"accepted_by", "accepted_reason", "accepted_in"})
     return {**{name: text for name, text in tags.items() if text}, "suite": result.suite, "case_id": result.case}
 
 

@@ -20,7 +20,8 @@ from trnlab.tracking.journal import Journal
 from trnlab.tracking.provenance import Provenance
 from trnlab.tracking.upload import Upload
 
-_PATIENCE_WHEN_INTERRUPTED = 5.0
+_PATIENCE_WHEN_INTERRUPTED = 3.0
+"""GitHub kills a cancelled job 10 s after its first signal."""
 
 
 class Recorder:
@@ -176,7 +177,11 @@ class Recorder:
                 self._more.wait()
                 self._more.clear()
                 last_round = self._ending
-                if not self._upload.send_results(self._may_upload) or self.outage:
+                in_time = self._upload.send_results(self._may_upload)
+                if self.outage:
+                    return
+                if not in_time:
+                    self._upload.break_off()
                     return
                 if last_round:
                     break

@@ -106,6 +106,12 @@ class Upload:
             connection.client.set_tag(self.run_id, layout.COMPLETE, "true", synchronous=True)
         return verdict, str(self._tally.headline)
 
+    def break_off(self) -> None:
+        """Say that the sweep is not running any more, although its journal has more to send."""
+        name = captions.sweep_name(self._provenance, self._number, captions.INTERRUPTED)
+        self._connection.log(self.run_id, tags={layout.NAME: name, layout.VERDICT: captions.INTERRUPTED})
+        self._connection.client.set_terminated(self.run_id, "KILLED")
+
     def _send_own_files(self, *, with_results: bool = False) -> None:
         """Those that are new or have changed."""
         artifacts, folder = self._connection.artifacts(self._run), self._journal.artifacts

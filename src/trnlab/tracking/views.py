@@ -98,6 +98,12 @@ def save_regressions(connection: Connection, run_id: str, number: int) -> None:
     _save(connection, connection.experiments.cases, f"regressions-{run_id}", f"Regressions of #{number}", state)
 
 
+def forget_regressions(connection: Connection, run_id: str) -> None:
+    name = f"mlflow.sharedViewState.regressions-{run_id}"
+    if name in connection.client.get_experiment(connection.experiments.cases).tags:
+        connection.client.delete_experiment_tag(connection.experiments.cases, name)
+
+
 def default_states(experiments: Experiments) -> dict[str, dict[str, Any]]:
     """The columns for a page that opens without a view, by experiment."""
     return {experiments.sweeps: _sweep_columns(), experiments.cases: _case_columns()}

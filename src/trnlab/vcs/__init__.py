@@ -1,6 +1,17 @@
 """What git knows of the code under test, and earlier commits to run."""
 
-from trnlab.vcs.checkout import Checkout, deleted_since, describe, has_edits, is_shallow, resolve, user
+from trnlab.vcs.checkout import (
+    Checkout,
+    commits_touching,
+    deleted_since,
+    describe,
+    files_at,
+    has_edits,
+    is_shallow,
+    merged_head,
+    resolve,
+    user,
+)
 from trnlab.vcs.lineage import branches, lineage
 from trnlab.vcs.repository import Kinship, Origin, Repository
 from trnlab.vcs.tree import Tree
@@ -14,11 +25,14 @@ __all__ = [
     "Tree",
     "Worktree",
     "branches",
+    "commits_touching",
     "deleted_since",
     "describe",
+    "files_at",
     "has_edits",
     "is_shallow",
     "lineage",
+    "merged_head",
     "remove_abandoned_worktrees",
     "resolve",
     "user",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,6 +68,30 @@ def has_edits(root: Path) -> bool:
         root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=untracked"
     )
     return any(GENERATED.isdisjoint(entry[3:].split("/")) for entry in entries)
+
+
+def files_at(folder: Path, commit: str, path: str) -> dict[str, str]:
+    """The texts that a commit has at a file, or in a folder that ends in `/`. Names are relative to `folder`."""
+    entries = (
+        entry.split("\t", 1) for entry in (ask(folder, "ls-tree", "-z", commit, "--", path) or "").split("\0")[:-1]
+    )
+    return {
+        name: git(folder, "cat-file", "blob", fields.split()[2]) + "\n"
+        for fields, name in entries
+        if " blob " in fields
+    }
+
+
+def commits_touching(root: Path, commit: str, files: Sequence[str], limit: int) -> list[str]:
+    """Those that changed any of these files on the way to `commit`, by first parents and newest first."""
+    paths = "".join(f":(literal){name}\n" for name in files)
+    listing = git(root, "rev-list", "--first-parent", f"--max-count={limit}", "--stdin", text=f"{commit}\n--\n{paths}")
+    return listing.split() if files else []
+
+
+def merged_head(folder: Path) -> str | None:
+    """In a pull request's job, GitHub checks out a merge. This is the head that was merged."""
+    return _commit(folder, "HEAD^2") if os.environ.get("GITHUB_EVENT_NAME") == "pull_request" else None
 
 
 def deleted_since(root: Path, commit: str) -> list[str]:

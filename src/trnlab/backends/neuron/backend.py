@@ -7,7 +7,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from trnlab.backends.base import Examples, blank_result
+from trnlab.backends.launches import add_kernel_time
 from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime
 from trnlab.backends.neuron.compiler import Compiled
 from trnlab.backends.neuron.kernels import Launches, Served
@@ -138,10 +141,12 @@ def _add_comparison(result: Result, served: list[Served]) -> None:
 
 def _add_times(result: Result, served: list[Served]) -> None:
     add_samples(result, {clock: add_launches([each.samples[clock] for each in served]) for clock in served[0].samples})
+    for launch in served:
+        add_kernel_time(result.by_kernel, launch.name, float(np.median(launch.samples[DEVICE_LATENCY])))
     result.metrics["device_samples"] = len(result.samples[DEVICE_LATENCY])
     if all(launch.summaries for launch in served):
         result.metrics |= profile.profile_metrics([summary for launch in served for summary in launch.summaries])
-    # Not `estimated_latency_us`: that clock has its own series, keyed by the model's version.
+    # Not `estimated_latency_us`: that clock has its own series.
     _add_total(result, "model_estimate_us", [launch.simulated.estimate_us for launch in served])
     if "model_estimate_us" in result.metrics:
         result.metrics["estimate_ratio"] = (

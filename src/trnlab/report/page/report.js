@@ -73,6 +73,7 @@ function detail(item) {
   const verdicts = item.verdicts ?? [];
   const notes = verdicts.filter((verdict) => verdict.outcome !== "regressed").map((verdict) => verdict.message);
   const lines = (item.lines ?? []).map(([where, op, count, time]) => `${where} ${op} × ${count}: ${figure(time)} µs`);
+  const kernels = (item.kernels ?? []).map(([name, launches, time]) => `${name} × ${launches}: ${figure(time)} µs`);
   const text = [item.message, ...new Set(notes), ...(item.findings ?? [])];
   if (item.bottleneck) text.push(`bottleneck: ${item.bottleneck}`);
   return element(
@@ -81,6 +82,7 @@ function detail(item) {
     element("h3", {}, `LNC ${item.lnc}`),
     element("pre", {}, text.filter(Boolean).join("\n")),
     verdicts.filter((verdict) => verdict.plot).map(historyPlot),
+    kernels.length && element("pre", { class: "quiet" }, [`By kernel, ${item.clock}:`, ...kernels].join("\n")),
     lines.length && element("pre", { class: "quiet" }, ["Busiest lines, estimated:", ...lines].join("\n")),
   );
 }

@@ -1,0 +1,54 @@
+"""The result of a weighted total, from those of its parts."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from trnlab.backends.launches import add_kernel_time, trace_artifact
+from trnlab.backends.sampling import add_launches, add_samples
+from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
+from trnlab.timing.accounts import merge_lines, weighted
+
+_ADDING_UP = (ESTIMATED_LATENCY, "estimated_launch_us", "roofline_us", "hbm_bytes", "flops", "launches", "instructions")
+
+
+def unfinished(blank: Result, part: Result) -> Result:
+    """A total is as bad as the part that ended it, whose own result has the details."""
+    first_line = part.message.partition("\n")[0]
+    message = f"its part {part.case} ended as {part.status}: {first_line}"
+    return blank.model_copy(update={"status": part.status, "message": message, "stops_sweep": part.stops_sweep})
+
+
+def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
+    total = blank.model_copy(update={"status": Status.PASSED, "message": parts[0][0].message}, deep=True)
+    for name in _ADDING_UP:
+        if all(name in part.metrics for part, _ in parts):
+            total.metrics[name] = sum(weight * part.metrics[name] for part, weight in parts)
+    clocks = set.intersection(*(set(part.samples) for part, _ in parts))
+    add_samples(total, {c: add_launches([[w * each for each in part.samples[c]] for part, w in parts]) for c in clocks})
+    total.profile = merge_lines(weighted(line, weight) for part, weight in parts for line in part.profile)
+    total.kernels = sorted({name for part, _ in parts for name in part.kernels})
+    total.code_hash = _digest(part.code_hash for part, _ in parts)
+    work = sorted(f"{weight:g} x {part.inputs}" for part, weight in parts)
+    total.inputs = f"those of {len(parts)} cases with the weights {sorted(w for _, w in parts)} ({_digest(work)[:8]})"
+    total.details["parts"] = " + ".join(f"{weight:g} x {part.case}" for part, weight in parts)
+    bound: Counter[str] = Counter()
+    for part, weight in parts:
+        total.toolchain |= part.toolchain
+        bound.update({part.details.get("bottleneck", ""): weight * part.metrics.get(ESTIMATED_LATENCY, 0)})
+        for name, time in part.by_kernel.items():
+            add_kernel_time(total.by_kernel, name, weight * time.us, weight * time.launches)
+    if bottleneck := bound.most_common(1)[0][0]:
+        total.details["bottleneck"] = bottleneck
+    if all(part.traces for part, _ in parts):
+        for part, weight in parts:
+            total.traces += part.traces
+            total.trace_weights += [weight] * len(part.traces)
+            total.artifacts |= {name: part.artifacts[name] for name in map(trace_artifact, part.traces)}
+    return total
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]

@@ -1,0 +1,98 @@
+"""Saying since when a figure has moved, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from trnlab.cases.result import ESTIMATED_LATENCY, Result, Verdict
+from trnlab.gate import blame, steps
+from trnlab.gate.history import ERROR, MEASURED, Reading, Sweep
+from trnlab.gate.rules import Judgement, Trial
+
+MAX_CAUSES = 10
+
+
+class Explainer:
+    def __init__(self, current: Sweep) -> None:
+        self._current = current
+        self._version_changes: dict[Sweep, list[str]] = {}
+
+    def explain(self, trial: Trial, judgement: Judgement, streak: Sequence[Reading], is_stopgap: bool) -> None:
+        """`streak` are the regressions that led up to this one."""
+        (verdict, anchor), result = judgement, trial.result
+        before = anchor.load() if verdict.outcome != "unchanged" and verdict.metric != ERROR else None
+        old = before.profile if before and result.profile else []
+        if verdict.outcome == "regressed":
+            start = verdict.baseline if verdict.metric in MEASURED else anchor.value
+            verdict.step = steps.step(start or 0.0, trial.value, old, result.profile if old else [])
+            verdict.blamed = blame.slowest_stack(old, result.profile) if old else ()
+            verdict.summary += ", with one core now idle" * bool(old and blame.left_a_core_idle(old, result.profile))
+            self._date(verdict, streak)
+        verdict.causes = _changed_work(before, result, verdict) if before else []
+        verdict.causes += _differences(anchor.point.toolchain, result.toolchain) + self._changed_versions(anchor.sweep)
+        if anchor.series != result.series:
+            verdict.summary += f", against its former id {anchor.series.case}"
+        if anchor.sweep.seed != trial.draw.seed:
+            verdict.summary += f", seed {anchor.sweep.seed} -> {trial.draw.seed}"
+        if is_stopgap:
+            verdict.summary += " (the baseline is uncommitted or branch work)"
+        if verdict.open_pct:
+            verdict.summary += (
+                f" (the baseline is itself {verdict.open_pct:+.1f}% over its level, which is not accepted)"
+            )
+
+    def _date(self, verdict: Verdict, streak: Sequence[Reading]) -> None:
+        first = streak[0].sweep if streak else self._current
+        verdict.since_commit = first.commit or None
+        if first.commit:
+            verdict.summary += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"
+            verdict.summary += _at_first(verdict, streak[0].value) if streak else ""
+
+    def _changed_versions(self, sweep: Sweep) -> list[str]:
+        if sweep not in self._version_changes:
+            both = sweep.versions.keys() & self._current.versions.keys()
+            before, after = ({name: s.versions[name] for name in both} for s in (sweep, self._current))
+            self._version_changes[sweep] = _differences(before, after)
+        return self._version_changes[sweep]
+
+
+def message(verdict: Verdict) -> str:
+    more = len(verdict.causes) - MAX_CAUSES
+    causes = verdict.causes[:MAX_CAUSES] + [f"{more} more versions changed"] * (more > 0)
+    return verdict.summary + (f": {'; '.join(causes)}" if causes else "")
+
+
+def loosened(before: Mapping[str, float], after: Mapping[str, float]) -> list[str]:
+    grown = (name for name in before.keys() & after.keys() if after[name] > before[name] * (1 + 1e-3))
+    return [f"{name} {before[name]:.3g} -> {after[name]:.3g}" for name in sorted(grown)]
+
+
+def _at_first(verdict: Verdict, value: float) -> str:
+    """A small regression that nobody fixed must not take the blame for a larger one that followed."""
+    if not verdict.baseline or value <= verdict.baseline or verdict.value - value <= (value - verdict.baseline) / 2:
+        return ""
+    return f" ({100 * (value / verdict.baseline - 1):+.1f}% at first)"
+
+
+def _changed_work(before: Result, result: Result, verdict: Verdict) -> list[str]:
+    """What the two profiles say. For a measurement, that is only what the model would expect."""
+    slower = verdict.outcome != "improved"
+    profiled = bool(before.profile and result.profile)
+    lines = blame.explain(before.profile, result.profile, slower=slower) if profiled else []
+    if verdict.metric != ESTIMATED_LATENCY:
+        lines = [f"{line} (estimated)" for line in lines]
+    elif profiled:
+        lines = lines or ["no line has more work, but less of it overlaps"] * slower
+        if bottleneck := blame.bottleneck_change(before.details, result.details):
+            lines.insert(1, bottleneck)
+    if kernels := blame.by_kernel(before.by_kernel, result.by_kernel, slower=slower):
+        lines.insert(1, kernels)
+    return lines
+
+
+def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} {before.get(name) or '(none)'} -> {after.get(name) or '(none)'}"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name, "") != after.get(name, "")
+    ]

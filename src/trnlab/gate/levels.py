@@ -1,0 +1,125 @@
+"""Holding one figure against its level: the rule, what was accepted, and what the default branch already had."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trnlab.cases.result import ESTIMATED_LATENCY, Verdict
+from trnlab.gate.acceptances import Acceptances
+from trnlab.gate.baselines import Names, same_inputs, same_model
+from trnlab.gate.history import Reading
+from trnlab.gate.records import Credit, Grants, raised
+from trnlab.gate.rules import RULES, Judgement, Trial
+from trnlab.gate.swaps import find_swap
+
+NOTHING = 1e-9
+"""A relative growth that is only rounding."""
+MERGE_SLACK = 1.25
+"""An accepted small step may cost this much more once it is merged with other work."""
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Those of one case."""
+
+    names: Names
+    stored: Acceptances
+    grants: Grants
+
+    def judge(self, trial: Trial, readings: Sequence[Reading]) -> Judgement:
+        """The rule's verdict, or `accepted` if a regression is no worse than what was accepted for this code."""
+        readings = self.grants.with_landed(trial.result, self.names, readings)
+        judgement = _by_rule(trial, readings)
+        verdict, anchor = judgement
+        if verdict.outcome != "regressed":
+            return judgement
+        if (credit := self._credit(trial, anchor, readings)).amount > 0:
+            remainder = RULES[trial.metric](trial, raised(_level_of(readings, anchor), credit.amount)).verdict
+            if remainder.outcome != "regressed":
+                accept_by_record(verdict, credit)
+                return judgement
+            remainder.summary += f" beyond what {credit.grants[-1].file} accepts"
+            judgement = Judgement(remainder, anchor)
+        for level in self.stored.levels(trial.result, self.names, anchor, readings):
+            acceptance = level[0].acceptance
+            if acceptance and _by_rule(trial, [*readings, *level]).verdict.outcome != "regressed":
+                _accept(verdict, level[0].sweep.run_id, acceptance.by, acceptance.reason)
+                return Judgement(verdict, anchor)
+        return judgement
+
+    def with_history(self, trial: Trial, own: Judgement, history: Sequence[Reading]) -> Judgement:
+        """`own` is against a commit. Add the default branch's small steps up to that commit, if the change adds one."""
+        verdict, base = own
+        if not (history := [reading for reading in history if reading.draw == trial.draw]) or base.draw != trial.draw:
+            return own
+        inherited = self._against_history(trial._replace(value=base.value), base, history)
+        verdict.open_pct = inherited.change_pct if inherited.outcome == "regressed" else None
+        if verdict.outcome != "unchanged" or trial.value <= base.value * (1 + NOTHING):
+            return own
+        added = trial.value - base.value
+        total = self._against_history(trial, base, history)
+        if total.outcome != "regressed":
+            return own
+        if (credit := self._credit(trial, base, [base])).amount * MERGE_SLACK >= added:
+            accept_by_record(verdict, credit)
+            return own
+        for level in self.stored.levels(trial.result, self.names, base, [base]):
+            if (acceptance := level[0].acceptance) and trial.value <= level[-1].value * (1 + NOTHING):
+                _accept(verdict, level[0].sweep.run_id, acceptance.by, acceptance.reason)
+                return own
+        total.summary += f", of which this change adds {100 * added / base.value:+.1f}%"
+        total.open_pct = verdict.open_pct
+        return Judgement(total, base)
+
+    def apart_from(self, trial: Trial, whole: Judgement, inherited: Sequence[Reading]) -> Judgement:
+        """A branch that adds a regression to an open one of the default branch is blamed for its own part."""
+        comparable = same_inputs(trial.result, same_model(trial.result, inherited))
+        base = next((reading for reading in reversed(comparable) if reading.draw == trial.draw), None)
+        if base is None or trial.metric != ESTIMATED_LATENCY or whole.verdict.outcome != "regressed":
+            return whole
+        own = self.judge(trial, [base])
+        own.verdict.open_pct = 100 * (base.value / (whole.verdict.baseline or base.value) - 1)
+        return own if own.verdict.outcome == "regressed" and own.verdict.open_pct > 0 else whole
+
+    def _against_history(self, trial: Trial, base: Reading, history: Sequence[Reading]) -> Verdict:
+        """With only what the base has accepted, also if no run of the default branch has seen that yet."""
+        readings = self.grants.with_landed(trial.result, self.names, [*history, base])
+        rule = RULES[trial.metric]
+        judgement = rule(trial, readings)
+        for level in self.stored.levels(trial.result, self.names, judgement.anchor, readings):
+            if judgement.verdict.outcome == "regressed" and level[-1].value <= base.value * (1 + NOTHING):
+                return rule(trial, [*readings, *level, base]).verdict
+        return judgement.verdict
+
+    def _credit(self, trial: Trial, anchor: Reading, spent: Sequence[Reading]) -> Credit:
+        return self.grants.credit(trial.result, trial.value, self.names, anchor, spent)
+
+
+def _by_rule(trial: Trial, readings: Sequence[Reading]) -> Judgement:
+    """An acceptance raises the level only for the work that was accepted."""
+    rule = RULES[trial.metric]
+    judgement = rule(trial, readings)
+    if trial.metric != ESTIMATED_LATENCY or judgement.verdict.outcome == "regressed":
+        return judgement
+    swap = find_swap(trial.result, trial.value, readings, trial.limits.estimate_pct)
+    if swap and (unexcused := rule(trial, swap.before)).verdict.outcome == "regressed":
+        unexcused.verdict.summary += ", on other lines than those that were accepted"
+        return unexcused
+    return judgement
+
+
+def _level_of(readings: Sequence[Reading], anchor: Reading) -> Sequence[Reading]:
+    """An estimate's anchor is its level, also where that lies before the last acceptance."""
+    return [anchor] if anchor.metric == ESTIMATED_LATENCY else readings
+
+
+def accept_by_record(verdict: Verdict, credit: Credit) -> None:
+    grant = credit.grants[-1]
+    _accept(verdict, grant.file, grant.record.by, grant.record.reason)
+    verdict.grants = [grant.id for grant in credit.grants]
+
+
+def _accept(verdict: Verdict, where: str, by: str, reason: str) -> None:
+    verdict.outcome, verdict.accepted_in, verdict.accepted_by, verdict.accepted_reason = "accepted", where, by, reason
+    verdict.summary += f", accepted by {by} ({reason})"

@@ -1,0 +1,49 @@
+"""Deleting whole runs from an embedded store, so that one which a CI cache carries from job to job stays small."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from typing import TYPE_CHECKING
+
+from trnlab.tracking import embedded, history, identity, layout, views
+from trnlab.tracking.connection import Connection, tag_is
+from trnlab.tracking.pruning import InUse
+from trnlab.vcs import Kinship
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+
+def trim(connection: Connection, in_use: InUse, *, keep: str) -> None:
+    """Leave this repository only the sweep `keep`, running ones, and those that serve as a baseline."""
+    with connection.explained():
+        runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
+        ours = [run for run, kin in zip(runs, identity.kinships(connection, runs), strict=True) if kin is Kinship.OURS]
+        backends = {run.data.tags[layout.BACKEND] for run in ours}
+        needed = {keep}.union(*(in_use(history.earlier_sweeps(connection, backend)) for backend in backends))
+        for sweep in (run for run in ours if run.info.run_id not in needed):
+            views.forget_regressions(connection, sweep.info.run_id)
+            _remove(connection, [sweep, *connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id))])
+
+
+def _remove(connection: Connection, runs: list[Run]) -> None:
+    """`mlflow gc` is the only public way to remove a run for good."""
+    from mlflow.cli import gc
+
+    run_ids = [run.info.run_id for run in runs]
+    for run_id in run_ids:
+        connection.client.delete_run(run_id)
+    arguments = [
+        "--backend-store-uri",
+        connection.uri,
+        "--tracking-uri",
+        connection.uri,
+        "--run-ids",
+        ",".join(run_ids),
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        gc.main(arguments, standalone_mode=False)
+    for folder in filter(None, (embedded.local_folder(run.info.artifact_uri) for run in runs)):
+        with contextlib.suppress(OSError):
+            folder.parent.rmdir()

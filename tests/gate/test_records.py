@@ -1,0 +1,126 @@
+"""What a record in the repository covers, with no store."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from tests.gate.results import line, measured, result
+from tests.vcs.repositories import Repository
+from trnlab.cases.errors import UsageError
+from trnlab.gate import Gate, Sweep
+from trnlab.gate.records import Grants, Record
+from trnlab.sweeps import record_files
+
+
+def kernel(loads, matmuls, name="a", per_load=1, **rest):
+    profile = [
+        line(5, f"nisa.dma_copy({name}, b)", loads, per_load * loads),
+        line(6, "nisa.nc_matmul(c, d)", matmuls, matmuls),
+    ]
+    return result(per_load * loads + matmuls, profile=profile, **rest)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repository = Repository.create(tmp_path / "repo")
+    repository.commit()
+    return repository
+
+
+def judge(repo, before, now):
+    earlier = [Sweep.of([before], run_id="base", time=0)]
+    return Gate(Sweep("now", 1), earlier, grants=Grants(record_files.in_checkout(repo.root))).judge(now)
+
+
+def accept(repo, before, now, reason="wider"):
+    entries = record_files.from_token(record_files.as_token(record_files.entries_of([judge(repo, before, now)])))
+    return record_files.write(repo.root, Record(by="Ada", reason=reason, time=datetime.now(UTC), accepted=entries))
+
+
+REPRICED = {"per_load": 3, "model_version": "2"}
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "outcome"),
+    [
+        pytest.param(kernel(50, 50), kernel(100, 50), "accepted", id="itself"),
+        pytest.param(kernel(50, 50), kernel(100, 50, name="renamed"), "accepted", id="renamed-variable"),
+        pytest.param(kernel(50, 50), kernel(80, 50), "accepted", id="less-of-it"),
+        pytest.param(kernel(50, 90), kernel(100, 90), "accepted", id="main-moved-on"),
+        pytest.param(kernel(50, 50, **REPRICED), kernel(100, 50, **REPRICED), "accepted", id="new-cost-table"),
+        pytest.param(kernel(50, 90, **REPRICED), kernel(100, 90, **REPRICED), "accepted", id="both"),
+        pytest.param(kernel(50, 50), kernel(110, 50), "regressed", id="more-of-it"),
+        pytest.param(kernel(50, 50), kernel(50, 90), "regressed", id="another-line"),
+        pytest.param(kernel(50, 50), kernel(100, 60), "regressed", id="another-line-too"),
+        pytest.param(kernel(50, 50, **REPRICED), kernel(100, 60, **REPRICED), "regressed", id="that-under-a-new-table"),
+        pytest.param(kernel(50, 50, lnc=2), kernel(100, 50, lnc=2), "regressed", id="another-lnc"),
+    ],
+)
+def test_a_record_covers_its_own_slowdown_and_no_other(repo, before, now, outcome):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    repo.commit()
+    assert judge(repo, before, now).verdicts[0].outcome == outcome
+
+
+def test_an_uncommitted_record_needs_the_very_same_work(repo):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    assert [judge(repo, kernel(50, 50), kernel(n, 50)).status for n in (100, 80)] == ["passed", "regressed"]
+
+
+def test_a_copy_of_a_record_adds_nothing(repo):
+    path = accept(repo, kernel(50, 50), kernel(100, 50))
+    path.with_name("copy.toml").write_text(path.read_text().replace("time = 2", "time = 3"))
+    repo.commit()
+    assert judge(repo, kernel(50, 50), kernel(100, 90)).status == "regressed"
+
+
+@pytest.mark.parametrize(("make", "unit"), [(measured, 100), (lambda value: result(error=value), 1e-3)])
+def test_measurements_and_errors_are_accepted_up_to_their_value(repo, make, unit):
+    accept(repo, make(unit), make(3 * unit))
+    repo.commit()
+    assert [judge(repo, make(unit), make(n * unit)).status for n in (3, 7)] == ["passed", "regressed"]
+
+
+def test_two_branches_that_accept_merge_without_conflict(repo):
+    for name in ("one", "two"):
+        repo.git("switch", "--create", name, "main")
+        accept(repo, kernel(50, 50, case=f"s/{name}"), kernel(100, 50, case=f"s/{name}"))
+        repo.commit()
+    repo.git("merge", "--no-edit", "one")
+    assert len(record_files.at_commit(repo.root, "HEAD")) == 2
+
+
+def test_a_record_keeps_any_text_and_survives_an_editor(repo):
+    reason = "../\"x\" ''' \\ \n[[accepted]]\n函数"
+    path = accept(repo, kernel(50, 50), kernel(100, 50), reason)
+    (before,) = record_files.in_checkout(repo.root)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    (after,) = record_files.in_checkout(repo.root)
+    assert (path.parent, after.record.reason, after.id) == (repo.root / "trnlab-accepted", reason, before.id)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:-9],
+        lambda text: "",
+        lambda text: f"<<<<<<< HEAD\n{text}",
+        lambda text: text.replace("after = 150.0", "after = inf"),
+        lambda text: text.replace("reason", "raeson"),
+        lambda text: text.replace("format = 1", "format = 2"),
+        lambda text: text.replace("count = [50, 100]", "count = [50, 0]"),
+    ],
+)
+def test_a_damaged_record_is_named(repo, damage):
+    path = Path(accept(repo, kernel(50, 50), kernel(100, 50)))
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(UsageError, match=path.name):
+        record_files.in_checkout(repo.root)
+
+
+def test_a_cut_off_token_is_refused(repo):
+    token = record_files.as_token(record_files.entries_of([judge(repo, kernel(50, 50), kernel(100, 50))]))
+    for cut in (token[:-3], token[1:], "é"):
+        with pytest.raises(UsageError, match="not whole"):
+            record_files.from_token(cut)
