@@ -65,13 +65,18 @@ def test_the_tutorial_does_what_it_says(project):
             name, old, new = re.fullmatch(r"--- (.*)\n-(.*)\n\+(.*)\n", block).groups()
             project.edit(name, old, new)
             continue
-        for command, shown in re.findall(r"^\$ trnlab (.*)\n((?:[^$].*\n|\n)*)", block, re.MULTILINE):
-            run = ran[-1].output.partition("trnlab accept ")[2][:32] if ran else ""
-            ran.append(project.trnlab(*shlex.split(command.replace("RUN", run))))
+        for program, command, shown in re.findall(r"^\$ (trnlab|git) (.*)\n((?:[^$].*\n|\n)*)", block, re.MULTILINE):
+            if program == "git":
+                project.git(*shlex.split(command))
+                continue
+            printed = ran and re.search(r"trnlab accept (\w+) --reason \S+(?: --record (\S+))?", ran[-1].output)
+            if printed:
+                command = command.replace("RUN", printed[1]).replace("TEXT", printed[2] or "")
+            ran.append(project.trnlab(*shlex.split(command)))
             assert ran[-1].status == ("FAILED" in shown), ran[-1].output
             for piece in filter(None, map(without_figures, re.split(r"\.\.\.|\n", shown))):
                 assert piece in without_figures(ran[-1].output)
-    assert [outcome.status for outcome in ran].count(1) == 2
+    assert [outcome.status for outcome in ran].count(1) == 3
 
 
 def without_figures(text):

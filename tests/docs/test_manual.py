@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from trnlab.cli import COMMANDS, main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("infra/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("infra/**/*.md"))]
 KERNEL_PAGES = sorted(ROOT.glob("docs/kernels/*.md"))
 
 

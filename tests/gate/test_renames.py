@@ -72,7 +72,9 @@ def test_renaming_does_not_escape_an_open_regression_or_reset_small_steps(lab):
 def test_a_sweep_against_a_later_commit_does_not_hide_a_rename(lab):
     slower = case("g", 150, n=8)
     lab.run(slower, baseline=[Sweep.of([slower], run_id="commit", time=0)], chose_baseline=True, listed=[slower.case])
-    assert outcomes(lab, slower) == ["regressed"]
+    judged = lab.run(slower, listed=[slower.case])
+    rerun = lab.gate.wants_rerun(judged)
+    assert lab.gate.judge(slower, (rerun, slower)).status == "regressed"
 
 
 def test_a_name_that_comes_back_keeps_what_was_gained_under_the_other(lab):

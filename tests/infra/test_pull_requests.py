@@ -13,7 +13,8 @@ from trnlab.tracking import Store
 def hub(project, tmp_path, monkeypatch):
     author = Checkout(tmp_path / "author")
     author.write("kern.py", CREEPING)
-    author.commit()
+    author.git("commit", "--all", "--amend", "--no-edit")
+    author.git("commit", "--allow-empty", "--message", "A push has a commit before it")
     monkeypatch.chdir(author.folder)
     monkeypatch.setenv("CI", "true")
     monkeypatch.setenv("TRNLAB_WHEEL", __file__)  # saves packing a real one

@@ -41,7 +41,7 @@ KINDS = (
         r"Uncorrectable (HBM )?memory error|engine \d+ is in an abort state|NEURON_HW_ERR=|NRT_HW_ERROR"
         r"|NRT_EXEC_HW_ERR_|NRT_EXEC_UNIT_UNRECOVERABLE",
         Action.DISCARD,
-        "Replace the instance (a reboot mends NRT_EXEC_HW_ERR_REPAIRABLE_HBM_UE) and run the sweep again.",
+        "Replace the instance (a reboot fixes NRT_EXEC_HW_ERR_REPAIRABLE_HBM_UE) and run the sweep again.",
     ),
     Kind(
         "core-busy",

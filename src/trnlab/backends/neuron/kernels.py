@@ -119,8 +119,8 @@ class Launches:
     def _admit(self, request: sim.Request) -> Call:
         if request.lnc != self.bench.lnc:
             raise Skip(
-                f"{request.kernel.name}[{request.lnc}] cannot run at LNC {self.bench.lnc}: on a device the brackets "
-                "must match. Without brackets, a kernel runs at either."
+                f"{request.kernel.name}[{request.lnc}] cannot run at LNC {self.bench.lnc}: on a device the grid "
+                "must match. Without a launch grid, a kernel runs at either."
             )
         call = Call(request)
         self._wanted.setdefault(call.bundle.digest, (f"{len(self._wanted) + 1}-{call.name}", call.bundle))
