@@ -54,13 +54,15 @@ def test_a_mismatch_says_where_and_how_large_and_keeps_the_arrays(judged):
         (X.astype(np.complex64), {}, "the kernel's output is not an array of real numbers"),
         (X, {"reference": lambda x: x + 1j}, "the reference's output is not an array of real numbers"),
         ({"a": X, "b": X}, {"reference": lambda x: {"a": x, "c": x}}, "but the reference gave"),
+        (X, {"reference": lambda x: x.astype(np.int64)}, "dtype float32, but int64"),
+        (X.astype(np.int32), {"x": X.astype(np.int64)}, "dtype int32, but int64"),
         (X, {"launched": ()}, "no kernel was launched"),
         (X, {"min_launches": {"k": 2}}, "1 times, but at least 2 are required; the launches were of k (1)"),
         (X, {"check": lambda *_: False}, "the check returned False"),
         (X, {"check": lambda output, x: output > 1}, "the check returned False"),
         (X, {"check": lambda output, x: np.testing.assert_array_less(output, x)}, "test_judge.py:"),
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_what_never_passes(judged, output, fields, message):
     result = judged(output, **fields)

@@ -199,6 +199,8 @@ def test_sources_are_files_folders_or_modules(tmp_path):
     assert sources.resolve(["a", "./a/one.py", "a\\one.py", "pkg.two"], tmp_path) == [one, "pkg.two"]
     with pytest.raises(UsageError, match="two suites are named one"):
         sources.resolve(["a/one.py", "b/one.py"], tmp_path)
+    with pytest.raises(UsageError, match="two suites are named one"):
+        sources.resolve(["a/one.py", "pkg.one"], tmp_path)
     with pytest.raises(UsageError, match="does not exist"):
         sources.resolve(["missing.py"], tmp_path)
 

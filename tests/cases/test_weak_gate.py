@@ -130,3 +130,27 @@ def test_a_reference_that_refuses_one_shuffled_input_is_tried_with_the_other(tmp
     case = Case(kernel=print, args=(X, X / 1000), reference=reference, atol=0.1)
     (warning,) = judge(BLANK, case, X + X / 1000, tmp_path, ["k"]).findings
     assert "argument 1 shuffled" in warning.message
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit, KeyboardInterrupt])
+def test_a_check_that_raises_on_a_wrong_answer_has_rejected_it_unless_it_was_interrupted(judged, error):
+    def check(output):
+        if not np.array_equal(output, X):
+            raise error
+
+    if error is KeyboardInterrupt:
+        with pytest.raises(KeyboardInterrupt):
+            judged(X, check=check)
+    else:
+        assert judged(X, check=check).findings == []
+
+
+def test_a_wrong_answer_keeps_its_fractions_as_a_torch_tensor(judged):
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([0.25, 0.5, 0.75])
+    assert "mean in every element" in judged(x, x=x, check=lambda output: output.sum() == 1.5).findings[0].message
+
+
+def test_a_mean_along_an_axis_that_one_output_lacks_is_still_tried(judged):
+    (warning,) = judged((X, X[0]), reference=lambda x: (x, x[0]), atol=1.5).findings
+    assert "mean along axis 1" in warning.message

@@ -111,6 +111,18 @@ def scaled_apart(columns):
     return make
 
 
+def partly_from_two_arguments(x, y, me):
+    block = tile((8, 8))
+    nisa.memset(block[:, :4], 0.0)
+    nisa.dma_copy(block[:, 4:], (x, y)[me][:, 4:])
+    return block
+
+
+def from_two_arguments_after_a_third(x, y, me):
+    nl.load(x[:1])
+    return from_two_arguments(x, y, me)
+
+
 def loaded_apart(columns):
     def make(x, y, me):
         block = from_two_arguments(x, y, me)
@@ -141,6 +153,8 @@ def only_swapped(x, y, me):
 ORIGINS = {
     "one argument": (from_one_argument, SAME),
     "two arguments": (from_two_arguments, WRITES),
+    "two arguments, in part": (partly_from_two_arguments, WRITES),
+    "two arguments, after another read": (from_two_arguments_after_a_third, WRITES),
     "two arguments, partly overwritten": (loaded_apart(4), WRITES),
     "two arguments, wholly overwritten": (loaded_apart(8), SAME),
     "two factors, partly overwritten": (scaled_apart(4), WRITES),
@@ -171,3 +185,18 @@ def test_a_store_that_both_cores_make_still_races_with_one_that_only_one_makes(c
         return out
 
     assert broken(kernel) - SAME == WRITES
+
+
+@pytest.mark.parametrize("verb", ["reads", "writes"])
+def test_a_race_says_who_does_what_to_how_many_elements(verb):
+    def kernel(x):
+        if nl.program_id(0) == 0:
+            nl.store(x[:3], nl.zeros((3, 8), nl.float32))
+        elif verb == "reads":
+            nl.load(x[1:])
+        else:
+            nl.store(x[1:], nl.zeros((7, 8), nl.float32))
+        return x
+
+    (error,) = sim.run(kernel, (np.zeros((8, 8), np.float32),), lnc=2).errors
+    assert error.message.startswith(f"core 1 {verb} 16 elements of argument")

@@ -12,6 +12,7 @@ from tests.timing.kernels import nisa, nl, tile
 from trnlab import sim, timing, trace
 from trnlab.backends.launches import Tally, price_traces
 from trnlab.cases.result import Result
+from trnlab.timing.accounts import merge_lines
 
 BUNDLED = (timing.TABLES / "trn2.toml").read_text(encoding="utf-8")
 N = 960
@@ -171,3 +172,10 @@ def test_an_estimate_leaves_the_garbage_collector_as_it_was():
             assert gc.isenabled() == collecting
     finally:
         gc.enable()
+
+
+def test_the_lines_of_several_launches_add_up_by_engine_or_over_all():
+    vector = timing.LineCost("k.py", 3, "f", "copy()", "tensor_copy", "vector", count=2, busy_us=1.5, bytes=10)
+    lines = [vector, replace(vector, engine="scalar"), replace(vector, cores=2)]
+    assert merge_lines(lines) == [replace(vector, count=4, busy_us=3, bytes=20, cores=2), lines[1]]
+    assert merge_lines(lines, by_engine=False) == [replace(vector, count=6, busy_us=4.5, bytes=30, cores=2)]

@@ -222,3 +222,23 @@ def test_gpsimd_is_the_bottleneck_only_if_it_computes_for_longer_than_it_generat
         nisa.iota(tile((1, size)), [[1, size]], 0)  # 150 cycles more than its size
 
     assert run(body).estimate.bottleneck == bottleneck
+
+
+@pytest.mark.parametrize(("blocked", "overtakes"), [(31, True), (32, False), (33, False)])
+def test_an_engine_looks_for_ready_work_among_the_next_32_instructions(blocked, overtakes):
+    def body():
+        loaded = nl.load(hbm((8, 8)))
+        for _ in range(blocked):
+            nisa.reciprocal(tile((8, 8)), loaded)
+        nisa.memset(tile((8, 8)), 0.0, VECTOR)
+
+    assert (spans(body, "vector")[-1].start_us == LAUNCH_US) == overtakes
+
+
+@pytest.mark.parametrize(("rows", "issue_us"), [(8, 0.65), (128, 0.65), (512, 4 * 0.65)])
+def test_software_descriptors_cost_by_each_128_rows_that_are_gathered(rows, issue_us):
+    def body():
+        ids = nl.zeros((min(rows, 128), max(rows // 128, 1)), U32)
+        nisa.dma_copy(hbm((rows, 8)), hbm((8, 8)).ap([[8, rows], [1, 8]], vector_offset=ids, indirect_dim=0))
+
+    assert [span.duration_us for span in spans(body, "gpsimd") if span.issues] == pytest.approx([issue_us])

@@ -15,6 +15,7 @@ from tests.timing import kernels
 from trnlab.timing.perfetto import MAX_EVENTS, write_perfetto
 from trnlab.timing.picture import write_png
 from trnlab.timing.results import Span
+from trnlab.timing.tracks import Bar, lay_out
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +117,9 @@ def test_each_slice_lies_under_the_names_of_its_core_and_engine(launches, tmp_pa
         ("Core 0 (estimated)", "vector", 8, 1),
         ("Core 1 (estimated)", "tensor", 9, 2.5),
     ]
+
+
+def test_a_merged_bar_spans_its_instructions_and_is_named_after_the_longest(launches):
+    spans = tuple(Span(0, "vector", op, *times, "k.py", 1) for op, *times in [("a", 10, 1), ("b", 12, 3), ("c", 16, 2)])
+    tracks = lay_out([replace(launches[0], timeline=spans, latency_us=20)], max_bars=2)
+    assert tracks[0, "vector"] == [Bar(10, 18, 6, "b", "k.py", 1, instructions=3)]
