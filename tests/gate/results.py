@@ -21,6 +21,14 @@ def result(estimate=None, error=None, case="suite/case[n=1]", metrics=(), **rest
     return Result(case=case, metrics={k: v for k, v in values.items() if v is not None}, **fields | rest)
 
 
+def kernel(loads, matmuls, name="a", per_load=1, **rest):
+    profile = [
+        line(5, f"nisa.dma_copy({name}, b)", loads, per_load * loads),
+        line(6, "nisa.nc_matmul(c, d)", matmuls, matmuls),
+    ]
+    return result(per_load * loads + matmuls, profile=profile, **rest)
+
+
 def measured(*samples, clock="device_latency", **rest):
     return result(
         **{"backend": "neuron", "model_version": "", "samples": {clock: list(samples)}, "code_hash": f"code {samples}"}

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 from tests.gate.results import line
-from trnlab.gate.blame import explain
+from trnlab.cases.result import KernelTime
+from trnlab.gate.blame import by_kernel, explain
 
 LOAD_Q = line(10, "nisa.dma_copy(dst=q_sb, src=q[i])", 64, 10.0)
 LOAD_K = line(11, "nisa.dma_copy(dst=k_sb, src=k[i])", 64, 12.0)
@@ -50,3 +51,20 @@ def test_an_idle_core_is_named():
 
 def test_an_improvement_names_what_was_removed():
     assert explain(BEFORE, BEFORE[1:], slower=False) == ["attention.py:10 dma_copy: removed, 64 transfers, -10 µs"]
+
+
+def times(**kernels):
+    return {name: KernelTime(launches=launches, us=us) for name, (launches, us) in kernels.items()}
+
+
+def test_of_several_kernels_those_that_moved_most_are_named():
+    before = times(same=(1, 5), trifle=(1, 5), longer=(2, 10), oftener=(1, 10), gone=(1, 7))
+    after = times(same=(1, 5), trifle=(1, 6), longer=(2, 14), oftener=(3, 30))
+    assert by_kernel(before, after) == "by kernel: oftener +20.0 µs (launches: 1 -> 3), longer +4.0 µs (launches: 2)"
+    assert by_kernel(before, after, slower=False) == "by kernel: gone -7.0 µs (launches: 1 -> 0)"
+    assert by_kernel(before, before) is None
+
+
+def test_a_lone_launch_is_not_listed_by_kernel():
+    assert by_kernel(times(k=(1, 5)), times(k=(1, 9))) is None
+    assert by_kernel(times(k=(1, 5)), times(k=(2, 9))) == "by kernel: k +4.0 µs (launches: 1 -> 2)"

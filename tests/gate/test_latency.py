@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,25 @@ def test_false_alarms_are_rare_on_normal_noise():
     history = runs([100] * 700, noise=0.02, seed=1)
     alarms = [judge_latency(history[index - 100 : index], history[index]).regressed for index in range(100, 700)]
     assert np.mean(alarms) < 0.01
+
+
+def test_the_noise_and_the_margin_of_a_history_worked_by_hand():
+    """Of three runs only the newest lies above the median. A run's weight halves with every 20 later ones."""
+    weight = 1 / (1 + 0.5 ** (1 / 20) + 0.5 ** (2 / 20))
+    noise = math.sqrt(2 * math.pi) * weight * math.log(1.05)
+    margin = math.hypot(math.log(1.1), 2.8 * noise * (1 + 6 / 3))
+    verdict = judge_latency([[100], [100], [105]], [120])
+    assert (verdict.baseline, verdict.change_pct) == pytest.approx((100, 20))
+    assert (verdict.noise_pct, verdict.detectable_pct) == pytest.approx(100 * np.expm1([noise, margin]))
+
+
+@pytest.mark.parametrize(("length", "is_noise"), [(4, True), (5, False)])
+def test_a_slow_stretch_is_noise_while_it_is_a_minority_of_nine_runs(length, is_noise):
+    assert (judge_latency([[100]] * 10 + [[110]] * length + [[100]] * 10, [100]).noise_pct > 0) == is_noise
+
+
+@pytest.mark.parametrize(("end", "drifted"), [(102.9, False), (103.1, True)])
+def test_without_noise_drift_counts_from_three_percent(end, drifted):
+    levels = [100] * 9 + [*np.linspace(100, end, 20)] + [end] * 9
+    verdict = judge_latency([[level] for level in levels], [end])
+    assert (verdict.regressed, verdict.drifted) == (drifted, drifted)

@@ -5,20 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.gate.results import line, measured, result
+from tests.gate.results import kernel, measured, result
 from tests.vcs.repositories import Repository
 from trnlab.cases.errors import UsageError
 from trnlab.gate import Gate, Sweep
 from trnlab.gate.records import Grants, Record
 from trnlab.sweeps import record_files
-
-
-def kernel(loads, matmuls, name="a", per_load=1, **rest):
-    profile = [
-        line(5, f"nisa.dma_copy({name}, b)", loads, per_load * loads),
-        line(6, "nisa.nc_matmul(c, d)", matmuls, matmuls),
-    ]
-    return result(per_load * loads + matmuls, profile=profile, **rest)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gate.results import Lab, result
-from trnlab.gate import Sweep
+from trnlab.gate import Catalogue, Gate, Sweep
 
 
 def case(name, estimate, inputs="float32[8]", kernels=("k",), status="passed", **params):
@@ -81,3 +81,22 @@ def test_a_name_that_comes_back_keeps_what_was_gained_under_the_other(lab):
     assert outcomes(lab, case("g", 50, n=8)) == ["improved"]
     judged = lab.run(back := case("f", 100, n=8), listed=[back.case])
     assert lab.gate.judge(back, (lab.gate.wants_rerun(judged), back)).status == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("removed", "all_then", "all_now", "outcome"),
+    [
+        pytest.param({"s"}, False, False, "regressed", id="its-file-is-gone"),
+        pytest.param(set(), True, True, "regressed", id="it-left-the-settings"),
+        pytest.param(set(), True, False, "new", id="it-was-not-chosen"),
+        pytest.param(set(), False, True, "new", id="it-never-was-in-the-settings"),
+    ],
+)
+def test_a_case_is_followed_to_another_suite_only_if_its_own_is_gone(removed, all_then, all_now, outcome):
+    earlier = Sweep.of(
+        [result(100, case="s/f", kernels=["k"])], run_id="then", time=0, suites={"s": "s.py"}, all_suites=all_then
+    )
+    moved = result(150, case="t/f", kernels=["k"])
+    gate = Gate(Sweep("now", 1, all_suites=all_now), [earlier], catalogue=Catalogue({"t/f"}, removed))
+    gate.renames.follow([moved])
+    assert gate.judge(moved).verdicts[0].outcome == outcome
