@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from trnlab.cases.reads import Read
-from trnlab.cases.result import Result, Series
+from trnlab.cases.result import LineGrowth, Result, Series, Step
 from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.task import Task
 
@@ -62,3 +62,11 @@ def test_inputs_are_described_in_any_order_and_all_count_where_twelve_are_shown(
     one, other = (describe_arrays([x] * 24 + [last]) for last in (ids, ids[:1]))
     assert one.startswith(f"{twelve} and 13 more (")
     assert one != other
+
+
+@pytest.mark.parametrize("figure", [np.inf, np.nan])
+def test_the_figures_of_a_slowdown_are_finite(figure):
+    with pytest.raises(ValueError, match="finite number"):
+        Step(before=1, after=figure)
+    with pytest.raises(ValueError, match="finite number"):
+        LineGrowth(at="k.py:1", op="op", text="op()", count=(1, 2), bytes=(0, 0), cores=(1, 1), busy_us=(1, figure))

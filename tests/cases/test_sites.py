@@ -11,7 +11,7 @@ from trnlab.trace import Site
 
 LAB = Path(trnlab.__file__).parent
 OWN, LIBRARY = "/project/kernel.py", "/env/site-packages/numpy/core.py"
-PLUMBING = [str(LAB / "cases/judge.py"), json.__file__, "<string>"]
+PLUMBING = [str(LAB / "cases/judge.py"), str(LAB / "sim/launch/execution.py"), json.__file__, "<string>"]
 BUNDLED = [str(LAB / "suites/attention.py"), str(LAB.with_name("trnlab_kernels") / "attention.py")]
 
 

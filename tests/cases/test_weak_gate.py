@@ -154,3 +154,16 @@ def test_a_wrong_answer_keeps_its_fractions_as_a_torch_tensor(judged):
 def test_a_mean_along_an_axis_that_one_output_lacks_is_still_tried(judged):
     (warning,) = judged((X, X[0]), reference=lambda x: (x, x[0]), atol=1.5).findings
     assert "mean along axis 1" in warning.message
+
+
+def test_one_large_element_in_a_long_output_is_enough_to_reject_zeros(judged):
+    x = np.full(2**16, 1e-3, np.float32)
+    x[1] = 5
+    assert judged(x.copy(), x=x, atol=0.01).status == "passed"
+
+
+def test_a_reference_with_fewer_outputs_for_shuffled_inputs_gives_no_wrong_answer(judged):
+    def reference(x):
+        return (x, x) if np.array_equal(x, X) else (X + 0.05,)
+
+    assert judged((X, X), reference=reference, atol=0.1).findings == []

@@ -200,3 +200,26 @@ def test_a_race_says_who_does_what_to_how_many_elements(verb):
 
     (error,) = sim.run(kernel, (np.zeros((8, 8), np.float32),), lnc=2).errors
     assert error.message.startswith(f"core 1 {verb} 16 elements of argument")
+
+
+def test_a_read_of_both_cores_rows_races_on_the_other_cores():
+    def kernel(x, y):
+        scratch, out, me = shared(), shared(16), nl.program_id(0)
+        nl.store(scratch[half(me)], nl.load(x[:4]))
+        nl.store(out[nl.ds(8 * me, 8)], nl.load(scratch))
+        return out
+
+    assert broken(kernel) == READ
+
+
+@pytest.mark.parametrize("goes_back", [True, False])
+def test_reading_what_both_cores_stored_alike_races_only_if_an_update_of_it_goes_back(goes_back):
+    def kernel(x, y):
+        out, me = shared(16), nl.program_id(0)
+        nl.store(x, nl.load(y))
+        updated = nl.add(nl.load(x), 1.0)
+        nl.store(x, updated if goes_back else nl.load(y))
+        nl.store(out[nl.ds(8 * me, 8)], updated)
+        return out
+
+    assert any(severity == "error" for _, severity in broken(kernel)) == goes_back

@@ -100,3 +100,14 @@ def test_a_case_is_followed_to_another_suite_only_if_its_own_is_gone(removed, al
     gate = Gate(Sweep("now", 1, all_suites=all_now), [earlier], catalogue=Catalogue({"t/f"}, removed))
     gate.renames.follow([moved])
     assert gate.judge(moved).verdicts[0].outcome == outcome
+
+
+def test_of_two_faster_variants_the_nearer_one_is_followed(lab):
+    assert outcomes(lab, case("f", 50, n=8, causal=True), case("f", 99, n=8, causal=False)) == ["new", "unchanged"]
+
+
+def test_a_name_that_comes_back_in_place_of_another_keeps_its_own_former_ids(lab):
+    back, other = case("g", 100, n=8), case("h", 200, n=8)
+    outcomes(lab, back, other)
+    outcomes(lab, other)
+    assert lab.run(back, listed=[back.case]).formerly == ["s/h[n=8]", "s/f[n=8]"]

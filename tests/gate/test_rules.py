@@ -131,3 +131,19 @@ def test_a_regression_that_has_grown_by_more_than_half_says_how_it_began(lab, va
     lab.run(100)
     lab.run(400, commit="aaaa")
     assert lab.run(value, commit="bbbb").message.endswith(ending)
+
+
+@pytest.mark.parametrize(("value", "again"), [(102, False), (102.01, True)])
+def test_an_estimate_over_the_limit_of_another_seeds_level_is_taken_again_on_that_seed(lab, value, again):
+    lab.run(value, seed=1)
+    lab.run(100)
+    judged = lab.run(value, seed=1)
+    assert lab.gate.wants_rerun(judged) == ((judged.series, 0) if again else None)
+
+
+@pytest.mark.parametrize("second", [measured(100, status="failed"), measured()], ids=["wrong-output", "no-samples"])
+def test_only_a_sound_second_run_clears_a_measurement(lab, second):
+    lab.run(measured(100))
+    judged = lab.run(measured(150))
+    judged = lab.gate.judge(measured(150), (lab.gate.wants_rerun(judged), second))
+    assert (judged.status, "a second run gave no figure" in judged.message) == ("regressed", True)

@@ -208,3 +208,13 @@ def test_blocks_that_are_read_columns_first_wait_only_for_their_own_bytes():
         nisa.dma_copy(tile((2, 4)), matrix.ap([[1, 2], [8, 4]], offset=2))
 
     assert build_graph(trace_of(body)).needs == [[], [], [1]]
+
+
+def test_a_pattern_whose_strides_do_not_divide_each_other_overlaps_each_of_its_elements():
+    def body():
+        row = tile((1, 64), buffer=nl.private_hbm)
+        nisa.dma_copy(row.ap([[40, 2], [16, 2], [2, 2], [1, 2]]), tile((2, 2, 2, 2)))
+        for start in (0, 16, 40, 56):
+            nisa.dma_copy(tile((1, 1)), row[:, start : start + 1])
+
+    assert build_graph(trace_of(body)).needs[1:] == [[0]] * 4

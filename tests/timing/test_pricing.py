@@ -242,3 +242,14 @@ def test_software_descriptors_cost_by_each_128_rows_that_are_gathered(rows, issu
         nisa.dma_copy(hbm((rows, 8)), hbm((8, 8)).ap([[8, rows], [1, 8]], vector_offset=ids, indirect_dim=0))
 
     assert [span.duration_us for span in spans(body, "gpsimd") if span.issues] == pytest.approx([issue_us])
+
+
+def test_a_dma_between_two_run_time_addresses_moves_its_source_and_not_their_tiles():
+    def body():
+        dst, src = (
+            tensor.ap([[100, 1], [1, 100]], scalar_offset=nl.zeros((1, 1), nl.int32), indirect_dim=0)
+            for tensor in (hbm((8, 100)), hbm((8, 100)))
+        )
+        nisa.dma_copy(dst, src)
+
+    assert run(body).estimate.hbm_bytes == 2 * 400
