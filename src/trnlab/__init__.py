@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from trnlab.cases.model import Model
     from trnlab.cases.sweep import full, sweep
     from trnlab.cases.totals import total
+    from trnlab.recording.definitions import load_script
     from trnlab.settings import load as load_settings
     from trnlab.sweeps.device import device
     from trnlab.sweeps.simulation import simulate
@@ -27,6 +28,7 @@ __all__ = [
     "device",
     "full",
     "gate",
+    "load_script",
     "load_settings",
     "on_device",
     "require",
@@ -48,6 +50,7 @@ _HOMES = {
     "device": "sweeps.device:device",
     "full": "cases.sweep:full",
     "gate": "gate:",
+    "load_script": "recording.definitions:load_script",
     "load_settings": "settings:load",
     "on_device": "backends.neuron:on_device",
     "require": "cases.extras:require",

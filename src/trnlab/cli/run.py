@@ -16,6 +16,7 @@ from trnlab.cases.errors import UsageError
 from trnlab.cli.options import example, target_option
 
 if TYPE_CHECKING:
+    from trnlab.recording.suite import StarterSuite
     from trnlab.settings import Settings
     from trnlab.sim import Finding, Launch, Request
 
@@ -26,18 +27,24 @@ if TYPE_CHECKING:
 )
 @click.option("--lnc", type=click.Choice([1, 2]), help="Cores for launches that name none in brackets. Default: 1.")
 @target_option
+@click.option(
+    "--record",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a starter suite of the launches to this new file; it fails until you fill in its references.",
+)
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str, ...]) -> None:
+def run(lnc: int | None, target: str | None, record: Path | None, script: Path, arguments: tuple[str, ...]) -> None:
     """Run SCRIPT with `import nki` giving the simulator, and print each launch's errors and estimate.
 
     It runs in this process, so breakpoint() and print work inside kernels. Warnings follow at the end, one for each
-    line and rule. Nothing is tracked or gated.
+    line and rule. Nothing is tracked or gated. torch_xla, torch_neuronx and their devices are stand-ins on the CPU.
     """
-    from trnlab import settings, sim
+    from trnlab import settings, sim, standins
     from trnlab.sim.state.environment import target_from_environment
     from trnlab.sweeps.options import choose_lncs
 
+    suite = _start_suite(record) if record else None
     project = settings.load()
     for remark in project.unknown_warnings():
         click.echo(f"trnlab: {remark}")
@@ -48,29 +55,64 @@ def run(lnc: int | None, target: str | None, script: Path, arguments: tuple[str,
     os.environ["NEURON_PLATFORM_TARGET_OVERRIDE"] = target
     if lnc:
         os.environ["NEURON_LOGICAL_NC_CONFIG"] = str(*choose_lncs([lnc], target))
-    sim.install()
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
+    standins.install()
+    for notice in standins.notices(target):
+        click.echo(f"trnlab: {notice}")
     with sim.record() as launches:
-        watcher = _Watcher(launches, project)
+        watcher = _Watcher(launches, project, suite)
         try:
             with sim.serve(watcher.launch):
                 status = _run_script(script)
         finally:
             watcher.report()
             watcher.report_warnings()
+    unrecorded = suite is not None and not _write_suite(suite)
     if not watcher.count:
         click.echo("trnlab: the script launched no kernel")
-    raise SystemExit(status or int(watcher.failed))
+    raise SystemExit(status or int(watcher.failed or unrecorded))
 
 
-def _run_script(script: Path) -> Any:
+def _start_suite(path: Path) -> StarterSuite:
+    from trnlab import files
+    from trnlab.recording.suite import StarterSuite
+
+    if path.suffix != ".py":
+        raise UsageError(f"--record writes a suite, so its file must end in .py: {path}")
+    if path.exists():
+        raise UsageError(f"--record would overwrite {path} and the references in it: name a new file")
+    files.remove_output(path)  # proves that it can be written, before the script takes its time
+    return StarterSuite(path)
+
+
+def _write_suite(suite: StarterSuite) -> bool:
+    from trnlab import files
+    from trnlab.recording.suite import MOST_CASES
+
+    if not suite.case_count:
+        click.echo(f"trnlab: there is no launch to record, so {suite.path} is not written")
+        return False
+    files.write_atomically(suite.file, [suite.text()])
+    for name in suite.cut_short:
+        click.echo(f"trnlab: only the first {MOST_CASES} kinds of launch of {name} are recorded")
+    cases = f"{suite.case_count} case{'s' * (suite.case_count > 1)}"
+    click.echo(f"trnlab: wrote {cases} to {suite.path}. Fill in the references, then run:")
+    for command in suite.commands():
+        click.echo(f"  {command}")
+    return True
+
+
+def _run_script(script: Path) -> int:
     from trnlab.sim import KernelError
 
     try:
         runpy.run_path(str(script.absolute()), run_name="__main__")
     except SystemExit as stop:
-        return stop.code
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        click.echo(stop.code, err=True)
+        return 1
     except (KernelError, bdb.BdbQuit):  # its findings have been printed, or the user left the debugger
         return 1
     except Exception as error:
@@ -90,19 +132,22 @@ def _print_traceback(error: Exception) -> None:
 class _Watcher:
     """Prints launches as they finish, and lets go of them."""
 
-    def __init__(self, launches: list[Launch], project: Settings) -> None:
+    def __init__(self, launches: list[Launch], project: Settings, suite: StarterSuite | None) -> None:
         from trnlab.report.console import make_console
         from trnlab.trace import Findings
 
         self._launches, self._project, self._console = launches, project, make_console()
-        self._warnings = Findings()
+        self._suite, self._warnings = suite, Findings()
         self.count = 0
         self.failed = False
 
     def launch(self, request: Request) -> Any:
+        complete = self._suite.add(request) if self._suite else None
         try:
             return request.kernel(*request.args, **request.kwargs)
         finally:
+            if complete and self._launches:
+                complete(self._launches[-1])
             self.report()
 
     def report(self) -> None:

@@ -15,6 +15,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from trnlab import standins
 from trnlab.backends import supervisor
 from trnlab.cases.sites import user_site
 from trnlab.execution import worker
@@ -54,7 +55,7 @@ class WorkerProcess:
             self._process = subprocess.Popen(
                 [*_SERVE, *map(str, descriptors)],
                 cwd=cwd,
-                env=os.environ | _ENVIRONMENT,
+                env=standins.without_switches(os.environ) | _ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=self._stdout,
                 stderr=self._stderr,

@@ -14,11 +14,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """This comes before any conftest.py, which may import nki."""
+    """This comes before any conftest.py, which may import nki or torch_xla."""
     if early_config.known_args_namespace.trnlab:
-        from trnlab import sim
+        from trnlab import standins
+        from trnlab.cases.errors import UnfitEnvironmentError
 
-        sim.install()
+        try:
+            standins.install()
+        except UnfitEnvironmentError as error:
+            raise pytest.UsageError(str(error)) from None
 
 
 def pytest_configure(config: pytest.Config) -> None:

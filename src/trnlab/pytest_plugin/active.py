@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from trnlab import settings, sim
+from trnlab import settings, sim, standins
 from trnlab.cases import sources
 from trnlab.cases.errors import Skip, UsageError
 from trnlab.cases.sweep import Row, Sweep
@@ -35,12 +35,16 @@ class ActivePlugin:
         self._full = config.getoption("trnlab_full")
         config.addinivalue_line("markers", "neuron: needs a Neuron device")
         os.environ.setdefault("NEURON_PLATFORM_TARGET_OVERRIDE", self._settings.target)
-        sim.install()
+        standins.install()
         sys.path[:0] = import_folders(self._settings.root)  # suites import as in `trnlab simulate`
 
-    def pytest_report_header(self) -> list[str]:
-        where = f"NKI kernels run on the simulator, for {os.environ['NEURON_PLATFORM_TARGET_OVERRIDE']}"
-        return [f"trnlab: {line}" for line in (where, *self._settings.unknown_warnings())]
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Not as a part of the header, which -q leaves out."""
+        if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+            notices = standins.notices(os.environ["NEURON_PLATFORM_TARGET_OVERRIDE"])
+            for line in (*notices, *self._settings.unknown_warnings()):
+                terminal.write_line(f"trnlab: {line}")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> Generator[None, list[Any], list[Any]]:

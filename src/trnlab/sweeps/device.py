@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from trnlab import standins
 from trnlab.backends import framework
 from trnlab.backends.base import Backend
 from trnlab.backends.neuron.backend import Neuron
@@ -32,6 +33,11 @@ class DeviceRequest(Request):
     resume: str | None = None
 
     def check(self) -> None:
+        if self.debug and standins.is_installed():
+            raise UsageError(
+                "--debug would run device cases in this process, where `trnlab run` or `pytest --trnlab` has put "
+                "stand-ins for the SDK: run `trnlab device` by itself"
+            )
         if self.backend == "neuron" and self.torch_device:
             raise UsageError("--torch-device belongs with --backend torch")
         if self.backend == "torch" and not self.torch_device:

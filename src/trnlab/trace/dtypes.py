@@ -72,15 +72,16 @@ float4_e2m1fn_x4 = DType("float4_e2m1fn_x4", np.uint16, lane=ml_dtypes.float4_e2
 
 INTEGERS = (int8, int16, int32, uint8, uint16, uint32)
 FLOAT8 = (float8_e4m3, float8_e4m3fn, float8_e5m2)
-FLOATS = (*FLOAT8, bfloat16, float16, tfloat32, float32)
+NARROW_FLOATS = (*FLOAT8, bfloat16, float16)
+FLOATS = (*NARROW_FLOATS, tfloat32, float32)
 PACKED = (float8_e4m3fn_x4, float8_e5m2_x4, float4_e2m1fn_x4)
 
 
 def find_dtype(spec: object) -> DType | None:
-    """The NKI type that a name, or a NumPy or torch dtype, stands for."""
+    """The NKI type that a name, or a NumPy, JAX or torch dtype, stands for."""
     if isinstance(spec, str):
         return _BY_NAME.get(spec)
-    if isinstance(spec, type) and issubclass(spec, np.generic):
+    if isinstance(spec, type) and (issubclass(spec, np.generic) or type(spec).__module__.startswith("jax.")):
         spec = np.dtype(spec)
     if isinstance(spec, np.dtype):
         return _BY_NAME.get(spec.names[0] if spec.names else spec.name)

@@ -38,7 +38,7 @@ TARGETS = {
     "trn2": Target("trn2", 3, 224 * KIB, 24 << 30, (1, 2)),
     "trn3": Target("trn3", 4, 256 * KIB, 36 << 30, (1, 2)),
 }
-_ALIASES = {"inf2": "trn1", "gen2": "trn1", "gen3": "trn2", "gen4": "trn3"}
+_ALIASES = {"inf2": "trn1", "gen2": "trn1", "gen3": "trn2", "gen4": "trn3", "trn3pre": "trn3"}
 
 
 def find_target(name: str) -> Target:

@@ -10,9 +10,8 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import PSUM, SBUF, require
-from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, load, load_as, store, store_bits, taint_of
+from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, constant, load, load_as, store, store_bits, taint_of
 from trnlab.sim.state.context import current, error, warn
-from trnlab.sim.state.conversions import round_to_tfloat32
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.enums import MatmulPerfMode
 from trnlab.sim.tensor.view import Tensor
@@ -215,7 +214,7 @@ def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: b
 def _factor(tile: Tensor, depth: int) -> Values:
     values = load(tile)
     if tile.dtype is dtypes.tfloat32 and tile.memory.allocation.dtype is not dtypes.tfloat32:
-        values = Values(round_to_tfloat32(values.data), values.taint)
+        values = Values(constant(values.data, dtypes.tfloat32), values.taint)
     return values if depth == 1 else values.moved(lambda array: array.reshape(depth * tile.shape[0], -1))
 
 

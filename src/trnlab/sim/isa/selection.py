@@ -92,7 +92,7 @@ def tensor_copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse_pre
         where = chosen.data
         if chosen.taint is not None:
             # An undefined predicate decides nothing where `dst` already holds the value.
-            old = load_bits(dst)
+            old = load_bits(dst, held=True)
             is_moot = (old.data == values.data) & (True if old.taint is None else old.taint == 0)
             where, chosen = where | (chosen.taint != 0), Values(where, chosen.taint * ~is_moot)
         store_bits(dst, values.data, taint_of(values, chosen), where)

@@ -12,7 +12,7 @@ import numpy as np
 from trnlab.sim.state.context import current, fail
 from trnlab.sim.state.conversions import narrow
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.dtypes import DType, tfloat32
+from trnlab.trace.dtypes import FLOATS, NARROW_FLOATS, DType, tfloat32
 from trnlab.trace.enums import Space
 from trnlab.trace.record import Access
 
@@ -50,11 +50,14 @@ def choose(condition: Values, chosen: Values, otherwise: Values) -> Values:
     return Values(data, taint_of(condition, Values(None, np.where(condition.data, *taints))))
 
 
-def load_bits(tile: Tensor) -> Values:
-    """An issued operand in its own type, as (first axis, the rest). Skipped rows of a gather are zero."""
+def load_bits(tile: Tensor, held: bool = False) -> Values:
+    """An issued operand in its own type, as (first axis, the rest). Skipped rows of a gather are zero.
+
+    With `held`, narrow floats that the launch does not round come as float32.
+    """
     access = tile.access
     assert access is not None
-    values = Values(tile.memory.read(access), tile.memory.taint(access))
+    values = Values(tile.memory.read_held(access) if held else tile.memory.read(access), tile.memory.taint(access))
     if access.kept is not None:
         values = values.moved(functools.partial(_with_skipped_rows, access))
     return values if len(tile.shape) == 2 else values.moved(lambda array: array.reshape(tile.shape[0], -1))
@@ -81,14 +84,14 @@ def load(operand: Any) -> Values:
     if not isinstance(operand, Tensor):
         return Values(np.float32(operand))
     _refuse_packed(operand.dtype)
-    data, taint = load_bits(operand)
+    data, taint = load_bits(operand, held=True)
     return Values(data.astype(np.float32, copy=False), taint)
 
 
 def load_as(source: Tensor, dtype: DType) -> Values:
     """For a copy: the bits if the type stays, else the values by way of float32."""
     if source.dtype is dtype:
-        return load_bits(source)
+        return load_bits(source, held=True)
     if source.dtype.itemsize == dtype.itemsize and (source.dtype.lane or dtype.lane):
         data, taint = load_bits(source)
         return Values(data.view(dtype.storage), taint)
@@ -99,7 +102,8 @@ def load_as(source: Tensor, dtype: DType) -> Values:
 def constant(value: Any, dtype: DType) -> np.ndarray:
     """Float32 values rounded to a type."""
     _refuse_packed(dtype)
-    return narrow(np.asarray(value, np.float32), dtype)
+    values = np.asarray(value, np.float32)
+    return values if not current().machine.mode.rounds and dtype in FLOATS else narrow(values, dtype)
 
 
 def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None, by: int = BY_OTHER) -> None:
@@ -137,6 +141,8 @@ def store_bits(
     if access.allocation.space is Space.shared_hbm and current().machine.trace.lnc > 1:
         current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8).data)
     memory.write(access, data, taint, where)
+    if not current().machine.mode.rounds and access.dtype in NARROW_FLOATS:
+        memory.keep_unrounded(access, data, where)
     if taint is not None and undefined is not None and ((undefined != 0) & (~undefined != 0)).any():
         memory.shadow.keep_bits(access, _fit(undefined, access))
     if memory.matmul_state is not None:

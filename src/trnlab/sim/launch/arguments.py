@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trnlab.sim.launch.host import is_torch, to_numpy
+from trnlab.sim.launch.host import is_array, to_numpy
 from trnlab.sim.launch.nested import map_leaves
+from trnlab.sim.state.machine import Mode
 from trnlab.sim.state.memory import InputMemory
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.dtypes import find_dtype
+from trnlab.trace.dtypes import NARROW_FLOATS, find_dtype
 from trnlab.trace.enums import Space
 from trnlab.trace.findings import Finding, KernelError, Severity, describe
 from trnlab.trace.launch import Trace
@@ -42,9 +43,10 @@ class Arguments:
         kwargs: Mapping[str, Any],
         definition: Stack,
         report: Callable[[Finding], None],
+        mode: Mode,
         keep_int64: bool,
     ) -> None:
-        self._definition, self._report, self._keep_int64 = definition, report, keep_int64
+        self._definition, self._report, self._mode, self._keep_int64 = definition, report, mode, keep_int64
         self.inputs: list[tuple[Tensor, np.ndarray]] = []
         names = list(inspect.signature(function).parameters)
         self._args = [self._convert(names[i] if i < len(names) else f"#{i}", arg) for i, arg in enumerate(args)]
@@ -81,7 +83,9 @@ class Arguments:
         for tensor, array in self.inputs:
             if returned is tensor and array.dtype == tensor.dtype.host and array.flags.writeable:
                 return array
-        return np.asarray(returned)
+        widened = not self._mode.keeps_types and returned.dtype in NARROW_FLOATS
+        with np.errstate(over="ignore"):
+            return np.asarray(returned, np.float32 if widened else returned.dtype.host)
 
     def _convert(self, name: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -91,7 +95,7 @@ class Arguments:
     def _convert_leaf(self, name: str, value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        if isinstance(value, np.ndarray) or is_torch(value):
+        if is_array(value):
             return self._tensor(name, to_numpy(value))
         return value if isinstance(value, str) else find_dtype(value) or value
 
@@ -108,6 +112,7 @@ class Arguments:
             Space.shared_hbm, dtype, shape, self._definition, name, False, 1, size, size, is_input=True
         )
         tensor = Tensor.of(InputMemory(allocation, held))
+        tensor.memory.skipped = not self._mode.knows_inputs
         self.inputs.append((tensor, array))
         return tensor
 

@@ -24,7 +24,7 @@ from trnlab.sim.launch.outputs import check_output
 from trnlab.sim.launch.python_subset import check_source
 from trnlab.sim.state.context import is_host_library
 from trnlab.sim.state.interleave import run_cores
-from trnlab.sim.state.machine import Core, Machine
+from trnlab.sim.state.machine import Core, Machine, Mode
 from trnlab.sim.state.stacks import kernel_frames
 from trnlab.sim.state.suspects import WantsTracing
 from trnlab.sim.tensor import python_values
@@ -97,7 +97,7 @@ class Launch:
 
 
 def execute(
-    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, arithmetic: bool
+    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, mode: Mode
 ) -> Launch:
     """Simulate one launch. An `lnc` of None is one core with no launch grid."""
     chip = find_target(target)
@@ -106,10 +106,10 @@ def execute(
     keep_int64 = False
     suspects: Sequence[Suspect] = ()
     while True:  # each reason to start again can come only once
-        trace = Trace(kernel.name, chip, lnc or 1, LOWERING_REVISION, has_values=arithmetic)
+        trace = Trace(kernel.name, chip, lnc or 1, LOWERING_REVISION, has_values=mode.arithmetic)
         try:
             return _execute(
-                Machine(trace, kernel.definition, lnc is not None, suspects), kernel, args, kwargs, keep_int64
+                Machine(trace, kernel.definition, mode, lnc is not None, suspects), kernel, args, kwargs, keep_int64
             )
         except WantsInt64:
             keep_int64 = True
@@ -153,7 +153,7 @@ def _run(
         problem = "nki.jit has refused platform_target= since NKI 0.3"
         remedy = "drop it, and set NEURON_PLATFORM_TARGET_OVERRIDE"
         machine.report(describe("warning", "legacy-api", "platform-target", problem, remedy, kernel.definition))
-    arguments = Arguments(kernel.func, args, kwargs, kernel.definition, machine.report, keep_int64)
+    arguments = Arguments(kernel.func, args, kwargs, kernel.definition, machine.report, machine.mode, keep_int64)
     machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
 
     def body(core: Core) -> Any:

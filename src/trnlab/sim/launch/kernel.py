@@ -8,17 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from trnlab.sim.launch import python_warnings
+from trnlab.sim.launch import frameworks, python_warnings
 from trnlab.sim.launch.execution import Launch, execute
-from trnlab.sim.launch.host import is_torch, to_numpy, to_torch
-from trnlab.sim.launch.nested import leaves, map_leaves
 from trnlab.sim.launch.python_subset import definition_site
 from trnlab.sim.state.context import running
-from trnlab.sim.state.environment import lnc_from_environment, target_from_environment
+from trnlab.sim.state.environment import lnc_from_environment, rounding_from_environment, target_from_environment
+from trnlab.sim.state.machine import Mode
 from trnlab.trace.sites import Frame, Site, Stack
 
 
@@ -32,9 +29,21 @@ class Request(NamedTuple):
     target: str
 
 
+class Adapter(Protocol):
+    """Takes the calls whose tensors the simulator cannot read as they are, such as those on a device or in a graph."""
+
+    def takes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool: ...
+
+    def call(self, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+
+adapters: list[Adapter] = []
 _recorders: list[list[Launch]] = []
+_launched = threading.Event()
 _handlers: list[Callable[[Request], Any]] = []
 _in_handler = ContextVar("in_handler", default=False)
+_for_framework = ContextVar("for_framework", default=False)
+"""A model cannot go on with a result of another type than the kernel declares."""
 
 
 class Kernel:
@@ -78,20 +87,40 @@ class Kernel:
         return Kernel(self.func, self.lnc, (*self.schedule, *edges), self.platform_target)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for adapter in adapters:  # first, since torch.compile traces this method and cannot follow the rest
+            if adapter.takes(args, kwargs):
+                return adapter.call(self, args, kwargs)
         if running.get() is not None:
             return self.func(*args, **kwargs)
-        from_torch = any(map(is_torch, leaves((args, kwargs))))
-        args, kwargs = map_leaves(lambda leaf: to_numpy(leaf) if is_torch(leaf) else leaf, (args, kwargs))
-        outputs = self._serve(args, kwargs)
-        if from_torch:
-            return map_leaves(lambda leaf: to_torch(leaf) if isinstance(leaf, np.ndarray) else leaf, outputs)
-        return outputs
+        return frameworks.call(self._serve, self.outline, args, kwargs)
 
-    def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        lnc, target = self.lnc or lnc_from_environment(), target_from_environment(self.platform_target)
+    def outline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch:
+        """The shapes and types that a call would return, and the arguments that it would write, for a graph's tracer.
+
+        No value of the arrays is read. It counts as a launch only if the kernel cannot finish, and then it raises.
+        """
+        launch = execute(self, args, kwargs, *self._placement(), Mode(arithmetic=False, knows_inputs=False))
+        if launch.exception is not None:
+            _recorded(launch).raise_on_error()
+        return launch
+
+    def _placement(self) -> tuple[int | None, str]:
+        return self.lnc or lnc_from_environment(), target_from_environment(self.platform_target)
+
+    def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any], for_framework: bool) -> Any:
+        token = _for_framework.set(for_framework or _for_framework.get())
+        try:
+            return self._launch(args, kwargs)
+        finally:
+            _for_framework.reset(token)
+
+    def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        lnc, target = self._placement()
         if _handlers and not _in_handler.get():
             return _handlers[-1](Request(self, args, kwargs, lnc or 1, target))
-        launch = _launch(self, args, kwargs, lnc, target, arithmetic=True)
+        rounds = rounding_from_environment()
+        mode = Mode(rounds=rounds, keeps_types=rounds or _for_framework.get())
+        launch = _recorded(execute(self, args, kwargs, lnc, target, mode))
         launch.raise_on_error()
         if not _recorders and not _handlers:  # whoever watches the launches reports on them
             python_warnings.show(launch.findings)
@@ -129,7 +158,8 @@ def run(
     jitted = as_kernel(kernel)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args is a tuple of the kernel's arguments, not a {type(args).__name__}")
-    return _launch(jitted, args, kwargs or {}, (jitted.lnc or 1) if lnc is None else lnc, target, arithmetic)
+    lnc = (jitted.lnc or 1) if lnc is None else lnc
+    return _recorded(execute(jitted, args, kwargs or {}, lnc, target, Mode(arithmetic)))
 
 
 @contextmanager
@@ -166,10 +196,13 @@ def serve(handler: Callable[[Request], Any]) -> Iterator[None]:
         _handlers.remove(handle)
 
 
-def _launch(
-    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, arithmetic: bool
-) -> Launch:
-    launch = execute(kernel, args, kwargs, lnc, target, arithmetic)
+def has_launched() -> bool:
+    """Whether this process has simulated any launch."""
+    return _launched.is_set()
+
+
+def _recorded(launch: Launch) -> Launch:
+    _launched.set()
     for recorder in _recorders:
         recorder.append(launch)
     return launch

@@ -80,6 +80,8 @@ def _items(value: Any) -> list[tuple[Any, Any]] | None:
     is_nki_object = any(base.__name__ == "NKIObject" for base in type(value).__mro__)
     if not (is_dataclass or is_nki_object or isinstance(value, SimpleNamespace)):
         return None
+    if hasattr(value, "__array__"):  # an array that happens to be written as a dataclass
+        return None
     names = list(getattr(value, "__dict__", ()))
     if is_dataclass and "__slots__" in vars(type(value)):
         names += [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trnlab.sim.state.shadow import Shadow
+from trnlab.sim.state.unrounded import Unrounded
 from trnlab.trace.record import Allocation
 from trnlab.trace.sites import Site
 from trnlab.trace.targets import PARTITIONS
@@ -30,6 +31,7 @@ class Arena:
     def __init__(self, row_bytes: int) -> None:
         self.data = np.zeros(PARTITIONS * row_bytes, np.uint8)
         self.shadow = Shadow(self.data.size)
+        self.unrounded = Unrounded(self.data.size)
         self.stamps = np.zeros(self.data.size, np.uint16)
         self.tenants: dict[int, Tenant] = {}
         self.admitted = 0

@@ -18,6 +18,14 @@ def lnc_from_environment() -> int | None:
     return int(text) if text else None
 
 
+def rounding_from_environment() -> bool:
+    """Whether narrow floats are rounded to their types. AWS's switch for that is on by default."""
+    text = os.environ.get("NKI_PRECISE_FP", "").strip()
+    if text not in ("", "0", "1"):
+        raise ValueError(f"NKI_PRECISE_FP is 0 or 1, not {text!r}")
+    return text != "0"
+
+
 def limit_from_environment(variable: str, default: int) -> int:
     text = os.environ.get(variable) or str(default)
     try:

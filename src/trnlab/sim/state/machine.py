@@ -31,11 +31,26 @@ class Wait(NamedTuple):
     what: str
 
 
+class Mode(NamedTuple):
+    """How much of the values a launch computes, and how precisely."""
+
+    arithmetic: bool = True
+    knows_inputs: bool = True
+    """If not, only the shapes and types of the tensor arguments count."""
+    rounds: bool = True
+    """If not, narrow floats are held as float32."""
+    keeps_types: bool = True
+    """If not, a result that is held as float32 is returned as that."""
+
+
 class Machine:
     """What the cores of a launch have in common."""
 
-    def __init__(self, trace: Trace, definition: Stack, has_grid: bool, suspects: Sequence[Suspect] = ()) -> None:
+    def __init__(
+        self, trace: Trace, definition: Stack, mode: Mode, has_grid: bool, suspects: Sequence[Suspect] = ()
+    ) -> None:
         self.trace = trace
+        self.mode = mode
         self.has_grid = has_grid
         self.arithmetic = trace.has_values
         self.cores = [Core(self, index) for index in range(trace.lnc)]

@@ -9,6 +9,8 @@ import numpy as np
 from trnlab.sim.state.context import current, fail
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.shadow import Shadow
+from trnlab.sim.state.unrounded import Unrounded
+from trnlab.trace.dtypes import NARROW_FLOATS
 from trnlab.trace.record import Access, Allocation
 
 _NAN_BYTE = 0xFF
@@ -36,7 +38,7 @@ class Budget:
 class Memory:
     """An allocation with bytes of its own, which come into being when they are first used."""
 
-    __slots__ = ("_budget", "_data", "allocation", "matmul_state", "shadow", "skipped", "written")
+    __slots__ = ("_budget", "_data", "allocation", "matmul_state", "shadow", "skipped", "unrounded", "written")
 
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
@@ -46,6 +48,7 @@ class Memory:
         self.written = False
         self.skipped = False
         """Whether arithmetic into it was skipped, so that its values are unknown."""
+        self.unrounded: Unrounded | None = None
         self._data: np.ndarray | None = None
         self._budget: Budget | None = None
 
@@ -55,6 +58,17 @@ class Memory:
 
     def read(self, access: Access) -> np.ndarray:
         return access.take(self._bytes(), access.dtype.storage)
+
+    def read_held(self, access: Access) -> np.ndarray:
+        """As `read`, but narrow floats that were stored without rounding come as float32."""
+        if self.unrounded is None or access.dtype not in NARROW_FLOATS:
+            return self.read(access)
+        return self.unrounded.get(access, self.read(access))
+
+    def keep_unrounded(self, access: Access, values: np.ndarray, where: np.ndarray | None) -> None:
+        """Beside the narrow floats that have just been written."""
+        self.unrounded = self.unrounded or Unrounded(self.allocation.nbytes)
+        self.unrounded.set(access, values, where)
 
     def taint(self, access: Access) -> np.ndarray | None:
         """For each element, 0 or the code of the bad read that it stems from; None if all are defined."""
@@ -94,7 +108,8 @@ class Memory:
         """A copy of a region, for use outside the launch."""
         if self._data is None or self.skipped:
             return np.full(access.shape, 0 if self.skipped else -1).astype(access.dtype.bits).view(access.dtype.host)
-        return self.read(access).copy().view(access.dtype.host)
+        values = self.read_held(access).copy()
+        return values if access.dtype.lane is None else values.view(access.dtype.host)
 
 
 class InputMemory(Memory):
@@ -110,7 +125,7 @@ class InputMemory(Memory):
         self.restore()
 
     def restore(self) -> None:
-        self._data, self.written = self._original, False
+        self._data, self.unrounded, self.written = self._original, None, False
         self.shadow.fill(0)
 
     def taint(self, access: Access) -> np.ndarray | None:

@@ -22,6 +22,7 @@ class PlacedMemory(Memory):
     def __init__(self, allocation: Allocation, arena: Arena) -> None:
         super().__init__(allocation)
         self._arena, self._data, self.shadow = arena, arena.data, arena.shadow
+        self.unrounded = None if current().machine.mode.rounds else arena.unrounded
         self._stamp = arena.admitted % _STAMPS + 1
         self._tenant = arena.tenants[self._stamp] = Tenant(allocation, arena.admitted, _now())
         arena.admitted += 1

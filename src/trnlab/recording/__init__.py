@@ -1,0 +1,1 @@
+"""`trnlab run --record`: from the launches of a script to a suite that gates them."""
