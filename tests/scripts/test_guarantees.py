@@ -9,20 +9,24 @@ SEEN = [name for name in ("NKI_SIMULATOR", "USE_TORCH_XLA") if name in os.enviro
 SEEN += [name for name in ("torch_xla", "torch_neuronx") if importlib.util.find_spec(name)]
 """
 PARENT = """
-import subprocess, sys
+import os, subprocess, sys
 import trnlab
 from look import SEEN
-from trnlab.execution.process import WorkerProcess
 
 assert len(SEEN) == 4, SEEN
 subprocess.run([sys.executable, "-c", "import look; assert not look.SEEN, look.SEEN"], check=True)
-worker = WorkerProcess(".")
-assert worker.call(100, eval, "__import__('look').SEEN") == []
-worker.close()
+subprocess.run([sys.executable, "sweeping.py"], env=os.environ.copy(), check=True)
 try:
     trnlab.device("mine.py", debug=True)
 except trnlab.UsageError as error:
     sys.exit(str(error))
+"""
+SWEEPING = """
+from trnlab.execution.process import WorkerProcess
+
+worker = WorkerProcess(".")
+assert worker.call(100, eval, "__import__('look').SEEN") == []
+worker.close()
 """
 WITH_AN_SDK = """
 import torch
@@ -36,6 +40,7 @@ def test_children_workers_and_device_sweeps_get_no_stand_in(project, monkeypatch
     for name in ("NKI_SIMULATOR", "USE_TORCH_XLA"):
         monkeypatch.delenv(name, raising=False)
     project.write("look.py", LOOK)
+    project.write("sweeping.py", SWEEPING)
     project.suite()
     output, status = run(project, project.write("script.py", PARENT))
     assert (status, "Traceback" in output) == (1, False), output

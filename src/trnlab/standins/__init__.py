@@ -5,6 +5,7 @@ Nothing is put on `sys.path` or into the environment that children inherit, so a
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 
@@ -15,8 +16,8 @@ __all__ = ["PACKAGES", "install", "is_installed", "notices", "without_switches"]
 
 PACKAGES = importing.PACKAGES
 _hidden: list[str] = []
-_before: dict[str, str | None] = {}
-"""What the variables that were set here held until then."""
+_BEFORE = "TRNLAB_VARIABLES_BEFORE"
+"""What the variables that were set here held until then. It goes wherever a copy of `os.environ` takes them."""
 
 
 def install() -> None:
@@ -44,18 +45,20 @@ def notices(target: str) -> list[str]:
 
 
 def without_switches(environment: Mapping[str, str]) -> dict[str, str]:
-    """A copy of this process's variables for another process, with those that `install` set as they were before."""
-    return {name: value for name, value in {**environment, **_before}.items() if value is not None}
+    """These variables, with those that `install` set, here or in an ancestor process, as they were before."""
+    before = json.loads(environment.get(_BEFORE, "{}"))
+    return {name: value for name, value in {**environment, **before, _BEFORE: None}.items() if value is not None}
 
 
 def _set_here(name: str, value: str) -> None:
     """Python code in this process sees it in `os.environ`. A child inherits the process's own table, which is kept."""
-    before = _before.setdefault(name, os.environ.get(name))
-    os.environ[name] = value
-    if before is None:
+    before = {name: os.environ.get(name)} | json.loads(os.environ.get(_BEFORE, "{}"))
+    os.environ.update({name: value, _BEFORE: json.dumps(before)})
+    os.unsetenv(_BEFORE)
+    if before[name] is None:
         os.unsetenv(name)
     else:
-        os.putenv(name, before)
+        os.putenv(name, before[name])
 
 
 def _hidden_packages() -> list[str]:
