@@ -31,6 +31,13 @@ class Plain:
         self.x, self.me = x, self
 
 
+class PlainWithSlots:
+    __slots__ = ("unset", "x")
+
+    def __init__(self, x):
+        self.x = x
+
+
 def attribute(box):
     return box.x
 
@@ -44,6 +51,7 @@ WRAPPERS = {
     "dataclass with slots": (Slotted, attribute),
     "namespace": (lambda x: SimpleNamespace(x=x), attribute),
     "plain class": (Plain, attribute),
+    "plain class with slots": (PlainWithSlots, attribute),
     "named tuple": (namedtuple("Pair", "x"), attribute),
     "ordered dict": (lambda x: OrderedDict(x=x), item),
     "user dict": (lambda x: UserDict(x=x), item),

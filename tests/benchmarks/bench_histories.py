@@ -107,9 +107,8 @@ def main():
         start = time.perf_counter()
         if histories:
             play(machine, histories, moves)
-            print(
-                f"{machine.__name__}: {histories} histories, {dict(SEEN)}, no violation, {time.perf_counter() - start:.0f} s"
-            )
+            seconds = time.perf_counter() - start
+            print(f"{machine.__name__}: {histories} histories, {dict(SEEN)}, no violation, {seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -21,12 +21,13 @@ from tests.cases.judging import X
         lambda bad: {"failures": (row for row in range(3) if bad[row])},
         lambda bad: {"failures": dict.fromkeys(np.flatnonzero(bad), 0)},
         lambda bad: {"failures": bad},
+        lambda bad: {"failures": bad.tolist()},
         lambda bad: {"failures": bad.sum()},
         lambda bad: {"failures": bad.any()},
         lambda bad: {"failures": "row 0" if bad[0] else None},
         lambda bad: pytest.fail("row 0") if bad[0] else None,
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_failure_in_row_0_is_seen(judged, answer):
     def check(output, x):

@@ -74,6 +74,7 @@ def slower_loads():
     ("loads", "matmuls", "swapped"),
     [
         pytest.param(100, 149, True, id="all-of-it"),
+        pytest.param(100, 150, True, id="to-the-same-total"),
         pytest.param(150, 104, False, id="a-small-step-on-top"),
         pytest.param(145, 107, False, id="a-tenth-given-back"),
         pytest.param(144, 107, True, id="more-than-a-tenth"),
@@ -84,7 +85,7 @@ def slower_loads():
     ],
 )
 def test_time_that_was_accepted_for_some_lines_cannot_go_to_others(slower_loads, loads, matmuls, swapped):
-    (verdict,) = slower_loads.run(kernel(loads, matmuls)).verdicts
+    (verdict,) = slower_loads.run(kernel(loads, matmuls, code_hash="edited")).verdicts
     assert (verdict.outcome == "regressed", verdict.baseline) == (swapped, 200 if swapped else 250)
     assert ("on other lines than those that were accepted" in verdict.message) == swapped
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gate.results import kernel, measured, result
+from tests.gate.results import kernel, line, measured, result
 from tests.vcs.repositories import Repository
 from trnlab.cases.errors import UsageError
 from trnlab.gate import Gate, Sweep
@@ -53,6 +53,80 @@ def test_a_record_covers_its_own_slowdown_and_no_other(repo, before, now, outcom
     accept(repo, kernel(50, 50), kernel(100, 50))
     repo.commit()
     assert judge(repo, before, now).verdicts[0].outcome == outcome
+
+
+def test_under_a_new_cost_table_wider_operands_are_more_than_was_accepted(repo):
+    def copies(width, price=1, **rest):
+        profile = [line(5, "nisa.tensor_copy(a, b)", 8, price * width, operand_bytes=width)]
+        return result(100 + price * width, profile=profile, **rest)
+
+    accept(repo, copies(1), copies(10))
+    repo.commit()
+    newer = {"price": 3, "model_version": "2"}
+    statuses = [judge(repo, copies(1, **newer), copies(width, **newer)).status for width in (10, 8, 50)]
+    assert statuses == ["passed", "passed", "regressed"]
+
+
+@pytest.mark.parametrize("accepted_loads", [50, 51])
+def test_accepting_less_overlap_covers_no_added_work(repo, accepted_loads):
+    def timed(latency, loads, matmuls):
+        return result(latency, profile=kernel(loads, matmuls).profile)
+
+    accept(repo, timed(60, 50, 50), timed(100, accepted_loads, 50))
+    repo.commit()
+    now = [timed(100, accepted_loads, 50), timed(80, accepted_loads, 50), timed(80, accepted_loads, 70)]
+    assert [judge(repo, timed(60, 50, 50), each).status for each in now] == ["passed", "passed", "regressed"]
+
+
+def history(repo, *results):
+    """Judges the last against the others, each of which has the records at the given positions, by size."""
+    grants = sorted(record_files.in_checkout(repo.root), key=lambda grant: grant.entry.after)
+    *earlier, now = results
+    sweeps = [
+        Sweep.of([one.model_copy(update={"acceptances": [grants[i].id for i in has]})], run_id=f"run{n}", time=n)
+        for n, (one, has) in enumerate(earlier)
+    ]
+    return Gate(Sweep("now", len(sweeps)), sweeps, grants=Grants(grants)).judge(now)
+
+
+@pytest.mark.parametrize("prices", [{}, REPRICED])
+@pytest.mark.parametrize(
+    ("loads", "matmuls", "status"), [(50, 80, "regressed"), (50, 50, "passed"), (70, 50, "passed"), (100, 51, "passed")]
+)
+def test_a_landed_records_time_cannot_go_to_other_lines(repo, prices, loads, matmuls, status):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    repo.commit()
+    assert history(repo, (kernel(100, 50, **prices), [0]), kernel(loads, matmuls, **prices)).status == status
+
+
+def test_that_can_be_accepted_in_its_turn(repo):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    repo.commit()
+    entries = record_files.entries_of([history(repo, (kernel(100, 50), [0]), kernel(50, 110))])
+    record_files.write(repo.root, Record(by="Ada", reason="also", time=datetime.now(UTC), accepted=entries))
+    assert history(repo, (kernel(100, 50), [0]), kernel(50, 110)).verdicts[0].outcome == "accepted"
+
+
+def test_two_records_from_one_base_add_up(repo):
+    accept(repo, kernel(50, 50), kernel(60, 50))
+    accept(repo, kernel(50, 50), kernel(50, 70))
+    repo.commit()
+    assert history(repo, (kernel(50, 50), []), kernel(60, 70)).verdicts[0].outcome == "accepted"
+    assert history(repo, (kernel(50, 50), []), (kernel(60, 70), [0, 1]), kernel(61, 70)).verdicts[0].baseline == 130
+
+
+@pytest.mark.parametrize(("drift", "level"), [(1, 151), (5, 150)])
+def test_the_accepted_value_becomes_the_level_unless_it_stood_on_an_open_regression(repo, drift, level):
+    accept(repo, kernel(50, 50 + drift), landed := kernel(100, 50 + drift))
+    repo.commit()
+    assert history(repo, (kernel(50, 50), []), (landed, [0]), landed).verdicts[0].baseline == level
+
+
+@pytest.mark.parametrize(("kept", "status"), [([], "passed"), ([0], "regressed")])
+def test_a_record_that_was_reverted_with_its_change_may_land_again(repo, kept, status):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    repo.commit()
+    assert history(repo, (kernel(100, 50), [0]), (kernel(50, 50), kept), kernel(100, 50)).status == status
 
 
 def test_an_uncommitted_record_needs_the_very_same_work(repo):

@@ -90,6 +90,8 @@ def test_the_store_and_the_baseline_follow_the_event_and_the_secrets(project, me
     assert choice(event("pull_request")) == ("", merged)
     assert choice(event("pull_request", **AS_FORK)) == ("", merged)
     assert choice(event("pull_request", **WITH_SERVER)) == (SERVER, merged)
+    assert choice(event("push", **pushed)) == ("", None), "the cache has brought a store"
+    shutil.rmtree(project.folder / "mlruns")
     assert choice(event("push", **pushed)) == ("", merged)
     assert choice(event("push", **pushed, **WITH_SERVER)) == (SERVER, None)
     for lost in "0" * 40, "f" * 40:  # a new branch, and a forced push

@@ -64,6 +64,60 @@ def test_of_small_steps_the_one_that_passes_the_limit_fails(hub, tmp_path, keeps
     assert hub.pull_request("two").status == 0
 
 
+def test_small_steps_add_up_across_a_rename_and_a_move(hub):
+    hub.propose("one", EXTRA=1)
+    hub.squash("one")
+    hub.author.edit("mine.py", "def scale", "def scaled")
+    hub.author.commit()
+    hub.propose("two", EXTRA=2)
+    hub.author.move("kern.py", "moved.py")
+    hub.author.edit("mine.py", "from kern ", "from moved ")
+    hub.author.edit("mine.py", "def scaled", "def tripled")
+    hub.author.commit()
+    assert "in small steps" in hub.pull_request("two")["tripled"]["message"]
+
+
+def test_a_push_that_failed_with_no_cache_goes_on_failing(hub):
+    hub.author.slow()
+    assert hub.push().status == 1
+    hub.author.commit("Something else")
+    assert statuses(hub.push()) == (1, "regressed")
+
+
+def test_a_change_that_replaces_every_case_fails_until_that_is_accepted(hub):
+    hub.propose("other")
+    hub.author.edit("mine.py", "rows=[128]", "rows=[64]")
+    hub.author.commit()
+    failed = hub.pull_request("other")
+    assert failed.status == 2
+    hub.accept(failed)
+    assert hub.pull_request("other").status == 0
+    hub.squash("other")
+    hub.propose("again")
+    hub.author.edit("mine.py", "x = rng.standard_normal((rows, cols))", "x = rng.standard_normal((rows, 64))")
+    hub.author.commit()
+    assert hub.pull_request("again").status == 2, "the acceptance is spent"
+
+
+def test_a_rename_hides_neither_a_skip_nor_what_is_loosened(hub):
+    more = MINE.partition("\n\n\n")[2].replace("scale", "other").replace("[128]", "[64]")
+    sampled = more.replace("other", "sampled").replace("[64]", "st.integers(1, 3)").replace("[2048]", "[8]")
+    hub.author.write("mine.py", f"from hypothesis import strategies as st\n{MINE}\n{more}\n{sampled}")
+    hub.author.commit()
+    hub.propose("sly")
+    hub.author.edit("mine.py", "def other(rng, rows, cols):", "def needy(rng, rows, cols):\n    trnlab.require('no')")
+    hub.author.edit(
+        "mine.py", "sampled(rng, rows, cols):", "sampled(rng, rows, cols):\n    rows == 1 or trnlab.require('no')"
+    )
+    hub.author.edit("mine.py", "def scale", "def scaled")
+    hub.author.write("mine.py", (hub.author.folder / "mine.py").read_text().replace("x * 3)", "x * 3, atol=1e-3)", 1))
+    hub.author.commit()
+    outcome = hub.pull_request("sly")
+    assert outcome["needy"]["status"] == "regressed"
+    assert outcome["scaled"]["loosened"] == ["atol of output 0 -> 0.001"]
+    assert outcome["sampled"]["loosened"][0].startswith("skipped examples 0 -> ")
+
+
 def test_mains_drift_is_neither_blamed_on_a_pull_request_nor_accepted_with_it(hub):
     hub.push()
     hub.propose("drift", EXTRA=4)

@@ -191,6 +191,8 @@ def test_users_accept_and_prune_each_others_sweeps_after_a_restart(server, team,
     accepted = team.checkout.trnlab("accept", team.change.results[0]["run_id"], "--reason", "It must be narrow")
     assert accepted.status == 0, accepted.output
     sign_in(monkeypatch, server, "dana", team.checkout)
+    team.checkout.git("switch", "--force-create", "main")  # once it is merged, the first sweep is no baseline
+    team.checkout.git("remote", "remove", "origin")
     pruned = team.checkout.trnlab("prune", "--keep", 1)
     assert pruned.status == 0, pruned.output
     store = Store().connection

@@ -107,6 +107,17 @@ def test_a_smaller_input_under_the_same_id_is_not_compared(repo):
     assert "were float32[128,2048], and are now float32[128,256]" in outcome.output
 
 
+def test_a_smaller_task_shows_in_the_output_where_the_arguments_hide_it(repo):
+    repo.edit("mine.py", "kernel=triple, args=(x,)", "kernel=lambda x, n: triple(x[:, :n]), args=(x, 4096)")
+    repo.edit("mine.py", "lambda x: x * 3", "lambda x, n: x[:, :n] * 3")
+    repo.edit("mine.py", "((rows, cols))", "((rows, 2 * cols))")
+    repo.sim()
+    repo.edit("mine.py", "(x, 4096)", "(x, 2048)")
+    assert headline(repo.sim()).endswith("0 compared, 1 not compared (1 with a smaller output)")
+    repo.edit("mine.py", "(x, 2048)", "(x, 4096)")
+    assert headline(repo.sim()) == "1 passed; 1 compared, 0 not compared"
+
+
 @pytest.mark.parametrize("branch", ["feature", "main"])
 def test_an_acceptance_covers_no_other_slowdown(repo, branch):
     repo.sim()
@@ -181,6 +192,20 @@ def test_a_baseline_without_traces_is_run_again_under_a_new_model(repo, new_mode
     repo.slow()
     outcome = repo.sim()
     assert (statuses(outcome), "runs again" in outcome.output) == ((1, "regressed"), True)
+
+
+def test_so_is_a_commit_whose_acceptance_only_the_store_has(repo, new_model):
+    repo.sim()
+    repo.git("checkout", "-b", "feature")
+    repo.slow()
+    repo.trnlab("accept", repo.sim()["scale"]["run_id"], "--reason", "narrow loads")
+    shutil.rmtree("trnlab-accepted")
+    for trace in Path("mlruns").rglob("*.trace"):
+        trace.unlink()
+    new_model()
+    assert repo.sim()["scale"]["verdicts"][0]["outcome"] == "accepted"
+    repo.edit("kern.py", "STEP = 32", "STEP = 16")
+    assert repo.sim().status == 1
 
 
 def test_traces_over_the_cap_are_left_out_and_that_is_said(repo):

@@ -1,5 +1,6 @@
 """The code that is judged is the checkout's, and a run is clean only if that code is the commit's."""
 
+import os
 import sys
 
 import pytest
@@ -50,6 +51,19 @@ def test_a_copy_that_cannot_be_hidden_serves_only_while_it_is_faithful(repo, sit
     (site / "kern/__init__.py").write_text((repo.folder / "lib/__init__.py").read_text())
     refused = repo.sim("--baseline", "HEAD~", "--seed", 1)
     assert (refused.status, "read today's" in refused.output) == (2, True)
+
+
+def test_a_stale_copy_inside_the_checkout_is_refused_too(repo, monkeypatch):
+    repo.move("kern.py", "python/kern/__init__.py")
+    repo.commit()
+    site = repo.folder / "local-packages"
+    install(site, "kern", {"kern/__init__.py": KERN}, repo.folder)
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")]))
+    assert repo.sim().status == 0
+    repo.edit("python/kern/__init__.py", "3.0", "4.0")
+    stale = repo.sim()
+    assert (stale.status, "differs from the checkout's" in stale.output) == (2, True)
 
 
 def test_another_clone_on_the_path_is_refused(repo, tmp_path, monkeypatch):

@@ -92,7 +92,7 @@ def test_an_estimate_alone_is_never_called_a_pass(repo):
     assert last_line(outcome).startswith("NOT CHECKED")
     assert "1 estimated but not checked;" in outcome.output
     assert "passed" not in outcome.output.lower()
-    assert ElementTree.parse("local.xml").getroot().get("skipped") == "1"
+    assert ElementTree.parse("local.xml").find("testsuite").get("skipped") == "1"
     connection = Store().connection
     assert {run.data.tags["verdict"] for run in [*connection.sweeps(), *connection.cases()]} == {"unchecked"}
 

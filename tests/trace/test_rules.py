@@ -17,7 +17,7 @@ POSITIONS = {
     "Finding": (0, 5),
 }
 """Of the kind and the rule, among each function's arguments."""
-NOT_REPORTING = {"trace/decoding.py", "report/console_findings.py"}
+NOT_REPORTING = {"trace/decoding.py", "report/github.py"}
 
 
 def texts(node, module):

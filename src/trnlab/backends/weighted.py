@@ -30,6 +30,7 @@ def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
     add_samples(total, {c: add_launches([[w * each for each in part.samples[c]] for part, w in parts]) for c in clocks})
     total.profile = merge_lines(weighted(line, weight) for part, weight in parts for line in part.profile)
     total.kernels = sorted({name for part, _ in parts for name in part.kernels})
+    total.output_elements = sum(part.output_elements for part, _ in parts)
     total.code_hash = _digest(part.code_hash for part, _ in parts)
     work = sorted(f"{weight:g} x {part.inputs}" for part, weight in parts)
     total.inputs = f"those of {len(parts)} cases with the weights {sorted(w for _, w in parts)} ({_digest(work)[:8]})"

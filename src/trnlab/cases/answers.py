@@ -65,6 +65,8 @@ def _listed(failures: Any) -> list[Any]:
     """The entries, whatever their truth: an index of 0 is a failure. One number is a count, and booleans are a mask."""
     if isinstance(failures, tuple) and failures and all(is_array(axis) and axis.ndim for axis in failures):
         return [entry for axis in failures for entry in _listed(axis)]  # as `np.nonzero` gives them
+    if isinstance(failures, list | tuple) and all(isinstance(each, bool | np.bool_) for each in failures):
+        failures = np.array(failures, bool)
     if is_array(failures):
         array = as_numpy(failures)
         array = np.argwhere(array) if array.dtype == np.bool_ and array.ndim else array

@@ -6,6 +6,7 @@ import copy
 import hashlib
 from collections.abc import Callable
 from enum import Enum
+from inspect import ismemberdescriptor
 from types import ModuleType
 from typing import Any
 
@@ -54,7 +55,8 @@ def copy_inputs(case: Case) -> tuple[tuple[Any, ...], dict[str, Any]]:
             copies[id(leaf)] = leaf.clone() if is_tensor(leaf) else leaf.copy(order="K")
         elif _holds_arrays(leaf):
             copies[id(leaf)] = copy.copy(leaf)
-            vars(copies[id(leaf)]).update(nested.map_leaves(once, vars(leaf)))
+            for name, held in nested.map_leaves(once, attributes(leaf)).items():
+                object.__setattr__(copies[id(leaf)], name, held)
         return copies.get(id(leaf), leaf)
 
     try:
@@ -66,7 +68,14 @@ def copy_inputs(case: Case) -> tuple[tuple[Any, ...], dict[str, Any]]:
 def _holds_arrays(value: Any) -> bool:
     """An object of a plain class, which a function around a kernel may unpack. Modules and models are not data."""
     is_data = not callable(value) and not isinstance(value, ModuleType | Enum)
-    return is_data and any(map(is_array, nested.leaves(getattr(value, "__dict__", ()))))
+    return is_data and any(map(is_array, nested.leaves(attributes(value))))
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Those in the object's dictionary and in its slots."""
+    classes = (each for each in type(value).__mro__ if "__slots__" in vars(each))
+    slots = (name for each in classes for name, held in vars(each).items() if ismemberdescriptor(held))
+    return {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
 
 
 def input_arrays(case: Case) -> dict[str, np.ndarray]:

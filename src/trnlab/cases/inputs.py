@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trnlab.cases.arrays import as_numpy, copy_inputs, flatten, is_array
+from trnlab.cases.arrays import as_numpy, attributes, copy_inputs, flatten, is_array
 from trnlab.cases.case import Case
 from trnlab.cases.sites import definition_site
 from trnlab.sim.launch import nested
@@ -82,8 +82,8 @@ def _pairs(name: str, original: Any, copy: Any, inside: tuple[int, ...]) -> Iter
         if is_array(now):
             yield nested.label(name, path), before, now
         elif now is not before and id(now) not in inside:  # an object of a plain class that holds arrays
-            for key, held in vars(before).items():
-                yield from _pairs(f"{nested.label(name, path)}.{key}", held, vars(now)[key], (*inside, id(now)))
+            for key, held in attributes(before).items():
+                yield from _pairs(f"{nested.label(name, path)}.{key}", held, getattr(now, key), (*inside, id(now)))
 
 
 def _same_bits(one: np.ndarray, other: np.ndarray) -> bool:

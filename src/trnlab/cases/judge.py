@@ -46,6 +46,7 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
     judged.message = "; ".join(problems)
     judged.details["output_digest"] = output_digest
     judged.details["output_dtype"] = ",".join(str(array.dtype) for array in flatten(output).values())
+    judged.output_elements = sum(array.size for array in flatten(output).values())
     if launched is not None and (case.min_launches or len(launched) > 1):
         judged.metrics["traced_ops"] = len(launched)
         judged.details["traced_ops"] = json.dumps(Counter(launched), sort_keys=True)

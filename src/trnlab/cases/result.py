@@ -22,6 +22,8 @@ DEVICE_LATENCY = "device_latency"
 HOST_LATENCY = "host_latency"
 SKIP = "skipped"
 """Stands for a metric in the verdict on a case that the baseline runs, and the change skips."""
+NOT_COMPARED = "not compared"
+"""Stands for a metric in the acceptance of a change that leaves nothing to compare with its base."""
 ESTIMATE = "estimate"
 ESTIMATE_ONLY = "estimate, no arithmetic"
 """The two methods of the simulator."""
@@ -76,7 +78,7 @@ def whole_suite(suite: str) -> str:
 
 
 Outcome = Literal["regressed", "improved", "unchanged", "accepted", "new", "no-baseline"]
-Reason = Literal["new", "no-runs", "other-inputs", "other-model", "did-not-pass", "no-store"]
+Reason = Literal["new", "no-runs", "other-inputs", "smaller-output", "other-model", "did-not-pass", "no-store"]
 
 
 Digest = Annotated[str, Field(pattern="^[0-9a-f]*$")]
@@ -92,6 +94,7 @@ class LineGrowth(BaseModel):
     text: str
     count: tuple[NonNegativeInt, PositiveInt]
     bytes: tuple[int, int]
+    operand_bytes: tuple[int, int]
     cores: tuple[int, int]
     busy_us: tuple[float, float]
 
@@ -185,6 +188,8 @@ class Result(BaseModel):
     """The command that runs this case again, if it did not pass."""
     inputs: str = ""
     """The types and shapes of the arguments. Results are compared only where these are equal."""
+    output_elements: int = 0
+    """A smaller output than the baseline's shows a smaller task, which is not compared with it."""
     kernels: list[str] = []
     """The names of the launched kernels."""
     formerly: list[str] = []

@@ -123,6 +123,7 @@ def run_property(
         for number, example in enumerate(search.passed, 1):
             result.artifacts |= {f"example-{number}/{name}": path for name, path in example.artifacts.items()}
     result.metrics["examples"] = len(search.passed) + bool(search.failure)
+    result.tolerances["skipped examples"] = len(search.skips)
     if search.skips:
         result.metrics["skipped_examples"], result.details["skip_reason"] = len(search.skips), search.skips[0]
     return result

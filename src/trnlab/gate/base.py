@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 
-from trnlab.cases.result import ESTIMATED_LATENCY, Result, Series, Status, whole_suite
+from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status, whole_suite
 from trnlab.gate.baselines import Baselines, Names
-from trnlab.gate.history import Reading, Sweep
+from trnlab.gate.history import Point, Reading, Sweep
 from trnlab.gate.lineage import Lineage
+from trnlab.gate.renames import contradict
 from trnlab.gate.thresholds import Thresholds
 
 
@@ -39,12 +40,20 @@ class Base:
         readings = self._history.readings(result, names, ESTIMATED_LATENCY)
         return [reading for reading in readings if reading.sweep in self._history.default_branch]
 
-    def runs(self, series: Series) -> bool:
-        """Whether the case, or any case of a suite that is now skipped whole, runs to an output here."""
-        is_whole = series.case == whole_suite(series.suite)
-        return any(
-            point.status in (Status.PASSED, Status.FAILED)
-            for sweep in self.run_here
-            for other, point in (sweep.points.items() if is_whole else [(series, sweep.points.get(series))])
-            if point and (other.suite, other.setup) == (series.suite, series.setup)
-        )
+    def runs(self, skipped: Result, listed: Set[str]) -> bool:
+        """Whether the commit runs the case to an output here. `listed` are the digests of today's ids."""
+        points = (point for sweep in self.run_here for point in _forerunners(skipped, sweep, listed))
+        return any(point.status in (Status.PASSED, Status.FAILED) for point in points)
+
+
+def _forerunners(skipped: Result, sweep: Sweep, listed: Set[str]) -> list[Point]:
+    """The case itself, every case of a suite that is now skipped whole, or those that a new id may have replaced."""
+    series = skipped.series
+    if series.case == whole_suite(series.suite):
+        return [p for other, p in sweep.points.items() if (other.suite, other.setup) == (series.suite, series.setup)]
+    if series in sweep.points or not listed:
+        return list(filter(None, [sweep.points.get(series)]))
+    gone = (
+        point for other, point in sweep.points.items() if other.setup == series.setup and other.digest not in listed
+    )
+    return [point for point in gone if not contradict(point.params, skipped.params)]

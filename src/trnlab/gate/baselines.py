@@ -93,6 +93,9 @@ class Baselines:
         if group := next(self.serving(names, metric), None):
             if priced := same_model(result, group):
                 then = next(reading.point.inputs for reading in reversed(priced) if reading.point.inputs)
+                if then == result.inputs:
+                    sizes = f"{priced[-1].point.output_elements:,} to {result.output_elements:,}"
+                    return "smaller-output", f"not compared: the output shrank from {sizes} elements"
                 return "other-inputs", f"not compared: the arguments were {then}, and are now {result.inputs}"
             return "other-model", (
                 f"not compared: the baseline was estimated by timing model {group[-1].point.model_version}, and has no "
@@ -130,10 +133,17 @@ def same_model(result: Result, readings: Iterable[Reading]) -> list[Reading]:
 
 
 def same_inputs(result: Result, readings: Sequence[Reading]) -> list[Reading]:
-    """Those with arguments of the result's types and shapes. One that recorded none had those of the next that did."""
+    """Those with arguments of the result's types and shapes. One that recorded none had those of the next that did.
+
+    A size may also be a number among the arguments, or lie in a closure. Then a smaller output shows the smaller task.
+    """
     kept, inputs = [], result.inputs
     for reading in reversed(readings):
         inputs = reading.point.inputs or inputs
         if inputs == result.inputs or not result.inputs:
             kept.append(reading)
-    return kept[::-1]
+    size = result.output_elements if result.inputs else 0
+    smaller = any(0 < reading.point.output_elements < size for reading in kept)
+    if smaller and (equal := [reading for reading in kept if reading.point.output_elements == size]):
+        return equal[::-1]
+    return [reading for reading in reversed(kept) if not size or reading.point.output_elements <= size]

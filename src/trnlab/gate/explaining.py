@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from trnlab.cases.result import ESTIMATED_LATENCY, Result, Verdict
 from trnlab.gate import blame, steps
+from trnlab.gate.baselines import same_model
 from trnlab.gate.history import ERROR, MEASURED, Reading, Sweep
 from trnlab.gate.rules import Judgement, Trial
 
@@ -27,7 +28,7 @@ class Explainer:
             verdict.step = steps.step(start or 0.0, trial.value, old, result.profile if old else [])
             verdict.blamed = blame.slowest_stack(old, result.profile) if old else ()
             verdict.summary += ", with one core now idle" * bool(old and blame.left_a_core_idle(old, result.profile))
-            self._date(verdict, streak)
+            self._date(verdict, streak, result)
         verdict.causes = _changed_work(before, result, verdict) if before else []
         verdict.causes += _differences(anchor.point.toolchain, result.toolchain) + self._changed_versions(anchor.sweep)
         if anchor.series != result.series:
@@ -41,12 +42,12 @@ class Explainer:
                 f" (the baseline is itself {verdict.open_pct:+.1f}% over its level, which is not accepted)"
             )
 
-    def _date(self, verdict: Verdict, streak: Sequence[Reading]) -> None:
+    def _date(self, verdict: Verdict, streak: Sequence[Reading], result: Result) -> None:
         first = streak[0].sweep if streak else self._current
         verdict.since_commit = first.commit or None
         if first.commit:
             verdict.summary += f", {'in uncommitted changes to' if first.dirty else 'since'} {first.commit[:8]}"
-            verdict.summary += _at_first(verdict, streak[0].value) if streak else ""
+            verdict.summary += _at_first(verdict, streak[0].value) if same_model(result, streak[:1]) else ""
 
     def _changed_versions(self, sweep: Sweep) -> list[str]:
         if sweep not in self._version_changes:
@@ -62,8 +63,8 @@ def message(verdict: Verdict) -> str:
     return verdict.summary + (f": {'; '.join(causes)}" if causes else "")
 
 
-def loosened(before: Mapping[str, float], after: Mapping[str, float]) -> list[str]:
-    grown = (name for name in before.keys() & after.keys() if after[name] > before[name] * (1 + 1e-3))
+def loosened(before: Mapping[str, float], after: Mapping[str, float], factor: float) -> list[str]:
+    grown = (name for name in before.keys() & after.keys() if after[name] > before[name] * factor)
     return [f"{name} {before[name]:.3g} -> {after[name]:.3g}" for name in sorted(grown)]
 
 

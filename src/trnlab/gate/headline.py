@@ -20,6 +20,7 @@ _REASONS = {
     "new": "new",
     "no-runs": "with no baseline yet",
     "other-inputs": "with arguments of another shape or type",
+    "smaller-output": "with a smaller output",
     "other-model": "with a baseline from another timing model",
     "did-not-pass": "that did not pass in the baseline",
     "no-store": "for want of the store",
@@ -37,6 +38,7 @@ class Headline:
         self.not_compared: Counter[str] = Counter()
         """By reason."""
         self._moved: Counter[str] = Counter()
+        self._is_waived = False
         for result in results:
             self.add(result)
 
@@ -49,13 +51,14 @@ class Headline:
         self._moved["open"] += any(verdict.open_pct for verdict in result.verdicts)
         if reason := _why_not_compared(result):
             self.not_compared[reason] += 1
+            self._is_waived |= any(verdict.accepted_in for verdict in result.verdicts if verdict.reason)
         else:
             self.compared += 1
 
     @property
     def missed_every_baseline(self) -> bool:
-        """Whether there were figures to compare, and none was."""
-        return not self.compared and not self.not_compared.keys() <= {"no-figure", *_STATUSES}
+        """Whether there were figures to compare, and none was, and nobody has accepted that."""
+        return not (self.compared or self._is_waived) and not self.not_compared.keys() <= {"no-figure", *_STATUSES}
 
     @property
     def reasons(self) -> str:

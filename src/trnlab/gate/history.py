@@ -42,6 +42,7 @@ class Point(NamedTuple):
     formerly: Sequence[str]
     acceptances: Sequence[str]
     tolerances: Mapping[str, float]
+    output_elements: int
 
     @classmethod
     def of(cls, result: Result) -> Point:
@@ -67,6 +68,7 @@ class Point(NamedTuple):
             formerly=result.formerly,
             acceptances=result.acceptances,
             tolerances=result.tolerances,
+            output_elements=result.output_elements if result.inputs else 0,
         )
 
 

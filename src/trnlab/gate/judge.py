@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trnlab.cases.result import ESTIMATED_LATENCY, SKIP, Outcome, Result, Series, Status, Step, Verdict
+from trnlab.cases.result import ESTIMATED_LATENCY, NOT_COMPARED, SKIP, Outcome, Result, Series, Status, Step, Verdict
 from trnlab.gate import explaining
 from trnlab.gate.acceptances import Acceptances, since_restart
 from trnlab.gate.base import Base
@@ -13,7 +13,7 @@ from trnlab.gate.baselines import Baselines, Names, same_model
 from trnlab.gate.history import MEASURED, Draw, Point, Reading, Sweep
 from trnlab.gate.levels import Levels, accept_by_record
 from trnlab.gate.lineage import Lineage
-from trnlab.gate.records import Credit, Grants
+from trnlab.gate.records import Credit, Grant, Grants
 from trnlab.gate.renames import Catalogue, Renames
 from trnlab.gate.rules import Trial, control
 from trnlab.gate.standing import settled
@@ -51,11 +51,12 @@ class Gate:
         self._acceptances = Acceptances(self._baselines, lineage)
         self._explainer = explaining.Explainer(self._current)
         self._on_a_branch = lineage is not None and bool(lineage.trunk) and current.commit not in lineage.trunk
+        self._listed = catalogue.digests if catalogue else frozenset()
         self.renames = Renames(self._current, self._baselines, catalogue)
 
     def judge(self, result: Result, second: tuple[Rerun, Result] | None = None) -> Result:
         """The result with its verdicts. `second` is the run that `wants_rerun` asked for, with its result."""
-        if result.status is Status.SKIPPED and self.base and self.base.runs(result.series):
+        if result.status is Status.SKIPPED and self.base and self.base.runs(result, self._listed):
             verdicts = [self._verdict_on_skip(result)]
         elif result.status is Status.PASSED:
             verdicts = [self._verdict(trial) for trial in self._trials(result)]
@@ -111,6 +112,14 @@ class Gate:
         needed = (pool[-1], lowest, *(reading for reading in pool[:1] if reading.accepted_in), *streak[:1])
         return {reading.sweep.run_id for reading in needed}
 
+    def lost_baseline(self, series: Series) -> str | None:
+        """If the case's last result regressed against a commit whose results were never stored: that commit."""
+        last = next(
+            filter(None, (sweep.reading([series], ESTIMATED_LATENCY) for sweep in self._baselines.best_first())), None
+        )
+        result = last.load() if last and last.point.status == Status.REGRESSED else None
+        return next((verdict.baseline_commit for verdict in result.verdicts), None) if result else None
+
     def limits(self, result: Result) -> Limits:
         """Against a commit, the stricter of its limits and today's."""
         limits = self._thresholds.for_case(result.case)
@@ -135,7 +144,11 @@ class Gate:
         if not readings:
             reason, text = baselines.why_none(result, names, metric)
             outcome: Outcome = "new" if reason == "new" else "no-baseline"
-            return Verdict(metric=metric, outcome=outcome, value=trial.value, reason=reason, summary=text)
+            verdict = Verdict(metric=metric, outcome=outcome, value=trial.value, reason=reason, summary=text)
+            if unspent := self._unspent(result, NOT_COMPARED):
+                accept_by_record(verdict, Credit(1, unspent))
+                verdict.outcome = outcome
+            return verdict
         levels = Levels(names, self._acceptances, self._grants)
         judgement, streak = levels.judge(trial, readings), []
         if self.base and metric == ESTIMATED_LATENCY:
@@ -150,19 +163,24 @@ class Gate:
         return judgement.verdict
 
     def _verdict_on_skip(self, result: Result) -> Verdict:
-        assert self.base
         summary = "the baseline's commit runs this here, and the change skips it"
         verdict = Verdict(metric=SKIP, outcome="regressed", value=1, summary=summary, step=Step(before=0, after=1))
-        grants = (grant for grant in self._grants.of(self._names(result)) if grant.entry.metric == SKIP)
-        if unspent := [grant for grant in grants if grant.id not in self.base.acceptances]:
+        if unspent := self._unspent(result, SKIP):
             accept_by_record(verdict, Credit(1, unspent))
         return verdict
 
+    def _unspent(self, result: Result, metric: str) -> list[Grant]:
+        """Those that the change under test brings to the commit that it is held against."""
+        grants = (grant for grant in self._grants.of(self._names(result)) if grant.entry.metric == metric)
+        return [grant for grant in grants if self.base and grant.id not in self.base.acceptances]
+
     def _loosened(self, result: Result) -> list[str]:
-        """A tolerance may be computed from the inputs, so only the same inputs tell."""
+        """A tolerance may be computed from the inputs, so on other inputs only a large change tells."""
         groups = (self._baselines.readings(result, self._names(result), metric) for metric in Point.of(result).values)
-        same = [reading for reading in next(filter(None, groups), []) if reading.draw == self._own_draw(result)]
-        return explaining.loosened(same[-1].point.tolerances, result.tolerances) if same else []
+        readings = next(filter(None, groups), [])
+        if same := [reading for reading in readings if reading.draw == self._own_draw(result)]:
+            return explaining.loosened(same[-1].point.tolerances, result.tolerances, 1.001)
+        return explaining.loosened(readings[-1].point.tolerances, result.tolerances, 2) if readings else []
 
     def _reconsidered(self, first: Verdict, result: Result, rerun: Rerun, again: Result) -> Verdict:
         measured, draw = first.metric in MEASURED, Draw(rerun.series.digest, rerun.seed)

@@ -11,7 +11,7 @@ from trnlab.gate.baselines import Names, same_inputs, same_model
 from trnlab.gate.history import Reading
 from trnlab.gate.records import Credit, Grants, raised
 from trnlab.gate.rules import RULES, Judgement, Trial
-from trnlab.gate.swaps import find_swap
+from trnlab.gate.swaps import find_swap, given_back
 
 NOTHING = 1e-9
 """A relative growth that is only rounding."""
@@ -29,12 +29,12 @@ class Levels:
 
     def judge(self, trial: Trial, readings: Sequence[Reading]) -> Judgement:
         """The rule's verdict, or `accepted` if a regression is no worse than what was accepted for this code."""
-        readings = self.grants.with_landed(trial.result, self.names, readings)
-        judgement = _by_rule(trial, readings)
+        readings = self.grants.with_landed(trial, self.names, readings)
+        judgement = self._by_rule(trial, readings)
         verdict, anchor = judgement
         if verdict.outcome != "regressed":
             return judgement
-        if (credit := self._credit(trial, anchor, readings)).amount > 0:
+        if (credit := self.grants.credit(trial, self.names, anchor, readings)).amount > 0:
             remainder = RULES[trial.metric](trial, raised(_level_of(readings, anchor), credit.amount)).verdict
             if remainder.outcome != "regressed":
                 accept_by_record(verdict, credit)
@@ -43,7 +43,7 @@ class Levels:
             judgement = Judgement(remainder, anchor)
         for level in self.stored.levels(trial.result, self.names, anchor, readings):
             acceptance = level[0].acceptance
-            if acceptance and _by_rule(trial, [*readings, *level]).verdict.outcome != "regressed":
+            if acceptance and self._by_rule(trial, [*readings, *level]).verdict.outcome != "regressed":
                 _accept(verdict, level[0].sweep.run_id, acceptance.by, acceptance.reason)
                 return Judgement(verdict, anchor)
         return judgement
@@ -61,7 +61,7 @@ class Levels:
         total = self._against_history(trial, base, history)
         if total.outcome != "regressed":
             return own
-        if (credit := self._credit(trial, base, [base])).amount * MERGE_SLACK >= added:
+        if (credit := self.grants.credit(trial, self.names, base, [base])).amount * MERGE_SLACK >= added:
             accept_by_record(verdict, credit)
             return own
         for level in self.stored.levels(trial.result, self.names, base, [base]):
@@ -84,7 +84,7 @@ class Levels:
 
     def _against_history(self, trial: Trial, base: Reading, history: Sequence[Reading]) -> Verdict:
         """With only what the base has accepted, also if no run of the default branch has seen that yet."""
-        readings = self.grants.with_landed(trial.result, self.names, [*history, base])
+        readings = self.grants.with_landed(trial, self.names, [*history, base])
         rule = RULES[trial.metric]
         judgement = rule(trial, readings)
         for level in self.stored.levels(trial.result, self.names, judgement.anchor, readings):
@@ -92,21 +92,20 @@ class Levels:
                 return rule(trial, [*readings, *level, base]).verdict
         return judgement.verdict
 
-    def _credit(self, trial: Trial, anchor: Reading, spent: Sequence[Reading]) -> Credit:
-        return self.grants.credit(trial.result, trial.value, self.names, anchor, spent)
-
-
-def _by_rule(trial: Trial, readings: Sequence[Reading]) -> Judgement:
-    """An acceptance raises the level only for the work that was accepted."""
-    rule = RULES[trial.metric]
-    judgement = rule(trial, readings)
-    if trial.metric != ESTIMATED_LATENCY or judgement.verdict.outcome == "regressed":
-        return judgement
-    swap = find_swap(trial.result, trial.value, readings, trial.limits.estimate_pct)
-    if swap and (unexcused := rule(trial, swap.before)).verdict.outcome == "regressed":
+    def _by_rule(self, trial: Trial, readings: Sequence[Reading]) -> Judgement:
+        """An acceptance raises the level only for the work that was accepted."""
+        rule, last, limit = RULES[trial.metric], readings[-1], trial.limits.estimate_pct
+        judgement = rule(trial, readings)
+        if trial.metric != ESTIMATED_LATENCY or judgement.verdict.outcome == "regressed":
+            return judgement
+        if back := given_back(trial.result, trial.value, last, self.grants.landed(self.names, last), limit):
+            unexcused = rule(trial, raised([last], -back))
+        elif before := find_swap(trial.result, trial.value, readings, limit):
+            unexcused = rule(trial, before)
+        else:
+            return judgement
         unexcused.verdict.summary += ", on other lines than those that were accepted"
-        return unexcused
-    return judgement
+        return unexcused if unexcused.verdict.outcome == "regressed" else judgement
 
 
 def _level_of(readings: Sequence[Reading], anchor: Reading) -> Sequence[Reading]:

@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from trnlab.cases.result import LineGrowth, Result, Series, Step, Verdict, case_digest
-from trnlab.gate import blame, steps
+from trnlab.cases.result import ESTIMATED_LATENCY, NOT_COMPARED, LineGrowth, Result, Series, Step, Verdict, case_digest
+from trnlab.gate import steps
 from trnlab.gate.baselines import Names
 from trnlab.gate.history import Reading
+from trnlab.gate.rules import Trial
 
 
 class Entry(Step):
@@ -38,6 +39,10 @@ class Entry(Step):
         change = f"{100 * (step.after / step.before - 1):+.1f}%" if step.before and step.after else ""
         facts = result.model_dump(include=cls.model_fields.keys() - Step.model_fields.keys())
         return cls(**facts, **dict(step), metric=verdict.metric, change=change)
+
+    @classmethod
+    def not_compared(cls, result: Result) -> Self:
+        return cls.of(result, Verdict(metric=NOT_COMPARED, outcome="no-baseline", value=0))
 
 
 class Record(BaseModel):
@@ -88,68 +93,96 @@ class Grants:
     def committed(self, names: Sequence[Series]) -> list[str]:
         return [grant.id for grant in self.of(names) if grant.committed]
 
-    def with_landed(self, result: Result, names: Names, readings: Sequence[Reading]) -> list[Reading]:
+    def landed(self, names: Names, reading: Reading) -> list[Entry]:
+        """Those for the reading's metric that its commit had."""
+        ours = (grant for grant in self.of(names) if grant.entry.metric == reading.metric)
+        return _distinct([grant.entry for grant in ours if grant.id in reading.point.acceptances])
+
+    def with_landed(self, trial: Trial, names: Names, readings: Sequence[Reading]) -> list[Reading]:
         """The readings, with those from before an acceptance landed raised by what it accepted."""
         known = {grant.id: grant.entry for grant in self.of(names)}
         kept: list[Reading] = []
-        seen: set[str] = set()
+        had: set[str] = set()
         for reading in readings:
-            gained = set(reading.point.acceptances) - seen
-            seen |= gained
+            gained, had = set(reading.point.acceptances) - had, set(reading.point.acceptances)
             if gained and not reading.accepted_in:
                 entries = [known[each] for each in gained & known.keys() if known[each].metric == reading.metric]
-                if gained - known.keys() or any(entry.model_version != result.model_version for entry in entries):
+                if gained - known.keys() or any(entry.model_version != trial.result.model_version for entry in entries):
                     kept = []  # by how much is not known
-                ends = {entry.before: entry.after for entry in sorted(entries, key=lambda entry: entry.after)}
-                kept = raised(kept, sum(after - before for before, after in ends.items()))
+                if kept and entries:
+                    kept = raised(kept, _rise(trial, kept, _distinct(entries)))
             kept.append(reading)
         return kept
 
-    def credit(self, result: Result, value: float, names: Names, anchor: Reading, spent: Sequence[Reading]) -> Credit:
+    def credit(self, trial: Trial, names: Names, anchor: Reading, readings: Sequence[Reading]) -> Credit:
         """How much of the result's growth over the anchor was accepted. What the baseline already has is spent."""
-        landed = {each for reading in spent for each in reading.point.acceptances}
-        grants = [g for g in self.of(names) if g.entry.metric == anchor.metric and g.id not in landed]
-        grants = [grant for grant in grants if grant.entry.inputs in ("", result.inputs)]
+        result, added = trial.result, trial.value - anchor.value
+        grants = [grant for grant in self.of(names) if grant.entry.metric == anchor.metric]
+        grants = [g for g in grants if g.entry.inputs in ("", result.inputs) and not _is_spent(g, readings)]
         before = anchor.load() if any(grant.entry.work[0] for grant in grants) else None
         old = before.profile if before else []
         lines, work = steps.growth(old, result.profile), (steps.work(old), steps.work(result.profile))
         level, by_line, used = anchor.value, [0.0] * len(lines), []
         for grant in grants:
-            entry = grant.entry
+            entry, same_code = grant.entry, grant.entry.code_hash == result.code_hash
             repriced = entry.model_version != result.model_version
-            if repriced and entry.work == work and (entry.lines or entry.code_hash == result.code_hash):
-                return Credit(value - anchor.value, [grant])
-            if entry.lines:
-                shares = _shares(grant, lines, repriced)
-                by_line, counts = list(map(max, by_line, shares)), any(shares)
-            elif counts := grant.committed or entry.code_hash == result.code_hash:
-                reach = level * entry.after / entry.before if repriced and entry.before else entry.after
-                level = max(level, reach if repriced else min(level + entry.after - entry.before, reach))
-            used += [grant] * counts
-        return Credit(level - anchor.value + sum(by_line), used)
+            if repriced and entry.work == work and (entry.lines or same_code):
+                return Credit(added, [grant])
+            shares = _shares(grant, lines, repriced)
+            if any(shares) if entry.lines else grant.committed or same_code:
+                used.append(grant)
+                by_line = list(map(max, by_line, shares))
+                if not entry.work[0]:
+                    reach = level * entry.after / entry.before if repriced and entry.before else entry.after
+                    level = max(level, reach if repriced else min(level + entry.after - entry.before, reach))
+        profiled = _distinct([grant.entry for grant in used if grant.entry.work[0]])
+        overlap = sum(steps.beyond_lines(entry.after - entry.before, entry.lines) for entry in profiled)
+        return Credit(level - anchor.value + sum(by_line) + min(overlap, steps.beyond_lines(added, lines)), used)
 
 
 def raised(readings: Iterable[Reading], amount: float) -> list[Reading]:
     return [reading._replace(value=reading.value + amount) for reading in readings]
 
 
+def _is_spent(grant: Grant, readings: Sequence[Reading]) -> bool:
+    """A committed record is reverted with its change, and may land again with it. One outside git never leaves."""
+    return any(grant.id in reading.point.acceptances for reading in (readings[-1:] if grant.committed else readings))
+
+
+def _distinct(entries: Sequence[Entry]) -> list[Entry]:
+    """Where a change grew and was accepted again, the larger entry includes the other."""
+    kept: list[Entry] = []
+    for entry in sorted(entries, key=lambda entry: -entry.after):
+        if not any(entry.before == other.before and _share_a_line(entry, other) for other in kept):
+            kept.append(entry)
+    return kept
+
+
+def _share_a_line(one: Entry, other: Entry) -> bool:
+    ours, theirs = ({line.text for line in entry.lines} for entry in (one, other))
+    return ours == theirs or not ours.isdisjoint(theirs)
+
+
+def _rise(trial: Trial, readings: Sequence[Reading], entries: Sequence[Entry]) -> float:
+    """The accepted value becomes the level, unless the change stood on a regression that is still open."""
+    amount = sum(entry.after - entry.before for entry in entries)
+    level = min(reading.value for reading in readings)
+    small_steps = min(entry.before for entry in entries) - level
+    within_limit = trial.metric == ESTIMATED_LATENCY and 0 < small_steps <= level * trial.limits.estimate_pct / 100
+    return amount + small_steps * within_limit
+
+
 def _shares(grant: Grant, lines: Sequence[LineGrowth], repriced: bool) -> list[float]:
-    """For each line that grew: its part of the accepted latency. Engines overlap, so that is not its busy time."""
-    entry, shares = grant.entry, [0.0] * len(lines)
-    latency_per_us = (entry.after - entry.before) / max(sum(map(steps.grown_us, entry.lines)), 1e-6)
-    for accepted in entry.lines:
+    """For each line that grew: its part of the accepted latency.
+
+    A record that is not committed follows its author from branch to branch, so it needs the very same work.
+    """
+    shares = [0.0] * len(lines)
+    for accepted in grant.entry.lines:
         for index, line in enumerate(lines):
-            if not shares[index] and _is_same_line(accepted, line, grant.committed):
-                less_work = min(1.0, accepted.count[1] / line.count[1])
-                covered = steps.grown_us(line) * less_work if repriced else min(map(steps.grown_us, (line, accepted)))
-                shares[index] = latency_per_us * covered
+            if not shares[index] and steps.is_same_line(accepted, line, whatever_its_work=grant.committed):
+                at_any_price = repriced and steps.no_more_work(line, accepted)
+                covered = steps.grown_us(line) if at_any_price else min(map(steps.grown_us, (line, accepted)))
+                shares[index] = steps.latency_share(grant.entry) * covered
                 break
     return shares
-
-
-def _is_same_line(accepted: LineGrowth, line: LineGrowth, committed: bool) -> bool:
-    """A record that is not committed follows its author from branch to branch, so it needs the very same work."""
-    same_work = all(getattr(accepted, name)[1] == getattr(line, name)[1] for name in ("count", "bytes", "cores"))
-    if same_work and accepted.op == line.op and blame.shape(accepted.text) == blame.shape(line.text):
-        return True
-    return committed and (accepted.op, accepted.text) == (line.op, line.text)

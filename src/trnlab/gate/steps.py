@@ -1,4 +1,4 @@
-"""Describing a slowdown so that it can be recognised again, in another checkout and under another timing model."""
+"""What makes a slowdown recognisable in another checkout and under another timing model."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from trnlab.timing.accounts import merge_lines
 
 MAX_LINES = 8
 """Those that grew most. They stand for the whole slowdown."""
+_AMOUNTS = ("count", "bytes", "operand_bytes")
+_WORK = (*_AMOUNTS, "cores")
 
 
 def step(before: float, after: float, old: Sequence[LineCost] = (), new: Sequence[LineCost] = ()) -> Step:
@@ -26,7 +28,9 @@ def step(before: float, after: float, old: Sequence[LineCost] = (), new: Sequenc
 def growth(old: Sequence[LineCost], new: Sequence[LineCost]) -> list[LineGrowth]:
     """The lines that take longer, worst first."""
     pairs = blame.match_lines(old, new) if old else []
-    lines = [_growth(then, now) for then, now in pairs if now and now.busy_us - (then.busy_us if then else 0) > 1e-6]
+    lines = [
+        line_growth(then, now) for then, now in pairs if now and now.busy_us - (then.busy_us if then else 0) > 1e-6
+    ]
     return sorted(lines, key=lambda line: -grown_us(line))
 
 
@@ -34,12 +38,38 @@ def grown_us(line: LineGrowth) -> float:
     return line.busy_us[1] - line.busy_us[0]
 
 
+def beyond_lines(latency_us: float, lines: Sequence[LineGrowth]) -> float:
+    """The part of a slowdown that its lines' own time does not explain: less of the work overlaps."""
+    return max(0.0, latency_us - sum(map(grown_us, lines[:MAX_LINES])))
+
+
+def latency_share(step: Step) -> float:
+    """How much of its lines' growth showed in the latency. Engines overlap, so some may be hidden."""
+    return min(1.0, (step.after - step.before) / max(sum(map(grown_us, step.lines)), 1e-6))
+
+
+def same_work(one: LineGrowth, other: LineGrowth) -> bool:
+    return all(getattr(one, name)[1] == getattr(other, name)[1] for name in _WORK)
+
+
+def no_more_work(line: LineGrowth, than: LineGrowth) -> bool:
+    return line.cores[1] >= than.cores[1] and all(getattr(line, n)[1] <= getattr(than, n)[1] for n in _AMOUNTS)
+
+
+def is_same_line(accepted: LineGrowth, line: LineGrowth, *, whatever_its_work: bool) -> bool:
+    """It says the same, or does the same work under other names."""
+    if accepted.op != line.op:
+        return False
+    renamed = same_work(accepted, line) and blame.shape(accepted.text) == blame.shape(line.text)
+    return renamed or (whatever_its_work and accepted.text == line.text)
+
+
 def work(profile: Sequence[LineCost]) -> str:
     lines = merge_lines(profile, by_engine=False)
-    facts = sorted((line.op, blame.shape(line.text), line.count, line.bytes, line.cores) for line in lines)
+    facts = sorted((line.op, blame.shape(line.text), *(getattr(line, name) for name in _WORK)) for line in lines)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12] if facts else ""
 
 
-def _growth(old: LineCost | None, new: LineCost) -> LineGrowth:
-    figures = {name: (getattr(old, name, 0), getattr(new, name)) for name in ("count", "bytes", "cores", "busy_us")}
+def line_growth(old: LineCost | None, new: LineCost) -> LineGrowth:
+    figures = {name: (getattr(old, name, 0), getattr(new, name)) for name in (*_WORK, "busy_us")}
     return LineGrowth(at=f"{PurePath(new.file).name}:{new.line}", op=new.op, text=new.text, **figures)

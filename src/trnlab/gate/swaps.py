@@ -4,28 +4,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from trnlab.cases.result import Result
+from trnlab.gate import steps
 from trnlab.gate.acceptances import restarts, since_restart
 from trnlab.gate.blame import match_lines
-from trnlab.gate.history import Reading
+from trnlab.gate.history import Point, Reading
+from trnlab.gate.records import Entry
+from trnlab.timing import LineCost
 
 GIVEN_BACK = 0.1
 """The share of their accepted growth that lines must lose before other lines' growth counts against them."""
 
 
-class Swap(NamedTuple):
-    accepted: Reading
-    before: Sequence[Reading]
-    """The baseline as it was before that acceptance."""
-
-
-def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_pct: float) -> Swap | None:
-    """Whether, since the last reading, the lines of an acceptance got faster and the others slower."""
+def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_pct: float) -> Sequence[Reading]:
+    """The readings from before an acceptance in the store, if its lines have just got faster and others slower."""
     starts = [start for start in restarts(readings) if start]
-    if not starts or not result.profile or value == readings[-1].value:
-        return None
+    if not starts or not result.profile or _is_unchanged(result, value, readings[-1]):
+        return ()
     for start in reversed(starts):
         accepted, before = readings[start], readings[:start]
         level = min(reversed(since_restart(before)), key=lambda reading: reading.value)
@@ -40,8 +36,41 @@ def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_p
         for place, _, change in _changes(last, result):
             moved.update({place in carried: change})
         if -moved[True] > GIVEN_BACK * sum(carried.values()) > 0 and moved[False] > level.value * limit_pct / 100:
-            return Swap(accepted, before)
-    return None
+            return before
+    return ()
+
+
+def given_back(result: Result, value: float, last: Reading, landed: Sequence[Entry], limit_pct: float) -> float:
+    """The same for the repository's records: the accepted latency that other lines have taken since `last`."""
+    if _is_unchanged(result, value, last) or not any(entry.lines for entry in landed) or not (then := last.load()):
+        return 0.0
+    carried = back = elsewhere = 0.0
+    for old, new in match_lines(then.profile, result.profile) if then.profile and result.profile else ():
+        change = (new.busy_us if new else 0.0) - (old.busy_us if old else 0.0)
+        if held := [(us, entry) for entry in landed if old and (us := _held_us(entry, old, result.model_version))]:
+            accepted, share = sum(us for us, _ in held), max(steps.latency_share(entry) for _, entry in held)
+            carried += share * accepted
+            back += share * min(accepted, -change)
+        else:
+            elsewhere += change
+    return back if GIVEN_BACK * carried < back < last.value and elsewhere > (last.value - back) * limit_pct / 100 else 0
+
+
+def _is_unchanged(result: Result, value: float, last: Reading) -> bool:
+    """This spares most cases the loading of a profile."""
+    then = last.value, last.point.code_hash, last.point.trace_digest
+    return (value, result.code_hash, Point.of(result).trace_digest) == then
+
+
+def _held_us(entry: Entry, cost: LineCost, model_version: str) -> float:
+    """How much of a line's time is still what the entry accepted."""
+    line = steps.line_growth(None, cost)
+    for accepted in (each for each in entry.lines if steps.is_same_line(each, line, whatever_its_work=True)):
+        if steps.same_work(accepted, line) and accepted.busy_us[1]:
+            return cost.busy_us * steps.grown_us(accepted) / accepted.busy_us[1]
+        if entry.model_version == model_version:
+            return max(0.0, min(steps.grown_us(accepted), cost.busy_us - accepted.busy_us[0] - 1e-5))
+    return 0.0
 
 
 _Place = tuple[str, int, str] | None

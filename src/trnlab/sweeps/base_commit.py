@@ -71,26 +71,26 @@ class BaseCommit:
         touching = vcs.commits_touching(self._commits.place.top, self.commit, self._files_read(), REACH + 1)
         older = [commit for commit in touching if commit in base.lineage.merged]
         places = sorted({place for place in (1, 2, 4, 8, 16, 32, len(older) - 1) if 0 < place < len(older)})
-        trails = [_Trail(task, result, gate, base) for task, result in grown]
+        trails = [_Trail(task, result, gate, base, self.commit) for task, result in grown]
         for place in places:
             commit = older[place]
             if due := [trail for trail in trails if trail.is_open and base.lineage.ancestors[commit] < trail.oldest]:
                 sweep = self._commits.sweep(commit, [trail.task for trail in due], narrowly=True)
-                points = {
-                    trail.result.series: sweep.points[trail.result.series]
-                    for trail in due
-                    if trail.extend(sweep, place)
-                }
+                points = {trail.series: sweep.points[trail.series] for trail in due if trail.extend(sweep, place)}
                 yield replace(sweep, points=points, branch=min(base.lineage.default_names, default=""))
 
 
 class _Trail:
     """One case's estimates, followed back through the default branch."""
 
-    def __init__(self, task: Task, result: Result, gate: Gate, base: Base) -> None:
-        self.task, self.result = task, result
-        stored = base.estimates(result, gate.renames.names(result.series))
+    def __init__(self, task: Task, result: Result, gate: Gate, base: Base, commit: str) -> None:
+        names = gate.renames.names(result.series)
+        at_base = next(each for each in gate.history(result, ESTIMATED_LATENCY) if each.sweep.commit == commit)
+        self.series = at_base.series
+        self.task = task.model_copy(update={"case": self.series.case}) if self.series != result.series else task
+        stored = [reading for reading in base.estimates(result, names) if reading.draw == at_base.draw]
         self.oldest = base.lineage.ancestors.get(stored[0].sweep.commit, 0) if stored else len(base.lineage.ancestors)
+        self._inputs = result.inputs
         self.is_open = not restarts(stored)
         self._growth = 1 + gate.limits(result).estimate_pct / 100
         self._place, self._value = 0, stored[0].value if stored else _base_of_step(result)
@@ -98,9 +98,9 @@ class _Trail:
 
     def extend(self, sweep: Sweep, place: int) -> bool:
         """Whether the sweep's estimate counts. A larger step than small ones could make was let in knowingly."""
-        point = sweep.points.get(self.result.series)
+        point = sweep.points.get(self.series)
         value = point.values.get(ESTIMATED_LATENCY) if point and point.status == Status.PASSED else None
-        if point is None or value is None or point.inputs != self.result.inputs:
+        if point is None or value is None or point.inputs != self._inputs:
             self.is_open = False
             return False
         is_creep = self._value <= value * self._growth ** (place - self._place)

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Sequence, Set
 from contextlib import suppress
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from trnlab import settings, vcs
@@ -60,7 +61,7 @@ class CommitRunner:
     def sweep(self, commit: str, tasks: Sequence[Task], *, narrowly: bool = False) -> Sweep:
         """It has a result for each of the commit's cases. Those that were not run only show what has vanished.
 
-        With `narrowly`, suites that have no task are not even imported.
+        With `narrowly`, it has only the tasks' cases, under their ids, and other suites are not even imported.
         """
         options, pictures = self.options, dict[tuple[Series, str], bytes]()
         with vcs.worktree(Path.cwd(), commit, options.settings.root) as tree:
@@ -69,6 +70,7 @@ class CommitRunner:
             with LocalPool(place, options.timeout, options.jobs) as pool:
                 origins, suites = Origins(place), self._suites_in(tree, commit, tasks, narrowly)
                 listed = self._tasks_in(tree, pool, origins, suites)
+                listed = self._under_ids_of(tasks, listed) if narrowly else listed
                 results = {_key(task): self._blank(task) for task in listed}
                 queue = deque(self._worth_running(listed, tasks))
                 with self.console.progress(f"baseline {commit[:8]}", len(queue)) as advance:
@@ -107,6 +109,18 @@ class CommitRunner:
                 commit, f"No baseline for {task.inputs_of}, which at {commit[:8]} does not pass: {first_line}"
             )
         return result.model_copy(update={"case": task.inputs_of, "artifacts": {}, "reads": []})
+
+    def _under_ids_of(self, tasks: Sequence[Task], listed: Sequence[Task]) -> list[Task]:
+        """For each task, the commit's case of that id or else the most similar one that is gone, with its inputs."""
+        by_key, found = {_key(task): task for task in listed}, []
+        gone = [task for task in listed if task.inputs_of not in self.known and task.case != whole_suite(task.suite)]
+        for task in tasks:
+            alike = (each for each in gone if each.lnc == task.lnc and not contradict(each.params, task.params))
+            then = by_key.get((task.case, task.lnc)) or max(
+                alike, key=lambda each: SequenceMatcher(None, each.inputs_of, task.case).ratio(), default=None
+            )
+            found += [then.model_copy(update={"inputs_of": task.case})] if then else []
+        return found
 
     def _worth_running(self, listed: Sequence[Task], tasks: Sequence[Task]) -> list[Task]:
         """The wanted cases, and those of the commit that a wanted one may be under a new id."""

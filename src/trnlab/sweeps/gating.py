@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
-from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.cases.result import ESTIMATED_LATENCY, Status
+from trnlab.cases.result import Status
 from trnlab.cases.task import Task
 from trnlab.gate import Catalogue, Gate, Lineage, Sweep
 from trnlab.gate.base import Base
@@ -15,6 +14,7 @@ from trnlab.gate.records import Grants
 from trnlab.gate.standing import settled, worth_loading
 from trnlab.sweeps.base_commit import BaseCommit
 from trnlab.sweeps.baseline import CommitRunner
+from trnlab.sweeps.renewal import Renewal
 from trnlab.sweeps.repricing import Repricer
 from trnlab.tracking import Recorder
 
@@ -36,14 +36,15 @@ class GateMaker:
         if stored is None:
             return None
         repricer = Repricer()
-        history = list(map(repricer.repriced, stored))
+        renewal = Renewal(self.commits, self.tasks, self.lineage)
+        history = renewal.with_acceptances(list(map(repricer.repriced, stored)))
         if isinstance(self.wanted, Sweep):
             return self._gate(current, history, [repricer.repriced(self.wanted)])
         if self.wanted:
             base = self.wanted.base(current, history)
             return self._gate(current, history, self._at(self.wanted, base, history), base)
         gate = self._gate(current, history)
-        again = self._run_unpriced_commit(gate)
+        again = renewal.baseline(gate)
         return self._gate(current, [*history, again]) if again else gate
 
     def _gate(
@@ -67,26 +68,3 @@ class GateMaker:
 
         missing = [task for task in self.tasks if not is_stored(task)]
         return [*stored, wanted.run(base, missing)] if missing else stored
-
-    def _run_unpriced_commit(self, gate: Gate) -> Sweep | None:
-        """A baseline that today's timing model cannot price is estimated again from its commit."""
-        unpriced: dict[int, Sweep] = {}
-        for number, task in enumerate(self.tasks):
-            blank = self.commits.backend.blank(task)
-            readings = next(iter(gate.serving(blank.series, ESTIMATED_LATENCY)), [])
-            if readings and all(reading.point.model_version != blank.model_version for reading in readings):
-                unpriced[number] = readings[-1].sweep
-        ancestors = self.lineage.ancestors if self.lineage else {}
-        sweeps = {sweep for sweep in unpriced.values() if not sweep.dirty and sweep.commit in ancestors}
-        if not sweeps:
-            return None
-        newest = max(sweeps, key=lambda sweep: ancestors[sweep.commit])
-        self.commits.console.note(
-            f"The timing model has changed, so the baseline's commit {newest.commit[:8]} runs again"
-        )
-        try:
-            again = self.commits.sweep(newest.commit, [self.tasks[number] for number in unpriced])
-        except (UsageError, UnfitEnvironmentError) as error:
-            self.commits.console.note(str(error))
-            return None
-        return replace(again, branch=newest.branch, commit_time=newest.commit_time, filtered=True)

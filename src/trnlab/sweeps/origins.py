@@ -18,6 +18,8 @@ from trnlab.cases.errors import UsageError
 from trnlab.cases.reads import LAB, Read, is_installed, stamp
 from trnlab.execution.workplace import Workplace, import_folders
 
+_BUILT = "/build/lib"
+
 
 def workplace(root: Path) -> Workplace:
     """The current folder, in the project at `root`."""
@@ -39,8 +41,6 @@ class Origins:
 
     def _trace(self, read: Read) -> Read | None:
         path, installed = read.path, is_installed(read.path)
-        if not installed and path.is_relative_to(self._place.top):
-            return read
         twins = self._twins(read, installed) if path.is_file() else []
         if same := next((twin for twin in twins if twin.is_file() and filecmp.cmp(path, twin, shallow=False)), None):
             return read._replace(path=same, stamp=stamp(same))
@@ -53,6 +53,8 @@ class Origins:
     def _twins(self, read: Read, installed: bool) -> list[Path]:
         """The checkout's files in whose place this one may have been read."""
         path, top, original = read.path, self._place.top, self._place.original
+        if not installed and path.is_relative_to(top):
+            return self._sources_of_copy(read)
         if original and path.is_relative_to(original) and not installed:
             twin = top / path.relative_to(original)
             return [twin] if twin.exists() or not self._original.ignores(path) else []
@@ -63,6 +65,16 @@ class Origins:
         if other and (twin := top / path.relative_to(other)).is_file() and self._is_clone(other):
             return [twin]
         return []
+
+    def _sources_of_copy(self, read: Read) -> list[Path]:
+        """A copy may be installed or built inside the checkout, in a folder that git ignores."""
+        package, path = read.module.partition(".")[0], read.path
+        if package not in self._place.own_packages or self._tree.tracks(path):
+            return []
+        if _BUILT not in f"/{self._tree.name(path)}" and not self._tree.ignores(path):
+            return []
+        depth = len(read.module.split(".")) + (path.stem == "__init__")
+        return [twin for twin in self._by_name.get(path.name, ()) if _common_ending(twin, path) >= depth]
 
     def _refusal(self, path: Path, twin: Path) -> str:
         if self._place.original:
@@ -85,7 +97,7 @@ class Origins:
         """Without what `pip install` leaves in `build`, which is as stale as what it installed."""
         files: dict[str, list[Path]] = {}
         for path in self._tree.visible():
-            if "/build/lib" not in f"/{self._tree.name(path)}" and not is_installed(path):
+            if _BUILT not in f"/{self._tree.name(path)}" and not is_installed(path):
                 files.setdefault(path.name, []).append(path)
         return files
 

@@ -23,8 +23,8 @@ from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
 from trnlab.execution import plan
 from trnlab.execution.pool import InProcessPool, LocalPool, Pool
-from trnlab.gate import Gate
-from trnlab.gate.records import Grants
+from trnlab.gate import Gate, Headline
+from trnlab.gate.records import Entry, Grants
 from trnlab.gate.ungated import UNGATED
 from trnlab.report.console import SweepConsole
 from trnlab.report.console_findings import short_path
@@ -169,7 +169,10 @@ class _Sweep:
 
     def _accept_command(self, results: Sequence[Result]) -> str:
         """A CI job's store may die with the job, so there the command carries what is to be accepted."""
-        if not (entries := record_files.entries_of(results)) or self.recorder.provenance.trial:
+        entries = record_files.entries_of(results)
+        if not entries and self.base and Headline(results).missed_every_baseline:
+            entries = [Entry.not_compared(result) for result in results if result.verdicts][:1]
+        if not entries or self.recorder.provenance.trial:
             return ""
         token = record_files.as_token(entries) if self.options.baseline or os.environ.get("CI") else ""
         return f'trnlab accept {self.recorder.run_id} --reason "..."' + (token and f" --record {token}")

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from trnlab.timing.results import Call, CallCost, LineCost
 from trnlab.trace.launch import Trace
+from trnlab.trace.record import Instruction
 from trnlab.trace.sites import Site, Stack
 
 Cost = TypeVar("Cost", LineCost, CallCost)
@@ -18,6 +19,7 @@ Cost = TypeVar("Cost", LineCost, CallCost)
 class _Tally:
     count: int = 0
     nbytes: int = 0
+    operand_bytes: int = 0
     busy_us: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     """By core."""
 
@@ -34,7 +36,8 @@ class Accounts:
         self._calls: dict[tuple[Stack, str, str], tuple[_Tally, _Tally]] = {}
         """Each call's tally, with its line's."""
 
-    def charge(self, stack: Stack, op: str, engine: str, core: int, busy_us: float, nbytes: int) -> None:
+    def charge(self, step: Instruction, op: str, engine: str, core: int, busy_us: float, nbytes: int) -> None:
+        stack = step.stack
         tallies = self._calls.get((stack, op, engine))
         if tallies is None:
             tallies = self._calls[stack, op, engine] = _Tally(), self._lines[stack.site, op, engine]
@@ -42,6 +45,8 @@ class Accounts:
             tally.count += 1
             tally.nbytes += nbytes
             tally.busy_us[core] += busy_us
+        for access in step.writes + step.reads:
+            tallies[1].operand_bytes += access.nbytes
 
     def costs(self) -> tuple[tuple[LineCost, ...], tuple[CallCost, ...]]:
         said, calls = self._trace.statements, []
@@ -63,6 +68,7 @@ class Accounts:
                 engine,
                 *tally.totals(),
                 calls=tuple(in_helpers[site, op, engine]),
+                operand_bytes=tally.operand_bytes,
             )
             for (site, op, engine), tally in sorted(self._lines.items())
         ]
@@ -74,7 +80,10 @@ def merge_lines(lines: Iterable[LineCost], by_engine: bool = True) -> list[LineC
     merged: dict[object, LineCost] = {}
     for line in lines:
         key = line.file, line.line, line.op, by_engine and line.engine
-        merged[key] = replace(_sum(merged[key], line), calls=merged[key].calls + line.calls) if key in merged else line
+        if other := merged.get(key):
+            calls, operand_bytes = other.calls + line.calls, other.operand_bytes + line.operand_bytes
+            line = replace(_sum(other, line), calls=calls, operand_bytes=operand_bytes)
+        merged[key] = line
     return [replace(line, calls=_merge_calls(line.calls, by_engine)) for line in merged.values()]
 
 
@@ -85,7 +94,9 @@ def weighted(line: LineCost, weight: float) -> LineCost:
         count, nbytes = max(1, round(cost.count * weight)), round(cost.bytes * weight)
         return replace(cost, count=count, busy_us=cost.busy_us * weight, bytes=nbytes)
 
-    return line if weight == 1 else replace(scaled(line), calls=tuple(map(scaled, line.calls)))
+    if weight == 1:
+        return line
+    return replace(scaled(line), calls=tuple(map(scaled, line.calls)), operand_bytes=round(line.operand_bytes * weight))
 
 
 def _merge_calls(calls: Iterable[CallCost], by_engine: bool) -> tuple[CallCost, ...]:

@@ -76,12 +76,12 @@ def _account(graph: Graph, works: list[Work | None], schedule: Schedule, chip: C
         start, hold = launch + schedule.starts[task], schedule.holds[task]
         if transfer is None:
             timeline.append(Span(core, work.queue, op, start, hold, file, line))
-            accounts.charge(step.stack, op, work.queue, core, work.hold_us or work.delay_us, 0)
+            accounts.charge(step, op, work.queue, core, work.hold_us or work.delay_us, 0)
             continue
         begun, ended = schedule.moves[task]
         timeline.append(Span(core, work.queue, op, start, hold, file, line, issues=True))
         timeline.append(Span(core, "dma", op, launch + begun, ended - begun, file, line))
-        accounts.charge(step.stack, op, "dma", core, max(hold, transfer.duration_us), transfer.nbytes)
+        accounts.charge(step, op, "dma", core, max(hold, transfer.duration_us), transfer.nbytes)
     return timeline, accounts
 
 

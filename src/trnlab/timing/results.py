@@ -50,6 +50,8 @@ class LineCost:
     """How many cores ran the line."""
     calls: tuple[CallCost, ...] = ()
     """For a line of a helper: its cost by chain of calls."""
+    operand_bytes: int = 0
+    """The size of all operands together, which tells more work from a higher price. 0 if it was not recorded."""
 
 
 class Span(NamedTuple):

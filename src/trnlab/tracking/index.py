@@ -51,7 +51,7 @@ def read(index: Path, results: Callable[[], Path], run_format: int, wanted: Call
                 continue
             series, model_version = _series(text)
             if fields == _FORMAT_1_FIELDS:
-                point = json.dumps([*json.loads(point), model_version, "", "", [], {}, [], [], {}])
+                point = json.dumps([*json.loads(point), model_version, "", "", [], {}, [], [], {}, 0])
             yield Row(key, int(offset), series, point)
 
 

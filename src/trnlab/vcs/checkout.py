@@ -83,8 +83,17 @@ def files_at(folder: Path, commit: str, path: str) -> dict[str, str]:
 
 
 def commits_touching(root: Path, commit: str, files: Sequence[str], limit: int) -> list[str]:
-    """Those that changed any of these files on the way to `commit`, by first parents and newest first."""
-    paths = "".join(f":(literal){name}\n" for name in files)
+    """Those that changed any of these files on the way to `commit`, by first parents and newest first.
+
+    A file that has lately been moved counts under its earlier names too.
+    """
+    start = git(root, "rev-list", "--first-parent", f"--max-count={4 * limit}", commit, "--").split()[-1]
+    moves = names(root, "diff", "-z", "--name-status", "-M", "--diff-filter=R", "HEAD", "--")
+    moves += names(root, "log", "-z", "--format=", "--name-status", "-M", "--diff-filter=R", f"{start}..HEAD", "--")
+    followed = set(files)
+    for old, new in zip(moves[1::3], moves[2::3], strict=True):
+        followed |= {old} if new in followed else set()
+    paths = "".join(f":(literal){name}\n" for name in followed)
     listing = git(root, "rev-list", "--first-parent", f"--max-count={limit}", "--stdin", text=f"{commit}\n--\n{paths}")
     return listing.split() if files else []
 
