@@ -1,19 +1,22 @@
 """The stand-ins stay inside their two commands, and those say what they did."""
 
+import pytest
+
 from tests.cli.test_run import run
 from tests.pytest_plugin.test_plugin import pytest_in
 
 LOOK = """
-import importlib.util, os
+import importlib.metadata, importlib.util, os
 SEEN = [name for name in ("NKI_SIMULATOR", "USE_TORCH_XLA") if name in os.environ]
 SEEN += [name for name in ("torch_xla", "torch_neuronx") if importlib.util.find_spec(name)]
+SEEN += [each.name for each in importlib.metadata.distributions(name="nki")]
 """
 PARENT = """
 import os, subprocess, sys
 import trnlab
 from look import SEEN
 
-assert len(SEEN) == 4, SEEN
+assert len(SEEN) == 5, SEEN
 subprocess.run([sys.executable, "-c", "import look; assert not look.SEEN, look.SEEN"], check=True)
 subprocess.run([sys.executable, "sweeping.py"], env=os.environ.copy(), check=True)
 try:
@@ -27,6 +30,19 @@ from trnlab.execution.process import WorkerProcess
 worker = WorkerProcess(".")
 assert worker.call(100, eval, "__import__('look').SEEN") == []
 worker.close()
+"""
+ASIDE = """
+import multiprocessing, threading, time
+import nki
+import nki.language as nl
+
+@nki.jit
+def too_tall():
+    return nl.ndarray((129, 4), nl.float32)
+
+child = {worker}(target=lambda: (time.sleep(0.1), too_tall()))
+child.start()
+{wait}
 """
 WITH_AN_SDK = """
 import torch
@@ -67,3 +83,10 @@ def test_tests_that_wait_for_the_switch_run_and_no_launch_is_the_last_line(proje
     project.write("test_mine.py", test)
     count, last = pytest_in(project, "--trnlab", "-q").splitlines()[-2:]
     assert (count.startswith("1 passed"), last) == (True, "trnlab: the tests launched no kernel")
+
+
+@pytest.mark.parametrize("worker", ["threading.Thread", "multiprocessing.get_context('fork').Process"])
+def test_a_launch_counts_in_a_thread_or_a_fork_that_the_script_does_not_check(project, worker):
+    wait = "child.join()" if "fork" in worker else ""
+    output, status = run(project, project.write("script.py", ASIDE.format(worker=worker, wait=wait)))
+    assert (status, "launch 1: too_tall" in output, "no kernel" in output) == (1, True, False), output

@@ -1,9 +1,15 @@
+import inspect
 import re
+import runpy
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import trnlab
 from tests.cli.test_run import run
+from trnlab import sim
+from trnlab.cases.sweep import Sweep
 
 SCRIPT = """
 import enum
@@ -96,3 +102,56 @@ def test_load_script_runs_only_what_a_name_depends_on(tmp_path, monkeypatch):
     assert trnlab.load_script(path, "area").area(3.5) == [30, 60]
     with pytest.raises(trnlab.UsageError, match="does not define volume"):
         trnlab.load_script(path, "volume")
+
+
+ODD = r"""
+import enum, types
+import nki
+import numpy as np
+
+Flags = enum.Flag("Flags", "a b")
+Words = enum.Enum("Words", ["two words", "x\nraise SystemExit"])
+VALUES = (Flags.a | Flags.b, *Words, 'a"\\\n\u2028\udcff nl.x', types.SimpleNamespace(**{"a-b": 1}))
+
+def make(name):
+    def kernel(x, values=None, mode="rng.x"):
+        return x
+    kernel.__name__ = name
+    return nki.jit(kernel)
+
+first, second = make("class"), make('2"\nraise SystemExit # \u00b2')
+if __name__ == "__main__":
+    first(np.array([[1000.25, 1000.75]], np.float32), VALUES)
+    second(np.array([[0.0, 0.9996]], np.float32))
+    for each in [make("looped")]:
+        each(np.ones((1, 2), np.float32))
+"""
+
+
+def test_odd_names_and_text_stay_data_and_inputs_stay_in_their_range(project, monkeypatch):
+    output, status = run(project, "--record", "recorded.py", project.write("odd.py", ODD))
+    assert status == 0, output
+    monkeypatch.syspath_prepend(project.folder)
+    sim.install()
+    names = runpy.run_path(str(project.folder / "recorded.py"))
+    first, second, looped = (each.function for each in names.values() if isinstance(each, Sweep))
+    bounds = SimpleNamespace(uniform=lambda low, high, shape: np.array([low, high]))
+    case = first(bounds)
+    flags, *words, text, space = case.args[1]
+    assert (flags.value, [each.name for each in words]) == (3, ["two words", "x\nraise SystemExit"])
+    assert (text, vars(space)) == ('a"\\\n\u2028\udcff nl.x', {"a-b": 1})
+    assert case.args[0].tolist() == [1000.25, 1000.75]
+    assert inspect.signature(case.reference).parameters["mode"].default == "rng.x"
+    assert 0.99 < second(bounds).args[0][1] <= 0.9996
+    with pytest.raises(NotImplementedError, match="fill in the kernel looped"):
+        looped(bounds)
+
+
+def test_load_script_takes_a_kernel_out_of_wrap_nki(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (path := tmp_path / "script.py").write_text(
+        "import torch_neuronx\nfrom torch_neuronx import wrap_nki\n"
+        "@wrap_nki\ndef one(): return 1\ndef two(): return 2\ntwo = torch_neuronx.wrap_nki(two)\n"
+    )
+    script = trnlab.load_script(path, "one", "two")
+    assert (script.one(), script.two()) == (1, 2)

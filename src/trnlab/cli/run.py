@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import bdb
+import mmap
 import os
 import runpy
 import sys
+import threading
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     epilog=example("trnlab run --lnc 2 my_script.py --its-own-flag"),
     context_settings={"allow_interspersed_args": False},
 )
-@click.option("--lnc", type=click.Choice([1, 2]), help="Cores for launches that name none in brackets. Default: 1.")
+@click.option("--lnc", type=click.Choice([1, 2]), help="Cores for launches that name no launch grid. Default: 1.")
 @target_option
 @click.option(
     "--record",
@@ -65,11 +67,12 @@ def run(lnc: int | None, target: str | None, record: Path | None, script: Path, 
         try:
             with sim.serve(watcher.launch):
                 status = _run_script(script)
+                threading._shutdown()  # type: ignore[attr-defined]  # waits for the script's threads, as Python does
         finally:
             watcher.report()
             watcher.report_warnings()
     unrecorded = suite is not None and not _write_suite(suite)
-    if not watcher.count:
+    if not watcher.launched:
         click.echo("trnlab: the script launched no kernel")
     raise SystemExit(status or int(watcher.failed or unrecorded))
 
@@ -138,8 +141,16 @@ class _Watcher:
 
         self._launches, self._project, self._console = launches, project, make_console()
         self._suite, self._warnings = suite, Findings()
-        self.count = 0
-        self.failed = False
+        self._count = 0
+        self._flags = mmap.mmap(-1, 2)  # shared with the processes that the script forks
+
+    @property
+    def launched(self) -> bool:
+        return bool(self._flags[0])
+
+    @property
+    def failed(self) -> bool:
+        return bool(self._flags[1])
 
     def launch(self, request: Request) -> Any:
         complete = self._suite.add(request) if self._suite else None
@@ -153,9 +164,11 @@ class _Watcher:
     def report(self) -> None:
         while self._launches:
             launch = self._launches.pop(0)
-            self.count += 1
-            self.failed |= bool(launch.errors)
-            self._console.print(f"launch {self.count}: {_describe(launch)}", style="bold")
+            self._count += 1
+            self._flags[0] = True
+            if launch.errors:
+                self._flags[1] = True
+            self._console.print(f"launch {self._count}: {_describe(launch)}", style="bold")
             self._print(launch.errors, indent="  ")
             self._warnings.extend(finding for finding in launch.findings if finding.severity == "warning")
 

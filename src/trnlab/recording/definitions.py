@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import atexit
+import functools
 import hashlib
 import shutil
 import symtable
@@ -54,11 +55,22 @@ def imports_stand_ins(file: Path) -> bool:
     return ast.dump(tree) != ast.dump(_WithoutStandIns().visit(tree))
 
 
+@functools.cache
+def set_in_loops(file: str) -> set[str]:
+    """The top-level names that stand for one thing after another."""
+    nodes = _own_nodes(ast.parse(Path(file).read_bytes(), file))
+    return {name for node in nodes if isinstance(node, ast.For | ast.While) for name in _bound(node)}
+
+
 class _WithoutStandIns(ast.NodeTransformer):
-    """Drops the imports, outside functions, of the packages that a sweep's workers do not have."""
+    """Drops the imports, outside functions, of the packages that a sweep's workers do not have, and `wrap_nki`."""
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.decorator_list = [each for each in node.decorator_list if not _is_wrap_nki(each)]
         return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        return self.visit(node.args[0]) if _is_wrap_nki(node.func) and node.args else self.generic_visit(node)
 
     def visit_Import(self, node: ast.Import) -> ast.AST:
         kept = [alias for alias in node.names if alias.name.partition(".")[0] not in PACKAGES]
@@ -67,6 +79,10 @@ class _WithoutStandIns(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
         is_stand_in = not node.level and (node.module or "").partition(".")[0] in PACKAGES
         return ast.copy_location(ast.Pass(), node) if is_stand_in else node
+
+
+def _is_wrap_nki(node: ast.expr) -> bool:
+    return getattr(node, "id", getattr(node, "attr", None)) == "wrap_nki"
 
 
 def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
-import json
-import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -117,22 +116,31 @@ class StarterSuite:
                 _sweep(self._sources.new_name(cases.name), each, reference) for each in cases.by_form.values()
             ]
         own = self._sources.imports()
-        own = ["HERE = Path(__file__).parent", *own] if any("HERE /" in line for line in own) else own
+        own = ["HERE = Path(__file__).parent", *own] if "HERE" in _names_in("\n".join(own)) else own
         body = "\n".join(own) + "\n\n\n" + "\n\n".join(functions)
-        imports = [line for name, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){name}[.(]", body)]
-        commands = "\n".join(f"    {command}" for command in self.commands())
-        head = _HEAD.format(commands=commands.replace("\\", "\\\\").replace('"', '\\"'))
+        used = _names_in(body)
+        imports = [line for name, line in _IMPORTS.items() if name in used]
+        head = _HEAD.format(commands="\n".join(f"    {quoted(command)[1:-1]}" for command in self.commands()))
         return "\n".join([head, *imports, "import numpy as np", "import trnlab", "", body])
 
     def _parameters(self, kernel: Kernel) -> str:
-        def written(parameter: inspect.Parameter) -> str:
-            bare = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
-            if parameter.default is parameter.empty:
-                return bare
-            default = self._sources.value(parameter.default)
-            return f"{bare}={'None' if 'fill_in(' in default or 'rng.' in default else default}"
+        def written(parameter: inspect.Parameter) -> inspect.Parameter:
+            if parameter.default is not parameter.empty:
+                source = self._sources.value(parameter.default)
+                parameter = parameter.replace(default=None if _names_in(source) & {"fill_in", "rng"} else _Code(source))
+            return parameter.replace(annotation=parameter.empty)
 
-        return ", ".join(map(written, inspect.signature(kernel.func).parameters.values()))
+        return str(inspect.Signature(list(map(written, inspect.signature(kernel.func).parameters.values()))))[1:-1]
+
+
+class _Code(str):
+    """Source that a signature shows as it is."""
+
+    __repr__ = str.__str__
+
+
+def _names_in(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
 def _positional(kernel: Kernel) -> list[str]:
@@ -160,7 +168,8 @@ def _sweep(name: str, case: _Case, reference: str) -> str:
     if case.kwargs:
         lines += ["kwargs={", *(f"    {quoted(key)}: {text}," for key, text in case.kwargs.items()), "},"]
     if case.mutates:
-        lines.append(f"mutates={json.dumps(list(case.mutates), ensure_ascii=False)},")
+        names = (quoted(each) if isinstance(each, str) else str(each) for each in case.mutates)
+        lines.append(f"mutates=[{', '.join(names)}],")
     lines += [f"reference={reference},", f"atol={case.tolerance:.1g},", f"rtol={case.tolerance:.1g},"]
     fields = "".join(f"        {line}\n" for line in lines)
     return f"@trnlab.sweep()\ndef {name}(rng):\n    return trnlab.Case(\n{fields}    )\n"

@@ -29,8 +29,7 @@ def install() -> None:
 
 def vendor_version() -> str | None:
     """The version of AWS's own `nki`, if it is installed. PyPI's package of that name is a placeholder."""
-    try:
-        version = importlib.metadata.version("nki")
-    except importlib.metadata.PackageNotFoundError:
-        return None
-    return None if version.startswith(_PLACEHOLDER_VERSIONS) else version
+    own = importlib.import_module(_PACKAGE).__version__  # which `trnlab run` gives to `importlib.metadata`
+    versions = (each.version for each in importlib.metadata.distributions(name="nki"))
+    version = next((each for each in versions if each != own), None)
+    return None if version is None or version.startswith(_PLACEHOLDER_VERSIONS) else version

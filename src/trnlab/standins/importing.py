@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import importlib
 import importlib.abc
+import importlib.metadata
+import importlib.util
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+from trnlab.standins import distributions
 
 PACKAGES = ("torch_xla", "torch_neuronx")
 _SOURCES = {
@@ -85,8 +89,14 @@ class _Finder(importlib.abc.MetaPathFinder):
         if name.partition(".")[0] not in PACKAGES or place_of("torch") is None:
             return None
         if name not in _SOURCES:
+            if sys._getframe(2).f_code is importlib.util.find_spec.__code__:  # a question, not an import
+                return None
             raise ModuleNotFoundError(_not_offered(name))  # with no `name`, so `from ... import` keeps the message
         return ModuleSpec(name, _StandInLoader(), is_package=True)
+
+    def find_distributions(self, context: Any = None) -> Iterator[importlib.metadata.Distribution]:
+        found = distributions.find(getattr(context, "name", None))
+        return (each for each in found if each.name == "nki" or place_of("torch"))
 
 
 class _ThenExtend(importlib.abc.Loader):

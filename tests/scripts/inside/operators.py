@@ -91,6 +91,7 @@ PROGRAMS = {
     "numbers": lambda device: (
         torch.where(X.to(device) > 0, 1.0, X.to(device)) % 0.3 + 2 ** torch.arange(8, device=device)
     ),
+    "non-blocking": lambda device: X.to(device).to("cpu", torch.half, non_blocking=True).to(device),
     "random": lambda device: torch.randn(3, device=device) + torch.randperm(3, device=device),
     "conjugate": lambda device: torch.fft.fft(X.to(device)).conj() + 1,
     "float8": lambda device: X.to(device).to(torch.float8_e4m3fn).view(torch.uint8),
@@ -118,6 +119,8 @@ def test_a_program_gives_the_cpus_values(program, device):
 def test_what_a_device_refuses_is_refused(device):
     with pytest.raises(RuntimeError, match="same device"):
         X.to(device) + X
+    with pytest.raises(RuntimeError, match="same device"):
+        X[torch.tensor([1], device=device)]
     with pytest.raises(TypeError, match="cpu"):
         X.to(device).numpy()
     with pytest.raises(RuntimeError, match="one device"):

@@ -1,5 +1,11 @@
 """Kernels called from PyTorch on XLA and from native PyTorch."""
 
+import importlib.util
+import io
+import warnings
+from importlib import metadata
+
+import nki
 import nki.language as nl
 import pytest
 import torch
@@ -7,6 +13,7 @@ import torch_neuronx
 import torch_xla
 import torch_xla.core.xla_model as xm
 from kernels import Affine, accumulate, add, affine, core_count, scale, too_tall
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch_neuronx.nki_hop import nki_op, wrap_nki
 from torch_xla.distributed.parallel_loader import MpDeviceLoader
 
@@ -183,3 +190,84 @@ def test_the_bundled_ops_run_on_the_device():
 def test_a_name_that_is_not_offered_says_so(statement, name):
     with pytest.raises((AttributeError, ImportError), match=f"does not offer {name};"):
         exec(statement, {"torch": torch, "torch_neuronx": torch_neuronx, "xm": xm})
+
+
+def test_asking_for_a_module_that_is_not_offered_raises_nothing():
+    assert importlib.util.find_spec("torch_xla.experimental") is None
+
+
+def test_versions_are_found_by_name_and_are_not_taken_for_an_sdk():
+    for name, module in ("nki", nki), ("torch-neuronx", torch_neuronx), ("Torch_XLA", torch_xla):
+        assert metadata.version(name) == module.__version__
+    assert not any("trnlab" in each.version for each in metadata.distributions())
+    assert sim.vendor_version() is None
+
+
+def test_a_module_keeps_its_parameters_on_neuron():
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4, bias=False), torch.nn.Linear(4, 4, bias=False))
+    weight = model[1].weight = torch.nn.init.eye_(model[0].weight)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    model.to("neuron")(X.to("neuron")).sum().backward()
+    optimizer.step()
+    assert model[0].weight is model[1].weight is weight
+    assert weight.tolist() == (torch.eye(4) - 2 * X.sum(0)).tolist()
+    assert model.to("xla")[0].weight is not weight
+
+
+def test_xlas_functions_take_their_documented_arguments():
+    xm.master_print("a", 1, fd=(text := io.StringIO()), local=True, flush=True)
+    assert text.getvalue() == "a 1\n"
+    torch_xla.manual_seed(7, "xla:0")
+    assert torch.initial_seed() == 7
+    closed, seen = [], []
+    for _ in MpDeviceLoader([X] * 3, torch_xla.device(), batches_per_execution=2):
+        seen.append(len(closed))
+        xm.add_step_closure(closed.append, (None,))
+    assert (seen, len(closed)) == ([0, 0, 2], 3)
+
+
+def test_a_kernel_can_be_an_op_by_itself():
+    @nki_op("inside::double")
+    @nki.jit
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return scale(x)
+
+    assert double(X.to("neuron")).tolist() == (2 * X).tolist()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("device", ["cpu", "neuron"])
+def test_a_trace_with_real_values_keeps_no_result_as_a_constant(device):
+    with pytest.raises(NotImplementedError, match=r"does not offer torch\.jit\.trace"):
+        torch.jit.trace(lambda x: scale(x) + x, X.to(device))
+    traced = make_fx(lambda x: scale(x) + x)(X.to(device))
+    assert traced((X + 1).to(device)).tolist() == (3 * X + 3).tolist()
+
+
+def test_numpy_arguments_stay_numpy_in_a_compiled_function():
+    result = torch.compile(lambda x: scale(x.numpy()), backend="neuron")(X)
+    assert (type(result), result.tolist()) == (type(X.numpy()), (2 * X).tolist())
+
+
+def test_dynamo_does_not_trace_the_devices_own_operators():
+    graphs = []
+    model = torch.nn.Linear(4, 4).to("neuron")
+    model.compile(backend=lambda graph, inputs: graphs.append(graph) or graph.forward)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        model(X.to("neuron"))
+    assert graphs == []  # as on the CPU, where Dynamo leaves torch's own modules alone
+
+
+def test_the_default_backend_leaves_a_cpu_graph_to_inductor():
+    function = torch.compile(lambda x: x * 5, options={"no_such_option": 1})
+    assert function(X.to("neuron")).tolist() == (5 * X).tolist()
+    with pytest.raises(RuntimeError, match="Unexpected optimization option"):
+        function(X)
+
+
+def test_cpu_models_do_not_depend_on_the_accelerator():
+    assert torch.nn.DataParallel(torch.nn.Linear(4, 4))(X).device.type == "cpu"
+    assert torch.distributed.BackendConfig("undefined").get_device_backend_map() == {"cpu": "gloo"}
+    torch.accelerator.empty_cache()
+    with pytest.raises(NotImplementedError, match=r"does not offer torch\.accelerator\.memory_allocated"):
+        torch.accelerator.memory_allocated()

@@ -1,5 +1,6 @@
 """`torch_neuronx`."""
 
+from trnlab.standins.distributions import VERSIONS
 from trnlab.standins.packages.neuron_device import (
     Event,
     Stream,
@@ -31,4 +32,4 @@ __all__ = [
     "synchronize",
     "wrap_nki",
 ]
-__version__ = "2.13.0+trnlab"
+__version__ = VERSIONS["torch_neuronx"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -20,7 +21,10 @@ def nki_op(
     """Register a function that launches kernels as a custom operator. Without `fake_fn` it gives its own shapes."""
 
     def register(function: Function) -> Any:
-        op = torch.library.custom_op(name, function, mutates_args=mutates_args)
+        schema = torch.library.infer_schema(
+            inspect.unwrap(function) if isinstance(function, Kernel) else function, mutates_args=mutates_args
+        )
+        op = torch.library.custom_op(name, function, mutates_args=mutates_args, schema=schema)
         op.register_fake(fake_fn or function)
         return op
 

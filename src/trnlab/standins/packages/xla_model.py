@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import torch
 from torch.utils._pytree import tree_map_only
@@ -26,7 +26,9 @@ __all__ = [
     "xla_device_hw",
 ]
 
-master_print = print
+
+def master_print(*args: Any, fd: TextIO | None = None, local: bool = False, flush: bool = False) -> None:
+    print(*args, file=fd, flush=flush)
 
 
 def xla_device(n: int | None = None, devkind: str | None = None) -> torch.device:
@@ -50,7 +52,11 @@ def add_step_closure(closure: Callable[..., Any], args: Sequence[Any] = (), run_
 
 
 def optimizer_step(
-    optimizer: torch.optim.Optimizer, barrier: bool = False, optimizer_args: Mapping[str, Any] | None = None
+    optimizer: torch.optim.Optimizer,
+    barrier: bool = False,
+    optimizer_args: Mapping[str, Any] | None = None,
+    groups: Sequence[Sequence[int]] | None = None,
+    pin_layout: bool = True,
 ) -> Any:
     loss = optimizer.step(**(optimizer_args or {}))
     if barrier:
@@ -63,7 +69,7 @@ def is_master_ordinal(local: bool = True) -> bool:
 
 
 def set_rng_state(seed: int, device: str | None = None) -> None:
-    xla.manual_seed(seed)
+    xla.manual_seed(seed, device)
 
 
 def save(data: Any, file_or_path: Any, master_only: bool = True, global_master: bool = False) -> None:

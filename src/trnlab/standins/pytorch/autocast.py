@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from trnlab.standins.pytorch.operators import operator, operators_of
+from trnlab.standins.pytorch.operators import operator, operators_of, untraced
 
 _NARROWED = {
     *("addbmm", "addmm", "baddbmm", "bmm", "linalg_vecdot", "linear", "matmul", "mm", "prelu"),
@@ -36,6 +36,7 @@ def _casting(name: str, device_type: str) -> Callable[..., Any]:
             return tensor
         return tensor.to(torch.get_autocast_dtype(device_type) if narrows else torch.float32)
 
+    @untraced
     def run(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = tree_map_only(torch.Tensor, cast, (args, kwargs))
         with torch._C._DisableAutocast():

@@ -9,19 +9,36 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 import torch._dynamo
+from torch.utils._pytree import tree_leaves
 
 from trnlab.sim import Kernel
 from trnlab.sim.state.objects import NKIObject
+from trnlab.standins.pytorch.memory import is_on_device
 
 _constants: dict[int, Any] = {}
 
 
 def add_backend() -> None:
     torch._dynamo.register_backend(_neuron, name="neuron")
-    if hasattr(torch.compiler, "set_default_backend"):  # as the SDK does; Inductor knows neither device
-        torch.compiler.set_default_backend("neuron")
+    if hasattr(torch.compiler, "set_default_backend") and torch.compiler.get_default_backend() == "inductor":
+        torch.compiler.set_default_backend(_by_device)
+
+
+def _by_device(
+    graph: torch.fx.GraphModule,
+    example_inputs: list[Any],
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Inductor knows neither device. A graph that has nothing to do with them is compiled as it is anywhere else."""
+    nodes = [node for part in graph.modules() if isinstance(part, torch.fx.GraphModule) for node in part.graph.nodes]
+    values = tree_leaves([example_inputs, [node.meta.get("example_value") for node in nodes]])
+    if any(map(is_on_device, values)) or any(node.target is _call for node in nodes):
+        return _neuron(graph, example_inputs)
+    return torch._TorchCompileInductorWrapper(mode, options, None)(graph, example_inputs)
 
 
 def _neuron(graph: torch.fx.GraphModule, example_inputs: list[Any], **options: Any) -> Callable[..., Any]:
@@ -35,12 +52,25 @@ def _neuron(graph: torch.fx.GraphModule, example_inputs: list[Any], **options: A
 def trace_call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     inputs: list[Any] = []
     parts = kernel.func, kernel.lnc, kernel.schedule, kernel.platform_target
-    return _call(_describe((parts, args, kwargs), inputs), *inputs)
+    description = _describe((parts, args, kwargs), inputs)
+    if any(isinstance(each, np.ndarray) for each in inputs):
+        return _call_outside_graph(kernel, args, kwargs)
+    return _call(description, *inputs)
+
+
+@torch.compiler.disable
+def _call_outside_graph(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """In a graph, NumPy arrays would become tensors."""
+    return kernel(*args, **kwargs)
 
 
 def _describe(value: Any, inputs: list[Any]) -> tuple[Any, ...]:
     """A value as nested tuples, which a graph can hold. Its tensors and plain values are added to `inputs`."""
-    if value is None or isinstance(value, torch.Tensor | torch.dtype) or type(value) in (bool, int, float, str):
+    if (
+        value is None
+        or isinstance(value, torch.Tensor | torch.dtype | np.ndarray)
+        or type(value) in (bool, int, float, str)
+    ):
         inputs.append(value)
         return "input", len(inputs) - 1
     if isinstance(value, tuple | list):

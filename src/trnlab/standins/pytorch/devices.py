@@ -13,7 +13,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.sim.launch.kernel import adapters
 from trnlab.standins import importing
-from trnlab.standins.pytorch import autocast, operators
+from trnlab.standins.pytorch import accelerator, autocast, operators
 from trnlab.standins.pytorch.launches import TorchAdapter
 from trnlab.standins.pytorch.memory import DEVICE_TYPES, device_storage, host_storage
 
@@ -35,7 +35,7 @@ def add_neuron() -> None:
     # On the caller's thread, a backward pass can stop at a kernel's breakpoint, and ends before Python does.
     torch.autograd.set_multithreading_enabled(False)
     _support_storages()
-    _support_accelerator()
+    _kept.extend([*accelerator.register(), _keep_parameters()])
     adapters.append(TorchAdapter())
 
 
@@ -67,11 +67,22 @@ def _add_xla_guard() -> None:
         guards[_PRIVATE_USE] = neurons
 
 
-def _support_accelerator() -> None:
-    """Torch now counts the device as its accelerator, but has no Python hooks for pinned memory or for waiting."""
-    _kept.append(aten := torch.library.Library("aten", "IMPL"))
-    aten.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
-    torch.accelerator.synchronize = torch.neuron.synchronize  # type: ignore[attr-defined]
+def _keep_parameters() -> torch.library.Library:
+    """`Module.to("neuron")` would make new parameters, which unties weights and leaves an optimiser the old ones.
+
+    On "xla" it does, as torch_xla documents.
+    """
+
+    @operators.untraced
+    def can_take_data(*tensors: torch.Tensor) -> bool:
+        if all(each.device.type in ("cpu", "neuron") and each.layout is torch.strided for each in tensors):
+            return True
+        return bool(torch.ops.aten._has_compatible_shallow_copy_type.default.decompose(*tensors))
+
+    aten = torch.library.Library("aten", "IMPL")
+    for key in "PrivateUse1", "AutogradPrivateUse1":
+        aten.impl("_has_compatible_shallow_copy_type", can_take_data, key)
+    return aten
 
 
 def _support_storages() -> None:

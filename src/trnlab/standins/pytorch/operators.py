@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo import eval_frame
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
@@ -21,7 +22,14 @@ _ALSO = ("convolution", "convolution_backward", "_convolution")
 _RECURRENT = ("lstm.input", "lstm.data", "lstm_cell", "gru.input", "gru.data", "gru_cell")
 """On an added device these ask for fused cells, which the CPU lacks."""
 _MAY_MIX = {"aten::index", "aten::_index_put_impl_", "aten::_unsafe_index", "aten::_pack_padded_sequence"}
-"""These take indices or lengths from the CPU on every device."""
+"""These take indices or lengths from the CPU, for a first argument on any device."""
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep Dynamo out of an operator that runs eagerly within `torch.compile`, without the cost of importing Dynamo."""
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
+    return function
 
 
 def register(key: str) -> list[torch.library.Library]:
@@ -32,6 +40,7 @@ def register(key: str) -> list[torch.library.Library]:
     for name in _RECURRENT:
         aten.impl(name, _by_way_of_cpu(name), f"Autograd{key}")
     aten.impl("copy_", _copy, key)
+    aten.impl("_to_copy", _to_copy, key)
     rest.fallback(_on_cpu, key)  # for other libraries' operators
     return [aten, rest]
 
@@ -48,6 +57,7 @@ def operator(name: str) -> OpOverload:
 
 
 def _kernel(name: str) -> Callable[..., Any]:
+    @untraced
     def run(*args: Any, **kwargs: Any) -> Any:
         op = operator(name)  # only now, since looking up all of them would delay every start
         if op.is_view or name == "is_set_to":  # these read no memory, and the CPU's keep the device
@@ -57,16 +67,24 @@ def _kernel(name: str) -> Callable[..., Any]:
     return run
 
 
+@untraced
+def _to_copy(tensor: Tensor, non_blocking: bool = False, **options: Any) -> Tensor:
+    """A copy to the CPU that does not block would ask for pinned memory."""
+    return operator("_to_copy").redispatch(_CPU, tensor, **options)
+
+
+@untraced
 def _copy(destination: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     target, values = (on_host(each) if is_on_device(each) else each for each in (destination, source))
     target.copy_(values)
     return destination
 
 
+@untraced
 def _on_cpu(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
-    call = _Call()
+    call, may_mix = _Call(), op._schema.name in _MAY_MIX and is_on_device(args[0])
     args, kwargs = call.to_host(args), {name: call.to_host(value) for name, value in kwargs.items()}
-    call.require_one_device(op)
+    call.require_one_device(op, may_mix)
     args = _with_numbers_as_tensors(op, args)
     with torch._C._DisableAutocast():
         result = op(*args, **kwargs)
@@ -94,6 +112,7 @@ def _tensor_positions(op: OpOverload) -> list[int]:
 
 
 def _by_way_of_cpu(name: str) -> Callable[..., Any]:
+    @untraced
     def run(first: Tensor, *args: Any) -> Any:
         result = operator(name)(first.cpu(), *tree_map_only(Tensor, Tensor.cpu, args))
         return tree_map_only(Tensor, lambda tensor: tensor.to(first.device), result)
@@ -124,9 +143,9 @@ class _Call:
             return host_storage(value)
         return value
 
-    def require_one_device(self, op: OpOverload) -> None:
+    def require_one_device(self, op: OpOverload, may_mix: bool) -> None:
         types = {device.type for device in self._devices}
-        if self._has_cpu_tensor and op._schema.name not in _MAY_MIX:
+        if self._has_cpu_tensor and not may_mix:
             types.add("cpu")
         if len(types) > 1:
             raise RuntimeError(
