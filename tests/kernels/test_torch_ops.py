@@ -176,6 +176,92 @@ def test_in_a_graph_a_percentage_gives_nan_through_both_ops():
     assert graph(probs, 90.0).isnan().all()
 
 
+@pytest.mark.parametrize("name", BAD_VALUES)
+def test_called_directly_a_bad_value_makes_its_row_nan_and_no_other(name):
+    op, args = custom_op_call(name)
+    for place, value in BAD_VALUES[name]:
+        bad = changed(args, place, torch.clone)
+        bad[place][1, -1] = value
+        assert_only_row_1_is_nan(op(*bad), op(*args))
+
+
+def test_called_directly_top_p_takes_rows_of_any_length_and_total():
+    probs = torch.tensor([[0.5, 0.25, 1, 1, 1], [0.01, 0.02, 0.03, 0.04, 0]])
+    pivot, lsum = torch.ops.trnlab_kernels.top_p_pivot(probs, torch.tensor([[0.9], [0.06]]))
+    assert (probs >= pivot).tolist() == [[0, 0, 1, 1, 1], [0, 0, 1, 1, 0]]
+    expected = torch.tensor([[0, 0, 1 / 3, 1 / 3, 1 / 3], [0, 0, 3 / 7, 4 / 7, 0]])
+    torch.testing.assert_close(torch.ops.trnlab_kernels.top_p_renorm(probs, pivot, lsum), expected)
+
+
+def direct_call(name):
+    op, args = custom_op_call(name)
+    return op, [*args[:-2], *torch.rand(2, 1, 4, 128)] if name == "attn_block" else args
+
+
+@pytest.mark.parametrize("name", sorted({*FLOAT_OPS, "get_masked_input_and_mask"}))
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_called_directly_it_refuses_a_tensor_of_another_shape_or_type(name, device):
+    op, args = direct_call(name)
+    args = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), args)
+    op(*args)
+    for place in places(args):
+        changes = [lambda t: t[None], lambda t: t.long() if t.is_floating_point() else t.float()]
+        if "sparse" not in name:  # a wider table, or more bags, is another valid call
+            changes += [lambda t: t[:0], lambda t: torch.cat([t, t], dim=0 if "top_p" in name or t.ndim == 3 else -1)]
+        for change in changes:
+            with pytest.raises((TypeError, ValueError)):
+                op(*changed(args, place, change))
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "cause"),
+    [
+        ("ln", 3, -1.0, "eps must not be negative"),
+        ("gated_mlp_ln", 7, torch.nan, "eps must not be negative"),
+        ("sd_attention", 3, torch.inf, "finite scale"),
+        ("get_masked_input_and_mask", 2, 350, "overlap"),
+        ("attn_block", 10, 3, "number of heads"),
+        ("attn_block", 11, None, "both cos and sin"),
+        ("attn_block", 0, torch.zeros(2, 100, 8), "multiple of 128"),
+    ],
+)
+def test_called_directly_it_refuses_a_number_out_of_range(name, place, value, cause):
+    op, args = direct_call(name)
+    with pytest.raises(ValueError, match=cause):
+        op(*changed(args, place, lambda _: value))
+
+
+@pytest.mark.parametrize("name", ["ln", "mlp_ln", "attn_block"])
+def test_called_directly_it_takes_other_floating_types_and_strides(name):
+    op, args = direct_call(name)
+    others = tree_map_only(torch.Tensor, lambda t: t.double() if t.is_floating_point() else t.bool(), args)
+    strided = tree_map_only(torch.Tensor, lambda t: torch.stack([t, t], dim=-1)[..., 0], others)
+    assert torch.equal(op(*strided), op(*args))
+
+
+@pytest.mark.parametrize("name", FLOAT_OPS)
+def test_called_directly_it_drops_no_forward_mode_gradient(name):
+    op, args = custom_op_call(name)
+    for place in places(args, torch.is_floating_point):
+        with pytest.raises(RuntimeError, match="forward-mode gradient"):
+            torch.func.jvp(lambda t, at=place: op(*changed(args, at, lambda _: t)), (args[place],), (args[place],))
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match="forward-mode gradient"):
+            op(*changed(args, place, lambda tensor: forward_ad.make_dual(tensor, torch.ones_like(tensor))))
+
+
+def test_a_forward_mode_gradient_that_starts_after_the_op_is_taken():
+    op, args = custom_op_call("ln")
+    assert torch.equal(torch.func.jvp(lambda s: s * op(*args), (torch.ones(()),), (torch.ones(()),))[1], op(*args))
+
+
+def test_a_top_p_that_would_lose_a_part_is_refused():
+    probs = arguments("top_p_pivot")[0]
+    with pytest.raises(TypeError, match="must be real"):
+        ops.top_p_pivot(probs, torch.tensor(0.9 + 1j))
+    with pytest.raises(RuntimeError, match=r"top_p\[2\] requires a gradient"):
+        ops.top_p_pivot(probs, [0.9, 0.9, torch.tensor(0.9, requires_grad=True)])
+
+
 def test_the_ops_that_read_values_on_the_host_raise_in_a_graph_too():
     table, weights, indices, lengths = arguments("sparse_lengths_weighted_sum_4bit")
     with pytest.raises(ValueError, match="index 6 at"):

@@ -15,9 +15,14 @@ def require_tensors(**arguments: Any) -> None:
     for name, argument in arguments.items():
         if not isinstance(argument, Tensor):
             raise TypeError(f"{name} must be a torch tensor, not {type(argument).__name__}")
-        if forward_ad.unpack_dual(argument).tangent is not None:
-            raise RuntimeError(f"{name} has a forward-mode gradient, but the ops are for inference and have none")
+    require_no_tangent(**arguments)
     require_one_device(**arguments)
+
+
+def require_no_tangent(**tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise RuntimeError(f"{name} has a forward-mode gradient, but the ops are for inference and have none")
 
 
 def require_beside(owner: dict[str, Tensor], **arguments: Any) -> None:

@@ -2,40 +2,57 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from trnlab_kernels.ops.checks import require_one_device
+from trnlab_kernels.ops.checks import require_no_tangent, require_one_device
 
 Function = Callable[..., Any]
 
+_LIBRARY = torch.library.Library("trnlab_kernels", "FRAGMENT")
+_AUTOGRAD_KEYS = ("AutogradCPU", "AutogradMeta", "AutogradPrivateUse1")  # the last is a Neuron device's
 
-def kernel_op(outputs: Function) -> Callable[[Function], Function]:
+
+def kernel_op(forms: Function, outputs: Function) -> Callable[[Function], Function]:
     """Register a function that launches one kernel, and reads no value, as `torch.ops.trnlab_kernels.<its name>`.
 
-    `outputs` is its shape function. Only torch-neuronx's own registration lowers to a Neuron device.
+    `forms` checks its arguments and lays them out, and `outputs` is its shape function. Only torch-neuronx's own
+    registration lowers to a Neuron device.
     """
 
     def register(function: Function) -> Function:
         name = f"trnlab_kernels::{function.__name__}"
-        names = function.__code__.co_varnames
+        names = list(inspect.signature(function).parameters)
+
+        def laid_out(args: tuple[Any, ...]) -> Any:
+            tensors = _tensors(names, args)
+            require_one_device(**tensors)
+            for key, tensor in tensors.items():
+                if tensor.numel() == 0:
+                    raise ValueError(f"a kernel cannot take an empty tensor, but {key} is {tuple(tensor.shape)}")
+            return forms(*args)
+
+        @functools.wraps(function)
+        def launch(*args: Any) -> Any:
+            return function(*laid_out(args))
 
         def shapes(*args: Any) -> Any:
             """One meta tensor among the arguments is enough for torch to call this in place of the kernel."""
-            require_one_device(**{key: arg for key, arg in zip(names, args, strict=False) if isinstance(arg, Tensor)})
-            return outputs(*args)
+            return outputs(*laid_out(args))
 
         if importlib.util.find_spec("torch_neuronx"):
             from torch_neuronx import nki_op
 
-            op = nki_op(name, mutates_args={}, fake_fn=shapes)(function)
+            op = nki_op(name, mutates_args={}, fake_fn=shapes)(launch)
         else:
-            op = torch.library.custom_op(name, function, mutates_args=())
+            op = torch.library.custom_op(name, launch, mutates_args=())
             op.register_fake(shapes)
         return _without_gradient(op, function.__name__)
 
@@ -80,7 +97,27 @@ def _without_gradient(op: Any, name: str) -> Function:
         return tuple(_no_gradient(list(gradients), name, *form) if needed else None for form, needed in wanted)
 
     op.register_autograd(backward, setup_context=keep_forms)
+    overload = getattr(torch.ops.trnlab_kernels, name).default
+    for key in _AUTOGRAD_KEYS:
+        _LIBRARY.impl(name, _refusing_tangents(overload, key), key, with_keyset=True)
     return op
+
+
+def _refusing_tangents(overload: Any, key: str) -> Function:
+    """A custom op's own autograd kernel drops a forward-mode gradient, and the op's function never sees one."""
+    kernel: Any = torch.library.get_kernel(overload, key)
+    names = [argument.name for argument in overload._schema.arguments]
+
+    @torch._disable_dynamo
+    def refuse(keyset: Any, *args: Any) -> Any:
+        require_no_tangent(**_tensors(names, args))
+        return kernel.call_boxed(keyset, *args)
+
+    return refuse
+
+
+def _tensors(names: list[str], args: tuple[Any, ...]) -> dict[str, Tensor]:
+    return {name: arg for name, arg in zip(names, args, strict=True) if isinstance(arg, Tensor)}
 
 
 @torch.library.custom_op("trnlab_kernels::no_gradient", mutates_args=())

@@ -1,9 +1,15 @@
-"""The kernels as the custom ops `torch.ops.trnlab_kernels.*`. Each is one launch of the kernel of its name."""
+"""The kernels as the custom ops `torch.ops.trnlab_kernels.*`. Each is one launch of the kernel of its name.
+
+An op can be called directly, so each checks its own arguments. None reads a value: a row that the kernel cannot
+compute is NaN.
+"""
 
 import torch
 from torch import Tensor
 
+from trnlab_kernels.ops import forms, probabilities
 from trnlab_kernels.ops.launch import kernel_op, load_kernel
+from trnlab_kernels.ops.overflow import largest, marked, projected
 
 
 def _like_first(first: Tensor, *_: object) -> Tensor:
@@ -22,22 +28,22 @@ def _indices_and_flags(words: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     return words.new_empty(words.shape[0], dtype=torch.int32), words.new_empty(words.shape[0], dtype=torch.uint8)
 
 
-@kernel_op(_like_first)
+@kernel_op(forms.sd_attention, _like_first)
 def sd_attention(q: Tensor, k: Tensor, v: Tensor, scale: float, tfloat32: bool) -> Tensor:
     return load_kernel("attention", "sd_attention")(q, k, v, scale, tfloat32)
 
 
-@kernel_op(_two_columns)
+@kernel_op(forms.top_p_pivot, _two_columns)
 def top_p_pivot(probs: Tensor, top_p: Tensor) -> tuple[Tensor, Tensor]:
-    return load_kernel("top_p", "top_p_pivot")(probs, top_p)
+    return probabilities.find_pivots(load_kernel("top_p", "top_p_pivot"), probs, top_p)
 
 
-@kernel_op(_like_first)
+@kernel_op(forms.top_p_renorm, _like_first)
 def top_p_renorm(probs: Tensor, pivot: Tensor, lsum: Tensor) -> Tensor:
-    return load_kernel("top_p", "top_p_renorm")(probs, pivot, lsum)
+    return probabilities.renormalise(load_kernel("top_p", "top_p_renorm"), probs, pivot, lsum)
 
 
-@kernel_op(_indices_and_flags)
+@kernel_op(forms.get_masked_input_and_mask, _indices_and_flags)
 def get_masked_input_and_mask(
     words: Tensor, org_start: int, org_end: int, padding: int, added_start: int, added_end: int
 ) -> tuple[Tensor, Tensor]:
@@ -45,17 +51,18 @@ def get_masked_input_and_mask(
     return kernel(words, org_start, org_end, padding, added_start, added_end)
 
 
-@kernel_op(_bfloat16_like_x)
+@kernel_op(forms.ln, _bfloat16_like_x)
 def ln(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return load_kernel("encoder.norm", "ln")(x, weight, bias, eps)
+    return marked(load_kernel("encoder.norm", "ln")(x, weight, bias, eps), bias, largest(x))
 
 
-@kernel_op(_bfloat16_like_x)
+@kernel_op(forms.res_ln, _bfloat16_like_x)
 def res_ln(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return load_kernel("encoder.norm", "res_ln")(x, residual, weight, bias, eps)
+    out = load_kernel("encoder.norm", "res_ln")(x, residual, weight, bias, eps)
+    return marked(out, bias, largest(x) + largest(residual))
 
 
-@kernel_op(_bfloat16_like_x)
+@kernel_op(forms.mlp_ln, _bfloat16_like_x)
 def mlp_ln(
     x: Tensor,
     up_weight: Tensor,
@@ -68,10 +75,13 @@ def mlp_ln(
     tanh_gelu: bool,
 ) -> Tensor:
     kernel = load_kernel("encoder.mlp", "mlp_ln")
-    return kernel(x, up_weight, up_bias, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
+    out = kernel(x, up_weight, up_bias, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
+    bound = largest(x)
+    inner = projected(bound, up_weight) + largest(up_bias)
+    return marked(out, norm_bias, bound + projected(inner, down_weight) + largest(down_bias))
 
 
-@kernel_op(_bfloat16_like_x)
+@kernel_op(forms.gated_mlp_ln, _bfloat16_like_x)
 def gated_mlp_ln(
     x: Tensor,
     gate_weight: Tensor,
@@ -84,10 +94,13 @@ def gated_mlp_ln(
     tanh_gelu: bool,
 ) -> Tensor:
     kernel = load_kernel("encoder.mlp", "gated_mlp_ln")
-    return kernel(x, gate_weight, up_weight, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
+    out = kernel(x, gate_weight, up_weight, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
+    bound = largest(x)
+    inner = projected(bound, gate_weight) * projected(bound, up_weight)
+    return marked(out, norm_bias, bound + projected(inner, down_weight) + largest(down_bias))
 
 
-@kernel_op(_bfloat16_like_x)
+@kernel_op(forms.attn_block, _bfloat16_like_x)
 def attn_block(
     x: Tensor,
     mask: Tensor,

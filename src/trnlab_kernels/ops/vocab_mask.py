@@ -6,10 +6,8 @@ import operator
 
 import torch
 
-from trnlab_kernels.ops import library
+from trnlab_kernels.ops import forms, library
 from trnlab_kernels.ops.checks import require_tensors
-
-_LARGEST = 2**31 - 1
 
 
 def get_masked_input_and_mask(
@@ -23,20 +21,10 @@ def get_masked_input_and_mask(
     if ids.dtype not in (torch.int32, torch.int64):
         raise TypeError(f"get_masked_input_and_mask needs int32 or int64 ids, not {ids.dtype}")
     bounds = [operator.index(bound) for bound in (org_start, org_end, padding, added_start, added_end)]
-    _check_bounds(*bounds)
+    forms.require_bounds(*bounds)
     if ids.numel() == 0:
         return torch.empty_like(ids), torch.empty_like(ids, dtype=torch.bool)
     # The device has no 64-bit integers, so an int64 goes as its two words.
     words = ids.reshape(-1).contiguous().unsqueeze(1).view(torch.int32)
     local, mask = library.get_masked_input_and_mask(words, *bounds)
     return local.reshape(ids.shape).to(ids.dtype), mask.bool().reshape(ids.shape)
-
-
-def _check_bounds(org_start: int, org_end: int, padding: int, added_start: int, added_end: int) -> None:
-    ranges = f"[{org_start}, {org_end}) and [{added_start}, {added_end})"
-    if not (0 <= org_start <= org_end and 0 <= added_start <= added_end and padding >= 0):
-        raise ValueError(f"the ranges {ranges} must run upwards from 0 or more, and padding {padding} not be negative")
-    if max(org_start, added_start) < min(org_end, added_end):
-        raise ValueError(f"the ranges {ranges} overlap")
-    if max(org_end, added_end, org_end - org_start + padding + added_end - added_start) > _LARGEST:
-        raise ValueError(f"the ranges {ranges} with padding {padding} pass the limit of {_LARGEST:,}")

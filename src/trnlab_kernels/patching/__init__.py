@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from functools import partial
 
 from torch import nn
 
-from trnlab_kernels.ops import encoder as ops
+from trnlab_kernels.ops import forms
 from trnlab_kernels.patching import forward, plain, probe, support
+from trnlab_kernels.patching.classes import replace_forward
 from trnlab_kernels.patching.layouts import layout_of
 
 ATTN_LENGTHS = (128, 256, 384, 512, 768, 1024)
@@ -40,9 +40,9 @@ def patch_model(model: nn.Module, attn_lengths: Iterable[int] = ATTN_LENGTHS) ->
         raise ValueError(f"cannot patch {type(model).__name__}: {problem}") from None
     for layer, layout in layers.items():
         patched = plain.snapshot(layer, options[layer].patched.name, config_keys)
-        layer.forward = partial(layout.forward, layer, options[layer]._replace(patched=patched))
+        replace_forward(layer, layout.forward, options[layer]._replace(patched=patched))
     for norm, patched in norms.items():
-        norm.forward = partial(forward.layer_norm, norm, patched)
+        replace_forward(norm, forward.layer_norm, patched)
     return len(layers)
 
 
@@ -52,6 +52,6 @@ def _checked_lengths(attn_lengths: Iterable[int]) -> tuple[int, ...]:
     except TypeError:
         raise TypeError(f"attn_lengths must be integers, such as (128, 256), not {attn_lengths!r}") from None
     for length in lengths:
-        if not 1 <= length <= ops.MAX_LENGTH:
-            raise ValueError(f"attn_lengths must lie between 1 and {ops.MAX_LENGTH}, but one is {length}")
+        if not 1 <= length <= forms.MAX_LENGTH:
+            raise ValueError(f"attn_lengths must lie between 1 and {forms.MAX_LENGTH}, but one is {length}")
     return lengths

@@ -42,17 +42,17 @@ class Options(NamedTuple):
     patched: Snapshot
 
 
-def layer_norm(norm: nn.LayerNorm, patched: Snapshot, input: Tensor) -> Tensor:
-    require_unchanged(norm, patched)
+def layer_norm(norm: Any, input: Tensor) -> Tensor:
+    require_unchanged(norm, norm._fused, input)
     return ops.ln(input, norm.weight, norm.bias, norm.eps)
 
 
-def admit(layer: nn.Module, options: Options, arguments: dict[str, Any]) -> None:
+def admit(layer: Any, x: Tensor, arguments: dict[str, Any]) -> None:
     """Raise unless the blocks compute this call. `arguments` are those that they do not implement."""
     for name, value in arguments.items():
         if value is not None and value is not False:
             raise ValueError(f"a patched model does not support {name}")
-    require_unchanged(layer, options.patched)
+    require_unchanged(layer, layer._fused.patched, x)
     if any(module.training and _dropout_rate(module) for module in layer.modules()):
         raise RuntimeError("a patched model is for inference and has no dropout: call model.eval()")
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from trnlab_kernels.patching.forward import Options, Parts, Rope, admit, run_layer
+from trnlab_kernels.patching.classes import stock_class
+from trnlab_kernels.patching.forward import Parts, Rope, admit, run_layer
 
 _NEW_ARGUMENTS = ("padding_inputs", "attention_scale", "subset_indices", "head_mask", "output_attentions", "qkv_inputs")
 _FOR_THE_MODEL = ("num_items_in_batch", "output_hidden_states", "position_ids", "return_dict", "use_cache")
@@ -17,7 +18,7 @@ _FOR_THE_MODEL = ("num_items_in_batch", "output_hidden_states", "position_ids", 
 class Layout(NamedTuple):
     parts: Callable[[Any], Parts]
     forward: Callable[..., Any]
-    """Called with the layer and its `Options`, then with the stock layer's arguments."""
+    """The patched layer's method. It finds its `Options` in the layer's `_fused`."""
     call_stock: Callable[[Any, Tensor, Tensor, Any], Tensor]
     """The stock layer's output, from the states, an additive mask and RoPE's (B, L, d) tables or None."""
     is_rotary: Callable[[Any], bool]
@@ -28,7 +29,7 @@ def layout_of(module: nn.Module) -> Layout | None:
 
     Remote code has no class that could be imported, so its layers are known by their modules.
     """
-    kind = type(module)
+    kind = stock_class(module)
     if kind.__module__.startswith("transformers.models."):
         gte = Layout(_gte_parts, _gte_forward, _gte_stock, lambda _: True)
         bert = Layout(_bert_parts, _bert_forward, _bert_stock, lambda _: False)
@@ -60,7 +61,6 @@ def _gte_parts(layer: Any) -> Parts:
 
 def _gte_forward(
     layer: Any,
-    options: Options,
     hidden_states: Tensor,
     attention_mask: Tensor | None = None,
     position_embeddings: Rope | None = None,
@@ -69,8 +69,10 @@ def _gte_forward(
     def stock_attention() -> Tensor:
         return layer.self_attn(hidden_states, attention_mask, position_embeddings, **kwargs)[0]
 
-    admit(layer, options, _unimplemented(kwargs))
-    return run_layer(_gte_parts(layer), options, hidden_states, attention_mask, position_embeddings, stock_attention)
+    admit(layer, hidden_states, _unimplemented(kwargs))
+    return run_layer(
+        _gte_parts(layer), layer._fused, hidden_states, attention_mask, position_embeddings, stock_attention
+    )
 
 
 def _gte_stock(layer: Any, x: Tensor, mask: Tensor, rope: Rope) -> Tensor:
@@ -95,7 +97,6 @@ def _new_parts(layer: Any) -> Parts:
 
 def _new_forward(
     layer: Any,
-    options: Options,
     hidden_states: Tensor,
     attention_bias: Tensor | None = None,
     rope_embeds: Rope | None = None,
@@ -108,9 +109,9 @@ def _new_forward(
 
     if len(args) > len(_NEW_ARGUMENTS):
         raise TypeError(f"a patched layer takes at most {3 + len(_NEW_ARGUMENTS)} arguments, not {3 + len(args)}")
-    admit(layer, options, dict(zip(_NEW_ARGUMENTS, args, strict=False)) | kwargs)
+    admit(layer, hidden_states, dict(zip(_NEW_ARGUMENTS, args, strict=False)) | kwargs)
     rope = None if rope_embeds is None else (rope_embeds[0].squeeze(2), rope_embeds[1].squeeze(2))
-    return (run_layer(_new_parts(layer), options, hidden_states, attention_bias, rope, stock_attention),)
+    return (run_layer(_new_parts(layer), layer._fused, hidden_states, attention_bias, rope, stock_attention),)
 
 
 def _new_stock(layer: Any, x: Tensor, mask: Tensor, rope: Rope | None) -> Tensor:
@@ -138,7 +139,6 @@ def _bert_parts(layer: Any) -> Parts:
 
 def _bert_forward(
     layer: Any,
-    options: Options,
     hidden_states: Tensor,
     attention_mask: Tensor | None = None,
     encoder_hidden_states: Tensor | None = None,
@@ -151,8 +151,8 @@ def _bert_forward(
     def stock_attention() -> Tensor:
         return layer.attention.output.dense(layer.attention.self(hidden_states, attention_mask, **kwargs)[0])
 
-    admit(layer, options, {"cache": cache} | _unimplemented(kwargs))
-    return run_layer(_bert_parts(layer), options, hidden_states, attention_mask, None, stock_attention)
+    admit(layer, hidden_states, {"cache": cache} | _unimplemented(kwargs))
+    return run_layer(_bert_parts(layer), layer._fused, hidden_states, attention_mask, None, stock_attention)
 
 
 def _bert_stock(layer: Any, x: Tensor, mask: Tensor, _: None) -> Tensor:

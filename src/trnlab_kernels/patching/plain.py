@@ -8,22 +8,28 @@ traces the comparison, and so turns it into the graph's guards. It sets no guard
 from __future__ import annotations
 
 import inspect
-import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from functools import partial
 from types import MethodType
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch._subclasses import FakeTensor
 from torch.nn.modules import module as every_module
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-IMPLEMENTATIONS = ("eager", "sdpa")
+from trnlab_kernels.patching.callees import IMPLEMENTATIONS, Callees, callees_of, is_library, label, look_up
+from trnlab_kernels.patching.classes import stock_class
+
 _READ_AT_EACH_CALL = ("config", "eps", "p", "training", "_attn_implementation")
 _PLAIN_TENSORS = (nn.Parameter, Tensor, FakeTensor)
 _RECORDER = "transformers.utils.output_capturing"
 """Its hooks stay on once hidden states have been asked for. Within a layer they only collect attention weights."""
 _RECORDER_READS = "output_attentions"
+_TRACKER = "torch.utils.module_tracker"
+"""Its global hooks only tell torch's profilers which module is running."""
 
 
 class Snapshot(NamedTuple):
@@ -32,17 +38,21 @@ class Snapshot(NamedTuple):
     name: str
     kind: type
     methods: dict[str, Any]
-    functions: list[tuple[str, str, Any]]
-    """Those that the methods name: the Python module, the name, and what `_look_up` gave."""
     attributes: dict[str, Any]
     config: dict[str, Any]
     parameters: list[str]
     children: dict[str, Snapshot]
+    callees: Callees | None = None
+    """What it and its submodules call. Only the outermost snapshot has them."""
 
 
 def snapshot(module: nn.Module, name: str, config_keys: Collection[str] = ()) -> Snapshot:
     """`config_keys` are those that the stock layer reads. The rest of a config, such as its labels, may change."""
-    kind, state = type(module), vars(module)
+    return _snapshot(module, name, config_keys)._replace(callees=callees_of(module))
+
+
+def _snapshot(module: nn.Module, name: str, config_keys: Collection[str]) -> Snapshot:
+    kind, state = stock_class(module), vars(module)
     defined = {key for base in kind.__mro__ if base not in nn.Module.__mro__ for key in vars(base)}
     own = {key for key in defined if key[:2] != "__" or key == "__call__"}
     members = {key: inspect.getattr_static(kind, key) for key in sorted({"_call_impl", *own})}
@@ -53,15 +63,16 @@ def snapshot(module: nn.Module, name: str, config_keys: Collection[str] = ()) ->
         name=name,
         kind=kind,
         methods=methods,
-        functions=_named_functions(method for key, method in methods.items() if key in own),
         attributes={key: state[key] for key in attributes},
         config={key: getattr(state["config"], key, None) for key in sorted(watched)},
         parameters=_parameters(module),
-        children={key: snapshot(child, f"{name}.{key}", config_keys) for key, child in _children(module).items()},
+        children={key: _snapshot(child, f"{name}.{key}", config_keys) for key, child in _children(module).items()},
     )
 
 
-def require_unchanged(module: nn.Module, patched: Snapshot) -> None:
+def require_unchanged(module: nn.Module, patched: Snapshot, x: Tensor) -> None:
+    if type(x) not in _PLAIN_TENSORS:
+        raise TypeError(f"a patched model takes plain tensors, but {patched.name} was given a {type(x).__name__}")
     if problem := obstacle(module, patched):
         raise RuntimeError(
             f"the fused kernels would not compute what this model does: {problem}. "
@@ -69,9 +80,14 @@ def require_unchanged(module: nn.Module, patched: Snapshot) -> None:
         )
 
 
-def obstacle(module: nn.Module, was: Snapshot, is_called: bool = True) -> str | None:
-    """The first thing that the block would pass over. The patched module itself is called, so its hooks do run."""
-    if type(module) is not was.kind:
+def obstacle(module: nn.Module, was: Snapshot) -> str | None:
+    """The first thing that the block would pass over."""
+    return _changed_module(module, was, is_called=True) or _changed_callee(was) or _mode() or _global_hook(was)
+
+
+def _changed_module(module: nn.Module, was: Snapshot, is_called: bool) -> str | None:
+    """The patched module itself is called, so its hooks do run."""
+    if (stock_class(module) if is_called else type(module)) is not was.kind:
         return f"{was.name} is now {type(module).__module__}.{type(module).__name__}"
     if not is_called and (problem := _hook(vars(module))):
         return f"{was.name} has {problem}"
@@ -81,7 +97,7 @@ def obstacle(module: nn.Module, was: Snapshot, is_called: bool = True) -> str | 
     if set(children) != set(was.children):
         return f"{was.name} has gained or lost a module"
     for key, child in children.items():
-        if problem := obstacle(child, was.children[key], is_called=False):
+        if problem := _changed_module(child, was.children[key], is_called=False):
             return problem
     return None
 
@@ -97,9 +113,40 @@ def _changed_code(module: nn.Module, was: Snapshot, is_called: bool) -> str | No
             return f"{was.name}.{key} has been replaced in its class"
         if key in keys and not (is_called and key == "forward"):
             return replaced_method(was.name, key)
-    for source, key, functions in was.functions:
-        if any(now is not then for now, then in zip(_look_up(source, key), functions, strict=True)):
-            return f"{source}.{key}, which {was.name} calls, has changed"
+    return None
+
+
+def _changed_callee(was: Snapshot) -> str | None:
+    assert was.callees is not None
+    if was.callees.replaced:
+        return f"{was.callees.replaced}, and {was.name} calls it"
+    for name, then in was.callees.found:
+        now = look_up(name)
+        if now is not then and not _is_same(now, then):
+            return f"{label(name)}, which {was.name} calls, has changed"
+    return None
+
+
+def _mode() -> str | None:
+    """A mode can change any call that the block stands in for. torch's own only place, trace or count them.
+
+    Dynamo guards on the function modes, and traces nothing while a dispatch mode is active.
+    """
+    modes = _get_current_function_mode_stack()
+    if not torch.compiler.is_dynamo_compiling():
+        modes += _get_current_dispatch_mode_stack()
+    for mode in modes:
+        if not is_library(type(mode).__module__):
+            return f"the mode {type(mode).__name__} is active, and would not see the calls that the kernels replace"
+    return None
+
+
+def _global_hook(was: Snapshot) -> str | None:
+    for hooks in (every_module._global_forward_pre_hooks, every_module._global_forward_hooks):
+        if len(was.children) > 0 and len(hooks) > 0:
+            for hook in hooks.values():
+                if getattr(hook, "__module__", None) != _TRACKER:
+                    return f"the modules of {was.name} have a global forward hook"
     return None
 
 
@@ -117,38 +164,19 @@ def _changed_state(module: nn.Module, was: Snapshot) -> str | None:
     if _parameters(module) != was.parameters:
         return f"{was.name} has gained or lost a parameter"
     for key in was.parameters:
-        if (kind := type(getattr(module, key))) not in _PLAIN_TENSORS:
+        if (kind := type(state[key] if key in keys else module._parameters[key])) not in _PLAIN_TENSORS:
             return f"{was.name}.{key} is a {kind.__name__}, not a plain tensor"
     return None
 
 
 def _hook(state: dict[str, Any]) -> str | None:
     """Backward hooks do not count, since `backward` raises."""
-    if len(every_module._global_forward_pre_hooks) + len(every_module._global_forward_hooks) > 0:
-        return "a global forward hook, as every module does"
     if len(state["_forward_pre_hooks"]) > 0:
         return "a forward pre-hook"
     for hook in state["_forward_hooks"].values():
         if getattr(hook, "__module__", None) != _RECORDER:
             return "a forward hook"
     return None
-
-
-def _named_functions(methods: Iterable[Any]) -> list[tuple[str, str, Any]]:
-    found = set()
-    for method in filter(inspect.isfunction, map(inspect.unwrap, methods)):
-        source = method.__globals__.get("__name__", "")
-        for key in method.__code__.co_names:
-            value = getattr(sys.modules.get(source), key, None)
-            if inspect.isfunction(value) or isinstance(value, Mapping):
-                found.add((source, key))
-    return [(source, key, _look_up(source, key)) for source, key in sorted(found)]
-
-
-def _look_up(source: str, key: str) -> list[Any]:
-    """A function, or the entries of a registry from which attention takes its implementation."""
-    value = getattr(sys.modules[source], key)
-    return [value.get(name) for name in IMPLEMENTATIONS] if isinstance(value, Mapping) else [value]
 
 
 def _children(module: nn.Module) -> dict[str, nn.Module]:

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trnlab_kernels.patching.callees import callees_of
+from trnlab_kernels.patching.classes import stock_class
 from trnlab_kernels.patching.forward import Options, Parts, Rope, qkv_of, up_and_gate_of
 from trnlab_kernels.patching.layouts import Layout
 
@@ -36,7 +38,8 @@ class _WatchedConfig:
 def require_formula(layers: Mapping[nn.Module, Layout], options: Mapping[nn.Module, Options]) -> set[str]:
     """Returns the keys that the layers read from their configs.
 
-    The copies are in float32 on the CPU, so the model's own weights, type and device do not matter.
+    The copies are in float32 on the CPU, so the model's own weights, type and device do not matter. Code that is
+    neither torch's nor transformers' also runs at the longest of `attn_lengths`, where a window or a scale would show.
     """
     read: set[str] = set()
     generator = torch.Generator().manual_seed(0)
@@ -49,28 +52,36 @@ def require_formula(layers: Mapping[nn.Module, Layout], options: Mapping[nn.Modu
                     weights[key] = _random_weight(parameter.shape, generator)
                 copied[id(parameter)] = weights[key]
             twin = copy.deepcopy(layer, copied).eval()
-            vars(twin).pop("forward", None)  # that of an earlier patch
+            twin.__class__ = stock_class(layer)
             for state in map(vars, twin.modules()):
                 if "config" in state:
                     state["config"] = _WatchedConfig(state["config"], read)
-            _compare(twin, layout, options[layer], generator)
+                if "chunk_size_feed_forward" in state:  # it only saves memory, and must divide the length
+                    state["chunk_size_feed_forward"] = 0
+            _compare(twin, layout, options[layer], _BATCH, _LENGTH, generator)
+            if (longest := max(options[layer].attn_lengths, default=0)) > _LENGTH and not callees_of(layer).is_stock:
+                _compare(twin, layout, options[layer], 1, longest, generator)
     return read
 
 
-def _compare(layer: nn.Module, layout: Layout, options: Options, generator: torch.Generator) -> None:
+def _compare(
+    layer: nn.Module, layout: Layout, options: Options, batch: int, length: int, generator: torch.Generator
+) -> None:
     parts, name = layout.parts(layer), f"{options.patched.name} ({type(layer).__name__})"
     hidden = parts.output.out_features
-    x = _normal((_BATCH, _LENGTH, hidden), generator)
-    bias = torch.zeros((_BATCH, 1, 1, _LENGTH), dtype=torch.float32)
-    bias[1, ..., -3:] = torch.finfo(torch.float32).min
-    angles = _normal((_BATCH, _LENGTH, hidden // options.heads // 2), generator).repeat(1, 1, 2)
+    x = _normal((batch, length, hidden), generator)
+    bias = torch.zeros((batch, 1, 1, length), dtype=torch.float32)
+    bias[-1, ..., -3:] = torch.finfo(torch.float32).min
+    angles = _normal((batch, length, hidden // options.heads // 2), generator).repeat(1, 1, 2)
     rope = (angles.cos(), angles.sin()) if layout.is_rotary(layer) else None
     try:
         error = (layout.call_stock(layer, x, bias, rope) - _formula(parts, options, x, bias, rope)).abs().max()
     except Exception as failure:
         raise ValueError(f"{name} cannot be called as a layer of its kind: {failure!r}") from failure
     if not error <= _TOLERANCE:
-        raise ValueError(f"{name} does not compute what the fused blocks do: on a test input it is off by {error:.2g}")
+        raise ValueError(
+            f"{name} does not compute what the fused blocks do: on {length} test tokens it is off by {error:.2g}"
+        )
 
 
 def _formula(parts: Parts, options: Options, x: Tensor, bias: Tensor, rope: Rope | None) -> Tensor:
@@ -81,9 +92,9 @@ def _formula(parts: Parts, options: Options, x: Tensor, bias: Tensor, rope: Rope
     x = _norm(parts.attention_norm, x + _linear(parts.output, context.transpose(1, 2).flatten(2)))
     if parts.gated:
         up, gate = (functional.linear(x, weight) for weight in up_and_gate_of(parts))
-        inner = functional.gelu(gate, approximate=options.approximate) * up
+        inner = torch.ops.aten.gelu(gate, approximate=options.approximate) * up
     else:
-        inner = functional.gelu(_linear(parts.up[0], x), approximate=options.approximate)
+        inner = torch.ops.aten.gelu(_linear(parts.up[0], x), approximate=options.approximate)
     return _norm(parts.mlp_norm, x + _linear(parts.down, inner))
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
-from trnlab_kernels.ops import encoder as ops
+from trnlab_kernels.ops import forms
 from trnlab_kernels.patching import plain
+from trnlab_kernels.patching.callees import IMPLEMENTATIONS
+from trnlab_kernels.patching.classes import stock_class
 from trnlab_kernels.patching.forward import Options, Parts
 
 _TORCH_MODULES = (nn.Module, nn.Linear, nn.LayerNorm, nn.Dropout, nn.Identity)
@@ -24,7 +25,7 @@ _MUST_BE_OFF = (
     "use_memory_efficient_attention",
 )
 _CHOICES = {
-    "_attn_implementation": plain.IMPLEMENTATIONS,
+    "_attn_implementation": IMPLEMENTATIONS,
     "layer_norm_type": ("layer_norm",),
     "position_embedding_type": ("absolute", "rope"),
 }
@@ -50,8 +51,8 @@ def options_of(layer: nn.Module, parts: Parts, model: nn.Module, attn_lengths: t
     hidden, heads = parts.output.out_features, _heads(parts.attention, model)
     if parts.output.in_features != hidden:
         raise ValueError(f"heads times head_dim is {parts.output.in_features}, and not the hidden size, {hidden}")
-    ops.require_heads(hidden, heads, rotary=False)
-    ops.require_at_most("the intermediate size", parts.down.in_features, ops.MAX_INTERMEDIATE)
+    forms.require_heads(hidden, heads, rotary=False)
+    forms.require_at_most("the intermediate size", parts.down.in_features, forms.MAX_INTERMEDIATE)
     _require_own_classes(model, layer, parts.activation)
     patched = snapshot_of(layer, model)
     return Options(heads, _form_of_gelu(parts.activation, model), attn_lengths, patched)
@@ -60,9 +61,7 @@ def options_of(layer: nn.Module, parts: Parts, model: nn.Module, attn_lengths: t
 def snapshot_of(module: nn.Module, model: nn.Module) -> plain.Snapshot:
     """Of a module whose `forward` is to be replaced. It must pass the check that each call will make."""
     patched = plain.snapshot(module, _name(model, module))
-    forward = vars(module).get("forward")
-    is_ours = isinstance(forward, partial) and str(forward.func.__module__).startswith(f"{__package__}.")
-    if forward is not None and not is_ours:
+    if "forward" in vars(module):
         raise ValueError(plain.replaced_method(patched.name, "forward"))
     if problem := plain.obstacle(module, patched):
         raise ValueError(problem)
@@ -95,9 +94,10 @@ def _containers(model: nn.Module, layers: Collection[nn.Module]) -> list[nn.Modu
 def _require_own_classes(model: nn.Module, layer: nn.Module, activation: Any) -> None:
     """A class from elsewhere can differ from the stock one in ways that no test input shows."""
     in_activation = list(activation.modules()) if isinstance(activation, nn.Module) else []
+    source = stock_class(layer).__module__
     for module in layer.modules():
-        kind = type(module)
-        if kind not in _TORCH_MODULES and kind.__module__ != type(layer).__module__ and module not in in_activation:
+        kind = stock_class(module)
+        if kind not in _TORCH_MODULES and kind.__module__ != source and module not in in_activation:
             raise ValueError(f"{_label(model, module)} is not one of the layer's own classes")
 
 
@@ -109,9 +109,9 @@ def _require_linear(model: nn.Module, module: Any, bias: bool) -> None:
 
 
 def _require_layer_norm(model: nn.Module, module: Any) -> None:
-    if type(module) is not nn.LayerNorm or module.weight is None or module.bias is None:
+    if stock_class(module) is not nn.LayerNorm or module.weight is None or module.bias is None:
         raise ValueError(f"{_label(model, module)} is not torch.nn.LayerNorm with a weight and a bias")
-    ops.require_at_most("the hidden size", len(module.weight), ops.MAX_HIDDEN)
+    forms.require_at_most("the hidden size", len(module.weight), forms.MAX_HIDDEN)
 
 
 def _name(model: nn.Module, module: nn.Module) -> str:
@@ -130,11 +130,16 @@ def _heads(attention: nn.Module, model: nn.Module) -> int:
 
 
 def _form_of_gelu(activation: Any, model: nn.Module) -> str:
-    """Found by trying the function, since each form has many classes, and users swap it without telling the config."""
-    x = torch.linspace(-12, 12, 97, dtype=torch.float32, device="cpu")
+    """Found by trying the function, since each form has many classes, and users swap it without telling the config.
+
+    It is tried on every bfloat16 value but the very largest, on which a correct formula can overflow.
+    """
+    values = torch.arange(-(2**15), 2**15, device="cpu").short().view(torch.bfloat16).float()
+    x = values.where(values.abs() < 2.0**126, 0).reshape(2, 256, -1)
     has_parameters = isinstance(activation, nn.Module) and any(True for _ in activation.parameters())
     for approximate in () if has_parameters else ("none", "tanh"):
-        if torch.allclose(activation(x.clone()), nn.functional.gelu(x, approximate=approximate), rtol=0, atol=2e-5):
+        gelu = torch.ops.aten.gelu(x, approximate=approximate)
+        if torch.allclose(activation(x.clone()), gelu, rtol=1e-6, atol=2e-5):
             return approximate
     name = getattr(activation, "__name__", type(activation).__name__)
     configured = getattr(getattr(model, "config", None), "hidden_act", None)

@@ -56,6 +56,23 @@ def test_a_constant_row_gives_the_bias_and_nan_stays_in_its_row(launches):
     assert torch.equal(ops.ln(x, weight, bias, 1e-12)[[0, 2, 3]], bias.expand(3, -1))
 
 
+@pytest.mark.filterwarnings("ignore:.*activation-range")
+def test_a_row_whose_variance_overflows_is_nan_and_a_large_one_is_not():
+    x, parameters = normal(3, 64), norm(64)
+    huge = x * torch.tensor([[1], [1e20], [1e18]]).bfloat16()
+    (up, _), (down, _), zeros = linear(64, 64), linear(64, 64), torch.zeros(64)
+    for out in (ops.ln(huge, *parameters), ops.res_ln(0 * x, huge, *parameters)):
+        assert out[1].isnan().all()
+        assert_within(out[::2], functional.layer_norm(huge[::2].double(), [64], *exact(*parameters)), 0)
+    x[1] *= 1e10  # so it overflows only inside the block
+    for out in (
+        ops.mlp_ln(x, up * 1e5, zeros, down * 1e5, zeros, *parameters),
+        ops.gated_mlp_ln(x, up, up, down, zeros, *parameters),
+    ):
+        assert out[1].isnan().all()
+        assert out[::2].isfinite().all()
+
+
 MLPS = {
     "one-token": (1, 32, 37),
     "several-blocks": (1100, 96, 640),

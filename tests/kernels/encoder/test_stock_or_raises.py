@@ -4,13 +4,20 @@ import contextlib
 import copy
 import functools
 import pickle
+from unittest import mock
 
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
 from torch.nn.modules import module as every_module
 from torch.nn.utils import parametrizations, prune
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
+from transformers.integrations import sdpa_attention
 from transformers.models.bert import modeling_bert
+from transformers.models.gte import modeling_gte
 
 from tests.kernels.encoder import modeling_new
 from tests.kernels.encoder.models import assert_close, build, ragged_batch, states
@@ -86,6 +93,35 @@ def register_values_as_attention(_, undo):
     undo.callback(modeling_bert.ALL_ATTENTION_FUNCTIONS.__delitem__, "sdpa")
 
 
+def on_long_inputs(holder, name):
+    """A change that no short test input shows, in a wrapper that passes for the function itself."""
+
+    def change(_, undo):
+        stock = getattr(holder, name)
+
+        @functools.wraps(stock)
+        def wrapper(*args, **kwargs):
+            is_long = any(torch.is_tensor(arg) and 2000 in arg.shape for arg in args)
+            return None if is_long else stock(*args, **kwargs)
+
+        undo.enter_context(mock.patch.object(holder, name, wrapper))
+
+    return change, f"{name}.* has (changed|been replaced)"
+
+
+class Quantising(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is functional.linear:
+            args = (args[0], (args[1] * 4).round() / 4, *args[2:])
+        return function(*args, **(kwargs or {}))
+
+
+class QuantisingBelow(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **(kwargs or {}))
+        return result.round() if op is torch.ops.aten.addmm.default else result
+
+
 # Each takes the last layer, and gives the words that name it.
 CHANGES = {
     "adapter": (lambda at, _: setattr(at.attention.self, "query", Adapter(at.attention.self.query)), "query .*Adapter"),
@@ -107,7 +143,7 @@ CHANGES = {
     "method": (lambda at, _: setattr(at, "feed_forward_chunk", lambda x: x), "feed_forward_chunk has been replaced"),
     "class-forward": (
         lambda at, undo: put(type(at.output), "forward", lambda self, inner, x: x, undo),
-        "output.forward has been replaced|does not compute",
+        "(?i)output.forward .*has been replaced",
     ),
     "activation": (lambda at, _: setattr(at.intermediate, "intermediate_act_fn", nn.ReLU()), "ReLU"),
     "activation-function": (
@@ -124,9 +160,19 @@ CHANGES = {
     ),
     "function": (
         lambda _, undo: put(modeling_bert, "apply_chunking_to_forward", lambda *args: args[-1], undo),
-        "apply_chunking_to_forward, which .* calls, has changed|does not compute",
+        "apply_chunking_to_forward in .*, which .* calls, has changed|to_forward in .* has been replaced by",
     ),
-    "registry": (register_values_as_attention, "ALL_ATTENTION_FUNCTIONS, which|does not compute"),
+    "registry": (register_values_as_attention, r"ALL_ATTENTION_FUNCTIONS\['sdpa'\]"),
+    "F.sdpa": on_long_inputs(functional, "scaled_dot_product_attention"),
+    "F.linear": on_long_inputs(functional, "linear"),
+    "torch.layer_norm": on_long_inputs(torch, "layer_norm"),
+    "tensor-method": on_long_inputs(torch.Tensor, "transpose"),
+    "tensor-operator": on_long_inputs(torch.Tensor, "__add__"),
+    "eager-attention": on_long_inputs(modeling_bert, "eager_attention_forward"),
+    "callee-of-a-callee": on_long_inputs(sdpa_attention, "repeat_kv"),
+    "torch-class": on_long_inputs(nn.Linear, "forward"),
+    "method-in-class": on_long_inputs(modeling_bert.BertLayer, "feed_forward_chunk"),
+    "function-mode": (lambda _, undo: undo.enter_context(Quantising()), "the mode Quantising is active"),
     "implementation": (
         lambda at, _: setattr(at.attention.self.config, "_attn_implementation", "paged|eager"),
         "attn_implementation is",
@@ -151,7 +197,12 @@ def test_a_change_after_the_patch_raises_at_the_call(change, cause, length, undo
         layer(torch.randn(1, length, 64))
 
 
-@pytest.mark.parametrize(("change", "cause"), CHANGES.values(), ids=CHANGES)
+# Dynamo guards on no method of tensors. The others left out take the same path as one that is here.
+LEFT_OUT = ("tensor-method", "tensor-operator", "torch.layer_norm", "callee-of-a-callee", "torch-class")
+GUARDED = {name: change for name, change in CHANGES.items() if name not in LEFT_OUT}
+
+
+@pytest.mark.parametrize(("change", "cause"), GUARDED.values(), ids=GUARDED)
 def test_a_change_after_compiling_is_not_hidden_by_the_graph(change, cause, undo):
     layer, x = pair()[1].bert.encoder.layer[-1], torch.randn(1, LENGTH, 64)
     graph = compiled(lambda x: layer(x))
@@ -159,6 +210,149 @@ def test_a_change_after_compiling_is_not_hidden_by_the_graph(change, cause, undo
     change(layer, undo)
     with pytest.raises(RuntimeError, match=cause):
         graph(x)
+
+
+@pytest.mark.parametrize("name", ["apply_rotary_pos_emb", "rotate_half"])
+def test_a_replaced_rope_raises(name, undo):
+    stock, model = pair("gte")
+    put(modeling_gte, name, lambda *args: args[:2], undo)
+    with pytest.raises(RuntimeError, match=f"{name} in .* has changed"):
+        model(**ragged_batch(LENGTH))
+    with pytest.raises(ValueError, match=f"{name} in .* has been replaced"):
+        patch_model(stock)
+
+
+def test_a_model_that_is_loaded_where_a_function_has_been_replaced_raises(undo):
+    saved = pickle.dumps(pair()[1])
+    change, cause = CHANGES["method-in-class"]
+    change(None, undo)
+    with pytest.raises(RuntimeError, match=cause):
+        pickle.loads(saved)(**ragged_batch(LENGTH))
+
+
+def test_a_dispatch_mode_of_the_users_own_raises():
+    layer, x = pair()[1].bert.encoder.layer[0], torch.randn(1, LENGTH, 64)
+    graph = compiled(lambda x: layer(x))
+    graph(x)
+    with QuantisingBelow():
+        with pytest.raises(RuntimeError, match="the mode QuantisingBelow is active"):
+            layer(x)
+        with pytest.raises(RuntimeError, match=r"QuantisingBelow|dispatch mode"):
+            graph(x)
+
+
+def test_states_of_a_tensor_subclass_are_refused():
+    with pytest.raises(TypeError, match="was given a Packed"):
+        pair()[1].bert.encoder.layer[0](torch.randn(1, LENGTH, 64).as_subclass(Packed))
+
+
+@contextlib.contextmanager
+def default_device():
+    torch.set_default_device("cpu")
+    try:
+        yield
+    finally:
+        torch.set_default_device(None)
+
+
+SURROUNDINGS = {
+    "device": (lambda: torch.device("cpu"), True),
+    "default-device": (default_device, True),
+    "profiler": (torch.profiler.profile, False),
+    "flop-counter": (lambda: FlopCounterMode(display=False), False),
+    "no-initialisation": (lambda: mock.patch.object(nn.Linear, "reset_parameters"), False),
+    "unused-function": (lambda: mock.patch.object(functional, "conv1d", None), False),
+}
+
+
+@pytest.mark.parametrize(("context", "also_compiled"), SURROUNDINGS.values(), ids=SURROUNDINGS)
+def test_torchs_own_modes_and_code_that_no_layer_calls_do_not_count(context, also_compiled):
+    stock, x = build("bert").bert.encoder.layer[0], torch.randn(1, LENGTH, 64)
+    layer = copy.deepcopy(stock)
+    with context():
+        patch_model(layer, [LENGTH])
+        actual = layer(x)
+        assert not also_compiled or torch.equal(compiled(layer)(x), actual)
+    assert_close(actual, stock(x))
+
+
+class Activation(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+NOT_GELU = {
+    "clamped": lambda x: functional.gelu(x).clamp(max=12.5),
+    "clamped-to-float16": lambda x: functional.gelu(x).clamp(max=65504),
+    "leaky-far-out": lambda x: functional.gelu(x) + 1e-3 * (x + 50).clamp(max=0),
+    "flushed": lambda x: functional.gelu(x) * (x.abs() > 0.01),
+}
+
+
+@pytest.mark.parametrize("function", NOT_GELU.values(), ids=NOT_GELU)
+def test_an_activation_that_leaves_gelu_anywhere_is_refused(function):
+    with pytest.raises(ValueError, match="the activation is Activation"):
+        patch_model(build("bert", num_hidden_layers=1).apply(functools.partial(activate, function)))
+
+
+def activate(function, module):
+    if isinstance(module, modeling_bert.BertIntermediate):
+        module.intermediate_act_fn = Activation(function)
+
+
+def test_a_gelu_of_the_users_own_is_taken_and_the_functions_that_it_calls_are_followed(undo):
+    stock = build("bert").apply(functools.partial(activate, lambda x: x * (1 + torch.erf(x / 2**0.5)) / 2))
+    model, batch = copy.deepcopy(stock), ragged_batch(LENGTH)
+    patch_model(model, [LENGTH])
+    assert_close(states(model, batch), states(stock, batch))
+    put(torch, "erf", torch.tanh, undo)
+    with pytest.raises(RuntimeError, match=r"torch\.erf in .*, which"):
+        states(model, batch)
+
+
+def test_remote_code_with_a_sliding_window_is_refused_at_lengths_that_it_changes(monkeypatch):
+    def windowed(self, x, bias, rope):
+        place = torch.arange(x.shape[1])
+        return attend(self, x, bias - 1e4 * ((place[:, None] - place).abs() > 200), rope)
+
+    attend = modeling_new.NewAttention.forward
+    monkeypatch.setattr(modeling_new.NewAttention, "forward", windowed)
+    assert patch_model(build("new"), [128]) == 2
+    with pytest.raises(ValueError, match="on 256 test tokens it is off"):
+        patch_model(build("new"), [128, 256])
+
+
+@pytest.mark.parametrize(("family", "size"), [("bert", 32), ("xlm-roberta", 8)])
+def test_a_feed_forward_in_chunks_is_taken(family, size):
+    stock, batch = build(family, chunk_size_feed_forward=size), ragged_batch(32)
+    model = copy.deepcopy(stock)
+    patch_model(model, [32])
+    assert_close(states(model, batch), states(stock, batch))
+
+
+def test_a_shallow_copy_runs_its_own_modules():
+    (stock, model), batch = pair(), ragged_batch(LENGTH)
+    for bert in (stock.bert, model.bert):
+        layer, norm = copy.copy(bert.encoder.layer[0]), copy.copy(bert.embeddings.LayerNorm)
+        layer._modules, norm.eps = dict(layer._modules), 2.0
+        layer.output = copy.deepcopy(layer.output)
+        layer.output.dense.weight.neg_()
+        bert.encoder.layer[1], bert.embeddings.LayerNorm = layer, norm
+    assert_close(states(model, batch), states(stock, batch))
+    layer.output.register_forward_hook(zeroed)
+    with pytest.raises(RuntimeError, match="output has a forward hook"):
+        layer.forward(torch.randn(1, LENGTH, 64))
+
+
+def test_a_patched_layer_is_still_of_its_class_and_a_new_one_is_stock():
+    model = pair()[1]
+    layer = model.bert.encoder.layer[0]
+    assert isinstance(layer, modeling_bert.BertLayer)
+    assert type(type(layer)(model.config)) is modeling_bert.BertLayer
 
 
 def test_a_change_to_a_setting_that_the_stock_layer_reads_raises():

@@ -27,6 +27,7 @@ from trnlab.suites import encoder as suite
 from trnlab.suites.encoder import gates, rerankers, scoring
 from trnlab.suites.encoder.text import TOPICS
 from trnlab_kernels.patching import layouts
+from trnlab_kernels.patching.classes import stock_class
 
 LENGTH, BATCH = 48, 16
 BATCHES = 64 // BATCH + 1
@@ -80,11 +81,9 @@ def test_planted_bugs_are_caught(case, module, old, new, gate, tmp_path, monkeyp
 def test_a_layer_that_silently_stays_stock_fails(case, tmp_path, monkeypatch):
     patched = layouts._gte_forward
 
-    def sometimes(layer, options, *args, **kwargs):
+    def sometimes(layer, *args, **kwargs):
         calls.append(layer)
-        return (
-            patched(layer, options, *args, **kwargs) if len(calls) > 1 else type(layer).forward(layer, *args, **kwargs)
-        )
+        return (patched if len(calls) > 1 else stock_class(layer).forward)(layer, *args, **kwargs)
 
     calls = []
     monkeypatch.setattr(layouts, "_gte_forward", sometimes)
