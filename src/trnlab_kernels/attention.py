@@ -82,7 +82,7 @@ def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125, tfloat32: bool = 
     In:  q [B, d, S], k [B, d, K] and v [B, K, d] in HBM, all float32, bfloat16 or float16; d <= 256.
     Out: [B, d, S] of the same type. Sums and the softmax are in float32. Float32 is multiplied in tfloat32, or,
          without `tfloat32`, in full and more slowly.
-    Cores: the query tiles of all batch entries are dealt out in two runs, so one entry also fills both.
+    Cores: the query tiles of all batch entries are split into two runs, so one entry also fills both.
     """
     batch, head, length = q.shape
     assert head <= MAX_HEAD, "sd_attention takes head sizes up to 256"

@@ -11,8 +11,8 @@ import nki.language as nl
 from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, reduce_last, sbuf
 from trnlab_kernels.top_p_search import choose_spread, find_cut, load_spread, pieces
 
-HANDS = 16  # a partition's entries are dealt into this many hands, and each hand's largest eight are shortlisted
-DEAL = 4  # entries dealt at a time: 16 bytes, which keeps the Vector Engine's reads at full speed
+GROUPS = 16  # a partition's entries form this many interleaved groups, and each group's largest eight are shortlisted
+RUN = 4  # neighbouring entries that go to one group: 16 bytes, which keeps the Vector Engine's reads at full speed
 SHORTLIST_COLUMNS = 900  # for narrower tiles the full search is as quick
 RENORM_COLUMNS = 2048
 
@@ -118,20 +118,20 @@ def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm:
 def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:
     """In one pass: some of each row's largest entries, in HBM, and [B, 1] that no other entry exceeds, in SBUF."""
     rows, columns = probs.shape[0], probs.shape[1] // spread
-    deals, undealt = columns // (HANDS * DEAL), columns % (HANDS * DEAL)
-    picks_hbm = nl.ndarray((rows * spread, 8 * HANDS + undealt), dtype=nl.float32, buffer=nl.private_hbm)
+    runs, rest = columns // (GROUPS * RUN), columns % (GROUPS * RUN)
+    picks_hbm = nl.ndarray((rows * spread, 8 * GROUPS + rest), dtype=nl.float32, buffer=nl.private_hbm)
     eighths_hbm = nl.ndarray((rows * spread, 1), dtype=nl.float32, buffer=nl.private_hbm)
     for piece in pieces(rows, P_MAX // spread):
         first, count = piece
         probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, columns)))
-        hands_sb = probs_sb[:, : columns - undealt].reshape((count * spread, deals, HANDS, DEAL))
-        picks_sb, parts = sbuf((count * spread, 8 * HANDS + undealt)), nl.ds(first * spread, count * spread)
-        for hand in range(HANDS):
-            nisa.max8(dst=picks_sb[:, nl.ds(8 * hand, 8)], src=hands_sb[:, :, hand, :])
-        if undealt > 0:
-            nisa.tensor_copy(dst=picks_sb[:, 8 * HANDS :], src=probs_sb[:, columns - undealt :])
+        groups_sb = probs_sb[:, : columns - rest].reshape((count * spread, runs, GROUPS, RUN))
+        picks_sb, parts = sbuf((count * spread, 8 * GROUPS + rest)), nl.ds(first * spread, count * spread)
+        for group in range(GROUPS):
+            nisa.max8(dst=picks_sb[:, nl.ds(8 * group, 8)], src=groups_sb[:, :, group, :])
+        if rest > 0:
+            nisa.tensor_copy(dst=picks_sb[:, 8 * GROUPS :], src=probs_sb[:, columns - rest :])
         nisa.dma_copy(picks_hbm[parts, :], picks_sb)
-        nisa.dma_copy(eighths_hbm[parts, :], reduce_last(picks_sb[:, 7 : 8 * HANDS : 8], nl.maximum))
+        nisa.dma_copy(eighths_hbm[parts, :], reduce_last(picks_sb[:, 7 : 8 * GROUPS : 8], nl.maximum))
     left_out_sb = reduce_last(load(eighths_hbm.reshape((rows, spread))), nl.maximum)
     return picks_hbm.reshape((rows, spread * picks_hbm.shape[1])), left_out_sb
 
