@@ -3,13 +3,15 @@
 import html
 import json
 import os
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 import trnlab
-from tests.sweeps.checkout import MINE, last_line
+from tests.sweeps.checkout import MINE, headline, last_line
+from tests.tracking.stores import new_store
 from trnlab.tracking import Store
 
 WRONG = MINE.partition("\n\n\n")[2].replace("scale", "wrong").replace("x * 3", "x * 4")
@@ -83,6 +85,13 @@ def test_outputs_may_be_links_and_pipes(repo):
     with os.fdopen(reader) as pipe:
         assert json.loads(pipe.read())["status"] == "passed"
     assert ElementTree.parse("local-target.xml").getroot().get("tests") == "1"
+
+
+def test_a_process_goes_on_after_its_store_was_replaced(repo):
+    repo.sim()
+    shutil.rmtree("mlruns")
+    new_store(repo.folder)
+    assert headline(repo.sim()).endswith("(1 with no baseline yet)")
 
 
 def test_an_estimate_alone_is_never_called_a_pass(repo):

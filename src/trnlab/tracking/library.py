@@ -58,7 +58,10 @@ def connect(uri: str) -> MlflowClient:
     load()
     from mlflow import MlflowClient
 
-    return MlflowClient(uri)
+    client = MlflowClient(uri)
+    if uri.startswith("sqlite:"):  # MLflow's pool outlives a client, and may hold a file that has since been replaced
+        client._tracking_client.store.engine.dispose()
+    return client
 
 
 @contextmanager
