@@ -13,6 +13,12 @@ def _no_patience(monkeypatch):
     monkeypatch.setattr("trnlab.tracking.retrying.PATIENCE_S", 0)
 
 
+@pytest.fixture(autouse=True)
+def _own_state_folder(monkeypatch, tmp_path_factory):
+    """Arrays that may not be stored are set aside there."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium, with its own network traffic switched off."""

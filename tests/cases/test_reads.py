@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import trnlab
-from trnlab.cases import reads
+from trnlab.cases import mentions, reads
 from trnlab.cases.reads import Read
 
 
@@ -41,6 +41,8 @@ def test_a_file_is_installed_if_it_belongs_to_python_or_to_a_package():
         ("/p/lib/sub/__init__.py", "mine.sub", [], {}),
         ("/p/lib/one.py", "another_name", [], {}),
         ("/p/weights.npy", "", [], {}),
+        ("/p/.env", "", [], {}),
+        ("/p/.hidden.py", "hidden", [], {}),
     ],
 )
 def test_a_module_imports_from_the_folder_above_its_top_package(path, module, roots, packages):
@@ -55,7 +57,9 @@ def test_data_that_a_file_names_is_looked_for_beside_it_and_in_the_current_folde
     source = tmp_path / "code/suite.py"
     source.write_text(f"names = 'near.npy', 'here.csv', '../up.pt', 'notes.txt', 'no.npz', 3, '{'x' * 300}.npy'")
     monkeypatch.chdir(tmp_path)
-    assert reads.named_data(source) == [tmp_path / name for name in ("code/near.npy", "here.csv", "up.pt")]
+    assert sorted(mentions.named_data(source)) == [tmp_path / name for name in ("code/near.npy", "here.csv", "up.pt")]
+    source.write_text("Path(__file__).parents[1] / 'code' / 'near.npy', 'code', 'other'")
+    assert mentions.named_data(source) == mentions.named_paths(source) == [tmp_path / "code/near.npy"]
     for compiled in (b"\x7fELF\0", b"def ("):
         source.write_bytes(compiled)
-        assert reads.named_data(source) == []
+        assert mentions.named_data(source) == []

@@ -1,3 +1,6 @@
+import pprint
+import textwrap
+
 import pytest
 
 from trnlab.privacy.secrets import scrub
@@ -38,3 +41,64 @@ def test_a_store_is_labelled_without_its_password():
     assert store.label == "https://host:5000"
     assert store.connection.uri == "https://me:it%27s%20%22odd%22@host:5000"
     assert scrub('refused it\'s "odd"') == "refused ***"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("GITHUBPAT", "AUTHHEADER", "ADMIN_PASSCODE", "DB_CREDS", "API_BEARER", "SLACK_WEBHOOK_URL", "DBPW"),
+        *("KEYSTRING", "PASSHASH", "SESSION_ID", "BASIC_AUTHENTICATION", "SIGNING_PEM", "CACHE_KEY_SECRET"),
+    ],
+)
+def test_a_secret_is_known_by_its_name(monkeypatch, name):
+    monkeypatch.setenv(name, "zq7Vx91abc")
+    assert scrub("got zq7Vx91abc") == "got ***"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "AccountName=a;AccountKey=zq7Vx91abc;EndpointSuffix=b",
+        "host=x password=zq7Vx91abc",
+        "host=x password = 'zq7Vx91abc'",
+        "Server=x;Pwd={zq7Vx91abc};",
+        "-Xmx1g -Dhttps.proxyPassword=zq7Vx91abc",
+        "--password zq7Vx91abc",
+        "Authorization=Bearer zq7Vx91abc",
+        "Authorization: Basic zq7Vx91abc",
+        "X-Api-Key: zq7Vx91abc",
+        '{"Credentials": {"SecretAccessKey": "zq7Vx91abc"}}',
+        "user:zq7Vx91abc@proxy:3128",
+    ],
+)
+def test_a_secret_is_found_inside_the_value_of_a_harmless_name(monkeypatch, value):
+    monkeypatch.setenv("OPTIONS", value)
+    assert scrub(f"{value}, or zq7Vx91abc") == f"{value}, or zq7Vx91abc".replace("zq7Vx91abc", "***")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("CACHE_KEY", "attention"),
+        ("SORT_KEY", "dma_copy"),
+        ("VARIANT_KEY", "bfloat16"),
+        ("MAX_NEW_TOKENS", "2048"),
+        ("AUTH_METHOD", "standard"),
+        ("GIT_AUTHOR_NAME", "Ada Lovelace"),
+        ("GLIBC_COMPAT", "manylinux"),
+        ("NEURON_CC_FLAGS", "--cache_key=attention --model-type=transformer"),
+        ("COMMIT_MESSAGE", "Mend the token: handling of Bearer headers"),
+        ("IMAGE", "python:3.12-bookworm@sha256:0123456789"),
+    ],
+)
+def test_an_ordinary_value_stays(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    text = f"{name} = {value}, https://host/model?key=a"
+    assert scrub(text) == text
+
+
+@pytest.mark.parametrize("wrap", [pprint.pformat, textwrap.fill])
+def test_a_passphrase_is_masked_across_lines(monkeypatch, wrap):
+    monkeypatch.setenv("DB_PASSWORD", phrase := "correct horse battery staple " * 4 + "end")
+    assert "\n" in wrap(phrase)
+    assert scrub(wrap(phrase)).strip("(')") == "***"

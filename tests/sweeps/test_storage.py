@@ -1,13 +1,21 @@
 """What a sweep stores, and that what it leaves out can still be reproduced."""
 
+import errno
+import gc
 import hashlib
 import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.sweeps.checkout import KERN, MINE, SETTINGS, last_line, statuses
+from tests.tracking.stores import result
 from trnlab import trace
 from trnlab.cases.reads import LAB
+from trnlab.cases.result import Status
+from trnlab.sweeps import pipeline
+from trnlab.sweeps.reproduction import differences
 from trnlab.tracking import Store, wheel
 
 READS_EVERYTHING = """\
@@ -100,7 +108,7 @@ def test_withheld_source_and_data_do_not_get_in_by_a_detour(repo):
     outcome = repo.sim()
     assert statuses(outcome) == (1, "passed", "error", "failed")
     assert repo.holders("MINE-ALONE") == []
-    assert "may come from local.csv" in outcome["wrong"]["details"]["not_stored"]
+    assert "may come from local_" in outcome["wrong"]["details"]["not_stored"]
     stored = repo.stored()
     assert not any(name.endswith(".npz") for name in stored)
     traces = [trace.from_bytes(content) for name, content in stored.items() if name.endswith(".trace")]
@@ -134,7 +142,9 @@ def test_no_secret_is_stored_and_ids_and_source_stay_whole(repo, monkeypatch):
 
         @trnlab.sweep(model=MODELS)
         def scale(rng, model):
+            os.environ["BRIEF_TOKEN"] = "hush-" + "hush-brief"
             print(dict(os.environ))
+            del os.environ["BRIEF_TOKEN"]
             x = rng.random((128, COLUMNS[MODELS.index(model)]), "float32")
             return trnlab.Case(kernel=triple, args=(x,), reference=lambda x: x * 3)
         """,
@@ -154,7 +164,8 @@ def test_source_that_holds_a_secret_is_left_out_and_not_altered(repo, monkeypatc
     monkeypatch.setenv("API_KEY", "hush-hush")
     repo.edit("kern.py", "STEP = 2048", "STEP = 2048  # hush-hush")
     outcome = repo.sim()
-    assert "kern.py (it holds a secret)" in outcome.output
+    assert "kern.py (it holds a secret). The secret is the value of API_KEY;" in outcome.output
+    assert "store_files" not in outcome.output
     assert "kern.py" not in repo.suite_files(outcome["scale"]["run_id"])
     assert repo.holders("hush-hush") == []
 
@@ -180,3 +191,59 @@ def test_the_wheel_of_trnlabs_own_checkout_follows_the_same_rule(tmp_path, monke
     monkeypatch.setenv("TRNLAB_WHEEL", str(packed))
     with zipfile.ZipFile(wheel.pack(tmp_path / "built", imported)[0]) as archive:
         assert "trnlab/notes.txt" not in archive.namelist()
+
+
+def test_a_secret_from_a_dot_file_is_masked_although_the_worker_dies(repo):
+    repo.write(".env", "hush-hush-dot")
+    dies = """
+        import os, trnlab
+        TEXT = open(".env").read()
+
+        @trnlab.sweep()
+        def dies(rng):
+            os.environ["HF_TOKEN"] = TEXT
+            print(TEXT)
+            os._exit(3)
+    """
+    repo.write("mine.py", dies)
+    outcome = repo.sim()
+    assert (statuses(outcome), "| ***" in outcome.output, repo.holders("hush-hush-dot")) == ((1, "error"), True, [])
+
+
+def test_reproduce_takes_from_the_commit_what_was_read_unobserved(repo):
+    reads = """    import subprocess; subprocess.run(["cat", "data/rows"], check=True)\n    x = """
+    repo.add({"data/rows": "128", "mine.py": MINE.replace("    x = ", reads)})
+    repo.commit()
+    tracked = repo.sim()["scale"]["run_id"]
+    repo.git("rm", "data/rows")
+    repo.commit()
+    assert last_line(repo.trnlab("reproduce", tracked)) == "All 1 results are bit-identical."
+
+
+def test_a_rerun_that_ends_in_an_error_shows_it():
+    rerun = result(status=Status.ERROR, message="FileNotFoundError: w.bin\nrepeat: trnlab simulate")
+    assert list(differences(result(), rerun, True)) == ["the rerun ended in an error: FileNotFoundError: w.bin"]
+
+
+def test_ray_nodes_get_what_was_read_and_of_the_rest_what_could_be_stored(repo, monkeypatch):
+    later = 'import local\ndef later():\n    import fresh\n    return "customers.csv", "shapes.csv"\n'
+    repo.add({"mine.py": MINE + later, "shapes.csv": "1", "unread.py": "", "leaky.py": "# hush-hush"})
+    repo.commit()
+    repo.add(dict.fromkeys(["local.py", "fresh.py", "scratch_keys.py", "customers.csv"], ""))
+    monkeypatch.setenv("API_KEY", "hush-hush")
+    sent = set()
+    monkeypatch.setattr(pipeline, "_pool", lambda _, local, witness: sent.update(witness.cargo().files) or local)
+    assert "Sent to the Ray nodes, since the suites read them, but not stored: local.py\n" in repo.sim().output
+    assert {path.stem for path in sent} == {"mine", "kern", "local", "fresh", "unread", "shapes", "pyproject"}
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_wheel_that_finds_no_room_raises_once(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRNLAB_WHEEL", raising=False)
+    packed, _ = wheel.pack(tmp_path, set())
+    packed.unlink()
+    packed.symlink_to("/dev/full")
+    with pytest.raises(OSError, match=f"Errno {errno.ENOSPC}"):
+        wheel.pack(tmp_path, set())
+    gc.collect()

@@ -1,8 +1,11 @@
 """`format_1/` was written by trnlab 0.1.0 in another folder. It is never regenerated: a new format adds a folder."""
 
 import contextlib
+import json
+import re
 import shutil
 import sqlite3
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -57,3 +60,66 @@ def test_its_regressions_can_be_accepted_and_its_files_pruned(old_store):
         (folder / name).write_text("text")
     pruning.prune(connection, lambda sweeps: set(), keep=0, older_than_days=0, dry_run=False)
     assert [(folder / name).exists() for name in (layout.REPORT, "my-notes.md", layout.RESULTS)] == [False, True, True]
+
+
+def test_its_journal_is_held_to_todays_rule(old_store, monkeypatch):
+    (journal,) = Path("mlruns/journal").iterdir()
+    line = "nisa.dma_copy(x_sb, x)"
+    files = {
+        "mine.py": "SHAPES = 1",
+        "kernel.py": f"{line}  # MINE-ALONE",
+        "pyproject.toml": "[tool.trnlab]\n[tool.other]\nname = 'MINE-ALONE'",
+    }
+    (journal / "cases/0").mkdir(parents=True)
+    for folder in (Path(), journal / "sweep/suites"):
+        folder.mkdir(exist_ok=True)
+        for name, text in files.items():
+            (folder / name).write_text(text)
+    for name in ("cases/0/stdout.txt", "cases/0/mismatch.npz", "sweep/report.html", "sweep/suites/gone.csv"):
+        (journal / name).write_text("MINE-ALONE")
+    (journal / "cases/0/timeline.png").write_bytes(b"\0picture")
+    results = journal / "sweep/results.jsonl"
+    results.write_text(json.dumps(json.loads(results.read_text()) | {"message": f"at {line}: hush-hush"}) + "\n")
+    monkeypatch.setenv("PGPASSWORD", "hush-hush")
+    Path(".gitignore").write_text("kernel.py")
+    for command in (["init"], ["add", "mine.py", "pyproject.toml"]):
+        subprocess.run(["git", *command], check=True, capture_output=True)
+
+    (synced,) = sync(old_store)
+    (uploaded,) = old_store.results(synced.run_id)
+    assert (uploaded.metrics["estimated_latency_us"], uploaded.profile[0].text) == (140, "")
+    assert uploaded.message.endswith("at (source not stored): ***")
+    stored = {path.name: path.read_bytes() for path in Path("mlruns").rglob("*") if path.is_file()}
+    assert [name for name, content in stored.items() if b"MINE-ALONE" in content or b"hush-hush" in content] == []
+    assert (stored["mine.py"], stored["timeline.png"]) == (b"SHAPES = 1", b"\0picture")
+    assert old_store.provenance(synced.run_id).sources["kernel.py"].withheld == "git ignores it"
+
+
+def test_the_changelogs_script_cleans_a_copy_and_its_deleted_runs_and_leaves_the_original(
+    old_store, monkeypatch, capsys
+):
+    connection = old_store.connection
+    new = record(old_store, [result()])[0]
+    for run in [*connection.sweeps(), *connection.cases("tags.`trnlab.format` = '1'")]:
+        for folder, name in (("suites/pkg", "local.py"), ("example-1", "mismatch.npz"), (None, "stdout.txt")):
+            Path(name).write_text("MINE-ALONE")
+            connection.artifacts(run).log_artifact(name, folder)
+    connection.client.delete_run(old_store.find("#1")[0])
+    shutil.copytree("mlruns", "copy/mlruns")
+
+    def holders(folder):
+        return [path for path in Path(folder).rglob("*.*") if path.read_bytes() == b"MINE-ALONE"]
+
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+    script = re.search(r"### The store\n.*?```python\n(.*?)```", changelog, re.DOTALL)[1]
+    for arguments, left in (([], 15), (["--delete"], 3)):
+        monkeypatch.setattr("sys.argv", ["clean.py", *arguments])
+        with contextlib.chdir("copy"):
+            exec(script, {})
+        printed = capsys.readouterr().out
+        assert (printed.count(" holds "), printed.count("quotes lines of kernel.py")) == (12, 2)
+        assert (len(holders("copy")), len(holders("mlruns"))) == (left, 15)
+    assert all(new in path.parts for path in holders("copy"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///absent.db")
+    with pytest.raises(SystemExit, match="no store"):
+        exec(script, {})

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 RESTART_CLOCK = "restart-clock"
 ANNOUNCED = "announced"
+SECRETS = "secrets"
 
 connection: Connection | None = None
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import os
 import site
 import sys
 import sysconfig
@@ -16,7 +14,8 @@ LAB = Path(__file__).parents[1]
 _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _PYTHON = tuple({*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")), *site.getsitepackages()})
 
-_DATA_SUFFIXES = (".csv", ".npy", ".npz", ".pt", ".safetensors")
+UNSEEN = "may_have_read_through"
+"""The detail of a result with arrays that names the ways in which its worker may have got data unobserved."""
 
 Stamp = tuple[int, int]
 
@@ -53,23 +52,13 @@ def import_roots(reads: Iterable[Read]) -> tuple[list[Path], dict[str, Path]]:
     """The folders from which these modules import, and the packages whose folders have other names than they."""
     roots: dict[Path, None] = {}
     packages = {}
-    for path, _, module, _ in reads:
+    for path, _, module, _ in (read for read in reads if read.module):
         parts = module.split(".")
-        place = path.parent if path.name.startswith("__init__.") else path.with_name(path.name.partition(".")[0])
+        place = (
+            path.parent if path.name.startswith("__init__.") else path.with_name(path.name.split(".")[0] or path.name)
+        )
         if list(place.parts[-len(parts) :]) == parts:
             roots[place.parents[len(parts) - 1]] = None
         elif module.isidentifier() and place == path.parent:
             packages[module] = place
     return list(roots), packages
-
-
-def named_data(source: Path) -> list[Path]:
-    """The data files that a Python file names literally, relative to itself or to the current folder."""
-    try:
-        nodes = ast.walk(ast.parse(source.read_bytes()))
-    except (SyntaxError, ValueError):  # a compiled module
-        return []
-    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    names = [text for text in texts if text.endswith(_DATA_SUFFIXES) and len(text) < 200 and text.isprintable()]
-    paths = (Path(os.path.normpath(folder / name)) for name in names for folder in (source.parent, Path.cwd()))
-    return [path for path in dict.fromkeys(paths) if path.is_file()]

@@ -19,6 +19,7 @@ from trnlab import standins
 from trnlab.backends import supervisor
 from trnlab.cases.sites import user_site
 from trnlab.execution import worker
+from trnlab.privacy import secrets
 from trnlab.trace import Site
 
 T = TypeVar("T")
@@ -84,6 +85,8 @@ class WorkerProcess:
                     deadline = time.monotonic() + limit_s
                 elif kind == supervisor.ANNOUNCED:
                     self._announced = value
+                elif kind == supervisor.SECRETS:
+                    secrets.remember(value)
         except (EOFError, OSError):
             raise self._lost(self._cause_of_death()) from None
         if kind == worker.RAISED:

@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 from trnlab.backends.base import Backend
 from trnlab.cases import sources
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
-from trnlab.cases.reads import Read
+from trnlab.cases.reads import UNSEEN, Read
 from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
 from trnlab.execution import jobs, watching
 from trnlab.execution.process import WorkerLost, WorkerProcess
 from trnlab.execution.workplace import Workplace
 from trnlab.privacy import secrets
+from trnlab.privacy.redaction import has_arrays
 
 T = TypeVar("T")
 
@@ -40,6 +41,7 @@ class Runner:
         self._folder: Path | None = None
         self._imported: dict[str, str] = {}
         self._reads: list[Read] = []
+        self._unseen: list[str] = []
         self._lock = threading.Lock()
         self._stopped = False
 
@@ -65,6 +67,8 @@ class Runner:
                 (workdir / name).write_text(secrets.scrub(text), encoding="utf-8")
                 result.artifacts[name] = workdir / name
         result.reads = self._take_reads()
+        if self._unseen and has_arrays(result):
+            result.details[UNSEEN] = ", ".join(self._unseen)
         return result
 
     def stop(self) -> None:
@@ -110,6 +114,7 @@ class Runner:
         """Call the user's code, and note what it read."""
         value, seen = self._call(limit_s, watching.call, self._place.top, self._place.own_packages, function, *args)
         self._reads += seen.reads
+        self._unseen = seen.unseen
         secrets.remember(seen.secrets)
         return value
 

@@ -15,17 +15,20 @@ from typing import NamedTuple
 
 from trnlab.backends.base import Backend
 from trnlab.cases import sources
-from trnlab.cases.reads import LAB, Read, Stamp, stamp
+from trnlab.cases.reads import LAB, UNSEEN, Read, Stamp, stamp
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
 from trnlab.execution.runner import Runner
 from trnlab.execution.workplace import Workplace
+from trnlab.privacy.redaction import has_arrays
 from trnlab.privacy.secrets import scrub
 
 _SUITES = "trnlab-suites"
 _RENAMED = "trnlab-packages"
 _PACKAGES = LAB.parent
 """The folder that holds `trnlab`. On a node it is the shipment itself."""
+_own_files: set[Path] = set()
+"""Those of a node that its worker has read. The command never sees them."""
 
 
 class Cargo(NamedTuple):
@@ -119,6 +122,9 @@ def run_shipped(backend: Backend, shipped: Shipped) -> Returned:
     with tempfile.TemporaryDirectory(prefix="trnlab-") as scratch:
         result = _runner(place, shipped.timeout_s).run(backend, task, Path(scratch, "case"))
         files = {name: path.read_bytes() for name, path in result.artifacts.items()}
+    _own_files.update(read.path for read in result.reads if not read.path.is_relative_to(_PACKAGES))
+    if _own_files and has_arrays(result):
+        result.details[UNSEEN] = ", ".join(filter(None, [result.details.get(UNSEEN), "a node's own files"]))
     result.message = scrub(result.message)  # only this node knows its own secrets
     return Returned(result.line(), files, result.reads, str(_PACKAGES))
 

@@ -11,19 +11,26 @@ from importlib.util import source_from_cache
 from os.path import abspath
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urlsplit
 
-from trnlab.cases.reads import Read, Stamp, is_installed, stamp
+from trnlab.backends import supervisor
+from trnlab.cases.reads import LAB, Read, Stamp, is_installed, stamp
+from trnlab.execution.callers import callers
+from trnlab.execution.unseen import Unseen
 from trnlab.privacy import secrets
 
 T = TypeVar("T")
 
-_SYSTEM = ("/dev/", "/etc/", "/proc/", "/run/", "/sys/", "/usr/", "/System/", "/Library/", "/private/etc/")
+_KERNEL = ("/proc/", "/sys/")
+_SYSTEM = ("/dev/", "/etc/", "/run/", "/usr/", "/System/", "/Library/", "/private/etc/")
 
 
 class Seen(NamedTuple):
     reads: list[Read]
     secrets: set[tuple[str, str]]
     """Those of the worker's environment, to which a suite may have added."""
+    unseen: list[str]
+    """The ways in which this process may have got data that `reads` lacks."""
 
 
 class _Watch(threading.local):
@@ -38,13 +45,17 @@ _written: set[str] = set()
 _ran: set[str] = set()
 _reported: set[Read] = set()
 _modules: set[str] = set()
+_asked_for: set[str] = set()
+_secrets: set[tuple[str, str]] = set()
+_unseen = Unseen()
+_pid = 0
 
 
 def start(*, whole_process: bool) -> None:
     """Begin afresh. A worker is watched as a whole; in the command's own process, only `call` is."""
-    global _everywhere, _hooked
-    _everywhere = whole_process
-    for noted in (_opened, _written, _ran, _reported, _modules):
+    global _everywhere, _hooked, _unseen, _pid
+    _everywhere, _unseen, _pid = whole_process, Unseen(), os.getpid()
+    for noted in (_opened, _written, _ran, _reported, _modules, _asked_for, _secrets):
         noted.clear()
     if not _hooked:
         sys.addaudithook(_audit)
@@ -53,6 +64,9 @@ def start(*, whole_process: bool) -> None:
 
 def call(top: Path, own_packages: Collection[str], function: Callable[..., T], *args: Any) -> tuple[T, Seen]:
     """The function's value, and what was read since the last call."""
+    if not _everywhere:  # the command has loaded libraries of its own
+        for name, module in list(sys.modules.items()):
+            _unseen.loaded(name, str(_file_of(module)))
     _watch.on = True
     try:
         value = function(*args)
@@ -68,6 +82,7 @@ def _take(top: Path, own_packages: Collection[str]) -> Seen:
     for name, module in list(sys.modules.items()) if _everywhere else _loaded_from(top, opened):
         if name not in _modules and isinstance(file := _file_of(module), str):
             _modules.add(name)
+            _unseen.loaded(name, file)
             path = Path(abspath(file))  # noqa: PTH100  (it leaves links as they are)
             if not is_installed(path) or name.partition(".")[0] in own_packages:
                 reads.append(Read(path, opened.pop(str(path), None) or stamp(path), name, ran=True))
@@ -76,15 +91,45 @@ def _take(top: Path, own_packages: Collection[str]) -> Seen:
             reads.append(Read(Path(file), seen, ran=file in _ran))
     fresh = [read for read in reads if read.stamp and read not in _reported]
     _reported.update(fresh)
-    return Seen(fresh, secrets.secrets_in(os.environ))
+    _unseen.ran(read.path for read in fresh if read.ran and not read.path.is_relative_to(LAB))
+    return Seen(fresh, _secrets | secrets.secrets_in(os.environ), _unseen.routes)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and (_everywhere or _watch.on) and not isinstance(arguments[0], int):
-        with suppress(OSError, ValueError, TypeError):  # the open call itself reports a bad path
-            _note(abspath(os.fsdecode(arguments[0])), arguments[2])  # noqa: PTH100
-    elif event == "exec" and (file := getattr(arguments[0], "co_filename", "")).endswith(".py"):
-        _ran.add(abspath(file))  # noqa: PTH100
+    if event == "exec":
+        if (file := getattr(arguments[0], "co_filename", "")).endswith(".py"):
+            _ran.add(abspath(file))  # noqa: PTH100
+    elif event in _HANDLERS and (_everywhere or _watch.on):
+        with suppress(OSError, ValueError, TypeError):  # the call itself reports a bad argument
+            _HANDLERS[event](*arguments)
+
+
+def _opening(file: Any, mode: object, flags: int) -> None:
+    if not isinstance(file, int):
+        _note(abspath(os.fsdecode(file)), flags)  # noqa: PTH100
+
+
+def _opening_database(database: Any) -> None:
+    name = os.fsdecode(database)
+    _opening(unquote(urlsplit(name).path) if name.startswith("file:") else name, None, os.O_RDONLY)
+
+
+def _setting(name: bytes, value: bytes) -> None:
+    """The variable may be gone again when the case ends, and the worker too."""
+    if fresh := secrets.secrets_in({os.fsdecode(name): os.fsdecode(value)}) - _secrets:
+        _secrets.update(fresh)
+        if supervisor.connection and _watch.on and os.getpid() == _pid:
+            supervisor.connection.send((supervisor.SECRETS, fresh))
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opening,
+    "sqlite3.connect": _opening_database,
+    "os.putenv": _setting,
+    "import": lambda module, file, *_: _unseen.loading(module, file) if file else None,
+    "subprocess.Popen": lambda *_: _unseen.starting_program(),
+    "socket.connect": lambda _, address: _unseen.connecting(address),
+}
 
 
 def _note(file: str, flags: int) -> None:
@@ -97,6 +142,8 @@ def _note(file: str, flags: int) -> None:
     file = source_from_cache(file) if file.endswith(".pyc") else file
     if file not in _opened:
         _opened[file] = stamp(Path(file))
+    if _opened.get(file) and ("/." in file or file.startswith(_SYSTEM)) and not is_installed(Path(file)):
+        _asked_for.update([file] if callers().asked_for(file) else [])
 
 
 def _loaded_from(top: Path, opened: Collection[str]) -> list[tuple[str, Any]]:
@@ -114,7 +161,7 @@ def _file_of(module: Any) -> object:
 
 
 def _is_an_input(path: Path, top: Path, own_packages: Collection[str]) -> bool:
-    """Outside the project, the system's files and hidden folders, which hold caches and logins, are none."""
+    """Outside the project, libraries read the system's files and hidden folders for their own caches and logins."""
     if any(part.endswith((".dist-info", ".egg-info")) for part in path.parts):
         return False
     if is_installed(path):
@@ -122,4 +169,4 @@ def _is_an_input(path: Path, top: Path, own_packages: Collection[str]) -> bool:
     if path.is_relative_to(top):
         return ".git" not in path.parts[len(top.parts) :]
     hidden = any(part.startswith(".") for part in path.parent.parts if part not in top.parts)
-    return not hidden and not str(path).startswith(_SYSTEM)
+    return str(path) in _asked_for or not (hidden or str(path).startswith(_SYSTEM + _KERNEL))

@@ -11,6 +11,7 @@ from pathlib import Path
 from trnlab.vcs import Tree
 
 LARGEST_FILE = 16 << 20
+HOLDS_SECRET = "it holds a secret"
 
 
 class Policy:

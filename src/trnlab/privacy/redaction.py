@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import mmap
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trnlab import trace
 from trnlab.cases.result import Result, case_digest
+from trnlab.privacy.aside import set_aside
+from trnlab.privacy.policy import HOLDS_SECRET
 from trnlab.privacy.secrets import Scrubber, is_text
 from trnlab.timing import LineCost
 
 PRIVATE_LINE = "(source not stored)"
+ARRAYS = (".npz", ".npy")
 _SHORTEST_LINE = 8
-_ARRAYS = ".npz"
 _TRACE = ".trace"
 _OWN_FIELDS = {
     *("run_id", "case_digest", "backend", "machine", "method", "model_version", "status", "code_hash", "traces"),
@@ -29,14 +32,17 @@ _RECORDS = ("findings", "profile", "verdicts")
 class Redactor:
     """Masks secrets, and keeps the content of withheld files from being stored by a detour."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_vouched_for: Callable[[], bool] = lambda: False) -> None:
+        """`is_vouched_for` says whether the settings cover what the user's code may have read unobserved."""
+        self._is_vouched_for = is_vouched_for
         self._sources: set[str] = set()
         self._lines: set[str] = set()
         self._data = ""
 
-    def withhold_source(self, path: Path) -> None:
+    def withhold_source(self, path: Path, copy: Path | None = None) -> None:
+        """`copy` has the file as it was read, if it may have changed since."""
         self._sources |= {str(path), str(path.resolve())}
-        lines = map(str.strip, path.read_text(encoding="utf-8", errors="replace").splitlines())
+        lines = map(str.strip, (copy or path).read_text(encoding="utf-8", errors="replace").splitlines())
         self._lines.update(line for line in lines if len(line) >= _SHORTEST_LINE)
 
     def withhold_data(self, name: str) -> None:
@@ -61,10 +67,13 @@ class Redactor:
     def text(self, text: str) -> str:
         return Scrubber().data(text)
 
-    def copy(self, source: Path, target: Path) -> str:
-        """Copy one of a result's files, or say why it must stay here. Text is masked; nothing else is altered."""
-        if source.suffix == _ARRAYS and self._data:
-            return f"its arrays may come from {self._data}, which is not stored"
+    def copy(self, source: Path, target: Path, unseen: str = "") -> str:
+        """Copy one of a result's files, or say why it must stay here. Text is masked; nothing else is altered.
+
+        `unseen` names the ways in which the case may have got data without opening a file through Python.
+        """
+        if source.suffix in ARRAYS and (reason := self._objection_to_arrays(unseen)):
+            return f"{reason} (a local copy is {copy})" if (copy := set_aside(source)) else reason
         if source.suffix == _TRACE and self._sources:
             target.parent.mkdir(parents=True, exist_ok=True)
             trace.load(source, Path.cwd()).save(target, Path.cwd(), self._is_private)
@@ -73,13 +82,20 @@ class Redactor:
             if not (as_text := is_text(file.read(8192))):
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                     if Scrubber().finds_secret_in_binary(content):
-                        return "it holds a secret"
+                        return HOLDS_SECRET
         target.parent.mkdir(parents=True, exist_ok=True)
         if as_text:
             text = source.read_bytes().decode(errors="surrogateescape")
             target.write_bytes(Scrubber().text(self._unquoted(text)).encode(errors="surrogateescape"))
         else:
             shutil.copyfile(source, target)
+        return ""
+
+    def _objection_to_arrays(self, unseen: str) -> str:
+        if self._data:
+            return f"its arrays may come from {self._data}, which is not stored"
+        if unseen and not self._is_vouched_for():
+            return f"its arrays may have been read through {unseen}, from data that store_files does not list"
         return ""
 
     def _is_private(self, file: str) -> bool:
@@ -100,6 +116,10 @@ class Redactor:
             return text
         lines = ((line, line.strip()) for line in text.split("\n"))
         return "\n".join(line.replace(bare, PRIVATE_LINE) if bare in self._lines else line for line, bare in lines)
+
+
+def has_arrays(result: Result) -> bool:
+    return any(path.suffix in ARRAYS for path in result.artifacts.values())
 
 
 def _scrubbed(fields: dict[str, Any], scrubber: Scrubber) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
                 pool.close()  # the workers end before the last uploads
             ended = sweep.conclude(make_gate)
     if options.trim_store:
-        trimming.trim(store.connection, partial(stored.baselines_in_use, project), keep=ended.run_id)
+        trimming.trim(store.connection, partial(stored.needed_in_cache, project), keep=ended.run_id)
     return ended
 
 

@@ -26,6 +26,7 @@ from trnlab.tracking.provenance import Provenance, installed_packages
 from trnlab.tracking.snapshot import on_disk
 
 _ACCURACY = ("max_abs_err", "max_rel_err", "mismatches")
+_COMMITTED = "committed"
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ def fetch(connection: Connection, run: str, folder: Path) -> Original:
     if not results:
         raise UsageError(f"run {run} has no result to reproduce")
     run_id, provenance = sweep.info.run_id, Provenance.model_validate_json(record.read_bytes())
-    withheld = _find_withheld(run_id, provenance, vcs.Tree(connection.root).top)
+    top = vcs.Tree(connection.root).top
+    _fetch_tracked_data(provenance, top, folder / _COMMITTED)
+    withheld = _find_withheld(run_id, provenance, top, folder / _COMMITTED)
     return Original(run_id, provenance, results, bool(case), folder, withheld)
 
 
@@ -99,7 +102,8 @@ def rerun(original: Original, say: Callable[[str], None], install_pins: bool) ->
     command = [sys.executable, "-m", "trnlab", *original.subcommand, *_arguments(original, top), *scratch]
     done = subprocess.run(command, cwd=workdir, env=environment, capture_output=True, text=True)
     if done.returncode not in (0, 1) or not output.exists():
-        raise UnfitEnvironmentError(scrub(f"the rerun exited {done.returncode}:\n{done.stderr.strip()[-2000:]}"))
+        said = done.stderr.strip() or done.stdout.strip()
+        raise UnfitEnvironmentError(scrub(f"the rerun exited {done.returncode}:\n{said[-2000:]}"))
     return [Result.model_validate_json(line) for line in output.read_bytes().splitlines()]
 
 
@@ -107,6 +111,9 @@ def differences(before: Result, after: Result | None, simulated: bool) -> Iterat
     """What is not the same to the last bit. Of a measured result, only the status and the accuracy are compared."""
     if after is None:
         yield "the rerun has no such case"
+        return
+    if after.status is Status.ERROR and before.status is not Status.ERROR:
+        yield "the rerun ended in an error: " + after.message.partition("\nrepeat: ")[0]
         return
     old, new = _facts(before, simulated), _facts(after, simulated)
     for name in dict.fromkeys([*old, *new]):
@@ -125,7 +132,7 @@ def _facts(result: Result, simulated: bool) -> dict[str, str]:
 
 
 def _rebuild_tree(original: Original) -> Path:
-    """The project as the sweep saw it: the stored files, and the withheld ones from this disk."""
+    """The project as the sweep saw it: the stored files, the withheld ones from this disk, and the commit's data."""
     provenance, folder = original.provenance, original.folder
     names = [*provenance.sources, *provenance.python_path, provenance.workdir]
     top = folder.joinpath(*["tree"] * (1 + max(name.split("/").count("..") for name in names)))
@@ -140,15 +147,32 @@ def _rebuild_tree(original: Original) -> Path:
                 shutil.copyfile(source, target)
             else:
                 target.symlink_to(source)
+    for file in filter(Path.is_file, (folder / _COMMITTED).rglob("*")):
+        if not os.path.lexists(target := top / file.relative_to(folder / _COMMITTED)):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.symlink_to(file)
     (folder / "packages").mkdir()
     for package, name in provenance.package_folders.items():
         (folder / "packages" / package).symlink_to(top / name)
     return top
 
 
-def _find_withheld(run_id: str, provenance: Provenance, top: Path) -> dict[str, Path]:
+def _fetch_tracked_data(provenance: Provenance, top: Path, folder: Path) -> None:
+    """Compiled code reads files unobserved, so the run may lack some. Source and settings are always seen."""
+    if provenance.format == 1 or not provenance.commit or not vcs.resolve(top, provenance.commit):
+        return
+    # If git cannot check it out, the stored files may well be enough.
+    with suppress(UnfitEnvironmentError), vcs.worktree(top, provenance.commit) as twin:
+        tree = vcs.Tree(twin.root)
+        for path in filter(tree.tracks, tree.visible()):
+            if path.suffix != ".py" and path.name != "pyproject.toml":
+                (copy := folder / tree.name(path)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, copy)
+
+
+def _find_withheld(run_id: str, provenance: Provenance, top: Path, committed: Path) -> dict[str, Path]:
     withheld = {name: source for name, source in provenance.sources.items() if source.withheld}
-    found = {name: on_disk(name, source, [top, Path(provenance.top)]) for name, source in withheld.items()}
+    found = {name: on_disk(name, source, [top, Path(provenance.top), committed]) for name, source in withheld.items()}
     if lacking := [f"{name} (SHA-256 {withheld[name].sha256[:16]})" for name, path in found.items() if path is None]:
         raise UnfitEnvironmentError(
             f"sweep {run_id} read files that were not stored with it, and {top} does not have them as they were: "

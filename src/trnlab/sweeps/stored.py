@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trnlab import settings, vcs
@@ -58,20 +58,62 @@ class LateGate:
 
 
 def baselines_in_use(project: Settings, sweeps: Sequence[Sweep]) -> set[str]:
-    """The runs that the next sweep of HEAD, of a local branch or of the default branch would be held against."""
+    """The runs that the next sweep of HEAD or of any branch would be held against, here or in another clone."""
+    return _in_use(project, sweeps, vcs.remote_branches(project.root))
+
+
+def needed_in_cache(project: Settings, sweeps: Sequence[Sweep]) -> set[str]:
+    """The same without the remote branches that never used this store: a pull request is held against the newest."""
+    names = {sweep.branch for sweep in sweeps}
+    return _in_use(project, sweeps, {r: name for r, name in vcs.remote_branches(project.root).items() if name in names})
+
+
+def _in_use(project: Settings, sweeps: Sequence[Sweep], remote: Mapping[str, str]) -> set[str]:
     figures = {
         (series, metric) for sweep in sweeps for series, point in sweep.points.items() for metric in point.values
     }
-    gates = [Gate(next_sweep, sweeps, lineage) for next_sweep, lineage in _next_sweeps(project)]
-    return {run_id for figure in figures for gate in gates for run_id in gate.runs_in_use(*figure)}
+    needed: set[str] = set()
+    for next_sweep, lineage in _next_sweeps(project, remote):
+        gate = Gate(next_sweep, sweeps, lineage)
+        needed.update(*(gate.runs_in_use(*figure) for figure in figures), _pending_acceptances(gate, sweeps))
+    for line in _lines_elsewhere(project, sweeps):
+        gate = Gate(Sweep(run_id="", time=0), line)
+        needed.update(*(gate.runs_in_use(*figure) for figure in figures), _with_its_baseline(line[-1]))
+    return needed
 
 
-def _next_sweeps(project: Settings) -> Iterator[tuple[Sweep, Lineage | None]]:
+def _next_sweeps(project: Settings, remote: Mapping[str, str]) -> Iterator[tuple[Sweep, Lineage | None]]:
     checkout = vcs.describe(project.root)
     heads = {"HEAD": checkout.branch if checkout else "", **vcs.branches(project.root, project.default_branch)}
-    for head, branch in heads.items():
+    for head, branch in {**heads, **remote}.items():
         dirty = head == "HEAD" and checkout is not None and checkout.edited
         yield (
             Sweep(run_id="", time=0, branch=branch, dirty=dirty),
             vcs.lineage(project.root, project.default_branch, head),
         )
+
+
+def _pending_acceptances(gate: Gate, sweeps: Sequence[Sweep]) -> Iterator[str]:
+    """An acceptance in the store follows its code, on any branch, until the baseline holds it."""
+    for sweep in sweeps:
+        for series in sweep.acceptances:
+            for metric in sweep.points[series].flagged:
+                if sweep.run_id not in (
+                    reading.accepted_in for reading in next(iter(gate.serving(series, metric)), [])
+                ):
+                    yield sweep.run_id
+
+
+def _lines_elsewhere(project: Settings, sweeps: Sequence[Sweep]) -> Iterable[list[Sweep]]:
+    """The sweeps of commits that this clone does not know, by branch and in the order of their commits."""
+    known, lines = vcs.known_commits(project.root), dict[tuple[str, bool], list[Sweep]]()
+    for sweep in sorted(sweeps, key=lambda sweep: sweep.commit_time):
+        if sweep.commit and sweep.commit not in known:
+            lines.setdefault((sweep.branch, sweep.dirty), []).append(replace(sweep, time=sweep.commit_time))
+    return lines.values()
+
+
+def _with_its_baseline(sweep: Sweep) -> set[str]:
+    """Where such a branch left the default branch, only its own verdicts tell."""
+    results = filter(None, map(sweep.load, sweep.points))
+    return {sweep.run_id}.union(*(verdict.compared_with for result in results for verdict in result.verdicts))

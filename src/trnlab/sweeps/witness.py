@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from os.path import normpath
 from pathlib import Path
 
 from trnlab import vcs
-from trnlab.cases.reads import LAB, Read, import_roots, is_installed, named_data
+from trnlab.cases.mentions import named_data, named_modules
+from trnlab.cases.reads import LAB, Read, import_roots, is_installed
 from trnlab.execution.shipment import Cargo
 from trnlab.execution.workplace import Workplace
-from trnlab.privacy.policy import LARGEST_FILE, Policy
+from trnlab.privacy.policy import HOLDS_SECRET, Policy
+from trnlab.privacy.secrets import Scrubber
 from trnlab.sweeps.options import SweepOptions
 from trnlab.sweeps.origins import Origins
 from trnlab.tracking import Provenance
@@ -55,7 +58,7 @@ class Witness:
     def testimony(self, provenance: Provenance) -> Provenance:
         """The final record. A checkout that was edited or switched while the sweep ran makes it no commit's run."""
         if note := withheld_note(self._snapshot.sources):
-            self._say(f"{note}. To store a file, list it under store_files in [tool.trnlab].")
+            self._say(" ".join([f"{note}.", *self._advice()]))
         before, now = self._checkout, vcs.describe(self._policy.root)
         return self._snapshot.added_to(provenance, edited=before != now or bool(before and before.edited))
 
@@ -63,13 +66,36 @@ class Witness:
         """What other machines need, which is not known until they run: a case may import more than its suite did."""
         policy, place = self._policy, self._place
         read = [each for each in self._snapshot.reads.values() if not each.path.is_relative_to(LAB)]
-        code = {path for path in policy.tree.visible() if path.suffix == ".py" and not path.is_relative_to(LAB)}
-        named = (data for each in read if each.ran and each.path in code for data in named_data(each.path))
-        small = (data for data in named if data.is_relative_to(place.top) and data.stat().st_size <= LARGEST_FILE)
-        files = {each.path for each in read} | code | {data for data in small if not policy.tree.ignores(data)}
-        files.update(*policy.listed_files().values())
+        private = [name for name, source in self._snapshot.sources.items() if source.withheld]
+        paths = {each.path for each in read}
+        if sent := [name for name in private if Path(normpath(policy.top / name)) in paths]:
+            self._say(f"Sent to the Ray nodes, since the suites read them, but not stored: {', '.join(sent)}")
+        files = paths | self._perhaps_needed([each.path for each in read if each.ran])
         roots, packages = import_roots(read)
         on_path = [Path(entry) for entry in (*place.paths, *sys.path) if Path(entry).is_relative_to(place.top)]
         roots += [folder for folder in on_path if not is_installed(folder)]
         copies = {path: path for path in files if path.name != "pyproject.toml"} | self._snapshot.settings
         return Cargo(self._snapshot.wheel, copies, list(dict.fromkeys(roots)), packages)
+
+    def _perhaps_needed(self, ran: list[Path]) -> set[Path]:
+        """Of the files that nothing has read yet, those that could be stored if a case read them."""
+        policy = self._policy
+        source = {path for path in policy.tree.visible() if path.suffix == ".py" and not path.is_relative_to(LAB)}
+        imported, modules = [path for path in ran if path.is_relative_to(policy.top)], set[str]()
+        for path in imported:
+            modules |= (fresh := named_modules(path) - modules)
+            imported += [each for each in source if (each.parent if each.stem == "__init__" else each).stem in fresh]
+        named = (data for path in imported for data in named_data(path))
+        files = source.union(named, *policy.listed_files().values())
+        allowed = (path for path in files if not policy.objection(path, imported=path in imported))
+        scrubber = Scrubber()
+        return {path for path in allowed if not scrubber.finds_secret(path.read_bytes())}
+
+    def _advice(self) -> Iterator[str]:
+        reasons = {source.withheld for source in self._snapshot.sources.values()}
+        if reasons - {"", HOLDS_SECRET}:
+            yield "To store a file, list it under store_files in [tool.trnlab]."
+        if names := ", ".join(sorted(self._snapshot.secret_names)):
+            yield f"The secret is the value of {names}; if that is none, unset or rename the variable."
+        elif HOLDS_SECRET in reasons:
+            yield "The secret stands in a URI; a file is stored only without it."

@@ -14,6 +14,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from trnlab.cases.reads import UNSEEN
 from trnlab.cases.result import Result
 from trnlab.files import write_atomically
 from trnlab.privacy.redaction import Redactor
@@ -128,9 +129,9 @@ class Journal:
 
     def append(self, result: Result, position: int) -> Result:
         """Keep the result and copies of its files, as far as they may be stored. Returns it as it is stored."""
-        folder = self.files(position)
+        folder, unseen = self.files(position), result.details.get(UNSEEN, "")
         refusals = (
-            (name, self._redactor.copy(path, folder / _inside(name))) for name, path in result.artifacts.items()
+            (name, self._redactor.copy(path, folder / _inside(name), unseen)) for name, path in result.artifacts.items()
         )
         if left_out := [f"{name} is not stored: {reason}" for name, reason in refusals if reason]:
             notes = "; ".join(filter(None, [result.details.get("not_stored"), *left_out]))

@@ -30,6 +30,7 @@ COMPLETE = "complete"
 TRIAL = "trial"
 ACCEPTED = "trnlab.accepted."
 PRUNED = "trnlab.pruned"
+FIRST_FORMAT = "trnlab.first_format"
 
 # Tag of an experiment: the name that trnlab gave it, by which it is found after it was renamed.
 EXPERIMENT = "trnlab.experiment"

@@ -32,7 +32,7 @@ _FORMAT_1_CASE = (
     *("*/output.log", "*/log-neuron-cc.txt", "*/summary.json", "*/explorer.log", "*/*.pftrace"),
     *("*launch-*-samples-us.json", "*launch-*-device-and-simulator.npz"),
 )
-"""Format 1 kept no manifest, so its files are known by their names."""
+"""Format 1 kept no manifest, nor does a sweep that broke off, so their files are known by their names."""
 
 InUse = Callable[[Sequence[Sweep]], Set[str]]
 """Of a backend's history, the runs that still serve as a baseline."""
@@ -102,19 +102,43 @@ def _prune_sweep(
     connection: Connection, sweep: Run, levels: Set[tuple[str, Series]], freed: Freed, dry_run: bool
 ) -> None:
     run_id, run_format = sweep.info.run_id, format_of(sweep)
-    listed = json.loads(lookup.file(connection, sweep, layout.MANIFEST) or "null") if run_format > 1 else None
+    written = _Written(connection, sweep)
     results = lookup.results(connection, sweep)
     needed = {layout.stored_key(result, run_format) for result in results if (run_id, result.series) in levels}
     for case in connection.cases(tag_is(layout.SWEEP_ID, run_id)):
-        tags = case.data.tags
-        ours = set(listed["cases"].get(tags[layout.POSITION], ())) if listed else _Patterns(_FORMAT_1_CASE)
-        kept = _KEPT_OF_LEVEL if tags[layout.SERIES] in needed else _KEPT_OF_CASE
-        _free(connection.artifacts(case), ours, kept, freed, dry_run)
-    ours = set(listed["sweep"]) if listed else _Patterns(_FORMAT_1_SWEEP)
-    _free(connection.artifacts(sweep), ours, _KEPT_OF_SWEEP, freed, dry_run)
+        kept = _KEPT_OF_LEVEL if case.data.tags[layout.SERIES] in needed else _KEPT_OF_CASE
+        _free(connection.artifacts(case), written.of_case(case), kept, freed, dry_run)
+    _free(connection.artifacts(sweep), written.of_sweep(), _KEPT_OF_SWEEP, freed, dry_run)
     freed.sweeps += 1
     if not dry_run:
         connection.log(run_id, tags={layout.PRUNED: "true"})
+
+
+def has_users_files(connection: Connection, sweep: Run, cases: Sequence[Run]) -> bool:
+    """Whether any of these runs has a file that trnlab did not write."""
+    written = _Written(connection, sweep)
+    runs = [(sweep, written.of_sweep(), _KEPT_OF_SWEEP), *((run, written.of_case(run), _KEPT_OF_CASE) for run in cases)]
+    return any(
+        name not in ours and name not in always
+        for run, ours, always in runs
+        for name, _ in _sizes(connection.artifacts(run), None)
+    )
+
+
+class _Written:
+    """The names of the files that trnlab gave to a sweep's runs."""
+
+    def __init__(self, connection: Connection, sweep: Run) -> None:
+        manifest = lookup.file(connection, sweep, layout.MANIFEST) if format_of(sweep) > 1 else None
+        self._listed = json.loads(manifest or "null")
+
+    def of_sweep(self) -> Container[str]:
+        return set(self._listed["sweep"]) if self._listed else _Patterns(_FORMAT_1_SWEEP)
+
+    def of_case(self, case: Run) -> Container[str]:
+        if self._listed:
+            return set(self._listed["cases"].get(case.data.tags[layout.POSITION], ()))
+        return _Patterns((*_FORMAT_1_CASE, f"{TRACES}/*.trace"))
 
 
 @dataclass(frozen=True)
@@ -137,7 +161,7 @@ def _free(artifacts: ArtifactRepository, ours: Container[str], kept: Set[str], f
                     artifacts.delete_artifacts(name)
 
 
-def _sizes(artifacts: ArtifactRepository, folder: str) -> Iterator[tuple[str, int]]:
+def _sizes(artifacts: ArtifactRepository, folder: str | None) -> Iterator[tuple[str, int]]:
     for entry in artifacts.list_artifacts(folder):
         yield from _sizes(artifacts, entry.path) if entry.is_dir else [(entry.path, entry.file_size or 0)]
 

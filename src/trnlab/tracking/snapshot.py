@@ -12,9 +12,10 @@ import tomli_w
 
 from trnlab import settings
 from trnlab.cases import sources
-from trnlab.cases.reads import LAB, Read, Stamp, import_roots, named_data, stamp
+from trnlab.cases.mentions import named_data, named_paths
+from trnlab.cases.reads import LAB, Read, Stamp, import_roots, stamp
 from trnlab.gate import Code
-from trnlab.privacy.policy import Policy
+from trnlab.privacy.policy import HOLDS_SECRET, Policy
 from trnlab.privacy.redaction import Redactor
 from trnlab.privacy.secrets import Scrubber
 from trnlab.tracking import layout, wheel
@@ -28,11 +29,13 @@ class Snapshot:
     """Files are copied to `folder` when they are first seen, so that a later edit cannot change what is stored."""
 
     def __init__(self, policy: Policy, suites: Sequence[str], folder: Path) -> None:
-        self.redactor = Redactor()
+        self.redactor = Redactor(self._is_vouched_for)
         self.reads: dict[Path, Read] = {}
         self.sources: dict[str, SourceFile] = {}
         self.settings: dict[Path, Path] = {}
         """For each `pyproject.toml`, its copy with trnlab's table alone."""
+        self.secret_names: set[str] = set()
+        """The variables whose values kept a file out."""
         self._policy, self._suites, self._folder = policy, suites, folder
         self._started_ns = time.time_ns()
         self._files: dict[str, Path] = {}
@@ -107,18 +110,27 @@ class Snapshot:
             self._lab_imports.add(read.module)
         elif path.name == _PYPROJECT:
             self._keep_settings(path)
-        elif self._keep(path, imported=read.ran):
-            pass
-        elif read.ran and path.suffix == ".py":
-            self.redactor.withhold_source(path)
-        elif not read.ran:
-            self.redactor.withhold_data(self._name(path))
+        elif not self._keep(path, imported=read.ran):
+            self.redactor.withhold_data(self._name(path))  # a module may hold data too
+            if read.ran and path.suffix == ".py":
+                self.redactor.withhold_source(path)
         if read.ran and path.is_relative_to(self._policy.top) and not _is_in_wheel(read):
             for data in named_data(path):  # a library written in C or Rust opens files unseen
-                if self._policy.objection(data, imported=False):
+                if self._policy.objection(data, imported=False) or not self._keep(data, imported=False):
                     self.redactor.withhold_data(self._name(data))
-                else:
-                    self._keep(data, imported=False)
+
+    def _is_vouched_for(self) -> bool:
+        """Whether the code that ran names data that the settings list, and none that must stay on this machine."""
+        policy, is_listed = self._policy, False
+        code = (read.path for read in self.reads.values() if read.ran and not _is_in_wheel(read))
+        for named in {path for source in code for path in named_paths(source)}:
+            for file in named.rglob("*") if named.is_dir() else [named]:
+                if file.suffix not in (".py", ".pyc") and file.is_file():
+                    source = self.sources.get(self._name(file))
+                    if policy.objection(file, imported=False) or (source and source.withheld):
+                        return False
+                    is_listed |= policy.lists(file)
+        return is_listed
 
     def _keep(self, path: Path, *, imported: bool) -> bool:
         """Record the file, and store it as it is if that is allowed."""
@@ -131,18 +143,15 @@ class Snapshot:
 
     def _keep_settings(self, path: Path) -> None:
         """The rest of that file belongs to other tools."""
-        if (
-            path.is_relative_to(self._policy.top)
-            and path.is_file()
-            and (table := settings.read_table(path)) is not None
-        ):
+        if path.is_relative_to(self._policy.top) and path.is_file() and (table := own_table(path)):
             name = self._name(path)
-            if not self._stage(name, tomli_w.dumps({"tool": {"trnlab": table}}).encode()):
+            if not self._stage(name, table):
                 self.settings[path] = self._files[layout.source_artifact(name)]
 
     def _stage(self, name: str, content: bytes) -> str:
-        if Scrubber().finds_secret(content):
-            return "it holds a secret"
+        if (scrubber := Scrubber()).finds_secret(content):
+            self.secret_names |= scrubber.variables_in(content)
+            return HOLDS_SECRET
         copy = self._files[layout.source_artifact(name)] = self._folder / layout.source_artifact(name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(content)
@@ -150,6 +159,11 @@ class Snapshot:
 
     def _name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._policy.top)).as_posix()
+
+
+def own_table(pyproject: Path) -> bytes | None:
+    table = settings.read_table(pyproject)
+    return None if table is None else tomli_w.dumps({"tool": {"trnlab": table}}).encode()
 
 
 def sha256(path: Path) -> str:

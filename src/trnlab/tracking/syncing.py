@@ -9,7 +9,7 @@ from typing import Protocol
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Result
 from trnlab.gate import Sweep
-from trnlab.tracking import embedded, history, identity
+from trnlab.tracking import embedded, history, identity, layout, old_journals
 from trnlab.tracking.connection import Connection
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.upload import Upload
@@ -83,6 +83,8 @@ def _try_upload(
             state, tags = journal.state, identity.tags_of(journal.provenance)
             for _ in journal.read():  # so that damage is not blamed on the store
                 pass
+            if state.format < layout.FORMAT:
+                old_journals.upgrade(journal, connection.root)
         needs_gate = state.finished and not state.gated
         can_gate = needs_gate and gate.can_judge(identity.as_sweep(tags, journal.key, state.started_ms))
         if only_gated and needs_gate and not can_gate:

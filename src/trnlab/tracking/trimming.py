@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trnlab.tracking import embedded, history, identity, layout, views
 from trnlab.tracking.connection import Connection, tag_is
-from trnlab.tracking.pruning import InUse
+from trnlab.tracking.pruning import InUse, has_users_files
 from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
@@ -16,15 +16,17 @@ if TYPE_CHECKING:
 
 
 def trim(connection: Connection, in_use: InUse, *, keep: str) -> None:
-    """Leave this repository only the sweep `keep`, running ones, and those that serve as a baseline."""
+    """Leave this repository only the sweep `keep`, running ones, those in use, and those with a user's files."""
     with connection.explained():
         runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
         ours = [run for run, kin in zip(runs, identity.kinships(connection, runs), strict=True) if kin is Kinship.OURS]
         backends = {run.data.tags[layout.BACKEND] for run in ours}
         needed = {keep}.union(*(in_use(history.earlier_sweeps(connection, backend)) for backend in backends))
         for sweep in (run for run in ours if run.info.run_id not in needed):
-            views.forget_regressions(connection, sweep.info.run_id)
-            _remove(connection, [sweep, *connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id))])
+            cases = list(connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id)))
+            if not has_users_files(connection, sweep, cases):
+                views.forget_regressions(connection, sweep.info.run_id)
+                _remove(connection, [sweep, *cases])
 
 
 def _remove(connection: Connection, runs: list[Run]) -> None:

@@ -89,6 +89,8 @@ class Upload:
             layout.VERDICT: verdict,
             "worst": self._tally.worst(),
         }
+        if self._provenance.format < layout.FORMAT:  # the release that ran it may have uploaded a part
+            tags[layout.FIRST_FORMAT] = str(self._provenance.format)
         counts = {
             "cases": self._position,
             "compared": self._tally.headline.compared,

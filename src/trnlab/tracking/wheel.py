@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Set
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo, is_zipfile
@@ -31,13 +32,22 @@ def pack(folder: Path, imported: Set[str]) -> tuple[Path, set[str]]:
     withheld = _withheld(members.keys(), imported)
     if built.is_file() and not withheld:
         return Path(shutil.copy(built, folder / name)), withheld
-    with WheelFile(folder / name, "w") as wheel:
+    wheel = WheelFile(folder / name, "w")
+    try:
         for member, content in members.items():
             if member not in withheld and member != wheel.record_path:
                 entry = ZipInfo(member)
                 entry.external_attr = 0o100644 << 16
                 wheel.writestr(entry, content, ZIP_DEFLATED)
+        wheel.close()
+    finally:
+        with suppress(OSError):  # on a full disk, `WheelFile.close` fails before it lets go of the file
+            ZipFile.close(wheel)
     return folder / name, set(map(_module, withheld))
+
+
+def has_withheld_files(wheel: Path) -> bool:
+    return bool(_withheld(_members_of(wheel).keys(), set()))
 
 
 def _members_of(wheel: Path) -> dict[str, bytes]:

@@ -12,7 +12,7 @@ from trnlab.vcs.checkout import (
     resolve,
     user,
 )
-from trnlab.vcs.lineage import branches, lineage
+from trnlab.vcs.lineage import branches, known_commits, lineage, remote_branches
 from trnlab.vcs.repository import Kinship, Origin, Repository
 from trnlab.vcs.tree import Tree
 from trnlab.vcs.worktree import Worktree, remove_abandoned_worktrees, worktree
@@ -31,8 +31,10 @@ __all__ = [
     "files_at",
     "has_edits",
     "is_shallow",
+    "known_commits",
     "lineage",
     "merged_head",
+    "remote_branches",
     "remove_abandoned_worktrees",
     "resolve",
     "user",

@@ -46,13 +46,25 @@ def lineage(folder: Path, default_branch: str | None = None, head: str = "HEAD")
 
 
 def branches(folder: Path, default_branch: str | None = None) -> dict[str, str]:
-    """The lines of work that are alive, as references by branch name: local branches, and the default branch."""
-    listing = ask(folder, "for-each-ref", "--format=%(refname)", "refs/heads")
-    if listing is None:
+    """The lines of work that are alive here, as branch names by reference: local branches, and the default branch."""
+    if (listing := ask(folder, "for-each-ref", "--format=%(refname)", "refs/heads")) is None:
         return {}
-    return {
-        ref: ref.removeprefix("refs/heads/") for ref in [*listing.split(), *_default_branch(folder, default_branch)[1]]
-    }
+    return {ref: _branch_name(ref) for ref in [*listing.split(), *_default_branch(folder, default_branch)[1]]}
+
+
+def remote_branches(folder: Path) -> dict[str, str]:
+    """The same for the remotes' branches, as they were last fetched."""
+    refs = (ask(folder, "for-each-ref", "--format=%(refname)", "refs/remotes") or "").split()
+    return {ref: name for ref in refs if (name := _branch_name(ref)) != "HEAD"}
+
+
+def known_commits(folder: Path) -> frozenset[str]:
+    """Those that this clone has, or had on a branch that is gone."""
+    return frozenset((ask(folder, "rev-list", "--all", "--reflog") or "").split())
+
+
+def _branch_name(ref: str) -> str:
+    return ref.split("/", 3 if ref.startswith("refs/remotes/") else 2)[-1]
 
 
 def _local_file(tree: Tree, name: str) -> LocalFile | None:

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from trnlab.vcs.checkout import is_shallow
 from trnlab.vcs.git import GitError, ask, git
+from trnlab.vcs.lineage import known_commits
 
 _MOST_NAMES = 8
 _ASK_REMOTE_S = 60
@@ -106,7 +107,7 @@ class Repository:
 
     @cached_property
     def _commits(self) -> frozenset[str]:
-        return frozenset((ask(self._top, "rev-list", "--all", "--reflog") or "").split())
+        return known_commits(self._top)
 
     @cached_property
     def _remote_commits(self) -> frozenset[str]:
