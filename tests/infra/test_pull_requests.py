@@ -1,5 +1,6 @@
 """The starter pipeline, as a team with no server lives with it."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -143,6 +144,7 @@ def test_mains_drift_is_neither_blamed_on_a_pull_request_nor_accepted_with_it(hu
     assert hub.push().status == 0
     assert len(list(Store(str(hub.cache)).connection.sweeps())) == 1, "the cache keeps only what the gate needs"
     assert len(list(hub.cache.glob("mlartifacts/*/*"))) == 2
+    assert not os.environ.get("MLFLOW_TRACKING_URI"), "trimming leaves the caller's choice of store alone"
 
 
 def test_a_change_cannot_loosen_its_own_gate_and_what_it_loosens_is_listed(hub, monkeypatch):

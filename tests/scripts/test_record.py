@@ -74,6 +74,8 @@ def test_a_recorded_suite_fails_until_its_references_are_written_and_then_gates_
     project.edit("my-script.py", '["shift"] = 2.0', '["shift"] = 1.0')
     outcome = simulate()
     assert (outcome.status, "host code ran" in outcome.output) == (0, False), outcome.output
+    assert "Not stored" not in outcome.output
+    assert project.trnlab("reproduce", outcome["scale"]["run_id"]).status == 0
 
 
 @pytest.mark.parametrize(("name", "problem"), [("kernels.py", "would overwrite"), ("suite.json", "must end in .py")])

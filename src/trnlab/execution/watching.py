@@ -84,6 +84,8 @@ def _take(top: Path, own_packages: Collection[str]) -> Seen:
             _modules.add(name)
             _unseen.loaded(name, file)
             path = Path(abspath(file))  # noqa: PTH100  (it leaves links as they are)
+            if str(path) in _written and str(path) not in _ran:  # a copy that `load_script` made for the SDK
+                continue
             if not is_installed(path) or name.partition(".")[0] in own_packages:
                 reads.append(Read(path, opened.pop(str(path), None) or stamp(path), name, ran=True))
     for file, seen in opened.items():

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 from typing import TYPE_CHECKING
+from unittest.mock import patch
 
 from trnlab.tracking import embedded, history, identity, layout, views
 from trnlab.tracking.connection import Connection, tag_is
@@ -32,6 +34,7 @@ def trim(connection: Connection, in_use: InUse, *, keep: str) -> None:
 def _remove(connection: Connection, runs: list[Run]) -> None:
     """`mlflow gc` is the only public way to remove a run for good."""
     from mlflow.cli import gc
+    from mlflow.tracking._tracking_service.utils import _use_tracking_uri
 
     run_ids = [run.info.run_id for run in runs]
     for run_id in run_ids:
@@ -44,7 +47,8 @@ def _remove(connection: Connection, runs: list[Run]) -> None:
         "--run-ids",
         ",".join(run_ids),
     ]
-    with contextlib.redirect_stdout(io.StringIO()):
+    # `gc` would leave this store as the process's default.
+    with contextlib.redirect_stdout(io.StringIO()), patch.dict(os.environ), _use_tracking_uri(connection.uri):
         gc.main(arguments, standalone_mode=False)
     for folder in filter(None, (embedded.local_folder(run.info.artifact_uri) for run in runs)):
         with contextlib.suppress(OSError):
