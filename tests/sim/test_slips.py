@@ -31,6 +31,12 @@ def test_no_spoilt_call_gives_a_raw_error():
         ("nl.load(hbm(), dtpye=nl.float32)", "nl.load has no parameter 'dtpye'. Fix: write dtype;"),
         ("nl.ndarray((4, 4))", "missing a required argument: 'dtype'"),
         ("nisa.dma_copy(dest=tile(), src=hbm())", "has no parameter 'dest'. Fix: write dst;"),
+        ("nisa.tensor_scalar(tile(), tile(), op=nl.add, operand0=1.0)", "has no parameter 'op'. Fix: write op0;"),
+        ("nisa.tensor_scalar(tile(), tile(), nl.add, 1.0, op=nl.add)", "has no parameter 'op'. Fix: write op1;"),
+        ("nl.num_programs(1.5)", "cannot take 1.5 as axes"),
+        ("nl.num_programs((0, 1.0))", "cannot take (0, 1.0) as axes"),
+        ("nl.program_id(0.0)", "cannot take 0.0 as axis. Fix: pass an integer"),
+        ("nl.broadcast_to(tile(), (32, 32.0))", "cannot take (32, 32.0) as shape. Fix: pass a tuple of integers"),
         ("nl.sum(tile(), dim=1)", "has no parameter 'dim'. Fix: its parameters are x, axis, dtype, keepdims"),
         ("tile().reshape(32, 32)", ".reshape: too many positional arguments. Fix: its parameters are shape"),
         ("nl.zeros_like([1.0, 2.0])", "cannot take [1.0, 2.0] as x. Fix: pass a tensor"),
@@ -53,6 +59,14 @@ def test_the_finding_names_the_argument_and_the_fix(call, message):
 @pytest.mark.parametrize(("call", "name"), [("nl.lod(hbm())", "load"), ("tile().reshap((32, 32))", "reshape")])
 def test_a_misspelt_name_gets_the_nearest(call, name):
     assert slips.launch(call).errors[0].message.endswith(f"Fix: the nearest name is {name}.")
+
+
+@pytest.mark.parametrize("method", ["T", "astype(nl.bfloat16)", "clone()", "sum()", "var()", "rsqrt()"])
+def test_a_method_of_arrays_gets_a_call_that_works(method):
+    (error,) = slips.launch(f"tile().{method}").errors
+    fix = error.message.partition("Fix: write ")[2].removesuffix(".")
+    call = fix.replace("tile", "tile()").replace("dtype=...", "dtype=nl.bfloat16").replace("axis=...", "axis=1")
+    assert (error.line, call.startswith("nl."), slips.launch(call).errors) == (2, True, [])
 
 
 @pytest.mark.parametrize(("call", "fix"), [("tile() ** 2", "nl.square"), ("1 & words()", "nl.bitwise_and")])

@@ -161,7 +161,7 @@ def _refuse_signature(
 ) -> None:
     names = list(signature.parameters)
     unknown = [keyword for keyword in kwargs if keyword not in names]
-    nearest = difflib.get_close_matches(unknown[0], [name for name in names if name not in kwargs]) if unknown else []
+    nearest = _nearest(unknown[0], signature, [*names[:positional], *kwargs]) if unknown else []
     problem = f"{label} has no parameter '{unknown[0]}'" if unknown else f"{label}: {mismatch}"
     lacks_dst = names[:1] == ["dst"] and not positional and "dst" not in kwargs and "dst" not in nearest
     is_instruction = label.startswith("nisa.")
@@ -170,6 +170,13 @@ def _refuse_signature(
         fail("legacy-api", "retired-signature", problem, f"pass {', '.join(names)}; see {MIGRATION_GUIDE}")
     remedy = f"its parameters are {', '.join(names)}" if names else "it takes no arguments"
     fail("invalid-argument", "signature", problem, f"write {nearest[0]}; {remedy}" if nearest else remedy)
+
+
+def _nearest(keyword: str, signature: inspect.Signature, given: Sequence[str]) -> list[str]:
+    """A required parameter that is missing was more likely meant than an optional one."""
+    left = [name for name in signature.parameters if name not in given]
+    missing = [name for name in left if signature.parameters[name].default is inspect.Parameter.empty]
+    return difflib.get_close_matches(keyword, missing) or difflib.get_close_matches(keyword, left)
 
 
 def _misfits(signature: inspect.Signature, given: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:

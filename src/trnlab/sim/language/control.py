@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -97,7 +98,7 @@ def _refuse_in_ordered_block() -> None:
 
 def program_id(axis: int = 0) -> int:
     """The index of this core."""
-    if axis != 0:
+    if operator.index(axis) != 0:
         fail("legacy-api", "grid-axis", f"the launch grid has no axis {axis}", "use axis 0, which counts the cores")
     core = current()
     core.machine.asked_for_core = True
@@ -106,7 +107,7 @@ def program_id(axis: int = 0) -> int:
 
 def num_programs(axes: Any = 0) -> int:
     """The number of cores."""
-    along_first = axes is None or 0 in np.ravel(axes)
+    along_first = axes is None or 0 in [*map(operator.index, np.ravel(axes))]
     return current().machine.trace.lnc if along_first else 1
 
 

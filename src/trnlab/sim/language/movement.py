@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -91,7 +92,7 @@ def expand_dims(x: Tensor, axis: int) -> Tensor:
 def broadcast_to(x: Tensor, shape: Sequence[int], dtype: Any = None) -> Tensor:
     """A tile with its axes of length 1 repeated."""
     require_operands("broadcast_to", x=x)
-    shape = tuple(shape)
+    shape = tuple(map(operator.index, shape))
     if x.shape == shape:
         return converted(x, dtype)
     source = spread_free_axes(x, shape)

@@ -44,6 +44,14 @@ if TYPE_CHECKING:
 syntax.register()
 methods.guard()
 _VALUE_METHODS = ("item", "tolist", "numpy", "tobytes", "any", "all")
+_ARRAY_METHODS = {
+    **dict.fromkeys(("T", "mT", "t", "transpose"), "nl.transpose(tile)"),
+    **dict.fromkeys(("astype", "to"), "nl.copy(tile, dtype=...)"),
+    **dict.fromkeys(("copy", "clone"), "nl.copy(tile)"),
+    **{name: f"nl.{name}(tile, axis=...)" for name in ("sum", "mean", "max", "min", "prod", "var")},
+    **{name: f"nl.{name}(tile)" for name in ("abs", "exp", "log", "sqrt", "rsqrt", "square", "tanh", "sigmoid")},
+}
+"""What a kernel writes in place of the methods that NumPy's and PyTorch's arrays have."""
 
 
 @dataclass(eq=False)
@@ -194,7 +202,9 @@ def _describe_exception(raised: Exception, definition: Stack) -> Finding:
         problem = f".{raised.name}() asks for a tensor's values, but it has none when the kernel is compiled"
         return describe("error", "unsupported-python", "tensor-as-value", problem, python_values.REMEDY, Stack(stack))
     message = "".join(traceback.format_exception_only(raised)).strip()
-    if isinstance(raised, AttributeError) and (is_nki(raised.obj) or isinstance(raised.obj, Tensor)):
+    if isinstance(raised, AttributeError) and isinstance(raised.obj, Tensor) and raised.name in _ARRAY_METHODS:
+        message = f"AttributeError: {raised}. Fix: write {_ARRAY_METHODS[raised.name]}."
+    elif isinstance(raised, AttributeError) and (is_nki(raised.obj) or isinstance(raised.obj, Tensor)):
         names = [name for name in dir(raised.obj) if not name.startswith("_")]
         if nearest := difflib.get_close_matches(raised.name or "", names, n=1, cutoff=0.75):
             message = f"AttributeError: {raised}. Fix: the nearest name is {nearest[0]}."
