@@ -157,6 +157,16 @@ def test_stored_traces_give_what_the_launches_gave(tmp_path, table):
     assert later["estimated_latency_us"] == pytest.approx(live.metrics["estimated_latency_us"] + 3)
 
 
+def test_a_repeated_launch_is_priced_once_and_counted_each_time():
+    launches = [sim.run(kernels.copy, (np.zeros((128, n), np.float32),), {"width": 64}) for n in (256, 512, 256)]
+    tally, case = Tally(1, timed=True), Result(suite="s", case="s/f", params={}, lnc=1, backend="sim", status="passed")
+    for launch in launches:
+        tally.add(launch)
+    tally.fill(case)
+    assert ["estimate" in vars(launch) for launch in launches] == [True, True, False]
+    assert case.metrics["estimated_latency_us"] == sum(launch.estimate.latency_us for launch in launches)
+
+
 def test_a_missing_row_is_named():
     trn2 = timing.cost_table("trn2")
     with pytest.raises(timing.CostTableError, match=r"has no row vector\.reciprocal"):

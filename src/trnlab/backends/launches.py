@@ -121,6 +121,8 @@ class Tally:
         self._findings = Findings()
         self._pricing = Pricing()
         self._traces: dict[str, bytes] = {}
+        self._estimates: dict[str, Estimate | None] = {}
+        """By the digest of the trace: a model's layers make the same few launches again and again."""
         self._order: list[str] = []
         self._room = MAX_TRACE_BYTES
         self.names: list[str] = []
@@ -134,17 +136,24 @@ class Tally:
             self._counts[peak] = max(self._counts[peak], getattr(launch, peak))
         if launch.lnc != self._lnc:
             self._caveats[f"{launch.name}[{launch.lnc}] ran as its launch grid says, not at LNC {self._lnc}"] = None
-        if self._timed and self._room >= 0:
-            self._keep(launch.trace)
-        if self._timed and not self.errors and launch.estimate is not None:
-            self._pricing.add(launch.name, launch.estimate)
-            self._caveats |= dict.fromkeys(launch.estimate.caveats)
+        digest = self._keep(launch.trace) if self._timed and self._room >= 0 else None
+        if self._timed and not self.errors and (estimate := self._estimate(launch, digest)) is not None:
+            self._pricing.add(launch.name, estimate)
+            self._caveats |= dict.fromkeys(estimate.caveats)
 
-    def _keep(self, recorded: Trace) -> None:
+    def _estimate(self, launch: Launch, digest: str | None) -> Estimate | None:
+        if digest is None:
+            return launch.estimate
+        if digest not in self._estimates:
+            self._estimates[digest] = launch.estimate
+        return self._estimates[digest]
+
+    def _keep(self, recorded: Trace) -> str:
         data = recorded.to_bytes(Path.cwd())
         self._order.append(digest := trace.digest(data)[:16])
         self._room -= 0 if digest in self._traces else len(data)
         self._traces[digest] = data
+        return digest
 
     @property
     def errors(self) -> list[Finding]:

@@ -36,7 +36,8 @@ def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequ
     wrong = [mismatch, check.problem]
     problems = [problem for problem in (launch_problem(case, launched), *wrong) if problem]
 
-    judged = result.model_copy(deep=True)
+    changed = ("findings", "details", "metrics", "artifacts")  # a deep copy of the profile would take long
+    judged = result.model_copy(update={name: getattr(result, name).copy() for name in changed})
     if not problems and (finding := weak_gate.probe(case, output, expected)):
         judged.findings.append(finding)
         problems = [str(finding)] if finding.severity == "error" else []

@@ -27,6 +27,9 @@ T = TypeVar("T")
 _ENVIRONMENT = {
     # Workers fill the cores between them, and one thread adds in one order, so that results repeat bit for bit.
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    # Otherwise glibc hands each large tile's pages back to the system, and faults them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "PYTHONHASHSEED": "0",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
     "TOKENIZERS_PARALLELISM": "false",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 RETURNED = "returned"
 RAISED = "raised"
 DUMP_STACK = signal.SIGUSR1
+_OBJECTS_PER_COLLECTION = 100_000
+"""A launch keeps nearly all that it makes until it ends. At Python's default, the collector walks it many times."""
 
 
 def serve() -> None:
@@ -25,6 +28,7 @@ def serve() -> None:
     faulthandler.enable(stacks)
     faulthandler.register(DUMP_STACK, stacks)
     faulthandler.register(signal.SIGTERM, stacks, chain=True)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.breakpointhook = _no_breakpoint
     sys.path[:] = dict.fromkeys([*sys.path, *parent.recv()])
     while True:
@@ -36,6 +40,7 @@ def serve() -> None:
             parent.send((RETURNED, function(*args)))
         except (UsageError, UnfitEnvironmentError) as error:  # anything else ends this process, and so one case
             parent.send((RAISED, error))
+        gc.collect(1)  # a few objects in a cycle can hold a case's arrays
 
 
 def _no_breakpoint(*args: object, **kwargs: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cache
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any
@@ -29,6 +30,7 @@ def write_perfetto(estimates: Sequence[Estimate], path: str | PathLike[str]) -> 
 
 
 def _events(tracks: dict[Track, list[Bar]]) -> Iterator[dict[str, Any]]:
+    file_name = cache(lambda file: PurePath(file).name)
     for core in sorted({track.core for track in tracks}):
         yield {"ph": "M", "name": "process_name", "pid": core + 1, "args": {"name": f"Core {core} (estimated)"}}
     for thread, (track, bars) in enumerate(tracks.items(), start=10):
@@ -39,7 +41,7 @@ def _events(tracks: dict[Track, list[Bar]]) -> Iterator[dict[str, Any]]:
             # Perfetto drops slices that overlap, so they are cut to whole nanoseconds that cannot.
             start = max(reached, round(1000 * bar.start_us))
             reached = max(start, round(1000 * bar.end_us))
-            details: dict[str, Any] = {"source": f"{PurePath(bar.file).name}:{bar.line}"} if bar.file else {}
+            details: dict[str, Any] = {"source": f"{file_name(bar.file)}:{bar.line}"} if bar.file else {}
             if bar.instructions > 1:
                 details["instructions"] = bar.instructions
             times = {"ts": start / 1000, "dur": (reached - start) / 1000}
