@@ -260,10 +260,12 @@ def test_a_skip_is_accepted_once_and_only_by_a_record_of_a_skip():
     assert against_commit([result(1)], skipped, [grant(result(1), result(2))]).status == "regressed"
 
 
-def test_a_step_keeps_the_eight_lines_that_grew_most_however_little():
+def test_a_step_lists_the_lines_that_grew_most_until_the_rest_is_negligible():
     before = [line(number, f"nisa.op{number}(a)", 1, 1) for number in range(10)]
     after = [replace(each, busy_us=1 + each.line / 100) for each in before]
-    assert [each.op for each in steps.step(10, 11, before, after).lines] == [f"op{n}" for n in range(9, 1, -1)]
+    step = steps.step(10, 11, before, after)
+    assert [each.op for each in step.lines] == [f"op{n}" for n in range(9, 2, -1)]
+    assert step.other_lines_us == pytest.approx(0.03)
 
 
 @pytest.mark.parametrize(("code", "outcome"), [("accepted", "accepted"), ("other", "regressed")])

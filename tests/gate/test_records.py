@@ -8,7 +8,7 @@ import pytest
 from tests.gate.results import kernel, line, measured, result
 from tests.vcs.repositories import Repository
 from trnlab.cases.errors import UsageError
-from trnlab.gate import Gate, Sweep
+from trnlab.gate import Gate, Sweep, Thresholds
 from trnlab.gate.records import Grants, Record
 from trnlab.sweeps import record_files
 
@@ -20,9 +20,11 @@ def repo(tmp_path):
     return repository
 
 
-def judge(repo, before, now):
+def judge(repo, before, now, thresholds=None):
     earlier = [Sweep.of([before], run_id="base", time=0)]
-    return Gate(Sweep("now", 1), earlier, grants=Grants(record_files.in_checkout(repo.root))).judge(now)
+    return Gate(Sweep("now", 1), earlier, None, thresholds, grants=Grants(record_files.in_checkout(repo.root))).judge(
+        now
+    )
 
 
 def accept(repo, before, now, reason="wider"):
@@ -97,6 +99,46 @@ def test_a_landed_records_time_cannot_go_to_other_lines(repo, prices, loads, mat
     accept(repo, kernel(50, 50), kernel(100, 50))
     repo.commit()
     assert history(repo, (kernel(100, 50, **prices), [0]), kernel(loads, matmuls, **prices)).status == status
+
+
+def test_an_optimisation_of_an_accepted_line_may_cost_a_little_elsewhere(repo):
+    accept(repo, kernel(50, 50), kernel(150, 50))
+    repo.commit()
+    statuses = [history(repo, (kernel(150, 50), [0]), kernel(50, matmuls)).status for matmuls in (59, 61)]
+    assert statuses == ["passed", "regressed"]
+
+
+@pytest.mark.parametrize("matmuls", [50, 55], ids=["the-accepted-run", "a-later-one"])
+def test_a_record_adds_nothing_to_a_baseline_that_has_its_slowdown(repo, matmuls):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    repo.commit()
+    assert judge(repo, kernel(100, matmuls), kernel(150, matmuls)).status == "regressed"
+
+
+def test_a_record_holds_under_a_limit_of_zero(repo):
+    before, now = kernel(50, 50, per_load=1 / 3), kernel(100, 50, per_load=1 / 3)
+    accept(repo, before, now)
+    assert judge(repo, before, now, Thresholds(estimate_pct=0)).verdicts[0].outcome == "accepted"
+
+
+def test_successive_records_for_one_line_add_up(repo):
+    accept(repo, kernel(50, 50), kernel(70, 50))
+    accept(repo, kernel(70, 50), kernel(100, 50))
+    repo.commit()
+    assert [judge(repo, kernel(50, 50), kernel(n, 50)).status for n in (100, 110)] == ["passed", "regressed"]
+
+
+@pytest.mark.parametrize("count", [12, 80])
+def test_a_record_of_many_lines_covers_any_part_of_them_and_no_more(repo, count):
+    def with_lines(numbers):
+        added = [line(10 + n, f"nisa.op{n}(a)", 1, 5) for n in numbers]
+        return result(100 + 5 * len(added), profile=kernel(50, 50).profile + added)
+
+    accept(repo, with_lines([]), with_lines(range(count)))
+    repo.commit()
+    parts = (range(count), range(4, count), range(count + 4))
+    statuses = [judge(repo, with_lines([]), with_lines(part)).status for part in parts]
+    assert statuses == ["passed", "passed", "regressed"]
 
 
 def test_that_can_be_accepted_in_its_turn(repo):

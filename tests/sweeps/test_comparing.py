@@ -142,6 +142,7 @@ def test_the_history_is_found_from_a_subfolder_and_after_the_experiment_was_rena
     connection = Store().connection
     for number, experiment in enumerate(dataclasses.astuple(connection.experiments)):
         connection.client.rename_experiment(experiment, f"Our kernels {number}")
+    connection.client.create_experiment("trnlab")
     repo.write("docs/page.md", "")
     repo.slow()
     monkeypatch.chdir("docs")

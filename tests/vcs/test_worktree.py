@@ -67,6 +67,22 @@ def test_a_submodule_that_todays_checkout_lacks_is_not_needed(repo, tmp_path):
         assert (tree.root / "kernel.py").read_text() == "old"
 
 
+def test_a_submodule_is_followed_into_another_and_across_a_move(repo, tmp_path):
+    local = ("-c", "protocol.file.allow=always", "submodule")
+    inner, outer = Repository.create(tmp_path / "inner"), Repository.create(tmp_path / "outer")
+    inner.commit({"kernel.py": "old"})
+    outer.git(*local, "add", str(inner.root), "inner")
+    outer.commit()
+    repo.git(*local, "add", str(outer.root), "vendor")
+    repo.git(*local, "update", "--init", "--recursive")
+    old, tree, path = repo.commit(), vcs.Tree(repo.root), repo.root / "vendor/inner/kernel.py"
+    assert [tree.is_committed(path, blob) for blob in (*tree.blobs([path]), "0" * 10)] == [True, False]
+    repo.git("mv", "vendor", "third")
+    repo.commit()
+    with vcs.worktree(repo.root, old) as baseline:
+        assert (baseline.root / "vendor/inner/kernel.py").read_text() == "old"
+
+
 def test_the_checkout_is_left_as_it_was_even_from_a_hook_and_after_an_error(repo, monkeypatch):
     old = repo.commit({"kernel.py": "old"})
     repo.commit({"kernel.py": "new"})

@@ -109,6 +109,8 @@ class Step(BaseModel):
     work: tuple[Digest, Digest] = ("", "")
     """Digests of all lines' instructions before and after, which no timing model changes."""
     lines: list[LineGrowth] = []
+    other_lines_us: float = 0
+    """By how much the lines that are not listed grew."""
 
 
 class KernelTime(BaseModel):

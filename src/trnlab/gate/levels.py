@@ -104,7 +104,7 @@ class Levels:
             unexcused = rule(trial, before)
         else:
             return judgement
-        unexcused.verdict.summary += ", on other lines than those that were accepted"
+        unexcused.verdict.summary += f", on other lines than those that were accepted (was {last.value:,.1f} µs)"
         return unexcused if unexcused.verdict.outcome == "regressed" else judgement
 
 

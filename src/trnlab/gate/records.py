@@ -17,6 +17,9 @@ from trnlab.gate.baselines import Names
 from trnlab.gate.history import Reading
 from trnlab.gate.rules import Trial
 
+_ROUNDING_US = 1e-4
+"""A record's times are rounded, which a limit of 0 would otherwise notice."""
+
 
 class Entry(Step):
     """One accepted metric of one case."""
@@ -122,22 +125,51 @@ class Grants:
         before = anchor.load() if any(grant.entry.work[0] for grant in grants) else None
         old = before.profile if before else []
         lines, work = steps.growth(old, result.profile), (steps.work(old), steps.work(result.profile))
-        level, by_line, used = anchor.value, [0.0] * len(lines), []
+        level, cover, used = anchor.value, _Cover(lines), []
         for grant in grants:
             entry, same_code = grant.entry, grant.entry.code_hash == result.code_hash
             repriced = entry.model_version != result.model_version
             if repriced and entry.work == work and (entry.lines or same_code):
                 return Credit(added, [grant])
-            shares = _shares(grant, lines, repriced)
-            if any(shares) if entry.lines else grant.committed or same_code:
+            if cover.add(grant, repriced) if entry.lines else grant.committed or same_code:
                 used.append(grant)
-                by_line = list(map(max, by_line, shares))
                 if not entry.work[0]:
                     reach = level * entry.after / entry.before if repriced and entry.before else entry.after
                     level = max(level, reach if repriced else min(level + entry.after - entry.before, reach))
         profiled = _distinct([grant.entry for grant in used if grant.entry.work[0]])
-        overlap = sum(steps.beyond_lines(entry.after - entry.before, entry.lines) for entry in profiled)
-        return Credit(level - anchor.value + sum(by_line) + min(overlap, steps.beyond_lines(added, lines)), used)
+        unlisted = min(sum(entry.other_lines_us * steps.latency_share(entry) for entry in profiled), cover.unlisted_us)
+        now = Step(before=anchor.value, after=trial.value, lines=lines)
+        overlap = min(sum(map(steps.lost_overlap, profiled)), steps.lost_overlap(now))
+        amount = level - anchor.value + cover.latency_us + unlisted + overlap
+        return Credit(added if profiled and abs(added - amount) < _ROUNDING_US else amount, used)
+
+
+class _Cover:
+    """The lines that grew, and how far records cover each. What the baseline already has is not covered again."""
+
+    def __init__(self, lines: Sequence[LineGrowth]) -> None:
+        self._lines = lines
+        self._reached: dict[int, float] = {}
+        self.latency_us = 0.0
+
+    def add(self, grant: Grant, repriced: bool) -> bool:
+        """Whether it covers any. One that is not committed follows its author to other branches, so it is exact."""
+        before, free = self.latency_us, dict(enumerate(self._lines))
+        for accepted in grant.entry.lines:
+            for index, line in free.items():
+                if steps.is_same_line(accepted, line, whatever_its_work=grant.committed):
+                    reached, now = self._reached.get(index, line.busy_us[0]), line.busy_us[1]
+                    low, high = (0, now) if repriced and steps.no_more_work(line, accepted) else accepted.busy_us
+                    covered = max(0.0, min(now - reached, high - max(low, reached)))
+                    self._reached[index] = reached + covered
+                    self.latency_us += covered * steps.latency_share(grant.entry)
+                    del free[index]
+                    break
+        return self.latency_us > before + _ROUNDING_US
+
+    @property
+    def unlisted_us(self) -> float:
+        return sum(steps.grown_us(line) for index, line in enumerate(self._lines) if index not in self._reached)
 
 
 def raised(readings: Iterable[Reading], amount: float) -> list[Reading]:
@@ -145,8 +177,12 @@ def raised(readings: Iterable[Reading], amount: float) -> list[Reading]:
 
 
 def _is_spent(grant: Grant, readings: Sequence[Reading]) -> bool:
-    """A committed record is reverted with its change, and may land again with it. One outside git never leaves."""
-    return any(grant.id in reading.point.acceptances for reading in (readings[-1:] if grant.committed else readings))
+    """A committed record is reverted with its change, and may land again with it. One outside git never leaves.
+
+    The baseline may also be the accepted result itself, from before the record was written.
+    """
+    seen = readings[-1:] if grant.committed else readings
+    return any(grant.id in reading.point.acceptances for reading in seen) or readings[-1].value == grant.entry.after
 
 
 def _distinct(entries: Sequence[Entry]) -> list[Entry]:
@@ -170,19 +206,3 @@ def _rise(trial: Trial, readings: Sequence[Reading], entries: Sequence[Entry]) -
     small_steps = min(entry.before for entry in entries) - level
     within_limit = trial.metric == ESTIMATED_LATENCY and 0 < small_steps <= level * trial.limits.estimate_pct / 100
     return amount + small_steps * within_limit
-
-
-def _shares(grant: Grant, lines: Sequence[LineGrowth], repriced: bool) -> list[float]:
-    """For each line that grew: its part of the accepted latency.
-
-    A record that is not committed follows its author from branch to branch, so it needs the very same work.
-    """
-    shares = [0.0] * len(lines)
-    for accepted in grant.entry.lines:
-        for index, line in enumerate(lines):
-            if not shares[index] and steps.is_same_line(accepted, line, whatever_its_work=grant.committed):
-                at_any_price = repriced and steps.no_more_work(line, accepted)
-                covered = steps.grown_us(line) if at_any_price else min(map(steps.grown_us, (line, accepted)))
-                shares[index] = steps.latency_share(grant.entry) * covered
-                break
-    return shares

@@ -4,25 +4,37 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import PurePath
+from typing import TypeVar
 
 from trnlab.cases.result import LineGrowth, Step
 from trnlab.gate import blame
 from trnlab.timing import LineCost
 from trnlab.timing.accounts import merge_lines
 
-MAX_LINES = 8
-"""Those that grew most. They stand for the whole slowdown."""
+AnyStep = TypeVar("AnyStep", bound=Step)
+
+MAX_LINES = 64
+_NEGLIGIBLE = 0.005
+"""Lines that together add less than this share of the latency are not listed."""
 _AMOUNTS = ("count", "bytes", "operand_bytes")
 _WORK = (*_AMOUNTS, "cores")
 
 
 def step(before: float, after: float, old: Sequence[LineCost] = (), new: Sequence[LineCost] = ()) -> Step:
-    rounded = [
-        line.model_copy(update={"busy_us": tuple(round(each, 6) for each in line.busy_us)})
-        for line in growth(old, new)[:MAX_LINES]
+    lines = [
+        line.model_copy(update={"busy_us": tuple(round(each, 6) for each in line.busy_us)}) for line in growth(old, new)
     ]
-    return Step(before=before, after=after, work=(work(old), work(new)), lines=rounded)
+    rests = accumulate(map(grown_us, reversed(lines[1:])))
+    listed = len(lines) - sum(rest < _NEGLIGIBLE * before for rest in rests)
+    return shortened(Step(before=before, after=after, work=(work(old), work(new)), lines=lines), min(listed, MAX_LINES))
+
+
+def shortened(whole: AnyStep, most: int) -> AnyStep:
+    """With only the lines that grew most, and the sum of the others."""
+    others = round(whole.other_lines_us + sum(map(grown_us, whole.lines[most:])), 6)
+    return whole.model_copy(update={"lines": whole.lines[:most], "other_lines_us": others})
 
 
 def growth(old: Sequence[LineCost], new: Sequence[LineCost]) -> list[LineGrowth]:
@@ -38,14 +50,18 @@ def grown_us(line: LineGrowth) -> float:
     return line.busy_us[1] - line.busy_us[0]
 
 
-def beyond_lines(latency_us: float, lines: Sequence[LineGrowth]) -> float:
-    """The part of a slowdown that its lines' own time does not explain: less of the work overlaps."""
-    return max(0.0, latency_us - sum(map(grown_us, lines[:MAX_LINES])))
+def lost_overlap(step: Step) -> float:
+    """The part of a slowdown that its lines' own time does not explain."""
+    return max(0.0, step.after - step.before - _lines_us(step))
 
 
 def latency_share(step: Step) -> float:
     """How much of its lines' growth showed in the latency. Engines overlap, so some may be hidden."""
-    return min(1.0, (step.after - step.before) / max(sum(map(grown_us, step.lines)), 1e-6))
+    return min(1.0, (step.after - step.before) / max(_lines_us(step), 1e-6))
+
+
+def _lines_us(step: Step) -> float:
+    return sum(map(grown_us, step.lines)) + step.other_lines_us
 
 
 def same_work(one: LineGrowth, other: LineGrowth) -> bool:

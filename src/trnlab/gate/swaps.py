@@ -14,7 +14,8 @@ from trnlab.gate.records import Entry
 from trnlab.timing import LineCost
 
 GIVEN_BACK = 0.1
-"""The share of their accepted growth that lines must lose before other lines' growth counts against them."""
+"""The share of their accepted growth that lines must lose before other lines' growth counts against them, and the
+share of that time which the others must take. Less is the price of an optimisation."""
 
 
 def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_pct: float) -> Sequence[Reading]:
@@ -35,7 +36,7 @@ def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_p
         moved: Counter[bool] = Counter()
         for place, _, change in _changes(last, result):
             moved.update({place in carried: change})
-        if -moved[True] > GIVEN_BACK * sum(carried.values()) > 0 and moved[False] > level.value * limit_pct / 100:
+        if _is_swap(sum(carried.values()), -moved[True], moved[False], level.value * limit_pct / 100):
             return before
     return ()
 
@@ -53,7 +54,12 @@ def given_back(result: Result, value: float, last: Reading, landed: Sequence[Ent
             back += share * min(accepted, -change)
         else:
             elsewhere += change
-    return back if GIVEN_BACK * carried < back < last.value and elsewhere > (last.value - back) * limit_pct / 100 else 0
+    level = last.value - back
+    return back if level > 0 and _is_swap(carried, back, elsewhere, level * limit_pct / 100) else 0
+
+
+def _is_swap(accepted_us: float, back_us: float, elsewhere_us: float, limit_us: float) -> bool:
+    return back_us > GIVEN_BACK * accepted_us > 0 and elsewhere_us > max(limit_us, GIVEN_BACK * back_us)
 
 
 def _is_unchanged(result: Result, value: float, last: Reading) -> bool:

@@ -181,7 +181,7 @@ class _Sweep:
         results = list(map(_lightened, self.recorder.results()))
         position = {task.key: index for index, task in enumerate(self.tasks)}
         results.sort(key=lambda result: position.get(result.key, 0))
-        skipped = all(result.status is Status.SKIPPED for result in results)
+        skipped = all(outcome(result) == "skipped" for result in results)
         return Summary(
             results,
             sweep=self.recorder.current,

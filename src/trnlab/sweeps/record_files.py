@@ -18,6 +18,7 @@ from trnlab import vcs
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Result
 from trnlab.files import write_atomically
+from trnlab.gate import steps
 from trnlab.gate.records import Entry, Grant, Record
 
 FOLDER = "trnlab-accepted"
@@ -67,10 +68,12 @@ def entries_of(results: Iterable[Result]) -> list[Entry]:
 
 
 def as_token(entries: Sequence[Entry]) -> str:
-    """Nothing if a command line could not hold it."""
-    packed = zlib.compress(_ENTRIES.dump_json(list(entries), exclude_defaults=True), 9)
-    token = base64.urlsafe_b64encode(packed).decode().rstrip("=")
-    return token if len(token) <= _LONGEST_TOKEN else ""
+    """With fewer lines, or else nothing, if a command line could not hold it."""
+    for most in (steps.MAX_LINES, 8, 1):
+        data = _ENTRIES.dump_json([steps.shortened(entry, most) for entry in entries], exclude_defaults=True)
+        if len(token := base64.urlsafe_b64encode(zlib.compress(data, 9)).decode().rstrip("=")) <= _LONGEST_TOKEN:
+            return token
+    return ""
 
 
 def from_token(token: str) -> list[Entry]:

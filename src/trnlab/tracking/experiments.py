@@ -17,11 +17,13 @@ def cases_name(name: str) -> str:
 
 
 def find(client: MlflowClient, name: str) -> Experiment | None:
+    """The one that trnlab made under this name comes before another that has since taken the name."""
     named = client.get_experiment_by_name(name)
-    if named and named.lifecycle_stage == "active":
+    named = named if named and named.lifecycle_stage == "active" else None
+    if named and named.tags.get(layout.EXPERIMENT) == layout.digest(name):
         return named
     condition = f"tags.`{layout.EXPERIMENT}` = '{layout.digest(name)}'"
-    return next(iter(client.search_experiments(filter_string=condition)), None) or _by_its_cases(client, name)
+    return next(iter(client.search_experiments(filter_string=condition)), None) or named or _by_its_cases(client, name)
 
 
 def find_or_create(client: MlflowClient, name: str, location: str | None) -> Experiment:

@@ -56,16 +56,7 @@ class Tree:
 
     def is_committed(self, path: Path, blob: str) -> bool:
         """Whether HEAD has the file with this content. One in a submodule needs the commit that HEAD names for it."""
-        for parent in (path, *path.parents):
-            if parent == self.top:
-                break
-            if (committed := self._head.get(self.name(parent))) is None:
-                continue
-            if parent == path:
-                return committed == blob
-            inner = ask(parent, "rev-parse", f"{committed}:{path.relative_to(parent).as_posix()}")
-            return (inner or "").startswith(blob)
-        return False
+        return _holds(self.top, self._head, path, blob)
 
     @cached_property
     def ever_committed(self) -> frozenset[str]:
@@ -80,11 +71,23 @@ class Tree:
 
     @cached_property
     def _head(self) -> dict[str, str]:
-        entries = (entry.split("\t", 1) for entry in (ask(self.top, "ls-tree", "-rz", "HEAD") or "").split("\0")[:-1])
-        return {name: fields.split()[2][:BLOB_DIGITS] for fields, name in entries}
+        return _entries(self.top, "HEAD")
 
     def _new(self, *patterns: str) -> set[str]:
         return set(names(self.top, "ls-files", "-z", "--others", "--exclude-standard", "--", *patterns))
+
+
+def _entries(top: Path, commit: str) -> dict[str, str]:
+    entries = (entry.split("\t", 1) for entry in (ask(top, "ls-tree", "-rz", commit) or "").split("\0")[:-1])
+    return {name: fields.split()[2][:BLOB_DIGITS] for fields, name in entries}
+
+
+def _holds(top: Path, entries: dict[str, str], path: Path, blob: str) -> bool:
+    name = path.relative_to(top)
+    for folder in name.parents:
+        if commit := entries.get(folder.as_posix()):
+            return _holds(top / folder, _entries(top / folder, commit), path, blob)
+    return entries.get(name.as_posix()) == blob
 
 
 def _blob(content: bytes) -> str:

@@ -96,16 +96,22 @@ def _check_out(original: Path, root: Path, commit: str) -> None:
 
 def _add_submodules(original: Path, root: Path) -> None:
     """Those that today's checkout has, from its own objects. Only a commit that it lacks is fetched."""
-    entries = (entry.split("\t", 1) for entry in names(root, "ls-files", "--stage", "-z"))
-    for fields, name in entries:
-        if not fields.startswith(_SUBMODULE) or not (original / name / ".git").exists():
-            continue
-        commit = fields.split()[1]
-        if ask(original / name, "cat-file", "-e", f"{commit}^{{commit}}") is None:
-            git(original / name, "fetch", "--quiet", "origin", commit)
-        git(root, *_PLAIN, "clone", "--quiet", "--shared", "--no-checkout", str(original / name), name)
+    present = [original / name for name in _submodules(original) if (original / name / ".git").exists()]
+    for name, commit in _submodules(root).items():
+        holders = (each for each in present if ask(each, "cat-file", "-e", f"{commit}^{{commit}}") is not None)
+        if (source := next(holders, None)) is None:  # it may have been moved, so any of them can hold the commit
+            if (source := original / name) not in present:
+                continue
+            git(source, "fetch", "--quiet", "origin", commit)
+        git(root, *_PLAIN, "clone", "--quiet", "--shared", "--no-checkout", str(source), name)
         git(root / name, *_PLAIN, "checkout", "--quiet", "--detach", commit)
-        _add_submodules(original / name, root / name)
+        _add_submodules(source, root / name)
+
+
+def _submodules(top: Path) -> dict[str, str]:
+    """Each one's commit, by its path."""
+    entries = (entry.split("\t", 1) for entry in names(top, "ls-files", "--stage", "-z"))
+    return {name: fields.split()[1] for fields, name in entries if fields.startswith(_SUBMODULE)}
 
 
 def _lend_ignored_files(original: Path, root: Path) -> None:
