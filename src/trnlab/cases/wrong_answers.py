@@ -13,6 +13,7 @@ import numpy as np
 from trnlab.cases.arrays import as_numpy, flatten, input_arrays, is_array, is_tensor, map_arrays
 from trnlab.cases.case import Case
 from trnlab.cases.oracles import run_reference
+from trnlab.sim.launch.host import to_torch
 
 Arrays = dict[str, np.ndarray]
 """An output's arrays, or some of them, by label."""
@@ -78,9 +79,10 @@ def _for_shuffled_inputs(case: Case, right: Arrays, rng: np.random.Generator, on
 
 def _shuffled(rng: np.random.Generator, array: Any) -> Any:
     """Along each axis, so that a row stays a row, such as one that adds up to 1."""
+    values = as_numpy(array) if is_tensor(array) else array  # torch takes several times as long
     for axis, size in enumerate(array.shape):
-        array = array[(slice(None),) * axis + (rng.permutation(size),)]
-    return array
+        values = values.take(rng.permutation(size), axis)
+    return to_torch(values) if is_tensor(array) else values
 
 
 def _mean(array: np.ndarray, axis: int | None = None) -> np.ndarray:

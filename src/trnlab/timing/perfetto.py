@@ -26,7 +26,7 @@ def write_perfetto(estimates: Sequence[Estimate], path: str | PathLike[str]) -> 
             "model_version": ", ".join(sorted({estimate.model_version for estimate in estimates})),
         },
     }
-    Path(path).write_text(json.dumps(trace, separators=(",", ":")), encoding="utf-8")
+    Path(path).write_text(json.dumps(trace, separators=(",", ":"), check_circular=False), encoding="utf-8")
 
 
 def _events(tracks: dict[Track, list[Bar]]) -> Iterator[dict[str, Any]]:
@@ -34,8 +34,8 @@ def _events(tracks: dict[Track, list[Bar]]) -> Iterator[dict[str, Any]]:
     for core in sorted({track.core for track in tracks}):
         yield {"ph": "M", "name": "process_name", "pid": core + 1, "args": {"name": f"Core {core} (estimated)"}}
     for thread, (track, bars) in enumerate(tracks.items(), start=10):
-        place = {"pid": track.core + 1, "tid": thread}
-        yield {"ph": "M", "name": "thread_name", **place, "args": {"name": track.engine}}
+        process = track.core + 1
+        yield {"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": {"name": track.engine}}
         reached = 0
         for bar in bars:
             # Perfetto drops slices that overlap, so they are cut to whole nanoseconds that cannot.
@@ -44,5 +44,5 @@ def _events(tracks: dict[Track, list[Bar]]) -> Iterator[dict[str, Any]]:
             details: dict[str, Any] = {"source": f"{file_name(bar.file)}:{bar.line}"} if bar.file else {}
             if bar.instructions > 1:
                 details["instructions"] = bar.instructions
-            times = {"ts": start / 1000, "dur": (reached - start) / 1000}
-            yield {"ph": "X", "name": bar.op, **place, **times, "args": details}
+            ts, dur = start / 1000, (reached - start) / 1000
+            yield {"ph": "X", "name": bar.op, "pid": process, "tid": thread, "ts": ts, "dur": dur, "args": details}

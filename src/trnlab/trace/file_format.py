@@ -122,7 +122,8 @@ class Document(BaseModel):
 
 def pack(document: Document) -> bytes:
     fields = {name: getattr(document, name) for name in Document.model_fields}
-    text = json.dumps(fields, separators=(",", ":"), default=lambda number: number.item())  # NumPy's, from a kernel
+    # The default is for NumPy's numbers, from a kernel.
+    text = json.dumps(fields, separators=(",", ":"), check_circular=False, default=lambda number: number.item())
     return zlib.compress(text.encode(), wbits=_GZIP)
 
 

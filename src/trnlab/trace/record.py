@@ -111,7 +111,7 @@ class Access(NamedTuple):
         """`backing` has one item per byte of memory; its items may be wider than a byte."""
         scale = backing.itemsize
         strides = self.strides if scale == 1 else tuple(scale * stride for stride in self.strides)
-        return np.ndarray(self.pool or self.shape, dtype, backing.data, scale * self.offset, strides)
+        return np.ndarray(self.pool or self.shape, dtype, backing, scale * self.offset, strides)
 
 
 @dataclass(slots=True, eq=False)

@@ -112,7 +112,7 @@ def issue(
     if form is None:
         by_role = tuple(roles[:written]), tuple(roles[written:])
         form = machine.forms[key] = Form(core.op, engine, *by_role, arguments_of(core.call), mode, trigger, alternative)
-    stack = machine.stacks.capture(sys._getframe(1), core.entry)
+    stack = machine.stacks.capture(sys._getframe(2), core.entry)  # the caller is the simulator's
     core.latest = Instruction(form, core.index, stack, tuple(accesses[written:]), tuple(accesses[:written]), flops)
     machine.trace.instructions.append(core.latest)
     if core.in_order is not None:

@@ -52,7 +52,7 @@ def nc_matmul(
     computes = issue(Engine.tensor, {"dst": dst}, reads, flops=flops, mode=tiling)
     _check_bank(dst)
     if computes:
-        left, right = (_factor(tile, depth) for tile in (stationary, moving))
+        left, right = _factor(stationary, depth), _factor(moving, depth)
         if is_stationary_onezero:
             _check_ones_and_zeros("stationary", stationary, left)
         if is_moving_onezero:
@@ -163,6 +163,8 @@ def check_matmul(
 
 
 def matmul(left: Values, right: Values) -> Values:
+    if left.taint is None and right.taint is None:
+        return Values(left.data.T @ right.data)
     down = Values(None, None if left.taint is None else left.taint.max(axis=0)[:, None])
     across = Values(None, None if right.taint is None else right.taint.max(axis=0)[None, :])
     return Values(left.data.T @ right.data, taint_of(down, across))

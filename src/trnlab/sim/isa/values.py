@@ -19,6 +19,7 @@ from trnlab.trace.record import Access
 Taint = np.ndarray | None
 BY_OTHER, BY_MATMUL = 1, 2
 """What last wrote an element of PSUM."""
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Values(NamedTuple):
@@ -84,8 +85,8 @@ def load(operand: Any) -> Values:
     if not isinstance(operand, Tensor):
         return Values(np.float32(operand))
     _refuse_packed(operand.dtype)
-    data, taint = load_bits(operand, held=True)
-    return Values(data.astype(np.float32, copy=False), taint)
+    values = load_bits(operand, held=True)
+    return values if values.data.dtype is _FLOAT32 else Values(values.data.astype(_FLOAT32, copy=False), values.taint)
 
 
 def load_as(source: Tensor, dtype: DType) -> Values:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sysconfig
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -15,6 +16,8 @@ _PYTHON = (f"{sysconfig.get_path('stdlib')}{os.sep}", "<frozen ")
 ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "torch", "jax"})
 _LIBRARY_FOLDERS = tuple(f"-packages{os.sep}{name}{os.sep}" for name in ARRAY_LIBRARIES)
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
+_identity = object.__hash__
+"""In place of `id`, each call of which goes through a worker's audit hook."""
 
 
 def is_simulator_code(code: CodeType) -> bool:
@@ -23,9 +26,13 @@ def is_simulator_code(code: CodeType) -> bool:
 
 def is_kernel_code(code: CodeType) -> bool:
     """Whether it is neither the simulator's, nor of Python's own library, nor of an array library."""
-    file = code.co_filename
+    return _is_kernel_file(code.co_filename)
+
+
+@lru_cache(maxsize=1024)
+def _is_kernel_file(file: str) -> bool:
     is_python = file.startswith(_PYTHON) and "-packages" not in file
-    return not (is_simulator_code(code) or is_python or any(folder in file for folder in _LIBRARY_FOLDERS))
+    return not (file.startswith(_OWN_FOLDERS) or is_python or any(folder in file for folder in _LIBRARY_FOLDERS))
 
 
 def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Frame, ...]:
@@ -47,14 +54,14 @@ class Stacks:
         self._by_position: dict[tuple[int, ...], Stack] = {}
         self._by_frames: dict[tuple[Frame, ...], Stack] = {}
         self._codes: list[CodeType] = []
-        """Kept alive, since their ids are keys."""
+        """Kept alive, since their identities are keys."""
 
     def capture(self, innermost: FrameType, entry: FrameType | None) -> Stack:
         """The stack from `innermost` up to `entry`. Lines are slow to look up, so the key is the bytecode offset."""
         position: list[int] = []
         frame: FrameType | None = innermost
         while frame is not entry and frame is not None:
-            position += id(frame.f_code), frame.f_lasti
+            position += _identity(frame.f_code), frame.f_lasti
             frame = frame.f_back
         key = tuple(position)
         stack = self._by_position.get(key)

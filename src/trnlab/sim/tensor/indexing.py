@@ -33,6 +33,10 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
     for axis, (item, size, stride) in enumerate(zip(keys, tensor.shape, tensor.strides, strict=True)):
         count: int | None
         if type(item) is slice:
+            if item.start is None and item.stop is None and item.step is None:
+                shape.append(size)
+                strides.append(stride)
+                continue
             first, last, step = _slice_bounds(item, size)
             count = len(range(first, last, step))
             if item.stop is not None and item.stop > size:
