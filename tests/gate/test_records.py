@@ -8,7 +8,7 @@ import pytest
 from tests.gate.results import kernel, line, measured, result
 from tests.vcs.repositories import Repository
 from trnlab.cases.errors import UsageError
-from trnlab.gate import Gate, Sweep, Thresholds
+from trnlab.gate import Acceptance, Gate, Sweep, Thresholds
 from trnlab.gate.records import Grants, Record
 from trnlab.sweeps import record_files
 
@@ -119,6 +119,19 @@ def test_a_record_holds_under_a_limit_of_zero(repo):
     before, now = kernel(50, 50, per_load=1 / 3), kernel(100, 50, per_load=1 / 3)
     accept(repo, before, now)
     assert judge(repo, before, now, Thresholds(estimate_pct=0)).verdicts[0].outcome == "accepted"
+
+
+def test_a_record_that_lands_after_the_stores_mark_raises_the_level_no_further(repo):
+    accept(repo, kernel(50, 50), kernel(100, 50))
+    repo.commit()
+    (grant,) = record_files.in_checkout(repo.root)
+    marked, slower = judge(Repository.create(repo.root / "bare"), kernel(50, 50), kernel(100, 50)), kernel(100, 100)
+    sweeps = [
+        Sweep.of([marked], run_id="marked", time=0, acceptances={marked.series: Acceptance("Ada", "wider")}),
+        Sweep.of([slower.model_copy(update={"acceptances": [grant.id]})], run_id="against a commit", time=1),
+    ]
+    (verdict,) = Gate(Sweep("now", 2), sweeps, grants=Grants([grant])).judge(slower).verdicts
+    assert (verdict.outcome, verdict.baseline) == ("regressed", 150)
 
 
 def test_successive_records_for_one_line_add_up(repo):

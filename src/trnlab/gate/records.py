@@ -112,7 +112,8 @@ class Grants:
                 entries = [known[each] for each in gained & known.keys() if known[each].metric == reading.metric]
                 if gained - known.keys() or any(entry.model_version != trial.result.model_version for entry in entries):
                     kept = []  # by how much is not known
-                if kept and entries:
+                counted = {earlier.value for earlier in kept if earlier.accepted_in}  # by the store's own mark
+                if kept and (entries := [entry for entry in entries if entry.after not in counted]):
                     kept = raised(kept, _rise(trial, kept, _distinct(entries)))
             kept.append(reading)
         return kept
