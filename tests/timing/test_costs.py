@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -189,3 +190,15 @@ def test_the_lines_of_several_launches_add_up_by_engine_or_over_all():
     lines = [vector, replace(vector, engine="scalar"), replace(vector, cores=2)]
     assert merge_lines(lines) == [replace(vector, count=4, busy_us=3, bytes=20, cores=2), lines[1]]
     assert merge_lines(lines, by_engine=False) == [replace(vector, count=6, busy_us=4.5, bytes=30, cores=2)]
+
+
+def test_a_priced_and_saved_trace_is_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        launch = sim.run(kernels.copy, (np.zeros((128, 256), np.float32),), {"width": 64})
+        Tally(1, timed=True).add(launch)
+        recorded = weakref.ref(launch.trace)
+        del launch
+        assert recorded() is None
+    finally:
+        gc.enable()

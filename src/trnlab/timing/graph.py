@@ -120,6 +120,10 @@ class _CoreBuilder:
                 iteration, branch = [], [task]
             else:
                 iteration.append(task)
+        for ledger in self._ledgers.values():
+            ledger.close()
+        self._ledgers.clear()  # both refer back to this builder, which holds the whole trace
+        self._tiles.clear()
 
     def _add_operands(self, task: int, step: Instruction, needs: list[int]) -> None:
         self._position = task

@@ -92,6 +92,12 @@ class Ledger:
             other.writers.append(task)
         region.writer, region.writers, region.readers = task, [task], []
 
+    def close(self) -> None:
+        """Neighbours refer to each other, and would wait for the garbage collector."""
+        for region in self._regions.values():
+            region.neighbours.clear()
+        self._regions.clear()
+
     def _find(self, access: Access) -> Region:
         allocation = access.allocation
         if access.whole or access.dynamic:  # tiles placed at one address share their regions

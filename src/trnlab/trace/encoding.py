@@ -12,7 +12,7 @@ from trnlab.trace.contents import Contents
 from trnlab.trace.file_format import AllocationRow, Document, FindingRow, FormRow, FrameRow, pack
 from trnlab.trace.findings import QUOTING_RULES, Finding
 from trnlab.trace.record import Access, Allocation, Form
-from trnlab.trace.sites import Frame
+from trnlab.trace.sites import Frame, Stack
 
 WITHHELD = "A saved trace leaves this message out, since it could quote data or private source."
 
@@ -34,7 +34,7 @@ class _Encoder:
         self._trace, self._private = trace, cache(private)
         self._files, self._frames, self._stacks, self._forms = _Table(), _Table(), _Table(), _Table()
         self._allocations, self._kinds, self._patterns, self._steps = _Table(), _Table(), _Table(), _Table()
-        self._stack = cache(lambda stack: self._add_stack(stack.frames))
+        self._known_stacks: dict[Stack, int] = {}
 
     def document(self, root: str | PathLike[str] | None) -> Document:
         trace = self._trace
@@ -95,6 +95,11 @@ class _Encoder:
                 columns.append(now[2] - before[2])
             latest[kind] = places
         return instructions, (allocations, partitions, columns)
+
+    def _stack(self, stack: Stack) -> int:
+        if stack not in self._known_stacks:
+            self._known_stacks[stack] = self._add_stack(stack.frames)
+        return self._known_stacks[stack]
 
     def _add_stack(self, frames: Iterable[Frame]) -> int:
         rows = [FrameRow(self._files[frame.file], frame.line, frame.function) for frame in frames]

@@ -24,18 +24,20 @@ def walk(
     value: Any, is_leaf: Callable[[Any], bool] | None = None, sort_keys: bool = False
 ) -> Iterator[tuple[Path, Any]]:
     """Everything in `value` that is not a container, or that `is_leaf` says to keep whole."""
+    return _walk(value, (), (), is_leaf, sort_keys)
 
-    def visit(value: Any, path: Path, inside: tuple[int, ...]) -> Iterator[tuple[Path, Any]]:
-        items = None if is_leaf and is_leaf(value) else _items(value)
-        if items is None:
-            yield path, value
-        elif id(value) not in inside:
-            if sort_keys and isinstance(value, Mapping):
-                items.sort(key=lambda item: str(item[0]))
-            for key, item in items:
-                yield from visit(item, (*path, key), (*inside, id(value)))
 
-    return visit(value, (), ())
+def _walk(
+    value: Any, path: Path, inside: tuple[int, ...], is_leaf: Callable[[Any], bool] | None, sort_keys: bool
+) -> Iterator[tuple[Path, Any]]:
+    items = None if is_leaf and is_leaf(value) else _items(value)
+    if items is None:
+        yield path, value
+    elif id(value) not in inside:
+        if sort_keys and isinstance(value, Mapping):
+            items.sort(key=lambda item: str(item[0]))
+        for key, item in items:
+            yield from _walk(item, (*path, key), (*inside, id(value)), is_leaf, sort_keys)
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -49,24 +51,24 @@ def label(name: str, path: Path) -> str:
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     """`value` in new containers of the same types, with `function` applied to each leaf."""
-    records: dict[int, Any] = {}  # an object that is met twice stays one object
+    return _mapped(function, value, {})
 
-    def visit(value: Any) -> Any:
-        items = _items(value)
-        if items is None:
-            return function(value)
-        if isinstance(value, Mapping | tuple | list):
-            return _rebuilt(value, items, [visit(item) for _, item in items])
-        if id(value) not in records:
-            records[id(value)] = copy.copy(value)
-            for name, item in items:
-                object.__setattr__(records[id(value)], str(name), visit(item))
-        return records[id(value)]
 
-    try:
-        return visit(value)
-    finally:
-        records.clear()  # `visit` refers to itself, so they would otherwise wait for the garbage collector
+def _mapped(function: Callable[[Any], Any], value: Any, records: dict[int, Any]) -> Any:
+    """An object that is met twice stays one object.
+
+    As an inner function this would refer to itself, and keep all that `function` reaches until a garbage collection.
+    """
+    items = _items(value)
+    if items is None:
+        return function(value)
+    if isinstance(value, Mapping | tuple | list):
+        return _rebuilt(value, items, [_mapped(function, item, records) for _, item in items])
+    if id(value) not in records:
+        records[id(value)] = copy.copy(value)
+        for name, item in items:
+            object.__setattr__(records[id(value)], str(name), _mapped(function, item, records))
+    return records[id(value)]
 
 
 def _items(value: Any) -> list[tuple[Any, Any]] | None:
