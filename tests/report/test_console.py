@@ -27,6 +27,14 @@ def result(case="s/f", status="passed", **fields):
     return Result(**{"suite": "s", "case": case, "params": {}, "lnc": 1, "backend": "sim", "status": status} | fields)
 
 
+def test_times_by_kernel_do_not_crowd_out_a_skip(shown):
+    def timed(number):
+        return result(f"s/f{number}", by_kernel={name: {"launches": 1, "us": number} for name in "ab"})
+
+    output = shown(*map(timed, range(60)), result("s/last", "skipped", message="needs a device"))
+    assert ("by kernel: a 1.0 µs, b 1.0 µs" in output, "skipped: needs a device" in output) == (True, True)
+
+
 def test_users_text_stays_text(shown):
     output = shown(result("s/f[a=[/bold]:smile:]", "failed", message="\x1b[2Jfirst\n::error::second"))
     assert output.count("s/f[a=[/bold]:smile:]") == 2

@@ -113,7 +113,9 @@ def test_a_smaller_task_shows_in_the_output_where_the_arguments_hide_it(repo):
     repo.edit("mine.py", "((rows, cols))", "((rows, 2 * cols))")
     repo.sim()
     repo.edit("mine.py", "(x, 4096)", "(x, 2048)")
-    assert headline(repo.sim()).endswith("0 compared, 1 not compared (1 with a smaller output)")
+    smaller = repo.sim()
+    assert headline(smaller).endswith("0 compared, 1 not compared (1 with a smaller output)")
+    assert "shrank from 524,288 to 262,144 elements" in smaller.output
     repo.edit("mine.py", "(x, 2048)", "(x, 4096)")
     assert headline(repo.sim()) == "1 passed; 1 compared, 0 not compared"
 

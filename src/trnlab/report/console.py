@@ -24,6 +24,7 @@ _BAR_WIDTH = 20
 _QUIET_S = 30
 _PRINTED_LINES = 40
 _MOST_EXPLAINED = 50
+_EXPLAINED_REASONS = ("other-inputs", "smaller-output", "other-model")
 _LOG_WIDTH = 1000
 _WORD_STYLES = {"PASSED": "bold green", "NOT CHECKED": "bold yellow", "FAILED": "bold red"}
 
@@ -109,19 +110,19 @@ class SweepConsole:
         for result in summary.results:
             texts = [*map(result.details.get, ("caveats", "not_stored"))]
             texts += [result.message] if result.status in ("skipped", "passed") else []
-            texts += [
-                verdict.message for verdict in result.verdicts if verdict.reason in ("other-inputs", "other-model")
-            ][:1]
+            texts += [verdict.message for verdict in result.verdicts if verdict.reason in _EXPLAINED_REASONS][:1]
             texts += [
                 each.message for each in result.verdicts if each.open_pct and each.outcome in ("unchanged", "improved")
             ]
-            if len(kernels := slowest_kernels(result)) > 1:
-                times = ", ".join(f"{name} {time.us:,.1f} µs" for name, time in kernels)
-                texts.append(f"at LNC {result.lnc}, {'measured' if result.samples else 'estimated'} by kernel: {times}")
             for text in filter(None, texts):
                 notes.setdefault(f"skipped: {text}" if result.status == "skipped" else text, {})[result.case] = None
         if summary.vanished:
             notes["in the baseline, but no longer in the suite"] = dict.fromkeys(s.case for s in summary.vanished)
+        for result in summary.results:  # last, so that they crowd nothing out
+            if len(kernels := slowest_kernels(result)) > 1:
+                times = ", ".join(f"{name} {time.us:,.1f} µs" for name, time in kernels)
+                text = f"at LNC {result.lnc}, {'measured' if result.samples else 'estimated'} by kernel: {times}"
+                notes.setdefault(text, {})[result.case] = None
         for text, cases in list(notes.items())[:_MOST_EXPLAINED]:
             self._console.print(inert(f"{console_findings.some_of(list(cases))}: {shorten(text)}", 1000))
 
