@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_TRACE_BYTES = 16 << 20
 """For the distinct traces of one case, together."""
-_TOTALS = {
+TOTALS = {
     ESTIMATED_LATENCY: "latency_us",
     "estimated_launch_us": "launch_us",
     **{name: name for name in ("roofline_us", "hbm_bytes", "flops")},
@@ -74,7 +74,7 @@ class Pricing:
         """Times add up, and shares are weighted by time."""
         metrics = {
             name: sum(weight * getattr(estimate, field) for estimate, weight in self._weighted)
-            for name, field in _TOTALS.items()
+            for name, field in TOTALS.items()
         }
         for estimate, weight in self._weighted:
             for engine, share in estimate.busy.items():

@@ -6,12 +6,12 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from trnlab.backends.launches import add_kernel_time, trace_artifact
+from trnlab.backends.launches import TOTALS, add_kernel_time, trace_artifact
 from trnlab.backends.sampling import add_launches, add_samples
 from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
 from trnlab.timing.accounts import merge_lines, weighted
 
-_ADDING_UP = (ESTIMATED_LATENCY, "estimated_launch_us", "roofline_us", "hbm_bytes", "flops", "launches", "instructions")
+_ADDING_UP = (*TOTALS, "launches", "instructions")
 
 
 def unfinished(blank: Result, part: Result) -> Result:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from importlib import import_module
 from types import ModuleType
-from unittest import SkipTest
 
 from trnlab.cases.errors import Skip
 
@@ -29,8 +28,8 @@ def install_advice(package: str) -> str:
 
 def skip_reason(error: BaseException) -> str | None:
     """Why this exception means that a case cannot run here; None if it is a real failure."""
-    pytest = sys.modules.get("pytest")  # a suite may be a test file too
-    if isinstance(error, (Skip, SkipTest, pytest.skip.Exception if pytest else Skip)):
+    unittest, pytest = sys.modules.get("unittest"), sys.modules.get("pytest")  # a suite may be a test file too
+    if isinstance(error, (Skip, unittest.SkipTest if unittest else Skip, pytest.skip.Exception if pytest else Skip)):
         return str(error) or "skipped with no reason given"
     if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
         return install_advice(error.name)

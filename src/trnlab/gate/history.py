@@ -181,3 +181,8 @@ class Reading(NamedTuple):
 
     def file(self, name: str) -> bytes | None:
         return self.sweep.file(self.series, name)
+
+
+def latest_lowest(readings: Sequence[Reading]) -> Reading:
+    """The reading with the lowest value, and of several such the newest."""
+    return min(reversed(readings), key=lambda reading: reading.value)

@@ -10,10 +10,10 @@ from trnlab.gate import explaining
 from trnlab.gate.acceptances import Acceptances, since_restart
 from trnlab.gate.base import Base
 from trnlab.gate.baselines import Baselines, Names, same_model
-from trnlab.gate.history import MEASURED, Draw, Point, Reading, Sweep
+from trnlab.gate.history import MEASURED, Draw, Point, Reading, Sweep, latest_lowest
 from trnlab.gate.levels import Levels, accept_by_record
 from trnlab.gate.lineage import Lineage
-from trnlab.gate.records import Credit, Grant, Grants
+from trnlab.gate.records import Grant, Grants
 from trnlab.gate.renames import Catalogue, Renames
 from trnlab.gate.rules import Trial, control
 from trnlab.gate.standing import settled
@@ -97,6 +97,10 @@ class Gate:
         """The values that may serve as the baseline, at each standing that has any, best first."""
         return self._baselines.serving(self.renames.names(series), metric)
 
+    def best_serving(self, series: Series, metric: str) -> list[Reading]:
+        """Those at the best standing."""
+        return next(iter(self.serving(series, metric)), [])
+
     def history(self, result: Result, metric: str) -> list[Reading]:
         """The results that may serve as the metric's baseline, then the regressions since, oldest first."""
         names = self._names(result)
@@ -105,11 +109,10 @@ class Gate:
 
     def runs_in_use(self, series: Series, metric: str) -> set[str]:
         """Those that set the level, the acceptance that it started from, and the first of any regressions since."""
-        if not (pool := since_restart(next(iter(self.serving(series, metric)), []))):
+        if not (pool := since_restart(self.best_serving(series, metric))):
             return set()
-        lowest = min(reversed(pool), key=lambda reading: reading.value)
         streak = self._baselines.regressed_since(self.renames.names(series), metric, pool[-1].sweep)
-        needed = (pool[-1], lowest, *(reading for reading in pool[:1] if reading.accepted_in), *streak[:1])
+        needed = (pool[-1], latest_lowest(pool), *(reading for reading in pool[:1] if reading.accepted_in), *streak[:1])
         return {reading.sweep.run_id for reading in needed}
 
     def lost_baseline(self, series: Series) -> str | None:
@@ -146,7 +149,7 @@ class Gate:
             outcome: Outcome = "new" if reason == "new" else "no-baseline"
             verdict = Verdict(metric=metric, outcome=outcome, value=trial.value, reason=reason, summary=text)
             if unspent := self._unspent(result, NOT_COMPARED):
-                accept_by_record(verdict, Credit(1, unspent))
+                accept_by_record(verdict, unspent)
                 verdict.outcome = outcome
             return verdict
         levels = Levels(names, self._acceptances, self._grants)
@@ -166,7 +169,7 @@ class Gate:
         summary = "the baseline's commit runs this here, and the change skips it"
         verdict = Verdict(metric=SKIP, outcome="regressed", value=1, summary=summary, step=Step(before=0, after=1))
         if unspent := self._unspent(result, SKIP):
-            accept_by_record(verdict, Credit(1, unspent))
+            accept_by_record(verdict, unspent)
         return verdict
 
     def _unspent(self, result: Result, metric: str) -> list[Grant]:

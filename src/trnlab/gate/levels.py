@@ -9,7 +9,7 @@ from trnlab.cases.result import ESTIMATED_LATENCY, Verdict
 from trnlab.gate.acceptances import Acceptances
 from trnlab.gate.baselines import Names, same_inputs, same_model
 from trnlab.gate.history import Reading
-from trnlab.gate.records import Credit, Grants, raised
+from trnlab.gate.records import Grant, Grants, raised
 from trnlab.gate.rules import RULES, Judgement, Trial
 from trnlab.gate.swaps import find_swap, given_back
 
@@ -37,7 +37,7 @@ class Levels:
         if (credit := self.grants.credit(trial, self.names, anchor, readings)).amount > 0:
             remainder = RULES[trial.metric](trial, raised(_level_of(readings, anchor), credit.amount)).verdict
             if remainder.outcome != "regressed":
-                accept_by_record(verdict, credit)
+                accept_by_record(verdict, credit.grants)
                 return judgement
             remainder.summary += f" beyond what {credit.grants[-1].file} accepts"
             judgement = Judgement(remainder, anchor)
@@ -62,7 +62,7 @@ class Levels:
         if total.outcome != "regressed":
             return own
         if (credit := self.grants.credit(trial, self.names, base, [base])).amount * MERGE_SLACK >= added:
-            accept_by_record(verdict, credit)
+            accept_by_record(verdict, credit.grants)
             return own
         for level in self.stored.levels(trial.result, self.names, base, [base]):
             if (acceptance := level[0].acceptance) and trial.value <= level[-1].value * (1 + NOTHING):
@@ -113,10 +113,10 @@ def _level_of(readings: Sequence[Reading], anchor: Reading) -> Sequence[Reading]
     return [anchor] if anchor.metric == ESTIMATED_LATENCY else readings
 
 
-def accept_by_record(verdict: Verdict, credit: Credit) -> None:
-    grant = credit.grants[-1]
+def accept_by_record(verdict: Verdict, grants: Sequence[Grant]) -> None:
+    grant = grants[-1]
     _accept(verdict, grant.file, grant.record.by, grant.record.reason)
-    verdict.grants = [grant.id for grant in credit.grants]
+    verdict.grants = [grant.id for grant in grants]
 
 
 def _accept(verdict: Verdict, where: str, by: str, reason: str) -> None:

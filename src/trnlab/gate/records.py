@@ -123,6 +123,8 @@ class Grants:
         result, added = trial.result, trial.value - anchor.value
         grants = [grant for grant in self.of(names) if grant.entry.metric == anchor.metric]
         grants = [g for g in grants if g.entry.inputs in ("", result.inputs) and not _is_spent(g, readings)]
+        if not grants:
+            return Credit(0.0, [])
         before = anchor.load() if any(grant.entry.work[0] for grant in grants) else None
         old = before.profile if before else []
         lines, work = steps.growth(old, result.profile), (steps.work(old), steps.work(result.profile))

@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Result, Verdict
 from trnlab.gate.acceptances import restarts, since_restart
 from trnlab.gate.baselines import same_inputs
-from trnlab.gate.history import ERROR, Draw, Reading
+from trnlab.gate.history import ERROR, Draw, Reading, latest_lowest
 from trnlab.gate.latency import RECENT, SETTLED, judge_level
 from trnlab.gate.thresholds import Limits
 
@@ -58,7 +58,7 @@ def label(result: Result, metric: str) -> str:
 def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     """Estimates have no noise, so the level is the lowest since the last acceptance: small steps add up."""
     pool, _ = _same_draw(trial, readings)
-    anchor = min(reversed(pool), key=lambda reading: reading.value)
+    anchor = latest_lowest(pool)
     change = round(100 * (trial.value / anchor.value - 1), 9)
     limit = trial.limits.estimate_pct
     outcome = _outcome(worse=change > limit, better=change < -limit)

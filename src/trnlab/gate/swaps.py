@@ -9,7 +9,7 @@ from trnlab.cases.result import Result
 from trnlab.gate import steps
 from trnlab.gate.acceptances import restarts, since_restart
 from trnlab.gate.blame import match_lines
-from trnlab.gate.history import Point, Reading
+from trnlab.gate.history import Point, Reading, latest_lowest
 from trnlab.gate.records import Entry
 from trnlab.timing import LineCost
 
@@ -25,7 +25,7 @@ def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_p
         return ()
     for start in reversed(starts):
         accepted, before = readings[start], readings[:start]
-        level = min(reversed(since_restart(before)), key=lambda reading: reading.value)
+        level = latest_lowest(since_restart(before))
         if value <= level.value * (1 + limit_pct / 100):
             continue
         old, new, last = level.load(), accepted.load(), readings[-1].load()
@@ -43,7 +43,7 @@ def find_swap(result: Result, value: float, readings: Sequence[Reading], limit_p
 
 def given_back(result: Result, value: float, last: Reading, landed: Sequence[Entry], limit_pct: float) -> float:
     """The same for the repository's records: the accepted latency that other lines have taken since `last`."""
-    if _is_unchanged(result, value, last) or not any(entry.lines for entry in landed) or not (then := last.load()):
+    if not any(entry.lines for entry in landed) or _is_unchanged(result, value, last) or not (then := last.load()):
         return 0.0
     carried = back = elsewhere = 0.0
     for old, new in match_lines(then.profile, result.profile) if then.profile and result.profile else ():

@@ -26,9 +26,8 @@ def annotate(summary: Summary) -> Iterator[str]:
     """Worst first: the largest regression, the errors, the other regressions, then the warnings of most cases."""
     blamed: dict[object, Finding] = {}
     for result in summary.by_outcome.get("regressed", ()):
-        for stack in [
-            verdict.blamed for verdict in result.verdicts if verdict.outcome == "regressed" and verdict.blamed
-        ][:1]:
+        stacks = (verdict.blamed for verdict in result.verdicts if verdict.outcome == "regressed")
+        if stack := next(filter(None, stacks), None):
             blamed.setdefault(
                 stack, Finding("regression", "error", *stack[-1].site, f"{result.case}: {result.message}")
             )

@@ -68,6 +68,8 @@ class BaseCommit:
 
     def _references(self, gate: Gate, base: Base, grown: Sequence[tuple[Task, Result]]) -> Iterator[Sweep]:
         """Estimates at ancestors ever further back, for as long as the store lacks them and the steps stay small."""
+        if not grown:
+            return
         touching = vcs.commits_touching(self._commits.place.top, self.commit, self._files_read(), REACH + 1)
         older = [commit for commit in touching if commit in base.lineage.merged]
         places = sorted({place for place in (1, 2, 4, 8, 16, 32, len(older) - 1) if 0 < place < len(older)})

@@ -27,7 +27,7 @@ class Renewal:
         ancestors, wanted = self.lineage.ancestors, list[tuple[str, Task]]()
         for task in self.tasks:
             blank = self.commits.backend.blank(task)
-            readings = next(iter(gate.serving(blank.series, ESTIMATED_LATENCY)), [])
+            readings = gate.best_serving(blank.series, ESTIMATED_LATENCY)
             if not readings:
                 wanted.append((gate.lost_baseline(blank.series) or "", task))
             elif all(reading.point.model_version != blank.model_version for reading in readings):

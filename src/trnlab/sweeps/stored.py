@@ -98,9 +98,7 @@ def _pending_acceptances(gate: Gate, sweeps: Sequence[Sweep]) -> Iterator[str]:
     for sweep in sweeps:
         for series in sweep.acceptances:
             for metric in sweep.points[series].flagged:
-                if sweep.run_id not in (
-                    reading.accepted_in for reading in next(iter(gate.serving(series, metric)), [])
-                ):
+                if sweep.run_id not in (reading.accepted_in for reading in gate.best_serving(series, metric)):
                     yield sweep.run_id
 
 

@@ -68,16 +68,20 @@ def prune(connection: Connection, in_use: InUse, *, keep: int, older_than_days: 
     return freed
 
 
+def our_ended_sweeps(connection: Connection) -> list[Run]:
+    """This repository's sweeps that are no longer running."""
+    runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
+    return [run for run, kin in zip(runs, identity.kinships(connection, runs), strict=True) if kin is Kinship.OURS]
+
+
 def _old_sweeps(connection: Connection, keep: int, older_than_days: float) -> Iterator[Run]:
     cutoff = time.time() * 1000 - older_than_days * _DAY_MS
     newer: Counter[str] = Counter()
-    runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
-    for run, kinship in zip(runs, identity.kinships(connection, runs), strict=True):
-        if kinship is Kinship.OURS:
-            backend = run.data.tags[layout.BACKEND]
-            if newer[backend] >= keep and run.info.start_time <= cutoff and layout.PRUNED not in run.data.tags:
-                yield run
-            newer[backend] += 1
+    for run in our_ended_sweeps(connection):
+        backend = run.data.tags[layout.BACKEND]
+        if newer[backend] >= keep and run.info.start_time <= cutoff and layout.PRUNED not in run.data.tags:
+            yield run
+        newer[backend] += 1
 
 
 def _ends_of_levels(sweeps: Sequence[Sweep]) -> set[tuple[str, Series]]:

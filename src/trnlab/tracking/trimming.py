@@ -6,12 +6,10 @@ import contextlib
 import io
 import os
 from typing import TYPE_CHECKING
-from unittest.mock import patch
 
-from trnlab.tracking import embedded, history, identity, layout, views
+from trnlab.tracking import embedded, history, layout, views
 from trnlab.tracking.connection import Connection, tag_is
-from trnlab.tracking.pruning import InUse, has_users_files
-from trnlab.vcs import Kinship
+from trnlab.tracking.pruning import InUse, has_users_files, our_ended_sweeps
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -20,8 +18,7 @@ if TYPE_CHECKING:
 def trim(connection: Connection, in_use: InUse, *, keep: str) -> None:
     """Leave this repository only the sweep `keep`, running ones, those in use, and those with a user's files."""
     with connection.explained():
-        runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
-        ours = [run for run, kin in zip(runs, identity.kinships(connection, runs), strict=True) if kin is Kinship.OURS]
+        ours = our_ended_sweeps(connection)
         backends = {run.data.tags[layout.BACKEND] for run in ours}
         needed = {keep}.union(*(in_use(history.earlier_sweeps(connection, backend)) for backend in backends))
         for sweep in (run for run in ours if run.info.run_id not in needed):
@@ -33,6 +30,8 @@ def trim(connection: Connection, in_use: InUse, *, keep: str) -> None:
 
 def _remove(connection: Connection, runs: list[Run]) -> None:
     """`mlflow gc` is the only public way to remove a run for good."""
+    from unittest.mock import patch
+
     from mlflow.cli import gc
     from mlflow.tracking._tracking_service.utils import _use_tracking_uri
 

@@ -36,7 +36,7 @@ class Links:
     def of_sweep(self, run_id: str, *, regressed: bool, report: bool = True) -> dict[str, str]:
         links = {"report": self.sweep(run_id, layout.REPORT)} if report else {}
         if regressed:
-            links["regressions"] = self.view(f"regressions-{run_id}")
+            links["regressions"] = self.view(_regressions_key(run_id))
         return {**links, "cases": self.cases_of(run_id)}
 
     def sweeps(self) -> str:
@@ -95,11 +95,11 @@ def save_regressions(connection: Connection, run_id: str, number: int) -> None:
     """One sweep's regressions. A link with a plain filter cannot choose columns, and would cut every name short."""
     conditions = tag_is(layout.SWEEP_ID, run_id), tag_is(layout.VERDICT, "regressed")
     state = {"searchFilter": " AND ".join(conditions), **_case_columns(), **_WORST_FIRST}
-    _save(connection, connection.experiments.cases, f"regressions-{run_id}", f"Regressions of #{number}", state)
+    _save(connection, connection.experiments.cases, _regressions_key(run_id), f"Regressions of #{number}", state)
 
 
 def forget_regressions(connection: Connection, run_id: str) -> None:
-    name = f"mlflow.sharedViewState.regressions-{run_id}"
+    name = _view_tag(_regressions_key(run_id))
     if name in connection.client.get_experiment(connection.experiments.cases).tags:
         connection.client.delete_experiment_tag(connection.experiments.cases, name)
 
@@ -142,10 +142,18 @@ def _columns(names: list[str], name_width: int) -> dict[str, Any]:
     return {"selectedColumns": names, "columnOrder": [_RUN_NAME, *names], "columnWidths": widths}
 
 
+def _regressions_key(run_id: str) -> str:
+    return f"regressions-{run_id}"
+
+
+def _view_tag(key: str) -> str:
+    return f"mlflow.sharedViewState.{key}"
+
+
 def _save(connection: Connection, experiment_id: str, key: str, name: str, state: dict[str, Any]) -> None:
     """The format is internal to MLflow's UI, so a browser test covers it."""
     view = {"name": name, "createdAt": now_ms(), "state": json.dumps(state)}
-    _set_tag(connection, experiment_id, f"mlflow.sharedViewState.{key}", json.dumps(view))
+    _set_tag(connection, experiment_id, _view_tag(key), json.dumps(view))
 
 
 def _set_tag(connection: Connection, experiment_id: str, name: str, value: str) -> None:

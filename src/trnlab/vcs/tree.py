@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from trnlab.vcs.git import GitError, ask, git, names
@@ -18,6 +18,7 @@ class Tree:
 
     def __init__(self, folder: Path) -> None:
         self.top, self.in_git = folder, False
+        self._entries = cache(_entries)
         self.refusal = ""
         """Why git cannot be asked, although the folder lies in a checkout."""
         try:
@@ -56,22 +57,26 @@ class Tree:
 
     def is_committed(self, path: Path, blob: str) -> bool:
         """Whether HEAD has the file with this content. One in a submodule needs the commit that HEAD names for it."""
-        return _holds(self.top, self._head, path, blob)
+        return self._holds(self.top, "HEAD", path, blob)
 
     @cached_property
     def ever_committed(self) -> frozenset[str]:
         """The contents that files have at HEAD, or had in its last 2,000 commits."""
         log = ask(self.top, "log", "-2000", "--raw", "--no-abbrev", "--no-renames", "-m", "--format=", "HEAD", "--")
         changes = (line.split()[2:4] for line in (log or "").splitlines() if line.startswith(":"))
-        return frozenset(self._head.values()).union(blob[:BLOB_DIGITS] for pair in changes for blob in pair)
+        at_head = self._entries(self.top, "HEAD").values()
+        return frozenset(at_head).union(blob[:BLOB_DIGITS] for pair in changes for blob in pair)
 
     @cached_property
     def _tracked(self) -> frozenset[str]:
         return frozenset(names(self.top, "ls-files", "-z", "--recurse-submodules") if self.in_git else ())
 
-    @cached_property
-    def _head(self) -> dict[str, str]:
-        return _entries(self.top, "HEAD")
+    def _holds(self, top: Path, commit: str, path: Path, blob: str) -> bool:
+        name, entries = path.relative_to(top), self._entries(top, commit)
+        for folder in name.parents:
+            if pinned := entries.get(folder.as_posix()):
+                return self._holds(top / folder, pinned, path, blob)
+        return entries.get(name.as_posix()) == blob
 
     def _new(self, *patterns: str) -> set[str]:
         return set(names(self.top, "ls-files", "-z", "--others", "--exclude-standard", "--", *patterns))
@@ -80,14 +85,6 @@ class Tree:
 def _entries(top: Path, commit: str) -> dict[str, str]:
     entries = (entry.split("\t", 1) for entry in (ask(top, "ls-tree", "-rz", commit) or "").split("\0")[:-1])
     return {name: fields.split()[2][:BLOB_DIGITS] for fields, name in entries}
-
-
-def _holds(top: Path, entries: dict[str, str], path: Path, blob: str) -> bool:
-    name = path.relative_to(top)
-    for folder in name.parents:
-        if commit := entries.get(folder.as_posix()):
-            return _holds(top / folder, _entries(top / folder, commit), path, blob)
-    return entries.get(name.as_posix()) == blob
 
 
 def _blob(content: bytes) -> str:
