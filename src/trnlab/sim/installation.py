@@ -6,15 +6,24 @@ import importlib
 import importlib.metadata
 import pkgutil
 import sys
+from types import EllipsisType
 
 from trnlab.sim.launch import legacy
+from trnlab.sim.state.choice import choose
+from trnlab.trace.releases import ReleaseName
 
 _PACKAGE = "trnlab.sim.nki"
 _PLACEHOLDER_VERSIONS = "0.0."
 
 
-def install() -> None:
-    """From now on, `import nki` gives the simulator, whatever else is installed under that name."""
+def install(nki: ReleaseName | EllipsisType | None = ...) -> None:
+    """From now on, `import nki` gives the simulator, whatever else is installed under that name.
+
+    `nki` chooses the release whose names and rules apply, such as "0.7", and None chooses none. If it is left out, an
+    earlier choice stands.
+    """
+    if nki is not ...:
+        choose(nki)
     package = importlib.import_module(_PACKAGE)
     legacy.intercept_imports()
     if sys.modules.get("nki") is package:

@@ -22,6 +22,7 @@ from trnlab.sim.launch.cores import check_cores
 from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
 from trnlab.sim.launch.outputs import check_output
 from trnlab.sim.launch.python_subset import check_source
+from trnlab.sim.state.choice import chosen_release
 from trnlab.sim.state.context import is_host_library
 from trnlab.sim.state.interleave import run_cores
 from trnlab.sim.state.machine import Core, Machine, Mode
@@ -35,6 +36,7 @@ from trnlab.timing.results import Estimate
 from trnlab.trace.enums import ON_CHIP
 from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.launch import Trace
+from trnlab.trace.releases import ReleaseName, find_release
 from trnlab.trace.sites import Stack
 from trnlab.trace.targets import find_target
 
@@ -105,20 +107,26 @@ class Launch:
 
 
 def execute(
-    kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], lnc: int | None, target: str, mode: Mode
+    kernel: Kernel,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    lnc: int | None,
+    target: str,
+    mode: Mode,
+    nki: ReleaseName | None = None,
 ) -> Launch:
     """Simulate one launch. An `lnc` of None is one core with no launch grid."""
     chip = find_target(target)
+    release = chosen_release() if nki is None else find_release(nki)
     if lnc not in (None, *chip.lncs):
         raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
     keep_int64 = False
     suspects: Sequence[Suspect] = ()
     while True:  # each reason to start again can come only once
         trace = Trace(kernel.name, chip, lnc or 1, LOWERING_REVISION, has_values=mode.arithmetic)
+        machine = Machine(trace, kernel.definition, mode, lnc is not None, suspects, release)
         try:
-            return _execute(
-                Machine(trace, kernel.definition, mode, lnc is not None, suspects), kernel, args, kwargs, keep_int64
-            )
+            return _execute(machine, kernel, args, kwargs, keep_int64)
         except WantsInt64:
             keep_int64 = True
         except WantsTracing as wanted:

@@ -16,6 +16,7 @@ from trnlab.sim.launch.python_subset import definition_site
 from trnlab.sim.state.context import running
 from trnlab.sim.state.environment import lnc_from_environment, rounding_from_environment, target_from_environment
 from trnlab.sim.state.machine import Mode
+from trnlab.trace.releases import ReleaseName
 from trnlab.trace.sites import Frame, Site, Stack
 
 
@@ -149,17 +150,19 @@ def run(
     lnc: int | None = None,
     target: str = "trn2",
     arithmetic: bool = True,
+    nki: ReleaseName | None = None,
 ) -> Launch:
     """Simulate one launch, and report the kernel's faults as findings.
 
     `lnc` defaults to the kernel's launch grid, else 1. Without `arithmetic`, only small integer work is computed: that
     is quick and gives the same estimate, but no outputs, and no findings that depend on values or on what was written.
+    `nki` is the release whose names and rules apply, such as "0.7"; it defaults to the one that `install` chose.
     """
     jitted = as_kernel(kernel)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args is a tuple of the kernel's arguments, not a {type(args).__name__}")
     lnc = (jitted.lnc or 1) if lnc is None else lnc
-    return _recorded(execute(jitted, args, kwargs or {}, lnc, target, Mode(arithmetic)))
+    return _recorded(execute(jitted, args, kwargs or {}, lnc, target, Mode(arithmetic), nki))
 
 
 @contextmanager

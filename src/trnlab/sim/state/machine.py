@@ -19,6 +19,7 @@ from trnlab.trace.enums import Engine, Space
 from trnlab.trace.findings import Finding, Findings
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Form, Instruction, LoopBody
+from trnlab.trace.releases import Release
 from trnlab.trace.sites import Site, Stack
 
 MAX_INSTRUCTIONS = 2_000_000
@@ -47,9 +48,17 @@ class Machine:
     """What the cores of a launch have in common."""
 
     def __init__(
-        self, trace: Trace, definition: Stack, mode: Mode, has_grid: bool, suspects: Sequence[Suspect] = ()
+        self,
+        trace: Trace,
+        definition: Stack,
+        mode: Mode,
+        has_grid: bool,
+        suspects: Sequence[Suspect] = (),
+        release: Release | None = None,
     ) -> None:
         self.trace = trace
+        self.release = release
+        """The NKI release whose names and rules apply; None if none is chosen."""
         self.mode = mode
         self.has_grid = has_grid
         self.arithmetic = trace.has_values
