@@ -2,6 +2,10 @@
 
 A tile of queries meets a chunk of keys in four stages, each mainly on another engine: score, weigh, flip and gather.
 The stages run a few chunks apart, so that every engine has work that does not wait for another.
+
+The Tensor Engine takes four times as long over float32 as over 16 bits, and compilers refuse tfloat32. So Q, K and V in
+float32 are each split into two bfloat16 terms, which keep their range and 16 of their bits. The weights have a known
+range, so float16 holds them, with 11 bits.
 """
 
 from __future__ import annotations
@@ -13,7 +17,7 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.tiles import BANK, P_MAX
+from trnlab_kernels.tiles import BANK, P_MAX, is_trn1, load, sbuf
 
 MAX_HEAD = 256
 PIECE = 2 * BANK  # keys that pass through PSUM at a time
@@ -21,25 +25,26 @@ CHUNK = 2 * PIECE  # keys in one step of the pipeline
 SECTION_BYTES = 128 * 1024  # of each SBUF partition, for everything that grows with the number of keys
 TILES_IN_FLIGHT = 16  # query tiles whose running results stay on chip while the key sections go by
 BAND = 4  # query tiles that are loaded and stored together, since a DMA costs about the same for one
+LIFT = 6.931472  # log(1024): weights in float16 are this much larger, so that the small ones keep their bits
 
 
 @dataclass
 class Section(nl.NKIObject):
     """A run of keys and their values, in SBUF."""
 
-    keys_sb: list[Any]  # for each piece, and each 128 of the head: [head, keys]
-    values_sb: Any  # [128, key tiles, head]
+    keys_sb: list[Any]  # for each piece, and each 128 of the head: [head, terms, keys]
+    values_sb: Any  # [128, key tiles, terms, head]
     count: int
 
 
 @dataclass
 class Band(nl.NKIObject):
-    """Neighbouring queries and their results, each as a [head, queries] tile for each 128 of the head."""
+    """Neighbouring queries and their results, each as a tile for each 128 of the head."""
 
     start: int
     count: int
-    queries_sb: Any = None
-    results_sb: Any = None
+    queries_sb: Any = None  # [head, terms, queries]
+    results_sb: Any = None  # [head, queries]
 
 
 @dataclass
@@ -80,14 +85,14 @@ def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125, tfloat32: bool = 
     """Return (softmax(scale * q.T @ k) @ v).T for each batch entry.
 
     In:  q [B, d, S], k [B, d, K] and v [B, K, d] in HBM, all float32, bfloat16 or float16; d <= 256.
-    Out: [B, d, S] of the same type. Sums and the softmax are in float32. Float32 is multiplied in tfloat32, or,
-         without `tfloat32`, in full and more slowly.
+    Out: [B, d, S] of the same type. Sums and the softmax are in float32. `tfloat32` says that the precision of that
+         type is enough for float32, which is then multiplied in 16-bit terms; otherwise in full, and more slowly.
     Cores: the query tiles of all batch entries are split into two runs, so one entry also fills both.
     """
     batch, head, length = q.shape
     assert head <= MAX_HEAD, "sd_attention takes head sizes up to 256"
     out_hbm = nl.ndarray(q.shape, dtype=q.dtype, buffer=nl.shared_hbm)
-    dtype = nl.tfloat32 if tfloat32 and q.dtype == nl.float32 else q.dtype
+    dtype = nl.float16 if tfloat32 and q.dtype == nl.float32 else q.dtype  # of the weights
     cores, core = nl.num_programs(0), nl.program_id(0)
     height = min(P_MAX, ceil_div(length, cores if batch == 1 else 1))
     tiles = ceil_div(length, height)
@@ -148,10 +153,6 @@ def run_stages(chunks: list[Chunk], q: Any, out: Any, scale: float, dtype: Any) 
             gather(chunks[due], out)
 
 
-def is_trn1() -> bool:
-    return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
-
-
 def ends_row(chunk: Chunk) -> bool:
     return chunk.start + chunk.count == chunk.row.section.count
 
@@ -160,20 +161,33 @@ def per_query(row: Row, columns: int = 1) -> Any:
     return nl.ndarray((row.queries.count, columns), dtype=nl.float32, buffer=nl.sbuf)
 
 
-def head_parts(head: int, count: int, dtype: Any) -> list[Any]:
-    """A tile of `count` columns for each 128 of the head."""
-    parts = []
-    for first in range(0, head, P_MAX):
-        parts.append(nl.ndarray((min(P_MAX, head - first), count), dtype=dtype, buffer=nl.sbuf))
-    return parts
-
-
 def load_columns(matrix: Any, start: int, count: int, dtype: Any) -> list[Any]:
     """Columns of Q or K."""
-    parts = head_parts(matrix.shape[0], count, dtype)
-    for part in range(len(parts)):
-        nisa.dma_copy(dst=parts[part], src=matrix[nl.ds(part * P_MAX, parts[part].shape[0]), nl.ds(start, count)])
+    parts = []
+    for first in range(0, matrix.shape[0], P_MAX):
+        rows = min(P_MAX, matrix.shape[0] - first)
+        parts.append(terms_for(matrix, (rows,), count, dtype))
+        load_terms(parts[-1], matrix[nl.ds(first, rows), nl.ds(start, count)])
     return parts
+
+
+def terms_for(source: Any, leading: tuple[int, ...], width: int, dtype: Any) -> Any:
+    """A [*leading, terms, width] tile: one term if `source` has the weights' type, else two of bfloat16."""
+    is_split = source.dtype != dtype
+    trailing = (2 if is_split else 1, width)
+    return sbuf(leading + trailing, nl.bfloat16 if is_split else dtype)
+
+
+def load_terms(terms_sb: Any, source: Any) -> None:
+    """The first term is `source` as rounded, and a second one is what the rounding left over."""
+    axis = len(terms_sb.shape) - 2
+    first_sb = terms_sb.select(axis, 0)
+    if terms_sb.shape[axis] == 1:
+        nisa.dma_copy(dst=first_sb, src=source)
+        return
+    whole_sb = load(source)
+    nisa.activation(dst=first_sb, op=nl.copy, data=whole_sb)
+    nisa.tensor_tensor(dst=terms_sb.select(axis, 1), data1=whole_sb, data2=first_sb, op=nl.subtract)
 
 
 def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
@@ -181,12 +195,12 @@ def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
     for column in range(0, count, PIECE):
         keys_sb.append(load_columns(k, start + column, min(PIECE, count - column), dtype))
     whole, rest = count // P_MAX, count % P_MAX
-    values_sb = nl.ndarray((P_MAX, ceil_div(count, P_MAX), v.shape[1]), dtype=dtype, buffer=nl.sbuf)
+    values_sb = terms_for(v, (P_MAX, ceil_div(count, P_MAX)), v.shape[1], dtype)
     if whole > 0:
         tiled = v[nl.ds(start, whole * P_MAX), :].reshape_dim(0, (whole, P_MAX)).permute((1, 0, 2))
-        nisa.dma_copy(dst=values_sb[:, 0:whole, :], src=tiled)
+        load_terms(values_sb[:, 0:whole, :, :], tiled)
     if rest > 0:
-        nisa.dma_copy(dst=values_sb[0:rest, whole, :], src=v[nl.ds(start + whole * P_MAX, rest), :])
+        load_terms(values_sb[0:rest, whole, :, :], v[nl.ds(start + whole * P_MAX, rest), :])
     return Section(keys_sb, values_sb, count)
 
 
@@ -204,24 +218,32 @@ def score(chunk: Chunk, q: Any, scale: float, dtype: Any) -> None:
         scores_sb, maximum_sb = chunk.tile_sb[:, nl.ds(column, scores_psum.shape[1])], row.maxima_sb[:, nl.ds(piece, 1)]
         nisa.tensor_scalar_reduce(scores_sb, scores_psum, nl.multiply, scale, nl.maximum, maximum_sb)
     if ends_row(chunk):
-        raise_maximum(row)
+        raise_maximum(row, dtype)
 
 
 def multiply(queries: Queries, keys_sb: list[Any]) -> Any:
-    count = keys_sb[0].shape[1]
+    """Q.T @ K, as the sum of the products of their terms. That of the two second terms is too small to count."""
+    _, terms, count = keys_sb[0].shape
     scores_psum = nl.ndarray((queries.count, count), dtype=nl.float32, buffer=nl.psum)
     for column in range(0, count, BANK):
         columns = nl.ds(column, min(BANK, count - column))
         for part in range(len(keys_sb)):
-            queries_sb = queries.band.queries_sb[part][:, nl.ds(queries.start, queries.count)]
-            nisa.nc_matmul(scores_psum[:, columns], queries_sb, keys_sb[part][:, columns], accumulate=part > 0)
+            for left in range(terms):
+                queries_sb = queries.band.queries_sb[part][:, left, nl.ds(queries.start, queries.count)]
+                for right in range(terms - left):
+                    adds = part + left + right > 0
+                    nisa.nc_matmul(
+                        scores_psum[:, columns], queries_sb, keys_sb[part][:, right, columns], accumulate=adds
+                    )
     return scores_psum
 
 
-def raise_maximum(row: Row) -> None:
+def raise_maximum(row: Row, dtype: Any) -> None:
     queries = row.queries
     neg_max_sb, earlier_sb = per_query(row), queries.neg_max_sb
     nisa.tensor_reduce(dst=neg_max_sb, op=nl.maximum, data=row.maxima_sb, axis=1, negate=True)
+    if dtype == nl.float16:
+        nisa.tensor_scalar(dst=neg_max_sb, data=neg_max_sb, op0=nl.add, operand0=LIFT)
     if earlier_sb != None:
         nisa.tensor_tensor(dst=neg_max_sb, data1=neg_max_sb, data2=earlier_sb, op=nl.minimum)
         row.decay_sb = per_query(row)
@@ -256,7 +278,8 @@ def flip(chunk: Chunk) -> None:
     chunk.flipped_sb = []
     for column in range(0, whole * P_MAX, PIECE):
         # The DMA engines keep up with all of the 16-bit weights, but with only half of the 32-bit ones.
-        route = "dma" if weights_sb.dtype in (nl.bfloat16, nl.float16) or column > 0 else "scalar"
+        # On trn1 they transpose only from HBM.
+        route = "dma" if (weights_sb.dtype != nl.float32 or column > 0) and not is_trn1() else "scalar"
         flip_blocks(chunk, weights_sb[:, column : min(whole * P_MAX, column + PIECE)], P_MAX, route)
     if chunk.count % P_MAX > 0:
         flip_blocks(chunk, weights_sb[:, whole * P_MAX :], chunk.count % P_MAX, "vector")
@@ -290,21 +313,26 @@ def transpose(flipped_sb: Any, tile_sb: Any, route: str) -> None:
 def gather(chunk: Chunk, out: Any) -> None:
     """weights @ values, summed over the row in PSUM and over the sections in SBUF."""
     row, queries = chunk.row, chunk.row.queries
+    _, _, terms, head = row.section.values_sb.shape
     if chunk.start == 0:
-        row.weighted_psum = nl.ndarray((queries.count, out.shape[0]), dtype=nl.float32, buffer=nl.psum)
+        row.weighted_psum = nl.ndarray((queries.count, terms * head), dtype=nl.float32, buffer=nl.psum)
     for block in range(len(chunk.flipped_sb)):
         weights_sb, tile = chunk.flipped_sb[block], chunk.start // P_MAX + block
-        values_sb = row.section.values_sb[0 : weights_sb.shape[0], tile, :]
+        values_sb = row.section.values_sb[0 : weights_sb.shape[0], tile, :, :].flatten_dims(1, 2)
         nisa.nc_matmul(row.weighted_psum, weights_sb, values_sb, accumulate=tile > 0)
     chunk.flipped_sb = None
     if not ends_row(chunk):
         return
     weighted = row.weighted_psum
+    if terms > 1:
+        weighted = per_query(row, head)
+        by_term = row.weighted_psum.reshape_dim(1, (terms, head)).permute((0, 2, 1))
+        nisa.tensor_reduce(dst=weighted, op=nl.add, data=by_term, axis=2)
     if row.decay_sb != None:
         nisa.scalar_tensor_tensor(queries.weighted_sb, queries.weighted_sb, nl.multiply, row.decay_sb, nl.add, weighted)
         weighted = queries.weighted_sb
     elif not row.is_last:
-        queries.weighted_sb = per_query(row, out.shape[0])
+        queries.weighted_sb = per_query(row, head)
         nisa.tensor_copy(dst=queries.weighted_sb, src=weighted)
     if row.is_last:
         store(row, weighted, out)
@@ -317,7 +345,9 @@ def store(row: Row, weighted: Any, out: Any) -> None:
     result_sb = nl.ndarray((queries.count, head), dtype=out.dtype, buffer=nl.sbuf)
     nisa.activation(dst=result_sb, op=nl.copy, data=weighted, scale=inverse_sb)
     if queries.start == 0:
-        band.results_sb = head_parts(head, band.count, out.dtype)
+        band.results_sb = []
+        for first in range(0, head, P_MAX):
+            band.results_sb.append(sbuf((min(P_MAX, head - first), band.count), out.dtype))
     for part in range(len(band.results_sb)):
         part_sb = band.results_sb[part]
         rows = nl.ds(part * P_MAX, part_sb.shape[0])

@@ -169,6 +169,6 @@ def finish_rounded(sums_sb: Any, plain_sb: Any) -> Any:
     """The accumulators' float16 total. `add_once` turns an infinite term into NaN, so there the plain sum stands."""
     total_sb = sums_sb[:, 0] if sums_sb.shape[1] == 1 else combine(sums_sb[:, 0], nl.add, sums_sb[:, 1])
     finite_sb = sbuf(plain_sb.shape, nl.uint8)
-    nisa.tensor_scalar(finite_sb, plain_sb, nl.abs, None, op1=nl.less_equal, operand1=FLOAT32_MAX)
+    nisa.tensor_scalar(finite_sb, apply(plain_sb, nl.abs, 0.0), nl.less_equal, FLOAT32_MAX)
     nisa.tensor_copy_predicated(dst=plain_sb, src=total_sb, predicate=finite_sb)
     return cast(plain_sb, nl.float16)

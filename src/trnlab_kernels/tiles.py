@@ -15,6 +15,10 @@ AHEAD = nisa.dge_mode.none
 """Descriptors made before the launch, so that a DMA need not queue on GpSimd. Not for use inside a device loop."""
 
 
+def is_trn1() -> bool:
+    return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
+
+
 def sbuf(shape: tuple[int, ...], dtype: Any = nl.float32) -> Any:
     return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
 

@@ -105,7 +105,12 @@ def cut_rows(probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any)
 
 
 def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
-    """The device's only branch is a loop, so this one runs one iteration or none."""
+    """Before NKI 0.8 the device's only branch is a loop, so this one runs one iteration or none."""
+
+    if batch == None:  # the compiler may drop an empty loop, and both cores must keep theirs: redo a row, into scratch
+        batch = nl.ds(0, 1)
+        pivot_hbm = nl.ndarray((1, 1), dtype=nl.float32, buffer=nl.private_hbm)
+        total_hbm = nl.ndarray((1, 1), dtype=nl.float32, buffer=nl.private_hbm)
 
     def body(index: Any) -> None:
         cut_rows(probs, top_p, pivot_hbm, total_hbm, batch)

@@ -63,9 +63,16 @@ def find_cut(probs: Any, top_p: Any) -> tuple[Any, Any]:
 
 def load_spread(column: Any, spread: int) -> Any:
     """Each row's value, in every partition of that row."""
-    values_sb = sbuf((column.shape[0] * spread, 1))
-    nisa.dma_copy(values_sb, column.broadcast(1, spread))
-    return values_sb
+    rows = column.shape[0]
+    if spread == 1:
+        return load(column)
+    # A DMA is known to repeat only along the partitions, so each gets every row's value and drops the others'.
+    values_sb = load(column.reshape((1, rows)).broadcast(0, rows * spread))
+    if rows == 1:
+        return values_sb
+    nisa.affine_select(values_sb, [[-spread, rows]], 1, values_sb, 0.0, nl.greater_equal)
+    nisa.affine_select(values_sb, [[spread, rows]], -1, values_sb, 0.0, nl.greater_equal, offset=spread - 1)
+    return reduce_last(values_sb, nl.add)
 
 
 def choose_spread(rows: int, size: int) -> int:

@@ -29,7 +29,7 @@ def main(argv):
         )
     v = np.zeros((1, 4096, 128), "float32")
     full = sim.run(sd_attention, (v.mT, v.mT, v), {"tfloat32": False}, arithmetic=False).estimate
-    print(f"sd_attention {v.shape} float32 without tfloat32: estimated {full.latency_us:.0f} µs at LNC 1")
+    print(f"sd_attention {v.shape} multiplied in full float32: estimated {full.latency_us:.0f} µs at LNC 1")
     ids = np.zeros((131_072, 1), np.int32)
     for shard in ("padded", "llama3"):
         one, two = estimates(vocab_mask.get_masked_input_and_mask, ids, *SHARDS[shard])

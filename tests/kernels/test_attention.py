@@ -49,7 +49,21 @@ def test_matches_torch(shape, dtype, rounding, lnc, monkeypatch):
     assert len(multiplying) == min(int(lnc), shape[1])
 
 
-def test_float32_can_do_without_tfloat32():
+@pytest.mark.parametrize("size", [1.001, 1e-20, 1e20])
+def test_float32_keeps_its_range_in_16_bit_products(size):
+    q, k, v = inputs(1, 130, 300, 128)
+    launch = check(q * 4.004 * size, k / size, v * size, 0.125, 2**-11)
+    products = [step for step in launch.trace.instructions if step.op == "nc_matmul"]
+    assert {step.operands[role].dtype.itemsize for step in products for role in ("stationary", "moving")} == {2}
+
+
+def test_many_weights_too_small_for_float16_still_count():
+    k, v = torch.full((1, 1, 50_000), -17.5), torch.ones(1, 50_000, 1)  # each weighs 2.5e-8, and all of them 1.3e-3
+    k[0, 0, 0], v[0, 0, 0] = 0, 0
+    check(torch.ones(1, 1, 1), k, v, 1.0, 2**-11)
+
+
+def test_float32_can_be_multiplied_in_full():
     q, k, v = (x * 1.001 for x in inputs(1, 200, 1200, 64))  # so that they need more than 11 bits
     with sim.record() as launches:
         result = ops.sd_attention(q, k, v, tfloat32=False)
@@ -70,9 +84,10 @@ def test_other_chips(target, dtype, monkeypatch):
     check(*inputs(1, 200, 1200, 64, dtype), 0.125, 2**-11)
 
 
-@pytest.mark.parametrize("scale", [64.0, -64.0, 0.0])
-def test_scores_of_any_size_and_sign(scale):
-    check(*inputs(1, 130, 300, 16, torch.bfloat16), scale, 2**-8)
+@pytest.mark.parametrize("scale", [64.0, -64.0, 0.0, 2.0**23])
+@pytest.mark.parametrize(("dtype", "rounding"), [(torch.float32, 2**-11), (torch.bfloat16, 2**-8)])
+def test_scores_of_any_size_and_sign(scale, dtype, rounding):
+    check(*inputs(1, 130, 300, 16, dtype), scale, rounding)
 
 
 def test_scores_never_reach_hbm():

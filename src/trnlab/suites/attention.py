@@ -14,7 +14,7 @@ SCALE = 0.125
 PUBLISHED_US = {((1, 4096, 128), "float32"): 410, ((1, 4096, 128), "bfloat16"): 350, ((1, 5120, 128), "bfloat16"): 586}
 """The reference latencies in the test of AWS's sample kernel, by (B, S, d) and type."""
 ROUNDING = {"float32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
-"""Half a step of the type that the kernel multiplies in, relative; for float32 that type is tfloat32."""
+"""Half a step of the type that holds the weights, relative; for float32 that type is float16."""
 Shape = tuple[int, int, int]
 
 
@@ -32,18 +32,11 @@ def torch_attention(q: Any, k: Any, v: Any) -> Any:
     return ((SCALE * q.mT @ k).softmax(dim=-1) @ v).mT
 
 
-def attention_as_multiplied(*inputs: np.ndarray) -> np.ndarray:
-    """On what the Tensor Engine is given: float32 keeps the 11 significant bits of tfloat32."""
-    if inputs[0].dtype == np.float32:
-        inputs = tuple(np.ldexp(np.rint(fraction * 2**11), power - 11) for fraction, power in map(np.frexp, inputs))
-    return attention(*inputs)
-
-
 def case(q: np.ndarray, k: np.ndarray, v: np.ndarray, dtype: str, **options: Any) -> trnlab.Case:
     """The result is a weighted mean of values. Rounding each weight moves it by at most one rounding of the largest
     value, and rounding the result by one of itself; float32's own errors are allowed a tenth of the former."""
     judged: dict[str, Any] = {
-        "reference": attention_as_multiplied,
+        "reference": attention,
         "atol": 1.1 * ROUNDING[dtype] * float(np.abs(v).max()),
         "rtol": ROUNDING[dtype],
     }
@@ -74,7 +67,7 @@ PUBLISHED = [{"shape": shape, "dtype": dtype} for shape, dtype in PUBLISHED_US]
 def uniform(rng: np.random.Generator, shape: Shape, dtype: str) -> trnlab.Case:
     """AWS's own test. Its tolerance also accepts the mean of V, so the lab calls it a weak gate."""
     q, k, v = (rng.random(x.shape, np.float32) for x in normal_inputs(rng, shape))
-    return case(q, k, v, dtype, reference=attention, atol=1e-2, rtol=1e-5, budget_us=PUBLISHED_US[shape, dtype])
+    return case(q, k, v, dtype, atol=1e-2, rtol=1e-5, budget_us=PUBLISHED_US[shape, dtype])
 
 
 @trnlab.sweep(

@@ -31,7 +31,7 @@ from trnlab_kernels.encoder.tiles import (
     sbuf,
     spans,
 )
-from trnlab_kernels.tiles import BANK, P_MAX, load
+from trnlab_kernels.tiles import BANK, P_MAX, is_trn1, load
 
 _SCORES = 4096
 """The most scores that a partition holds for one head. Long sequences take fewer queries at a time."""
@@ -114,6 +114,7 @@ def attn_block(
     Layout: each core takes whole sequences. If one is left over, both compute its keys and values and each takes half
     of its queries, so the cores never wait for each other. Nothing but x and the result passes through HBM.
     """
+    assert not is_trn1(), "attn_block needs trn2 or later, since trn1 cannot transpose within SBUF by DMA"
     batch, length, hidden = x.shape
     size, depth = hidden // heads, largest_divisor(hidden, P_MAX)
     width = group_width(heads, size)
@@ -170,12 +171,14 @@ def _load_tokens(block: Block, sequences: Span, positions: Span) -> Tokens:
     x_sb = load_transposed(_rows(block.x, sequences, positions), block.q.weight_sb.shape[0])
     tables_sb = []
     for table in block.tables:
-        copies, size, length = table.shape
-        step = size * length if copies > 1 else 0
-        source = table.ap([[length, size], [step, count], [1, extent]], offset=sequences[0] * step + positions[0])
+        copies, size, _ = table.shape
+        first, loaded = (sequences[0], count) if copies > 1 else (0, 1)
+        source = table[nl.ds(first, loaded), :, nl.ds(positions[0], extent)].permute((1, 0, 2))
         table_sb = sbuf((block.width, count, extent))
         for top in range(0, block.width, size):
-            nisa.dma_copy(dst=table_sb[top : top + size, :, :], src=source)
+            nisa.dma_copy(dst=table_sb[top : top + size, 0:loaded, :], src=source)
+        for sequence in range(loaded, count):
+            nisa.tensor_copy(dst=table_sb[:, sequence, :], src=table_sb[:, 0, :])
         tables_sb.append(table_sb.reshape((block.width, count * extent)))
     return Tokens(x_sb, tables_sb, positions[0])
 
@@ -187,9 +190,10 @@ def _load_masks(mask: Tensor, sequences: Span, positions: Span, height: int) -> 
     masks_sb = []
     for sequence in range(sequences[0], sequences[0] + count):
         start = sequence * rows * length + positions[0] * step
-        sequence_sb = load(mask.ap([[step, height], [step * height, tiles], [1, length]], offset=start))
+        loaded = tiles if rows > 1 else 1  # one row for all queries gives one tile for all of them
+        sequence_sb = load(mask.ap([[step, height], [length * height, loaded], [1, length]], offset=start))
         for tile in range(tiles):
-            masks_sb.append(sequence_sb[:, tile, :])
+            masks_sb.append(sequence_sb[:, tile % loaded, :])
     return masks_sb
 
 

@@ -13,7 +13,7 @@ def sd_attention(
 ) -> torch.Tensor:
     """softmax(scale * q.T @ k) @ v, transposed: q (B, d, S), k (B, d, K) and v (B, K, d) give (B, d, S).
 
-    Float32 is multiplied in tfloat32, unless `tfloat32` is false.
+    `tfloat32` says that the precision of that type is enough for float32; if false, float32 is multiplied in full.
     """
     require_tensors(q=q, k=k, v=v)
     arguments = forms.sd_attention(q, k, v, scale, tfloat32)
