@@ -87,6 +87,8 @@ class Acceptance:
     by: str
     reason: str
     time: float = 0.0
+    file: str = ""
+    """The record in the repository, if it is known from one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,13 @@ class Sweep:
 
     run_id: str
     time: float
+    number: int = 0
+    user: str = ""
+    folder: str = ""
+    """A digest of the checkout's place."""
     commit: str = ""
+    discarded: bool = False
+    """Whether a clone has noted that no branch leads to the commit any more."""
     branch: str = ""
     dirty: bool = False
     commit_time: float = 0.0
@@ -121,6 +129,9 @@ class Sweep:
     versions: Mapping[str, str] = field(default_factory=dict)
     points: Mapping[Series, Point] = field(default_factory=dict)
     acceptances: Mapping[Series, Acceptance] = field(default_factory=dict)
+    """Those that set a new level."""
+    notes: Mapping[Series, Sequence[Acceptance]] = field(default_factory=dict)
+    """All that the store has, also repeated ones and those that were copied from the repository."""
     load: Callable[[Series], Result | None] = lambda series: None
     """Fetches a whole result. It may be slow: the gate calls it only to explain a change."""
     file: Callable[[Series, str], bytes | None] = lambda series, name: None
@@ -132,6 +143,11 @@ class Sweep:
         by_series = {result.series: result for result in results}
         points = {series: Point.of(result) for series, result in by_series.items()}
         return cls(points=points, load=by_series.get, **facts)
+
+    @property
+    def ran_edits(self) -> bool:
+        """Whether uncommitted changes may have had a part in its results: it read one, or its reads are unknown."""
+        return self.dirty and (self.code is None or bool(self.code.uncommitted))
 
     def reading(self, names: Sequence[Series], metric: str) -> Reading | None:
         """`names` are the case's series under its id, then under its former ids."""

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from trnlab.cases.result import ESTIMATED_LATENCY, NOT_COMPARED, LineGrowth, Result, Series, Step, Verdict, case_digest
 from trnlab.gate import steps
 from trnlab.gate.baselines import Names
-from trnlab.gate.history import Reading
+from trnlab.gate.history import Acceptance, Reading
 from trnlab.gate.rules import Trial
 
 _ROUNDING_US = 1e-4
@@ -68,6 +68,10 @@ class Grant:
     record: Record
     file: str
     committed: bool
+
+    @property
+    def acceptance(self) -> Acceptance:
+        return Acceptance(self.record.by, self.record.reason, self.record.time.timestamp(), self.file)
 
     @cached_property
     def id(self) -> str:

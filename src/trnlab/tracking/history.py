@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Result, Series, whole_suite
-from trnlab.gate import Acceptance, Point, Sweep
+from trnlab.gate import Point, Sweep
 from trnlab.privacy.secrets import MASK
 from trnlab.tracking import embedded, identity, index, layout, lookup
 from trnlab.tracking.connection import Connection, format_of, tag_is
@@ -40,12 +40,22 @@ def earlier_sweeps(
     `cases` are the ids that will be looked up; with None, any may be.
     """
     found = connection.sweeps(tag_is(layout.COMPLETE, "true"), tag_is(layout.BACKEND, backend))
-    runs = [run for run in found if run.data.tags.get(layout.TRIAL) != "true"][::-1]
-    kin = zip(runs, identity.kinships(connection, runs), strict=True)
-    ours = {_header(run, kinship is not Kinship.UNKNOWN): run for run, kinship in kin if kinship is not Kinship.FOREIGN}
+    ours = _ours(connection, found)
     chosen = set(choose(list(ours)))
     kept = {sweep: run for sweep, run in ours.items() if sweep in chosen or identity.acceptances(run)}
     return _Archive(connection, kept, cases).sweeps()
+
+
+def judged_sweeps(connection: Connection) -> list[Sweep]:
+    """Those of all backends, with the interrupted ones that the store has whole. Their points are read when needed."""
+    closed = (run for run in connection.sweeps() if layout.CASES in run.data.metrics)
+    return _Archive(connection, _ours(connection, closed), ()).sweeps()
+
+
+def _ours(connection: Connection, newest_first: Iterable[Run]) -> dict[Sweep, Run]:
+    runs = [run for run in newest_first if run.data.tags.get(layout.TRIAL) != "true"][::-1]
+    kin = zip(runs, identity.kinships(connection, runs), strict=True)
+    return {_header(run, kinship is not Kinship.UNKNOWN): run for run, kinship in kin if kinship is not Kinship.FOREIGN}
 
 
 def one_sweep(connection: Connection, run: Run) -> Sweep:
@@ -81,7 +91,8 @@ class _Archive:
             replace(
                 header,
                 points=_Points(self, number),
-                acceptances=dict(self._acceptances(number)),
+                acceptances=self._by_series(number, identity.acceptances(self._runs[number])),
+                notes=self._by_series(number, identity.notes(self._runs[number])),
                 load=partial(self._surviving_outage, self._result, number),
                 file=partial(self._surviving_outage, self._artifact, number),
             )
@@ -120,9 +131,8 @@ class _Archive:
         rows = self._database.execute("SELECT sweep, key, offset, point FROM points WHERE series = ?", (_name(series),))
         return {sweep: (key, offset, Point(*json.loads(point))) for sweep, key, offset, point in rows}
 
-    def _acceptances(self, number: int) -> Iterator[tuple[Series, Acceptance]]:
-        if accepted := identity.acceptances(self._runs[number]):
-            yield from ((row.series, accepted[row.key]) for row in self.rows(number) if row.key in accepted)
+    def _by_series(self, number: int, by_key: Mapping[str, T]) -> dict[Series, T]:
+        return {row.series: by_key[row.key] for row in self.rows(number) if row.key in by_key} if by_key else {}
 
     def _surviving_outage(self, fetch: Callable[..., T], number: int, series: Series, *more: Any) -> T | None:
         """The gate mostly explains verdicts with these, so an outage costs the explanation and not the sweep."""
@@ -183,7 +193,13 @@ class _Points(Mapping[Series, Point]):
 
     def items(self) -> Any:
         """Straight from the sweep's own index, so that no other sweep's is read."""
-        return {row.series: Point(*json.loads(row.point)) for row in self._archive.rows(self._number)}.items()
+        return {row.series: _point(row.point) for row in self._archive.rows(self._number)}.items()
+
+
+@lru_cache(maxsize=1 << 13)
+def _point(text: str) -> Point:
+    """Most estimates are the same from one sweep to the next."""
+    return Point(*json.loads(text))
 
 
 def _name(series: Series) -> str:

@@ -47,6 +47,11 @@ def as_sweep(tags: Mapping[str, str], run_id: str, started_ms: int) -> Sweep:
     return Sweep(
         run_id=run_id,
         time=started_ms / 1000,
+        number=int(tags.get(layout.SWEEP_NUMBER, 0)),
+        user=tags.get(layout.USER, ""),
+        folder=json.loads(tags.get(layout.ORIGIN) or "{}").get("folder", ""),
+        discarded=tags.get(layout.DISCARDED) == "true",
+        complete=tags.get(layout.COMPLETE) != "false",
         code=Code(*json.loads(code)) if code else None,
         suites=json.loads(suites or "{}"),
         **json.loads(tags[layout.IDENTITY]),
@@ -64,6 +69,17 @@ def acceptances(run: Run) -> dict[str, Acceptance]:
         for name, text in run.data.tags.items()
         if name.startswith(layout.ACCEPTED)
     }
+
+
+def notes(run: Run) -> dict[str, list[Acceptance]]:
+    """With those that set no level."""
+    found = {key: [acceptance] for key, acceptance in acceptances(run).items()}
+    for name, text in run.data.tags.items():
+        if name.startswith(layout.NOTED):
+            found.setdefault(name.removeprefix(layout.NOTED).partition(".")[0], []).append(
+                Acceptance(**json.loads(text))
+            )
+    return found
 
 
 def kinships(connection: Connection, runs: Sequence[Run]) -> list[Kinship]:

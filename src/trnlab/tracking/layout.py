@@ -17,6 +17,7 @@ VERDICT = "verdict"
 BACKEND = "backend"
 COMMIT = "commit"
 BRANCH = "branch"
+USER = "mlflow.user"
 NAME = "mlflow.runName"
 DESCRIPTION = "mlflow.note.content"
 
@@ -29,6 +30,8 @@ SUITE_SOURCES = "trnlab.suites"
 COMPLETE = "complete"
 TRIAL = "trial"
 ACCEPTED = "trnlab.accepted."
+NOTED = "trnlab.noted."
+DISCARDED = "trnlab.discarded"
 PRUNED = "trnlab.pruned"
 FIRST_FORMAT = "trnlab.first_format"
 
@@ -43,6 +46,9 @@ POSITION = "trnlab.position"
 # Metrics of both.
 SWEEP_NUMBER = "sweep_no"
 DELTA = "delta_pct"
+
+# Metric of a sweep, logged once its results and their index are stored.
+CASES = "cases"
 
 # Artifacts of a sweep.
 RESULTS = "results.jsonl"

@@ -73,6 +73,11 @@ class Store:
         with self.connection.explained():
             return history.earlier_sweeps(self.connection, backend)
 
+    def judged_sweeps(self) -> list[Sweep]:
+        """This repository's sweeps of all backends, oldest first, also interrupted ones."""
+        with self.connection.explained():
+            return history.judged_sweeps(self.connection) if self.connection.exists() else []
+
     def sweep(self, run: str | None) -> Sweep:
         """One sweep as a baseline."""
         with self.connection.explained():

@@ -92,7 +92,7 @@ class Upload:
         if self._provenance.format < layout.FORMAT:  # the release that ran it may have uploaded a part
             tags[layout.FIRST_FORMAT] = str(self._provenance.format)
         counts = {
-            "cases": self._position,
+            layout.CASES: self._position,
             "compared": self._tally.headline.compared,
             **{status.value: self._tally.counts[status.value] for status in Status},
         }
@@ -169,7 +169,7 @@ class Upload:
             layout.COMMIT: provenance.commit,
             layout.BRANCH: provenance.branch,
             "mlflow.source.git.commit": provenance.commit,
-            "mlflow.user": provenance.user,
+            layout.USER: provenance.user,
         }
         return {name: layout.value(text, layout.NAME_LENGTH) for name, text in tags.items() if text}
 

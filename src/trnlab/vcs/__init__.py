@@ -12,7 +12,7 @@ from trnlab.vcs.checkout import (
     resolve,
     user,
 )
-from trnlab.vcs.lineage import branches, known_commits, lineage, remote_branches
+from trnlab.vcs.lineage import branches, commits, known_commits, lineage, remote_branches
 from trnlab.vcs.repository import Kinship, Origin, Repository
 from trnlab.vcs.tree import Tree
 from trnlab.vcs.worktree import Worktree, remove_abandoned_worktrees, worktree
@@ -25,6 +25,7 @@ __all__ = [
     "Tree",
     "Worktree",
     "branches",
+    "commits",
     "commits_touching",
     "deleted_since",
     "describe",

@@ -9,12 +9,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from trnlab.cases.errors import UsageError
+from trnlab.gate.commits import USUAL_DEFAULTS, Commit, Commits
 from trnlab.gate.lineage import Lineage, LocalFile
 from trnlab.vcs.checkout import is_shallow
 from trnlab.vcs.git import ask, git
 from trnlab.vcs.tree import Tree
-
-USUAL_DEFAULTS = ("main", "master", "trunk")
 
 
 def lineage(folder: Path, default_branch: str | None = None, head: str = "HEAD") -> Lineage | None:
@@ -43,6 +42,33 @@ def lineage(folder: Path, default_branch: str | None = None, head: str = "HEAD")
         was_committed=lambda blob: blob in tree.ever_committed,
         local_file=cache(partial(_local_file, tree)),
     )
+
+
+def commits(folder: Path, default_branch: str | None = None) -> Commits:
+    """Those of all branches, and those that were thrown away here."""
+    listing = git(folder, "rev-list", "--all", "--reflog", "--format=%H %ct %P%x00%s", "--")
+    rows = (line.split("\0", 1) for line in listing.split("\n") if "\0" in line)
+    known = {
+        name: Commit(parents, int(time), subject) for facts, subject in rows for name, time, *parents in [facts.split()]
+    }
+    names, tips = _default_branch(folder, default_branch)
+    trunk = git(folder, "rev-list", "--first-parent", "--date-order", "--reverse", *tips, "--").split() if tips else []
+    return Commits(
+        known,
+        trunk,
+        names,
+        held=_commits(folder, "--exclude=refs/stash", "--all"),
+        branches={*branches(folder, default_branch).values(), *remote_branches(folder).values()},
+        shallow=is_shallow(folder),
+        was_deleted=cache(partial(_was_deleted, Tree(folder).top, trunk[-1] if trunk else "HEAD")),
+    )
+
+
+def _was_deleted(top: Path, tip: str, name: str) -> bool:
+    last_change = name and ask(
+        top, "log", "-1", "--format=", "--name-status", "--no-renames", tip, "--", f":(literal){name}"
+    )
+    return bool(last_change and last_change.startswith("D"))
 
 
 def branches(folder: Path, default_branch: str | None = None) -> dict[str, str]:

@@ -1,0 +1,137 @@
+"""A regression: one item, however many sweeps saw it, that is open until it is accepted or fixed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from trnlab.cases.result import LineGrowth, Result, Series, Status, Verdict
+from trnlab.gate import steps
+from trnlab.gate.history import ERROR, Acceptance, Point, Sweep
+
+FAILURE = "failure"
+"""Stands for a metric where a case gave a wrong result, or could not run."""
+
+
+class State(StrEnum):
+    OPEN = "open"
+    ACCEPTED = "accepted"
+    FIXED = "fixed"
+    GONE = "gone"
+    """Nothing shows it any more, and nothing has shown a fix: its case or its branch was removed, for example."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One case in one sweep."""
+
+    sweep: Sweep
+    series: Series
+    point: Point = field(compare=False)
+
+    @cached_property
+    def result(self) -> Result | None:
+        """Fetched from the store on first use. None if that has stopped answering."""
+        return self.sweep.load(self.series)
+
+    def verdict(self, metric: str) -> Verdict | None:
+        return next((each for each in self.result.verdicts if each.metric == metric), None) if self.result else None
+
+
+def troubles(point: Point) -> Sequence[str]:
+    """The metrics in which a result is worse than its level, whether or not that was accepted."""
+    return [FAILURE] if point.status in (Status.FAILED, Status.ERROR) else point.flagged
+
+
+class Ending(NamedTuple):
+    state: State
+    sweep: Sweep | None = None
+    """The sweep that showed it."""
+    why: str = ""
+    """For one that is gone, such as `the case was removed`."""
+    acceptances: Sequence[Acceptance] = ()
+    """Oldest first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A slowdown, a larger error or a failure of one case at one LNC. One that returns after its end is another."""
+
+    metrics: Sequence[str]
+    """Those that got worse together, or `FAILURE`."""
+    sightings: Sequence[Sighting]
+    """Oldest first."""
+    first: Sighting
+    """The one that names the commit which brought it."""
+    latest: Sighting
+    """The one that has its present size: the newest on the default branch, if it has got there."""
+    on_default_branch: bool
+    ending: Ending
+    sweeps: Mapping[str, Sweep] = field(repr=False)
+    """All of the store's, by run."""
+
+    @property
+    def state(self) -> State:
+        return self.ending.state
+
+    @property
+    def acceptances(self) -> Sequence[Acceptance]:
+        return self.ending.acceptances
+
+    @property
+    def series(self) -> Series:
+        """Under the case's newest id."""
+        return self.latest.series
+
+    @property
+    def is_failure(self) -> bool:
+        return FAILURE in self.metrics
+
+    @property
+    def commit(self) -> str:
+        """The first at which it was seen, or the one that the uncommitted changes were made to. Empty outside git."""
+        return self.first.sweep.commit
+
+    @property
+    def uncommitted(self) -> bool:
+        return self.first.sweep.ran_edits
+
+    @property
+    def branch(self) -> str:
+        return self.latest.sweep.branch
+
+    @property
+    def opened(self) -> float:
+        """The time of its commit, or else of the first sweep that saw it. Its age counts from here."""
+        seen = min(sighting.sweep.time for sighting in self.sightings)
+        return seen if self.uncommitted else min(seen, self.first.sweep.commit_time or seen)
+
+    @property
+    def result(self) -> Result | None:
+        return self.latest.result
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The latest one, on a time if any got worse. A failure has none: see the result's message."""
+        verdicts = filter(None, map(self.latest.verdict, self.metrics))
+        return min(verdicts, key=lambda verdict: verdict.metric == ERROR, default=None)
+
+    @cached_property
+    def baseline(self) -> Sighting | None:
+        """The result that the latest was held against, if the store has it."""
+        names = [self.series, *map(self.series.of_case, self.latest.point.formerly)]
+        sweeps = filter(None, map(self.sweeps.get, reversed(self.verdict.compared_with if self.verdict else [])))
+        return next((Sighting(s, name, s.points[name]) for s in sweeps for name in names if name in s.points), None)
+
+    @cached_property
+    def lines(self) -> list[LineGrowth]:
+        """The source lines that gained time, worst first. Their times are estimates on every backend."""
+        if not self.verdict or self.verdict.metric == ERROR:
+            return []
+        if self.verdict.step:
+            return self.verdict.step.lines
+        before = self.baseline.result if self.baseline else None
+        return steps.growth(before.profile, self.result.profile)[: steps.MAX_LINES] if before and self.result else []
