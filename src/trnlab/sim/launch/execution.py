@@ -82,6 +82,10 @@ class Launch:
         return self.trace.lnc
 
     @property
+    def rank(self) -> int:
+        return self.trace.rank
+
+    @property
     def target(self) -> str:
         return self.trace.target.name
 
@@ -116,24 +120,30 @@ def execute(
     nki: ReleaseName | None = None,
 ) -> Launch:
     """Simulate one launch. An `lnc` of None is one core with no launch grid."""
-    chip = find_target(target)
-    release = chosen_release() if nki is None else find_release(nki)
-    if lnc not in (None, *chip.lncs):
-        raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
     keep_int64 = False
     suspects: Sequence[Suspect] = ()
     while True:  # each reason to start again can come only once
-        trace = Trace(kernel.name, chip, lnc or 1, LOWERING_REVISION, has_values=mode.arithmetic)
-        machine = Machine(trace, kernel.definition, mode, lnc is not None, suspects, release)
+        machine = new_machine(kernel, lnc, target, mode, nki, suspects)
         try:
-            return _execute(machine, kernel, args, kwargs, keep_int64)
+            return run_machine(machine, kernel, args, kwargs, keep_int64)
         except WantsInt64:
             keep_int64 = True
         except WantsTracing as wanted:
             suspects = wanted.suspects
 
 
-def _execute(
+def new_machine(
+    kernel: Kernel, lnc: int | None, target: str, mode: Mode, nki: ReleaseName | None, suspects: Sequence[Suspect]
+) -> Machine:
+    chip = find_target(target)
+    release = chosen_release() if nki is None else find_release(nki)
+    if lnc not in (None, *chip.lncs):
+        raise ValueError(f"{chip.name} runs at LNC {' or '.join(map(str, chip.lncs))}, not {lnc!r}")
+    trace = Trace(kernel.name, chip, lnc or 1, LOWERING_REVISION, has_values=mode.arithmetic)
+    return Machine(trace, kernel.definition, mode, lnc is not None, suspects, release)
+
+
+def run_machine(
     machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
 ) -> Launch:
     outputs = None
@@ -193,6 +203,7 @@ def _run(
         check_output(machine, tensor, raced)
     for finding in machine.tracing.harmless(machine.findings):
         machine.report(finding)
+    machine.world.wait_for_all(machine.trace.rank)
     arguments.write_back()
     outputs = map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
     return outputs, arguments.updates(machine.trace)

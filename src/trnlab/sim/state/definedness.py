@@ -31,13 +31,14 @@ class Origins:
         self._reader = reader
         """The instruction that is being executed, and where."""
         self._by_line: dict[tuple[str, str, int], int] = {}
-        self._by_call: dict[tuple[str, tuple[Frame, ...]], int] = {}
+        self._by_call: dict[tuple[str, tuple[Frame, ...], int | None], int] = {}
         self._origins: list[tuple[Finding, Allocation | None]] = []
         self._unreported: Counter[int] = Counter()
         """How many reads have each code."""
 
-    def code(self, finding: Finding, allocation: Allocation | None = None) -> int:
-        call, line = (finding.rule, finding.stack), (finding.rule, finding.file, finding.line)
+    def code(self, finding: Finding, allocation: Allocation | None = None, rank: int | None = None) -> int:
+        """`rank` made the read, if its values have been through a collective."""
+        call, line = (finding.rule, finding.stack, rank), (finding.rule, finding.file, finding.line)
         if call not in self._by_call:
             # Where codes meet, the higher wins, so a warning keeps its first code and hides no error since.
             has_room = finding.severity == "error" and len(self._by_call) - len(self._by_line) < _MOST_FURTHER_CALLS

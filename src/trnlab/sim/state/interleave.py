@@ -15,14 +15,15 @@ from trnlab.trace.findings import Finding, KernelError, describe
 
 
 def wait_until(is_over: Callable[[], bool], what: str) -> None:
-    """Let the other core run until `is_over()`."""
+    """Let the other core, and the other ranks, run until `is_over()`."""
     if is_over():
         return
     core = current()
     core.waiting = Wait(is_over, call_stack(), what)
-    if len(core.machine.cores) == 1:
+    if len(core.machine.cores) > 1:
+        getcurrent().parent.switch()
+    elif not core.machine.world.let_others_run(core.machine.trace.rank):
         raise _deadlock(core.machine)
-    getcurrent().parent.switch()
     core.waiting = None
 
 
@@ -47,9 +48,10 @@ def run_cores(machine: Machine, body: Callable[[Core], Any]) -> Any:
     try:
         while unfinished := [core for core, thread in threads.items() if not thread.dead]:
             ready = next((core for core in unfinished if core.waiting is None or core.waiting.is_over()), None)
-            if ready is None:
+            if ready is not None:
+                threads[ready].switch()
+            elif not machine.world.let_others_run(machine.trace.rank):
                 raise _deadlock(machine)
-            threads[ready].switch()
     finally:
         for thread in threads.values():
             thread.throw()

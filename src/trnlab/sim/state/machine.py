@@ -15,6 +15,7 @@ from trnlab.sim.state.environment import limit_from_environment
 from trnlab.sim.state.memory import Budget, Memory
 from trnlab.sim.state.stacks import Stacks
 from trnlab.sim.state.suspects import Tracing
+from trnlab.sim.state.world import World
 from trnlab.trace.enums import Engine, Space
 from trnlab.trace.findings import Finding, Findings
 from trnlab.trace.launch import Trace
@@ -63,6 +64,7 @@ class Machine:
         self.has_grid = has_grid
         self.arithmetic = trace.has_values
         self.cores = [Core(self, index) for index in range(trace.lnc)]
+        self.world = World()
         self.shared: dict[Any, Memory] = {}
         self.mail: defaultdict[tuple[int, int, Any], deque[Any]] = defaultdict(deque)
         """Tiles and barrier signals on their way, by sender, receiver and pipe."""
