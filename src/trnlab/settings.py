@@ -15,6 +15,7 @@ from trnlab.cases.errors import UsageError
 from trnlab.cases.result import whole_suite
 from trnlab.gate import Rule, Thresholds
 from trnlab.trace import Finding, rules
+from trnlab.trace.silencing import unsilenced
 
 DEFAULT_EXPERIMENT = "trnlab"
 _EXPECTED = {
@@ -80,8 +81,7 @@ class Settings(BaseModel):
                 yield f"ignore_warnings has {name!r}, which is no kind or rule; the nearest is {rules.nearest(name)!r}"
 
     def without_ignored(self, findings: Iterable[Finding]) -> list[Finding]:
-        ignored = set(self.ignore_warnings)
-        return [f for f in findings if f.severity == "error" or ignored.isdisjoint((f.kind, f.rule))]
+        return unsilenced(findings, self.ignore_warnings)
 
 
 def load(start: Path | None = None) -> Settings:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import trnlab
-from tests.docs import coverage_table
+from tests.docs import coverage_table, rule_page
 from tests.trace import kernels
 from trnlab import sim
 
@@ -36,8 +36,9 @@ def test_each_example_gives_its_finding_and_its_fix_none(kind, example, tmp_path
     assert findings(example, "+", tmp_path / "fixed.py") == []
 
 
-def test_the_coverage_page_is_current():
-    assert coverage_table.PAGE.read_text(encoding="utf-8") == coverage_table.render()
+@pytest.mark.parametrize("generator", [coverage_table, rule_page], ids=lambda module: module.__name__)
+def test_a_generated_page_is_current(generator):
+    assert generator.PAGE.read_text(encoding="utf-8") == generator.render()
 
 
 def test_the_python_example_runs(capsys):

@@ -13,7 +13,7 @@ from trnlab.cases.case import Case
 from trnlab.cases.sites import definition_site
 from trnlab.sim.launch import nested
 from trnlab.sim.launch.arguments import Update
-from trnlab.trace.findings import Finding, Severity, describe
+from trnlab.trace.findings import Finding, describe
 from trnlab.trace.sites import Stack
 
 KIND = "overwritten-input"
@@ -62,15 +62,15 @@ class Inputs:
             seen.add(id(each.now))
             if stack or not _same_bits(as_numpy(each.before), now):
                 unsure = returns_copies and any(_same_bits(array.ravel(), now.ravel()) for array in outputs)
-                findings.append(self._finding(each, stack, "warning" if unsure else "error"))
+                findings.append(self._finding(each, stack, unsure))
         return findings
 
-    def _finding(self, changed: _Input, stack: Stack | None, severity: Severity) -> Finding:
+    def _finding(self, changed: _Input, stack: Stack | None, unsure: bool) -> Finding:
         problem = f"argument '{changed.label}' is overwritten, but not returned"
         meant = f"mutates=({self._case.name_of(changed.argument)!r},)"
         remedy = f"write to a new tensor. If it is meant to change, return it, or give the Case {meant}"
         where = stack or definition_site(self._case.kernel) or self._case.site
-        return describe(severity, KIND, KIND, problem, remedy, where)
+        return describe(KIND, problem, remedy, where, lenient=unsure)
 
 
 def _label(name: int | str) -> str:

@@ -49,9 +49,7 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
         operands = _operand_bytes(step, space)
         if (total := sum(operands.values())) > physical:
             yield describe(
-                "error",
-                kind,
-                "operands-together",
+                f"{kind}/operands-together",
                 f"{step.op} needs {total:,} bytes per partition at once ({_listing(operands)}); {memory} has "
                 f"{physical:,}, and spilling cannot help",
                 "split the free axis into smaller tiles",
@@ -60,9 +58,7 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
             )
             return
     yield describe(
-        "warning",
-        kind,
-        "spill",
+        f"{kind}/spill",
         f"{peak.live_bytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
         f"{peak.live_bytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
         "use smaller tiles, or finish with some before loading others",

@@ -16,7 +16,7 @@ import numpy as np
 from trnlab.checks import flow
 from trnlab.checks.twins import Twins
 from trnlab.trace.enums import Space
-from trnlab.trace.findings import Finding, Severity, describe
+from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Access, Allocation, Instruction
 
@@ -103,8 +103,6 @@ def check_barrier_tensors(trace: Trace) -> Iterator[Finding]:
         for conflict in _conflicts(allocation, phases):
             if not (conflict.other.is_write or conflict.in_dump_rows or conflict.is_reread):
                 yield describe(
-                    "warning",
-                    "core-race",
                     "barrier-on-another-tensor",
                     f"this read of {allocation} and the other core's write at line {conflict.write.site.line} are "
                     "separated only by a barrier on a different tensor",
@@ -216,8 +214,7 @@ class _WriterMap:
 
 def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins, is_duplicated: bool) -> Finding:
     write, (step, _, is_write), elements, in_dump_rows, *_ = conflict
-    severity: Severity = "error"
-    kind, remedy = "core-race", "put a core_barrier on this tensor between them"
+    remedy = "put a core_barrier on this tensor between them"
     rule = "unordered-writes" if is_write else "unordered-read"
     problem = (
         f"core {step.core} {'writes' if is_write else 'reads'} {np.count_nonzero(elements):,} elements of "
@@ -227,12 +224,12 @@ def _describe(allocation: Allocation, conflict: _Conflict, twins: Twins, is_dupl
     if is_write:
         remedy = "give each core its own part of the tensor, or " + remedy
         if write in twins and step in twins:
-            severity, kind, rule = "warning", "duplicated-work", "same-store-on-both-cores"
+            rule = "same-store-on-both-cores"
             problem += "; both cores make the same stores"
     elif is_duplicated:
         rule, remedy = "update-on-both-cores", "split the work by nl.program_id(0), or launch it at LNC 1"
         problem += "; both cores update the tensor in place, so one may start from the other's result"
-    if in_dump_rows and severity == "error":
-        severity, rule, remedy = "warning", "shared-dump-row", "skip padding with oob_mode.skip"
+    if in_dump_rows and rule != "same-store-on-both-cores":
+        rule, remedy = "shared-dump-row", "skip padding with oob_mode.skip"
         problem += "; they lie in rows that a scatter fills with discarded values"
-    return describe(severity, kind, rule, problem, remedy, step.stack, (write.site,))
+    return describe(rule, problem, remedy, step.stack, (write.site,))

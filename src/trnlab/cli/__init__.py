@@ -21,6 +21,7 @@ COMMANDS = {
     "simulate": ("trnlab.cli.simulate:simulate", "Check numerics, faults and estimated latency on the CPU."),
     "device": ("trnlab.cli.device:device", "Check accuracy and measure latency on the accelerator."),
     "list": ("trnlab.cli.list_cases:list_cases", "Print the ids of the cases."),
+    "rules": ("trnlab.cli.rules:rules", "Print the rules that findings name, or one of them in full."),
     "run": ("trnlab.cli.run:run", "Run a script on the simulator, and print each launch's findings and estimate."),
     "ui": ("trnlab.cli.ui:ui", "Open the MLflow UI on the store."),
     "report": ("trnlab.cli.report:report", "Show a stored sweep."),

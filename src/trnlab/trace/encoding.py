@@ -10,7 +10,7 @@ from typing import Any
 
 from trnlab.trace.contents import Contents
 from trnlab.trace.file_format import AllocationRow, Document, FindingRow, FormRow, FrameRow, pack
-from trnlab.trace.findings import QUOTING_RULES, Finding
+from trnlab.trace.findings import Finding
 from trnlab.trace.record import Access, Allocation, Form
 from trnlab.trace.sites import Frame, Stack
 
@@ -121,7 +121,8 @@ class _Encoder:
         )
 
     def _finding_row(self, finding: Finding) -> FindingRow:
-        message = WITHHELD if finding.rule in QUOTING_RULES or self._private(finding.file) else finding.message
+        quotes_values = finding.entry is not None and finding.entry.quotes_values
+        message = WITHHELD if quotes_values or self._private(finding.file) else finding.message
         stack = self._add_stack(finding.stack)
         return FindingRow(
             finding.kind, finding.severity, message, finding.rule, finding.related_lines, stack, finding.count

@@ -5,25 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
+from trnlab.trace import rules
+from trnlab.trace.releases import RELEASES, Release, describe_releases
+from trnlab.trace.rules import Severity as Severity
 from trnlab.trace.sites import Frame, Site, Stack
 
-Severity = Literal["error", "warning"]
-
-QUOTING_RULES = frozenset(
-    {
-        "dynamic-index",
-        "gather-index",
-        "index-past-axis",
-        "input-outside-range",
-        "onezero-hint",
-        "output-not-covered",
-        "python-exception",
-        "scalar-division",
-    }
-)
-"""The rules whose messages can quote a tensor's values or a run-time index. A saved trace leaves those out."""
+_FIX = ". Fix: "
 
 
 @dataclass(frozen=True)
@@ -50,9 +38,30 @@ class Finding:
 
     @property
     def explanation(self) -> str:
-        """The message with its count, then a line for each call that led here, innermost first."""
+        """The rule, the message and its count, then a line for each call that led here, innermost first."""
+        rule = f"{self.rule}: " if self.rule not in ("", self.kind) else ""
         times = f" ({self.count:,} times)" if self.count > 1 else ""
-        return self.message + times + "".join(f"\n  called from {frame}" for frame in reversed(self.stack[:-1]))
+        callers = "".join(f"\n  called from {frame}" for frame in reversed(self.stack[:-1]))
+        return rule + self.message + times + callers
+
+    @property
+    def entry(self) -> rules.Rule | None:
+        """Its rule in the catalogue. One that an earlier trnlab stored may have none."""
+        return next(iter(rules.called(f"{self.kind}/{self.rule}")), None)
+
+    def softened(self, reason: str) -> Finding:
+        """As a warning, with the reason after the problem."""
+        return replace(self, severity="warning", message=self.message.replace(_FIX, f"; {reason}{_FIX}", 1))
+
+    def under(self, release: Release | None, chip: str) -> Finding | None:
+        """What it comes to for this NKI release and chip. With no release, a rule that only some have is a warning."""
+        rule = self.entry
+        assert rule is not None
+        if not rule.holds(release, chip):
+            return None
+        if release is None and rule.releases != RELEASES:
+            return self.softened(f"this holds for NKI {describe_releases(rule.releases)}, and no release is chosen")
+        return self
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.severity} [{self.kind}] {self.explanation}"
@@ -88,18 +97,18 @@ def _key(finding: Finding) -> tuple[object, ...]:
 
 
 def describe(
-    severity: Severity,
-    kind: str,
-    rule: str,
-    problem: str,
-    remedy: str,
-    where: Stack | Site,
-    related: Iterable[Site] = (),
+    rule: str, problem: str, remedy: str, where: Stack | Site, related: Iterable[Site] = (), lenient: bool = False
 ) -> Finding:
-    """A finding on a line that ran, given by its stack, or on one that was only read."""
+    """A finding on a line that ran, given by its stack, or on one that was only read.
+
+    The rule's entry gives its kind, severity and code. `lenient` says that the entry's `warning_if` is true.
+    """
+    entry = rules.find(rule)
     lines = tuple(dict.fromkeys(other.line for other in related))
     site, frames = (where.site, where.frames) if isinstance(where, Stack) else (where, ())
-    return Finding(kind, severity, site.file, site.line, f"{problem}. Fix: {remedy}.", rule, lines, frames)
+    message = problem + (f" ({entry.code})" if entry.code else "") + f"{_FIX}{remedy}."
+    severity = "warning" if lenient else entry.severity
+    return Finding(entry.kind, severity, *site, message, rule.removeprefix(f"{entry.kind}/"), lines, frames)
 
 
 class KernelWarning(UserWarning):

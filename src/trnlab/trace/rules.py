@@ -1,106 +1,100 @@
-"""Every kind of finding, and every rule within it."""
+"""Every kind of finding, and every rule within it. The entries are the files of `catalogue/`."""
 
 from __future__ import annotations
 
 import difflib
+import tomllib
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from trnlab.trace.releases import RELEASES, Release, between
+from trnlab.trace.targets import TARGETS
+
+Severity = Literal["error", "warning"]
 
 
 @dataclass(frozen=True)
 class Rule:
+    """It is an error if it is documented or was reported twice, and no shipped kernel breaks it where it holds."""
+
     kind: str
     name: str
     """As in `Finding.rule`. One that ends in `-*` goes on with an argument's name."""
+    summary: str
+    """The fault, in one sentence."""
+    severity: Severity
+    source: str
+    releases: tuple[Release, ...] = RELEASES
+    """An entry gives them as `since` and `until`, both included."""
+    chips: tuple[str, ...] = tuple(TARGETS)
+    code: str = ""
+    """What the compiler calls this fault. Several codes are separated by commas."""
+    warning_if: str = ""
+    """When an error is only a warning. The code that reports it tests this, and passes `lenient`."""
+    quotes_values: bool = False
+    """Whether a message can quote a tensor's values or a run-time index. A saved trace leaves those out."""
 
-    def covers(self, name: str) -> bool:
-        return fnmatchcase(name, self.name) if self.name.endswith("-*") else name == self.name
+    @property
+    def title(self) -> str:
+        """Unlike the name, this is never shared by two rules."""
+        return f"{self.kind}/{self.name}"
+
+    def is_called(self, name: str) -> bool:
+        """By its name or its title."""
+        name = name.removeprefix(f"{self.kind}/")
+        return name.startswith(self.name[:-1]) if self.name.endswith("-*") else name == self.name
+
+    def holds(self, release: Release | None, chip: str) -> bool:
+        """With no release chosen, the rules of every release hold."""
+        return chip in self.chips and (release is None or release in self.releases)
 
 
-_NAMES_BY_KIND: dict[str, tuple[str, ...]] = {
-    "activation-range": ("input-outside-range",),
-    "aliasing": ("live-tiles-overlap",),
-    "core-race": (
-        "barrier-on-another-tensor", "discarded-read", "shared-dump-row", "unordered-read", "unordered-writes",
-        "update-on-both-cores",
-    ),
-    "deadlock": ("trip-counts-differ", "unmatched-wait"),
-    "deprecated": ("dynamic-loop-form",),
-    "device": (),
-    "device-loop": (
-        "body-returns", "bound", "condition", "edge-across-loop", "index-is-read-only", "loop-in-no-reorder",
-        "static-dma-in-loop", "step", "tile-escapes-loop",
-    ),
-    "dtype": (
-        "64-bit-argument-*", "argument-dtype", "bitwise-needs-integers", "fill-range", "float-fill", "index-dtype",
-        "int64-arithmetic", "matmul-input-types", "operand-dtype", "packed-arithmetic", "packed-fill", "same-dtype",
-        "scalar-width", "transpose-dtype", "transpose-widens", "unknown-dtype",
-    ),
-    "duplicated-work": ("no-program-id", "same-store-on-both-cores"),
-    "hbm-overflow": ("tensor-size",),
-    "invalid-argument": (
-        "activate2-operators", "argument-type", "argument-value", "barrier-cores", "buffer-object", "cumulative-idle",
-        "dge-mode", "dma-priority", "dma-rmw-form", "dma-scale", "double-row-tiling", "engine", "engine-needs-hwdge",
-        "enum-member", "gather-axis", "gather-width", "ignored-argument", "index-form", "lone-barrier",
-        "mixed-operators", "not-a-number", "not-a-register", "not-a-scalar", "not-a-tensor", "one-dynamic-index",
-        "onezero-hint", "operator", "operator-only", "random-range", "range-fill", "rank", "reduce-axes", "reduce-init",
-        "region-left-open", "region-not-open", "register-source", "repeated-scatter-index", "reverse-reduce",
-        "schedule-name", "shape-form", "shuffle-mask", "signature", "skip-needs-index", "slice-form", "tiling",
-        "transpose-axes",
-    ),
-    "invalid-view": ("offset-on-view", "partition-step", "view-form"),
-    "kernel-exception": ("python-exception",),
-    "legacy-api": (
-        "block-axes", "dtype-keyword", "earlier-nki", "grid-axis", "numpy-operator", "par-dim", "platform-target",
-        "retired-signature",
-    ),
-    "not-simulated": (
-        "collective", "dynamic-pattern", "grid-data", "grid-dynamic-index", "placed-int64", "scalar-division",
-        "stepped-blocks", "transposed-grid",
-    ),
-    "out-of-bounds": (
-        "clamped-operand", "dynamic-index", "empty-view", "gather-index", "grid-index", "index-past-axis", "pattern",
-        "slice-clamped", "static-index", "too-many-indices",
-    ),
-    "over-budget": ("over-budget",),
-    "overwritten-input": ("overwritten-input",),
-    "psum-accumulation": ("accumulate-onto-non-matmul",),
-    "psum-overflow": ("operands-together", "spill", "tile-size"),
-    "resource-limit": ("instruction-count", "simulator-memory"),
-    "sbuf-overflow": ("operands-together", "spill", "tile-size"),
-    "shape-mismatch": ("broadcast", "operand-extent", "partition-broadcast", "too-few-indices", "transpose-rank"),
-    "tile-limit": (
-        "batched-indices", "mx-even", "operand-size", "partition-count", "partition-groups", "partition-start",
-        "partitions-not-adjacent", "psum-alignment", "psum-bank-crossed", "psum-bank-start", "search-axes",
-        "transpose-indices", "transpose-rows", "transpose-size",
-    ),
-    "uninitialized-read": ("read-through-another-tile", "scale-gaps", "unwritten-value-used"),
-    "unsupported-on-target": (
-        "generation", "matmul-needs-transposed-x", "no-division", "scalar-engine-operators", "scalar-exponent",
-    ),
-    "unsupported-python": (
-        "* expansion", "** expansion", ":=", "`@`", "`is`", "a *args or **kwargs parameter", "a dict comprehension",
-        "a generator expression", "a lambda", "a list comprehension", "a set", "a set comprehension",
-        "an import inside a function", "class base", "else on a loop", "global", "keyword-only-parameter",
-        "list-argument", "match", "nonlocal", "register-as-number", "scalar-as-condition", "tensor-as-array",
-        "tensor-as-value", "tensor-operator", "tile-as-condition", "try", "unpacking in a for statement", "yield",
-        "yield from",
-    ),
-    "unwritten-output": ("output-not-covered",),
-    "weak-gate": ("weak-gate",),
-    "wrong-memory-space": (
-        "barrier-space", "gather-source", "gpsimd-psum", "hbm-scalar-operand", "index-space", "operand-space",
-        "output-space", "two-psum-inputs",
-    ),
-}  # fmt: skip
+def _rule(kind: str, name: str, since: str | None = None, until: str | None = None, **fields: Any) -> Rule:
+    generations = {TARGETS[chip].generation for chip in fields.pop("chips", TARGETS)}
+    chips = tuple(chip for chip, target in TARGETS.items() if target.generation in generations)
+    return Rule(kind, name, releases=between(since, until), chips=chips, **fields)
 
-KINDS = tuple(_NAMES_BY_KIND)
-RULES = tuple(Rule(kind, name) for kind, names in _NAMES_BY_KIND.items() for name in names)
+
+_TABLES = [tomllib.loads(path.read_text("utf-8")) for path in Path(__file__).with_name("catalogue").glob("*.toml")]
+KINDS = tuple(sorted({kind for table in _TABLES for kind in table}))
+RULES = tuple(
+    _rule(kind, name, **entry)
+    for kind in KINDS
+    for name, entry in sorted(item for table in _TABLES for item in table.get(kind, {}).items())
+)
+
+
+@cache
+def called(name: str) -> tuple[Rule, ...]:
+    """The rules that have this name or title."""
+    return tuple(rule for rule in RULES if rule.is_called(name))
+
+
+def find(name: str) -> Rule:
+    """The rule that the code reports under this name. Where two kinds share a name, it takes the title."""
+    (rule,) = called(name)
+    return rule
+
+
+def search(text: str) -> tuple[Rule, ...]:
+    """The rules that a user means by a name, a title, a kind or the compiler's code."""
+    wanted = text.strip(" []:").lower()
+    code = "NCC_" + wanted.upper().removeprefix("NCC_")
+    return tuple(
+        rule
+        for rule in RULES
+        if rule.is_called(wanted)
+        or rule.is_called(f"`{wanted}`")
+        or wanted == rule.kind
+        or code in rule.code.split(", ")
+    )
 
 
 def is_known(name: str) -> bool:
     """Whether a finding can have this as its kind or its rule."""
-    return name in KINDS or any(rule.covers(name) for rule in RULES)
+    return name in KINDS or bool(called(name))
 
 
 def nearest(name: str) -> str:

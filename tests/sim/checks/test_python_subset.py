@@ -29,7 +29,7 @@ def launch_of(tmp_path):
         path.write_text(header + textwrap.dedent(source))
         lines = enumerate(path.read_text().splitlines(), 1)
         marks = [(number, line.partition("# ")[2]) for number, line in lines if "# " in line]
-        return sim.run(runpy.run_path(str(path))["kernel"], args), marks
+        return sim.run(runpy.run_path(str(path))["kernel"], args, nki="0.6"), marks
 
     return launch
 

@@ -9,6 +9,7 @@ import numpy as np
 KIND = "unsupported-python"
 LNC = 1
 TARGET = "trn2"
+NKI = "0.6"
 
 
 def inputs():

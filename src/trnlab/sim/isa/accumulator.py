@@ -44,10 +44,10 @@ class Reduction:
             rules.require_space(ON_CHIP, reduce_res=result)
             rules.require_extent(data.shape[0], 1, reduce_res=result)
         if self._command is ReduceCmd.load_reduce and initial is None:
-            fail("invalid-argument", "reduce-init", f"{current().op}: load_reduce has no initial value", "pass one")
+            fail("reduce-init", f"{current().op}: load_reduce has no initial value", "pass one")
         if self._command is not ReduceCmd.load_reduce and initial:
             problem = f"the initial value has no effect with reduce_cmd.{self._command.name}"
-            rules.doubt("invalid-argument", "ignored-argument", problem, "pass reduce_cmd.load_reduce")
+            rules.broken("ignored-argument", problem, "pass reduce_cmd.load_reduce")
         rules.require_per_partition(data.shape[0], reduce_init=initial)
         first = 0 if data.indirection else min(data.bind().partition, PARTITIONS - data.shape[0])
         self._registers = _accumulators(engine)[first : first + data.shape[0]]

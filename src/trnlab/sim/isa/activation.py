@@ -13,7 +13,7 @@ from trnlab.sim.isa.elementwise import Stage, apply_stages
 from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, taint_of
-from trnlab.sim.state.context import current, warn
+from trnlab.sim.state.context import current, report
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
@@ -91,7 +91,7 @@ def activate2(
     first, second = alu_operator(op0, role="op0"), alu_operator(op1, role="op1")
     known = (first.name, second.name) in _ACTIVATE2_STAGES
     problem = f"it has no form with {first.name} then {second.name}"
-    require(known, "invalid-argument", "activate2-operators", problem, "multiply first, or bypass the second")
+    require(known, "activate2-operators", problem, "multiply first, or bypass the second")
     if isinstance(imm0, Tensor) and isinstance(imm1, Tensor):
         rules.require_same_dtype(imm0=imm0, imm1=imm1)
     reductions = ["add", "maximum", "minimum", "abs_max", "abs_min"]
@@ -150,8 +150,7 @@ def _check_range(name: str, x: Values) -> None:
     if x.taint is not None:
         outside &= x.taint == 0
     if outside.any():
-        warn(
-            "activation-range",
+        report(
             "input-outside-range",
             f"{current().op}: {np.count_nonzero(outside):,} inputs of {name}, such as {x.data[outside][0]:g}, are "
             f"outside {low:g} to {high:g}, where the Scalar Engine's results are invalid",

@@ -12,7 +12,7 @@ from trnlab.sim.isa.forms import arguments_of, keys
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
 from trnlab.sim.isa.slips import explain
-from trnlab.sim.state.context import current, error, shown, warn
+from trnlab.sim.state.context import current, report, shown
 from trnlab.sim.state.machine import Core
 from trnlab.sim.tensor.allocate import require_name
 from trnlab.sim.tensor.view import Tensor
@@ -63,7 +63,7 @@ def _drop_dtype(function: Callable[..., None], args: tuple[Any, ...], kwargs: di
     except TypeError:
         return
     problem = f"{function.__name__} has had no dtype= since NKI 0.3; dst's type is used, whatever it says"
-    warn("legacy-api", "dtype-keyword", problem, f"drop dtype={shown(kwargs.pop('dtype'))}")
+    report("dtype-keyword", problem, f"drop dtype={shown(kwargs.pop('dtype'))}")
 
 
 def begin(op: str) -> None:
@@ -134,22 +134,20 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
     access = tile.bind(skip, 32 if engine is Engine.tensor else 16)
     allocation = access.allocation
     if allocation.loop is not None and allocation.loop.finished:
-        error(
-            "device-loop",
+        report(
             "tile-escapes-loop",
             f"{allocation} was made inside the device loop of line {allocation.loop.site.line}, and is used outside "
             "that iteration",
             "make it before the loop",
         )
     if engine is Engine.gpsimd and allocation.space is Space.psum:
-        error(
-            "wrong-memory-space",
+        report(
             "gpsimd-psum",
             f"{core.op} runs on the GpSimd Engine here, which cannot reach {allocation} in PSUM",
             "copy it to SBUF first",
         )
     if tile.dtype is int64 and engine in _COMPUTE_ENGINES:
-        error("dtype", "int64-arithmetic", f"{core.op} cannot use int64", "use int32; only DMAs and scalars take int64")
+        report("int64-arithmetic", f"{core.op} cannot use int64", "use int32; only DMAs and scalars take int64")
     unusual = access.partition or access.partitions != access.shape[0]
     if unusual and allocation.on_chip and engine in _COMPUTE_ENGINES and tile not in unaligned:
         _check_partitions(core, access)
@@ -160,15 +158,13 @@ def _check_partitions(core: Core, access: Access) -> None:
     count = access.shape[0]
     multiple = 128 if count > 64 else 64 if count > 32 else 32
     if access.partitions != count:
-        error(
-            "tile-limit",
+        report(
             "partitions-not-adjacent",
             f"{core.op} steps over, or repeats, partitions of {access.allocation}",
             "use adjacent partitions; only a DMA can do otherwise",
         )
     elif access.partition % multiple:
-        error(
-            "tile-limit",
+        report(
             "partition-start",
             f"{core.op} uses {count} partitions of {access.allocation} from partition {access.partition}; an engine "
             f"can start that many only at {', '.join(map(str, range(0, 128, multiple)))}",

@@ -8,7 +8,7 @@ import numpy as np
 
 from trnlab.sim.isa.operators import Operator, combine
 from trnlab.sim.isa.values import Taint, Values, load_bits, store_bits, taint_of, undefined_bits
-from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.tensor.view import Tensor
 
 _NONE, _ALL = np.uint32(0), np.uint32(0xFFFFFFFF)
@@ -81,7 +81,7 @@ def require_integers(*operands: Any) -> None:
     for operand in operands:
         if isinstance(operand, Tensor) and not operand.dtype.is_integer:
             problem = f"{current().op}: a bitwise operator is used on a tile of {operand.dtype}"
-            error("dtype", "bitwise-needs-integers", problem, "pass an integer view, such as tile.view(nl.int32)")
+            report("bitwise-needs-integers", problem, "pass an integer view, such as tile.view(nl.int32)")
         elif isinstance(operand, float) and not operand.is_integer():
             problem = f"{current().op}: a bitwise operator is used with the float {operand}"
-            fail("dtype", "bitwise-needs-integers", problem, "pass an integer")
+            fail("bitwise-needs-integers", problem, "pass an integer")

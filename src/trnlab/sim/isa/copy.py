@@ -10,7 +10,7 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.values import constant, copy, load, load_as, store, store_bits
-from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.enums import ON_CHIP, Engine, Space
@@ -57,16 +57,16 @@ def fill_value(dst: Tensor, value: Any) -> np.ndarray:
     op = current().op
     if dst.dtype.lane is not None:
         if value != 0:
-            error("dtype", "packed-fill", f"{op} can fill {dst.dtype} only with 0, not {value}", "fill an integer view")
+            report("packed-fill", f"{op} can fill {dst.dtype} only with 0, not {value}", "fill an integer view")
         return np.zeros((), dst.dtype.storage)
     if dst.dtype.is_integer and isinstance(value, int | np.integer):
         bits = 8 * dst.dtype.itemsize
         if not -(1 << bits - 1) <= value < 1 << bits:
-            rules.doubt("dtype", "fill-range", f"{value} does not fit {dst.dtype}, so it wraps", "use a wider type")
+            rules.broken("fill-range", f"{value} does not fit {dst.dtype}, so it wraps", "use a wider type")
         return np.asarray(int(value) & 0xFFFFFFFF).astype(dst.dtype.storage)
     if dst.dtype.is_integer and op == "memset":
         problem = f"memset fills a tile of {dst.dtype} with the float {value}"
-        (error if value else warn)("dtype", "float-fill", problem, "pass an integer")  # AWS's own library passes 0.0
+        report("float-fill", problem, "pass an integer", lenient=not value)  # AWS's own library passes 0.0
     return constant(value, dst.dtype)
 
 
@@ -77,7 +77,7 @@ def nc_stream_shuffle(dst: Tensor, src: Tensor, shuffle_mask: Sequence[int]) -> 
     rules.require_extent(src.shape[0], dst.free_size, src=src)
     rules.require_same_dtype(dst=dst, src=src)
     if len(shuffle_mask) != _QUADRANT or any(row != _KEEP and row not in range(_QUADRANT) for row in shuffle_mask):
-        fail("invalid-argument", "shuffle-mask", "shuffle_mask is not 32 entries of 0 to 31 or 255", "correct it")
+        fail("shuffle-mask", "shuffle_mask is not 32 entries of 0 to 31 or 255", "correct it")
     if issue(Engine.vector, {"dst": dst}, {"src": src, "dst": dst if _KEEP in shuffle_mask else None}):
         rows = np.arange(dst.shape[0])
         picks = np.asarray(shuffle_mask)[rows % _QUADRANT]

@@ -13,7 +13,7 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import operator_name
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
 from trnlab.sim.isa.values import Values, copy, load, load_as, store, store_bits, taint_of
-from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import OobMode
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import uint32
@@ -42,7 +42,7 @@ def dma_copy(
         rules.require_same_dtype(dst=dst, src=src)
     trigger = rules.engine_among(engine, Engine.sync, Engine.scalar)
     if trigger is not Engine.unknown and mode is not DgeMode.hwdge:
-        error("invalid-argument", "engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
+        report("engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
     if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_, trigger=trigger):
         copy(dst, src, _transferred(src))
 
@@ -62,7 +62,7 @@ def dma_transpose(
     order = _TRANSPOSE_AXES.get(src.ndim)
     if order is None or (axes is not None and tuple(axes) != order):
         problem = f"dma_transpose cannot permute shape {src.shape} by {axes}"
-        fail("invalid-argument", "transpose-axes", problem, "use (1, 0), (2, 1, 0) or (3, 1, 2, 0)")
+        fail("transpose-axes", problem, "use (1, 0), (2, 1, 0) or (3, 1, 2, 0)")
     _require_transposed_shape(dst, src, tuple(src.shape[axis] for axis in order))
     rules.require_same_dtype(dst=dst, src=src)
     mode = _descriptor_mode(dge_mode, priority, dst, src)
@@ -93,16 +93,16 @@ def dma_compute(
     rules.require_space(DMA_SPACES, dst=dst, **sources)
     operator_name(reduce_op, ["add"], "reduce_op")
     rules.require_within(1, _MAX_SOURCES, len(srcs), "the number of sources")
-    require(all(scale == 1 for scale in scales or ()), "invalid-argument", "dma-scale", "a scale is not 1", "drop it")
+    require(all(scale == 1 for scale in scales or ()), "dma-scale", "a scale is not 1", "drop it")
     for src in srcs:
         _require_same_count(dst, src)
     gathers = any(map(_is_gather, (dst, *srcs)))
     problem = "oob_mode.skip needs a run-time index"
     has_index = any(view.indirection for view in (dst, *srcs))
-    require(has_index or not _skips(oob_mode), "invalid-argument", "skip-needs-index", problem, "leave oob_mode out")
+    require(has_index or not _skips(oob_mode), "skip-needs-index", problem, "leave oob_mode out")
     if gathers:
         problem = "with vector_offset it takes two sources and unique indices"
-        require(len(srcs) == 2 and unique_indices, "invalid-argument", "dma-rmw-form", problem, "add one at a time")
+        require(len(srcs) == 2 and unique_indices, "dma-rmw-form", problem, "add one at a time")
     mode = DgeMode.swdge if gathers else DgeMode.none
     if issue(Engine.dma, {"dst": dst}, sources, skip=_skips(oob_mode), mode=mode.name):
         _check_unique(dst)
@@ -123,7 +123,7 @@ def _require_transposed_shape(dst: Tensor, src: Tensor, shape: tuple[int, ...]) 
     problem = f"dst has shape {dst.shape}, but src {src.shape} transposes to {shape}"
     if [size for size in dst.shape if size > 1] != [size for size in shape if size > 1]:
         rules.mismatch(problem, dst, src)
-    warn("shape-mismatch", "transpose-rank", f"dma_transpose: {problem}, which NKI 0.4 on refuses", "match the ranks")
+    report("transpose-rank", f"dma_transpose: {problem}, which NKI 0.4 on refuses", "match the ranks")
 
 
 def _is_gather(tensor: Tensor) -> bool:
@@ -145,16 +145,16 @@ def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> D
     mode = rules.member(DgeMode, dge_mode, "dge_mode")
     if priority is not None:
         rules.require_generation(4, "a DMA priority")
-        require(priority in range(4), "invalid-argument", "dma-priority", f"priority is {priority}", "use 0 to 3")
+        require(priority in range(4), "dma-priority", f"priority is {priority}", "use 0 to 3")
     if mode is DgeMode.hwdge:
         rules.require_generation(3, "dge_mode.hwdge")
     gathers = any(map(_is_gather, tensors))
     if (mode is DgeMode.none and any(t.indirection for t in tensors)) or (mode is DgeMode.hwdge and gathers):
         problem = f"{current().op}: dge_mode.{mode.name} cannot make descriptors for these run-time addresses"
-        error("invalid-argument", "dge-mode", problem, "use dge_mode.swdge, or leave the choice to the compiler")
+        report("dge-mode", problem, "use dge_mode.swdge, or leave the choice to the compiler")
     if mode is DgeMode.none and current().loop is not None:
         problem = "dge_mode.none is used inside a device loop, where compilers are reported to refuse static DMAs"
-        rules.doubt("device-loop", "static-dma-in-loop", problem, "leave dge_mode out, or use swdge or hwdge")
+        rules.broken("static-dma-in-loop", problem, "leave dge_mode out, or use swdge or hwdge")
     return DgeMode.swdge if gathers else mode
 
 
@@ -166,29 +166,25 @@ def _check_batching(dst: Tensor, src: Tensor) -> None:
             problem = f"{view.shape[0]} rows are moved with a vector_offset of shape {shape}"
             fits = view is src and shape[0] == PARTITIONS and dst.is_contiguous()
             remedy = f"use several columns only to gather, with {PARTITIONS} partitions, into a contiguous tile"
-            require(fits or math.prod(shape) < view.shape[0], "tile-limit", "batched-indices", problem, remedy)
+            require(fits or math.prod(shape) < view.shape[0], "batched-indices", problem, remedy)
 
 
 def _check_transpose_limits(src: Tensor, mode: DgeMode) -> None:
     if mode is DgeMode.hwdge or _is_gather(src):
         problem = f"with hwdge or indices it moves 2-byte elements, not {src.dtype}"
-        require(src.dtype.itemsize == 2, "dtype", "transpose-dtype", problem, "use a 16-bit type")
+        require(src.dtype.itemsize == 2, "transpose-dtype", problem, "use a 16-bit type")
         rules.require_within(1, 128, src.shape[-1], "the last axis of src")
     if mode is DgeMode.hwdge:
         rows = src.shape[0] * (src.shape[-2] if src.ndim > 2 else 1)
         problem = f"with hwdge, src {src.shape} must have a first axis that divides 16, and rows in multiples of 16"
-        require(
-            16 % src.shape[0] == 0 and rows % 16 == 0, "tile-limit", "transpose-rows", problem, "leave dge_mode out"
-        )
+        require(16 % src.shape[0] == 0 and rows % 16 == 0, "transpose-rows", problem, "leave dge_mode out")
     if src.indirection is not None and _is_gather(src):
         indices = src.indirection.indices
         rules.require_generation(3, "dma_transpose with indices")
         rules.require_dtype([uint32], vector_offset=indices)
         problem = f"{src.shape[0]} rows are gathered with indices of shape {indices.shape}"
         fits = src.shape[0] % 16 == indices.shape[0] % 16 == 0 and (indices.free_size == 1 or indices.shape[0] == 128)
-        require(
-            fits, "tile-limit", "transpose-indices", problem, "use multiples of 16, and 128 rows for several columns"
-        )
+        require(fits, "transpose-indices", problem, "use multiples of 16, and 128 rows for several columns")
 
 
 def _check_unique(dst: Tensor) -> None:
@@ -196,4 +192,4 @@ def _check_unique(dst: Tensor) -> None:
     picks = dst.access.picks
     if _is_gather(dst) and (repeats := picks.size - np.unique(picks).size):
         problem = f"dma_compute scatters to {repeats} rows more than once, so updates can be lost"
-        warn("invalid-argument", "repeated-scatter-index", problem, "combine equal indices first")
+        report("repeated-scatter-index", problem, "combine equal indices first")

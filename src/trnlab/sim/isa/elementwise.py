@@ -11,7 +11,7 @@ from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator, combine
 from trnlab.sim.isa.values import Values, load, load_bits, store, store_bits, taint_of
-from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
@@ -37,7 +37,7 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
         is_exact = words and all(tile.buffer is Space.sbuf for tile in tiles)
         engine = Engine.gpsimd if operator.name == "power" or is_exact else Engine.vector
     elif engine is Engine.vector and operator.name == "power":
-        rules.doubt("invalid-argument", "engine", "nl.power is documented only for GpSimd", "leave engine= out")
+        rules.broken("engine", "nl.power is documented only for GpSimd", "leave engine= out", lenient=True)
     if operator.bitwise:
         bitwise.require_integers(*tiles)
     if not issue(engine, {"dst": dst}, {"data1": data1, "data2": data2}):
@@ -68,14 +68,12 @@ def tensor_scalar(
     if op1 is not None:
         stages.append(stage(data, alu_operator(op1, role="op1"), "operand1", operand1, reverse1))
     elif operand1 is not None:
-        rules.doubt(
-            "invalid-argument", "ignored-argument", "operand1 has no effect without op1", "pass both or neither"
-        )
+        rules.broken("ignored-argument", "operand1 has no effect without op1", "pass both or neither")
     names = [operator.name for operator, _, _ in stages]
     on_bits = stages[0][0].bitwise
     if stages[-1][0].bitwise != on_bits:
         problem = f"tensor_scalar mixes {names[0]} with {names[1]}, one bitwise and one arithmetic"
-        fail("invalid-argument", "mixed-operators", problem, "use two instructions")
+        fail("mixed-operators", problem, "use two instructions")
     if on_bits:
         bitwise.require_integers(dst, data, operand0, operand1)
     engine = rules.engine_among(
@@ -88,7 +86,7 @@ def tensor_scalar(
             alternative = Engine.scalar
     elif engine is Engine.scalar and current().target.generation < 4 and names not in _ON_SCALAR_ENGINE:
         problem = f"the Scalar Engine of {current().target.name} has no tensor_scalar with {' then '.join(names)}"
-        error("unsupported-on-target", "scalar-engine-operators", problem, "use multiply, add or both, or Vector")
+        report("scalar-engine-operators", problem, "use multiply, add or both, or Vector")
     if issue(engine, {"dst": dst}, {"data": data, "operand0": operand0, "operand1": operand1}, alternative=alternative):
         _store_stages(dst, data, stages)
 

@@ -12,7 +12,7 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import alu_operator
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
-from trnlab.sim.state.context import current, fail, shown, warn
+from trnlab.sim.state.context import current, fail, report, shown
 from trnlab.sim.state.interleave import wait_until
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType
@@ -28,13 +28,13 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
     rules.require_space(tuple(Space), data=data)
     named = tuple(np.ravel(cores).tolist())
     is_alone = named == (0,) and current().machine.trace.lnc == 1
-    require(named == (0, 1) or is_alone, "invalid-argument", "barrier-cores", f"cores is {shown(cores)}", "pass (0, 1)")
+    require(named == (0, 1) or is_alone, "barrier-cores", f"cores is {shown(cores)}", "pass (0, 1)")
     # AWS's own library has both of these.
     if is_alone:
-        warn("invalid-argument", "lone-barrier", "core_barrier is documented only for cores (0, 1)", "skip it at LNC 1")
+        report("lone-barrier", "core_barrier is documented only for cores (0, 1)", "skip it at LNC 1")
     if data.buffer != Space.shared_hbm:
         problem = f"core_barrier names {data.memory.allocation}, which the cores do not share"
-        warn("wrong-memory-space", "barrier-space", problem, "name the tensor in shared HBM that it guards")
+        report("barrier-space", problem, "name the tensor in shared HBM that it guards")
     engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)
     issue(Engine.gpsimd if engine is Engine.unknown else engine, {"data": data}, {"data": data})
     other = 0 if is_alone else 1 - current().index
@@ -73,7 +73,7 @@ def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_en
     rules.require_extent(src.shape[0], src.free_size, dst=dst)
     rules.require_same_dtype(src=src, dst=dst)
     if receiver not in (0, 1) or sender not in (0, 1):
-        fail("invalid-argument", "rank", f"{current().op} names cores {receiver} and {sender}", "use 0 or 1")
+        fail("rank", f"{current().op} names cores {receiver} and {sender}", "use 0 or 1")
     mode = rules.member(DmaEngine, dma_engine, "dma_engine")
     if mode is DmaEngine.gpsimd_dma:
         rules.require_within(1, _GPSIMD_DMA_ELEMENTS, src.free_size, "the free size for gpsimd_dma")

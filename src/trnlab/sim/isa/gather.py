@@ -25,7 +25,7 @@ def snake(array: np.ndarray) -> np.ndarray:
 def require_whole_groups(tile: Tensor) -> None:
     if tile.shape[0] % GROUP:
         problem = f"{current().op} works on groups of {GROUP} partitions, and the tile has {tile.shape[0]}"
-        fail("tile-limit", "partition-groups", problem, f"pad it to a multiple of {GROUP}")
+        fail("partition-groups", problem, f"pad it to a multiple of {GROUP}")
 
 
 @instruction()
@@ -52,7 +52,7 @@ def local_gather(
     rules.require_dtype([dtypes.uint16], index=index)
     width, count = num_elem_per_idx, num_valid_indices or GROUP * index.free_size
     problem = f"num_elem_per_idx is {width}"
-    require(width in (1, 2, 4, 8, 16, 32), "invalid-argument", "gather-width", problem, "use a power of two up to 32")
+    require(width in (1, 2, 4, 8, 16, 32), "gather-width", problem, "use a power of two up to 32")
     rules.require_within(1, 4096, count, "the number of indices for each group")
     if count > GROUP * index.free_size:
         rules.mismatch(f"num_valid_indices is {count}, but a group holds {GROUP * index.free_size}", index)
@@ -68,7 +68,6 @@ def _gather(dst: Tensor, source: Tensor, indices: Values) -> None:
         places[indices.taint != 0] = 0
     if (outside := (places < 0) | (places >= source.free_size)).any():
         fail(
-            "out-of-bounds",
             "gather-index",
             f"{current().op}: {np.count_nonzero(outside):,} indices, such as {places[outside][0]}, are outside the "
             f"{source.free_size} elements of a partition",

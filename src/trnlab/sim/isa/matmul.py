@@ -11,7 +11,7 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, constant, load, load_as, store, store_bits, taint_of
-from trnlab.sim.state.context import current, error, warn
+from trnlab.sim.state.context import current, report
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.enums import MatmulPerfMode
 from trnlab.sim.tensor.view import Tensor
@@ -72,8 +72,7 @@ def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> 
         engine = Engine.tensor if dst.buffer is Space.psum and not only_vector_can else Engine.vector
     limit = PARTITIONS if engine is Engine.tensor else _VECTOR_TRANSPOSE
     if max(data.shape[0], data.free_size) > limit:
-        error(
-            "tile-limit",
+        report(
             "transpose-size",
             f"nc_transpose of {data.shape[0]} x {data.free_size} runs on the {engine.name} engine here, which takes "
             f"at most {limit} x {limit}",
@@ -100,7 +99,7 @@ def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumu
         rules.require_same_dtype(dst=dst, data=data)
     elif exact and data.dtype is not dtypes.float32:
         problem = f"{current().op} transposes {data.dtype} into float32, though the types are documented to agree"
-        warn("dtype", "transpose-widens", problem, "give the PSUM tile the input's type")
+        report("transpose-widens", problem, "give the PSUM tile the input's type")
     computes = issue(
         Engine.tensor, {"dst": dst}, {"data": data, "identity": identity, "dst": dst if accumulate else None}
     )
@@ -126,7 +125,7 @@ def _check_ones_and_zeros(name: str, tile: Tensor, values: Values) -> None:
         others = values.data[(values.data != 0) & (values.data != 1)]
         if others.size:
             problem = f"is_{name}_onezero is set, but {name} holds {others.size:,} other values, such as {others[0]:g}"
-            rules.doubt("invalid-argument", "onezero-hint", problem, "drop the hint")
+            rules.broken("onezero-hint", problem, "drop the hint")
 
 
 def _check_bank(dst: Tensor) -> None:
@@ -135,10 +134,10 @@ def _check_bank(dst: Tensor) -> None:
     assert access is not None
     if access.start // PSUM_BANK_BYTES != (access.stop - 1) // PSUM_BANK_BYTES and current().target.generation < 4:
         problem = f"dst covers bytes {access.start:,} to {access.stop:,} of {access.allocation}, in more than one bank"
-        rules.doubt("tile-limit", "psum-bank-crossed", problem, f"stay between multiples of {PSUM_BANK_BYTES:,} bytes")
+        rules.broken("psum-bank-crossed", problem, f"stay between multiples of {PSUM_BANK_BYTES:,} bytes")
     if access.start % PSUM_ALIGNMENT:
         problem = f"dst starts at byte {access.start:,} of {access.allocation}"
-        rules.doubt("tile-limit", "psum-alignment", problem, f"start on a multiple of {PSUM_ALIGNMENT} bytes")
+        rules.broken("psum-alignment", problem, f"start on a multiple of {PSUM_ALIGNMENT} bytes")
 
 
 def check_matmul(
@@ -189,8 +188,7 @@ def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
     is_mixed = not isinstance(writers, int)
     if accumulate or is_mixed or writers:
         if current().target.generation < 4 and (np.any(writers == BY_OTHER) if is_mixed else writers == BY_OTHER):
-            warn(
-                "psum-accumulation",
+            report(
                 "accumulate-onto-non-matmul",
                 f"{current().op} adds to PSUM that another kind of instruction wrote, which is undefined before trn3",
                 "start the sum with accumulate=False, not with memset or a copy",
@@ -232,7 +230,7 @@ def _rows_per_partition(perf_mode: Any, stationary: Tensor, moving: Tensor, tile
     if stationary.shape[1:2] != (2,) or moving.shape[1:2] != (2,):
         rules.mismatch(f"double_row needs a first free axis of 2, not {stationary.shape} and {moving.shape}")
     untiled = not tile_size or tile_size[1] == PARTITIONS
-    require(untiled, "invalid-argument", "double-row-tiling", "double_row excludes column tiling", "drop one of them")
+    require(untiled, "double-row-tiling", "double_row excludes column tiling", "drop one of them")
     return 2
 
 
@@ -240,12 +238,12 @@ def _check_tiling(position: Any, size: Any) -> Tiling | None:
     if not position and not size:
         return None
     if not position or not size:
-        error("invalid-argument", "tiling", "tile_position and tile_size come only together", "pass both")
+        report("tiling", "tile_position and tile_size come only together", "pass both")
         return None
     for start, length in zip(position, size, strict=True):
         fits = length in (32, 64, 128) and start in range(0, PARTITIONS, length)
         problem = f"tile_position {tuple(position)} and tile_size {tuple(size)} name no tile of the array"
-        require(fits, "invalid-argument", "tiling", problem, "use sizes of 32, 64 or 128, and multiples as positions")
+        require(fits, "tiling", problem, "use sizes of 32, 64 or 128, and multiples as positions")
     if 32 in size:
         rules.require_generation(3, "a tile_size of 32")
     return tuple(position), tuple(size)
@@ -258,7 +256,7 @@ def _check_dtypes(dst: Tensor, stationary: Tensor, moving: Tensor, is_transpose:
         rules.require_generation(4, "a matmul of float8_e4m3fn")
     if len(kinds.intersection(_SINGLE)) == 1 != len(kinds) or kinds == {dtypes.float8_e4m3, dtypes.float8_e4m3fn}:
         problem = f"nc_matmul cannot multiply stationary {stationary.dtype} by moving {moving.dtype}"
-        error("dtype", "matmul-input-types", problem, "convert one input to the other's type")
+        report("matmul-input-types", problem, "convert one input to the other's type")
     if not is_transpose:
         newer = current().target.generation >= 4
         rules.require_dtype((dtypes.float32, dtypes.bfloat16) if newer else (dtypes.float32,), dst=dst)

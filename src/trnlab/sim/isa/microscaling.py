@@ -62,7 +62,7 @@ def _tolerate_gaps(scale: Tensor) -> None:
     if gaps.any():
         problem = f"the partitions of {scale.memory.allocation} that hold no scale are unwritten, and reach an output"
         remedy = "store only the first four partitions of each 32"
-        finding = describe("warning", "uninitialized-read", "scale-gaps", problem, remedy, call_stack())
+        finding = describe("scale-gaps", problem, remedy, call_stack())
         scale.memory.shadow.set(scale.access, current().machine.origins.code(finding), gaps)
 
 
@@ -84,7 +84,7 @@ def nc_matmul_mx(
     rules.require_dtype(dtypes.PACKED, stationary=stationary, moving=moving)
     rules.require_dtype((dtypes.float32, dtypes.bfloat16), dst=dst)
     size, columns = stationary.free_size, moving.free_size
-    require(size % 2 == 0, "tile-limit", "mx-even", f"the free size of stationary is {size}", "make it even")
+    require(size % 2 == 0, "mx-even", f"the free size of stationary is {size}", "make it even")
     tiling = check_matmul(dst, stationary, moving, size, columns, tile_position, tile_size)
     rows = _scale_rows(stationary, stationary_scale=stationary_scale)
     _scale_rows(moving, moving_scale=moving_scale)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa.rules import require_generation
-from trnlab.sim.state.context import current, error, fail, shown, warn
+from trnlab.sim.state.context import current, fail, report, shown
 
 
 @dataclass(frozen=True)
@@ -138,9 +138,9 @@ def operator_name(op: Any, allowed: Collection[str], role: str) -> str:
     name = SYNONYMS.get(name, name)
     if name not in allowed:
         problem = f"{current().op} does not take {name or shown(op)} as {role}"
-        fail("invalid-argument", "operator", problem, f"use one of {', '.join(allowed)} from nki.language")
+        fail("operator", problem, f"use one of {', '.join(allowed)} from nki.language")
     if not getattr(op, "__module__", "numpy").startswith("trnlab.sim"):
-        warn("legacy-api", "numpy-operator", f"{role} is not nki.language's {name}", f"pass nl.{name}")
+        report("numpy-operator", f"{role} is not nki.language's {name}", f"pass nl.{name}")
     return name
 
 
@@ -150,7 +150,7 @@ def alu_operator(op: Any, allowed: Collection[str] = ALU, role: str = "its opera
         require_generation(operator.since, f"nl.{operator.name} as an operator")
     if operator.name in _NO_INSTRUCTION:
         problem = f"no engine has an instruction for nl.{operator.name}, so it does not compile"
-        error("unsupported-on-target", "no-division", problem, "multiply by a reciprocal")
+        report("no-division", problem, "multiply by a reciprocal")
     return operator
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from trnlab.sim.state.context import current, error
+from trnlab.sim.state.context import current, report
 from trnlab.sim.state.machine import Core
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Instruction, LoopBody
@@ -26,8 +26,7 @@ class NkiInstruction:
         for producer in producers:
             # The documentation forbids edges into a loop, yet allows an enclosing producer; only edges out are refused.
             if producer._loop and producer._loop is not self._loop and producer._loop.finished:
-                error(
-                    "device-loop",
+                report(
                     "edge-across-loop",
                     f"a dependency leads out of the device loop of line {producer._loop.site.line}",
                     "pass the value through SBUF instead",
@@ -56,8 +55,6 @@ def apply_schedule(core: Core, edges: Sequence[Any], definition: Stack) -> None:
         names = [consumer, *([producers] if isinstance(producers, str) else producers)]
         if missing := [name for name in names if name not in core.named]:
             problem = f"with_schedule names {missing[0]!r}, but no instruction on core {core.index} has that name"
-            core.machine.report(
-                describe("warning", "invalid-argument", "schedule-name", problem, "pass name=", definition)
-            )
+            core.machine.report(describe("schedule-name", problem, "pass name=", definition))
         else:
             core.named[consumer].after += tuple(core.named[name] for name in names[1:])

@@ -67,7 +67,7 @@ def rand2(dst: Tensor, min: Any, max: Any) -> None:
     rules.require_space(ON_CHIP, dst=dst)
     rules.require_per_partition(dst.shape[0], min=min, max=max)
     if not isinstance(min, Tensor) and not isinstance(max, Tensor):
-        require(min < max, "invalid-argument", "random-range", f"min is {min} and max is {max}", "put min below max")
+        require(min < max, "random-range", f"min is {min} and max is {max}", "put min below max")
     if issue(Engine.vector, {"dst": dst}, {"min": min, "max": max}):
         low, high = load(min), load(max)
         store(dst, low.data + (high.data - low.data) * _uniform(dst), taint_of(low, high))

@@ -58,7 +58,6 @@ def first_reduced_axis(data: Tensor, axis: Any) -> int:
     axes = sorted(a + rank if a < 0 else a for a in (axis if isinstance(axis, Sequence) else [axis]))
     if not axes or axes[0] < 1 or axes != list(range(axes[0], rank)):
         fail(
-            "invalid-argument",
             "reduce-axes",
             f"{current().op or 'a reduction'} cannot reduce axis {axis} of shape {data.shape}",
             "reduce the last free axes; for the partition axis use a transpose or tensor_partition_reduce",
@@ -94,7 +93,7 @@ def tensor_scalar_reduce(
     rules.require_tiles(dst=dst, data=data)
     step = stage(data, alu_operator(op0, ARITHMETIC, "op0"), "operand0", operand0, reverse0)
     if reverse0:
-        rules.doubt("invalid-argument", "reverse-reduce", "NKI 0.6 does not support reverse0 here", "use tensor_scalar")
+        rules.broken("reverse-reduce", "NKI 0.6 does not support reverse0 here", "use tensor_scalar")
     allowed = ["add", "multiply", "maximum", "minimum"]
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, allowed, reduce_res, reduce_init)
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"data": data, "operand0": operand0, **total.reads}):
@@ -116,7 +115,7 @@ def tensor_scalar_cumulative(
     rules.require_dtype(_NO_WORDS, dst=dst, src=src)
     step = stage(src, alu_operator(op0, ARITHMETIC, "op0"), "imm0", imm0, False)
     if reduce_cmd is ReduceCmd.idle:
-        fail("invalid-argument", "cumulative-idle", "tensor_scalar_cumulative cannot be idle", "use reset_reduce")
+        fail("cumulative-idle", "tensor_scalar_cumulative cannot be idle", "use reset_reduce")
     total = Reduction(Engine.vector, src, reduce_cmd, op1, _RUNNING, initial=imm1)
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "imm0": imm0, **total.reads}):
         terms, start = apply_stages(src, [step]), total.start()

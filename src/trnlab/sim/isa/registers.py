@@ -10,7 +10,7 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin, instruction, issue
 from trnlab.sim.isa.rules import DMA_SPACES
 from trnlab.sim.isa.values import constant, load_bits, store_bits
-from trnlab.sim.state.context import current, error, fail, warn
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.tensor.addressing import read_indices
 from trnlab.sim.tensor.allocate import registers
 from trnlab.sim.tensor.python_values import peek
@@ -44,14 +44,14 @@ class VirtualRegister:
 
     def __index__(self) -> int:
         problem = "a register is used as a Python number, but it has no value when the kernel is compiled"
-        fail("unsupported-python", "register-as-number", problem, "use it as scalar_offset, or as a bound of fori_loop")
+        fail("register-as-number", problem, "use it as scalar_offset, or as a bound of fori_loop")
 
     def __repr__(self) -> str:
         return f"VirtualRegister({peek(self._cell).item()})"
 
 
 def warn_deprecated_loop(form: str, replacement: str) -> None:
-    warn("deprecated", "dynamic-loop-form", f"{form} is refused by NKI 0.7's default front end", f"use {replacement}")
+    report("dynamic-loop-form", f"{form} is refused by NKI 0.7's default front end", f"use {replacement}")
 
 
 def mark_branch(**steering: Any) -> None:
@@ -75,7 +75,7 @@ def register_move(dst: VirtualRegister, src: Any) -> None:
     source = src.as_index() if isinstance(src, VirtualRegister) else None
     if source is None and not isinstance(src, int | np.integer):
         problem = f"register_move takes an integer or a register, not a {type(src).__name__}"
-        fail("invalid-argument", "register-source", problem, "use register_load for a tensor")
+        fail("register-source", problem, "use register_load for a tensor")
     cell.memory.skipped = False
     if issue(Engine.sync, {"dst": cell}, {"src": source}):
         data, taint = (np.int64(src).astype(np.int32), None) if source is None else load_bits(source)
@@ -106,14 +106,14 @@ def register_store(dst: Tensor, src: VirtualRegister) -> None:
 def _cell(register: Any) -> Tensor:
     if not isinstance(register, VirtualRegister):
         problem = f"{current().op} needs a register, not a {type(register).__name__}"
-        fail("invalid-argument", "not-a-register", problem, "make one with register_alloc")
+        fail("not-a-register", problem, "make one with register_alloc")
     return register.as_index()
 
 
 def _writable(register: VirtualRegister) -> Tensor:
     cell = _cell(register)
     if register.frozen:
-        error("device-loop", "index-is-read-only", f"{current().op} writes a loop's index", "use another register")
+        report("index-is-read-only", f"{current().op} writes a loop's index", "use another register")
     return cell
 
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from trnlab.sim.state.context import call_site, current, error, fail, shown, stop, warn
+from trnlab.sim.state.context import call_site, current, fail, report, shown, stop
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType, float32
 from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
@@ -22,23 +22,22 @@ DMA_SPACES = (Space.sbuf, *HBM)
 Member = TypeVar("Member", bound=Enum)
 
 
-def require(holds: bool, kind: str, rule: str, problem: str, remedy: str) -> None:
+def require(holds: bool, rule: str, problem: str, remedy: str) -> None:
     """For rules off the hot path, where building the message each time costs nothing that matters."""
     if not holds:
-        error(kind, rule, f"{current().op}: {problem}", remedy)
+        broken(rule, problem, remedy)
 
 
-def doubt(kind: str, rule: str, problem: str, remedy: str) -> None:
-    """A documented rule is broken, but what the compiler does about it is not known."""
-    warn(kind, rule, f"{current().op}: {problem}", remedy)
+def broken(rule: str, problem: str, remedy: str, lenient: bool = False) -> None:
+    """`report`, with the instruction's name before the problem."""
+    report(rule, f"{current().op}: {problem}", remedy, lenient)
 
 
 def require_generation(generation: int, feature: str) -> None:
     target = current().target
     if target.generation < generation:
         needed = first_with(generation).name
-        error(
-            "unsupported-on-target",
+        report(
             "generation",
             f"{feature} needs {needed} or later, and the target is {target.name}",
             f"do without it, or target {needed}",
@@ -50,17 +49,15 @@ def require_space(allowed: Collection[Space], **tiles: Any) -> None:
     for name, tile in tiles.items():
         if not isinstance(tile, Tensor):
             problem = f"{current().op}: {name} is a {type(tile).__name__}, not a tensor"
-            fail("invalid-argument", "not-a-tensor", problem, "pass a tensor made by nl.ndarray, or a view of one")
+            fail("not-a-tensor", problem, "pass a tensor made by nl.ndarray, or a view of one")
         allocation = tile.memory.allocation
         if allocation.space not in allowed:
-            # A tensor in HBM has no partitions, so an engine's instruction has no meaning on it.
-            (error if allocation.on_chip else fail)(
-                "wrong-memory-space",
-                "operand-space",
-                f"{current().op}: {name} is {allocation} in {allocation.space.name}, but must be in "
-                + " or ".join(space.name for space in allowed),
-                "move it first: dma_copy between HBM and SBUF, tensor_copy between SBUF and PSUM",
-            )
+            problem = f"{current().op}: {name} is {allocation} in {allocation.space.name}, but must be in "
+            problem += " or ".join(space.name for space in allowed)
+            remedy = "move it first: dma_copy between HBM and SBUF, tensor_copy between SBUF and PSUM"
+            if not allocation.on_chip:  # it has no partitions, so an engine's instruction has no meaning on it
+                fail("operand-space", problem, remedy)
+            report("operand-space", problem, remedy)
 
 
 def require_tiles(**tiles: Any) -> None:
@@ -82,8 +79,8 @@ def mismatch(problem: str, *tiles: Tensor) -> NoReturn:
     if stack := next((tile.clamped_at for tile in tiles if tile.clamped_at), None):
         problem = f"{current().op}: {problem}, because a slice runs past the end of its tensor"
         remedy = "bound the last block with min() on both sides"
-        stop(describe("error", "out-of-bounds", "clamped-operand", problem, remedy, stack, (call_site(),)))
-    fail("shape-mismatch", "operand-extent", f"{current().op}: {problem}", "slice the operands to the same extent")
+        stop(describe("clamped-operand", problem, remedy, stack, (call_site(),)))
+    fail("operand-extent", f"{current().op}: {problem}", "slice the operands to the same extent")
 
 
 def require_per_partition(partitions: int, dtypes: Collection[DType] | None = (float32,), **operands: Any) -> None:
@@ -102,33 +99,33 @@ def require_number(**values: Any) -> None:
     for name, value in values.items():
         if not isinstance(value, float | int | Real | np.generic):
             problem = f"{current().op}: {name} is a {type(value).__name__}, not a number"
-            fail("invalid-argument", "not-a-number", problem, "pass a compile-time constant")
+            fail("not-a-number", problem, "pass a compile-time constant")
 
 
 def require_dtype(allowed: Collection[DType], **tiles: Tensor) -> None:
     for name, tile in tiles.items():
         if tile.dtype not in allowed:
             problem = f"{current().op}: {name} is {tile.dtype}, but must be {' or '.join(allowed)}"
-            error("dtype", "operand-dtype", problem, "make the tile with that type; a copy converts")
+            report("operand-dtype", problem, "make the tile with that type; a copy converts")
 
 
 def require_same_dtype(**tiles: Tensor) -> None:
     if len({tile.dtype for tile in tiles.values()}) > 1:
         types = " and ".join(f"{name} is {tile.dtype}" for name, tile in tiles.items())
-        error("dtype", "same-dtype", f"{current().op}: {types}, but they must agree", "convert one with tensor_copy")
+        report("same-dtype", f"{current().op}: {types}, but they must agree", "convert one with tensor_copy")
 
 
 def require_one_outside_psum(**tiles: Any) -> None:
     if all(isinstance(tile, Tensor) and tile.buffer is Space.psum for tile in tiles.values()):
         problem = f"{current().op}: {' and '.join(tiles)} are both in PSUM, which has one read port"
-        error("wrong-memory-space", "two-psum-inputs", problem, "copy one of them to SBUF first")
+        report("two-psum-inputs", problem, "copy one of them to SBUF first")
 
 
 def require_within(low: int, high: int, size: int, what: str) -> None:
     if not low <= size <= high:
         allowed = f"at most {high:,}" if size > high else f"at least {low:,}"
         problem = f"{current().op}: {what} is {size:,}; {current().target.name} allows {allowed}"
-        error("tile-limit", "operand-size", problem, "loop over smaller slices" if size > high else "pad the tile")
+        report("operand-size", problem, "loop over smaller slices" if size > high else "pad the tile")
 
 
 def member(kind: type[Member], value: Any, name: str) -> Member:
@@ -136,12 +133,11 @@ def member(kind: type[Member], value: Any, name: str) -> Member:
     if isinstance(value, kind):
         return value
     known = np.isscalar(value) and any(value == option.value for option in kind)
-    (warn if known else fail)(
-        "invalid-argument",
-        "enum-member",
-        f"{current().op}: {name}={shown(value)} is not a member of its enum",
-        f"pass one of {', '.join(option.name for option in kind)} from nki.isa",
-    )
+    problem = f"{current().op}: {name}={shown(value)} is not a member of its enum"
+    remedy = f"pass one of {', '.join(option.name for option in kind)} from nki.isa"
+    if not known:
+        fail("enum-member", problem, remedy)
+    report("enum-member", problem, remedy, lenient=True)
     return kind(value)
 
 
@@ -151,5 +147,5 @@ def engine_among(engine: Any, *allowed: Engine) -> Engine:
     if chosen is Engine.unknown or chosen in allowed:
         return chosen
     problem = f"{current().op} cannot run on the {chosen.name} engine"
-    error("invalid-argument", "engine", problem, f"choose {' or '.join(option.name for option in allowed)}")
+    report("engine", problem, f"choose {' or '.join(option.name for option in allowed)}")
     return Engine.unknown

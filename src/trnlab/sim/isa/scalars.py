@@ -12,7 +12,7 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin, instruction, issue
 from trnlab.sim.isa.registers import VirtualRegister, require_one_element
 from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
-from trnlab.sim.state.context import current, error, fail
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType, int32, int64
 from trnlab.trace.enums import Engine
@@ -57,7 +57,7 @@ class _Comparison:
 
     def __bool__(self) -> NoReturn:
         problem = "a scalar is compared in Python, but it has no value when the kernel is compiled"
-        fail("unsupported-python", "scalar-as-condition", problem, "use it as a bound of fori_loop")
+        fail("scalar-as-condition", problem, "use it as a bound of fori_loop")
 
 
 def loop_index(value: int) -> NkiScalar:
@@ -88,7 +88,7 @@ def scalar_store(dst: Tensor, value: NkiScalar) -> None:
     require_one_element(dst=dst)
     if not isinstance(value, NkiScalar):
         problem = f"scalar_store takes a scalar, not a {type(value).__name__}"
-        fail("invalid-argument", "not-a-scalar", problem, "write a constant with memset")
+        fail("not-a-scalar", problem, "write a constant with memset")
     rules.require_same_dtype(dst=dst, value=value.as_index())
     if issue(Engine.sync, {"dst": dst}, {"value": value.as_index()}):
         store_bits(dst, *load_as(value.as_index(), dst.dtype))
@@ -101,9 +101,9 @@ def _compute(apply: Callable[[int, int], int], dtype: DType, *operands: Any) -> 
     for operand in operands:
         if operand.dtype is not dtype if isinstance(operand, NkiScalar) else not limits.min <= operand <= limits.max:
             other = f"an {operand.dtype} scalar" if isinstance(operand, NkiScalar) else operand
-            error("dtype", "scalar-width", f"an {dtype} scalar is combined with {other}", "load both at one width")
+            report("scalar-width", f"an {dtype} scalar is combined with {other}", "load both at one width")
     if apply in _DIVISIONS and dtype is int64:
-        error("dtype", "scalar-width", "int64 scalars have only +, - and *", "divide an int32 scalar")
+        report("scalar-width", "int64 scalars have only +, - and *", "divide an int32 scalar")
     result = NkiScalar(dtype)
     cells = [operand.as_index() if isinstance(operand, NkiScalar) else operand for operand in operands]
     if issue(Engine.sync, {"dst": result.as_index()}, {"left": cells[0], "right": cells[1]}):
@@ -112,7 +112,7 @@ def _compute(apply: Callable[[int, int], int], dtype: DType, *operands: Any) -> 
         taint = taint_of(*values)
         if apply in _DIVISIONS and taint is None and (left < 0 or right < 1):
             problem = f"NKI does not document what dividing the scalar {left} by {right} gives"
-            fail("not-simulated", "scalar-division", problem, "keep both sides positive")
+            fail("scalar-division", problem, "keep both sides positive")
         exact = 0 if taint is not None else apply(left, right)
         store_bits(result.as_index(), np.uint64(exact % 2**64).astype(dtype.storage), taint)
     result.frozen = True

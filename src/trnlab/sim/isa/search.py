@@ -60,7 +60,7 @@ def _check_search(data: Tensor, **eights: Tensor) -> None:
     rules.require_extent(data.shape[0], _EIGHT, **eights)
     if len(runs(data.shape[1:], data.strides[1:])) > 2:
         problem = f"the searched tile has shape {data.shape}, and at most two free axes are documented"
-        rules.doubt("tile-limit", "search-axes", problem, "copy it into a tile of its own first")
+        rules.broken("search-axes", problem, "copy it into a tile of its own first")
 
 
 def _match(data: np.ndarray, wanted: np.ndarray, order: range) -> tuple[np.ndarray, np.ndarray]:

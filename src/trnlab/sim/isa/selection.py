@@ -151,7 +151,7 @@ def range_select(
     allowed = [name for name in COMPARISONS if name != "not_equal"]
     tests = [getattr(np, operator_name(op, allowed, "a comparison")) for op in (comp_op0, comp_op1)]
     fixed = np.float32(on_false_value) == FP32_MIN
-    require(fixed, "invalid-argument", "range-fill", f"on_false_value is {on_false_value}", "leave it at its default")
+    require(fixed, "range-fill", f"on_false_value is {on_false_value}", "leave it at its default")
     largest = Reduction(Engine.vector, dst, reduce_cmd, reduce_op, ["maximum"], reduce_res)
     if issue(
         Engine.vector,

@@ -148,12 +148,12 @@ def explain(
     for name, value, wanted in _misfits(signature, given):
         problem = f"{label} cannot take {shown(value)} as {name}"
         is_fraction = _has_float(value) and "integer" in wanted
-        fail("invalid-argument", "argument-type", problem, f"pass {wanted}" + "; divide with //" * is_fraction)
+        fail("argument-type", problem, f"pass {wanted}" + "; divide with //" * is_fraction)
     if isinstance(raised, ArgumentError):
-        fail("invalid-argument", "argument-value", f"{label}: {raised}", "change the argument")
+        fail("argument-value", f"{label}: {raised}", "change the argument")
     listed = ", ".join(f"{name}={shown(value)}" for name, value in given.items())
     problem = f"the simulator cannot run {label}({listed})"
-    fail("invalid-argument", "argument-value", problem, "check each argument against NKI's API reference")
+    fail("argument-value", problem, "check each argument against NKI's API reference")
 
 
 def _refuse_signature(
@@ -167,9 +167,9 @@ def _refuse_signature(
     is_instruction = label.startswith("nisa.")
     if "mask" in unknown or (is_instruction and (lacks_dst or _RETIRED_KEYWORDS.intersection(unknown))):
         problem += ", as in an earlier NKI's form"
-        fail("legacy-api", "retired-signature", problem, f"pass {', '.join(names)}; see {MIGRATION_GUIDE}")
+        fail("retired-signature", problem, f"pass {', '.join(names)}; see {MIGRATION_GUIDE}")
     remedy = f"its parameters are {', '.join(names)}" if names else "it takes no arguments"
-    fail("invalid-argument", "signature", problem, f"write {nearest[0]}; {remedy}" if nearest else remedy)
+    fail("signature", problem, f"write {nearest[0]}; {remedy}" if nearest else remedy)
 
 
 def _nearest(keyword: str, signature: inspect.Signature, given: Sequence[str]) -> list[str]:

@@ -165,7 +165,6 @@ def _fit(array: np.ndarray, access: Access) -> np.ndarray:
 def _refuse_packed(dtype: DType) -> None:
     if dtype.lane is not None:
         fail(
-            "dtype",
             "packed-arithmetic",
             f"{current().op} cannot compute with or convert {dtype}",
             "use it only in copies, quantize_mx and nc_matmul_mx",

@@ -12,7 +12,7 @@ import numpy as np
 from trnlab.sim.isa.reduction import BN_STATS_FMAX
 from trnlab.sim.isa.registers import VirtualRegister, mark_branch, register_alloc, warn_deprecated_loop
 from trnlab.sim.isa.scalars import NkiScalar, loop_index
-from trnlab.sim.state.context import call_site, current, error, fail, running, shown
+from trnlab.sim.state.context import call_site, current, fail, report, running, shown
 from trnlab.sim.state.enums import NcVersion
 from trnlab.sim.state.environment import target_from_environment
 from trnlab.sim.tensor.view import Tensor
@@ -37,7 +37,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[VirtualRegister], Any]
     for index in _indices(lower, upper, step):
         with _iteration():
             if body_fun(index) is not None:
-                error("device-loop", "body-returns", "the body of a fori_loop returns a value", "keep state in SBUF")
+                report("body-returns", "the body of a fori_loop returns a value", "keep state in SBUF")
 
 
 def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:
@@ -47,7 +47,7 @@ def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], Virt
     while True:
         if type(condition) is not VirtualRegister:
             problem = f"a while_loop's condition is a {type(condition).__name__}, not a register"
-            fail("device-loop", "condition", problem, "start with a register, and return one from the body")
+            fail("condition", problem, "start with a register, and return one from the body")
         mark_branch(condition=condition)
         value = condition.value("a loop's condition")
         if value == 0 or (value is None and iterations):
@@ -62,15 +62,15 @@ def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], Virt
 def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
     """If skipped arithmetic would have given a bound, the loop makes one iteration."""
     if not isinstance(step, int | np.integer) or step < 1:
-        fail("device-loop", "step", f"a device loop's step is {shown(step)}", "use a positive compile-time integer")
+        fail("step", f"a device loop's step is {shown(step)}", "use a positive compile-time integer")
     if any(isinstance(bound, NkiScalar) and bound.dtype != "int32" for bound in (lower, upper)):
-        error("dtype", "scalar-width", "a device loop's bound is an int64 scalar", "load it from an int32 tile")
+        report("scalar-width", "a device loop's bound is an int64 scalar", "load it from an int32 tile")
     first, last = (b.value("a loop's count") if isinstance(b, VirtualRegister) else b for b in (lower, upper))
     if isinstance(first, Tensor) or isinstance(last, Tensor):
-        fail("device-loop", "bound", "a device loop's bound is a tensor", "load it into a register first")
+        fail("bound", "a device loop's bound is a tensor", "load it into a register first")
     if not all(isinstance(bound, int | np.integer | VirtualRegister) for bound in (lower, upper)):
         problem = f"a device loop's bounds are {shown(lower)} and {shown(upper)}"
-        fail("device-loop", "bound", problem, "pass integers or registers; divide with //")
+        fail("bound", problem, "pass integers or registers; divide with //")
     values = range(1) if first is None or last is None else range(first, last, step)
     if not values and any(isinstance(bound, VirtualRegister) for bound in (lower, upper)):
         current().machine.skipped_a_loop = True
@@ -93,13 +93,13 @@ def _iteration() -> Iterator[None]:
 
 def _refuse_in_ordered_block() -> None:
     if current().in_order is not None:
-        error("device-loop", "loop-in-no-reorder", "a device loop is inside no_reorder", "move it out of the block")
+        report("loop-in-no-reorder", "a device loop is inside no_reorder", "move it out of the block")
 
 
 def program_id(axis: int = 0) -> int:
     """The index of this core."""
     if operator.index(axis) != 0:
-        fail("legacy-api", "grid-axis", f"the launch grid has no axis {axis}", "use axis 0, which counts the cores")
+        fail("grid-axis", f"the launch grid has no axis {axis}", "use axis 0, which counts the cores")
     core = current()
     core.machine.asked_for_core = True
     return core.index

@@ -80,7 +80,7 @@ def empty_like(
     """With `transpose_axes`, from NKI 0.7: a destination in SBUF for `dma_transpose`."""
     if isinstance(x, NkiGrid):
         if transpose_axes is not None:
-            fail("not-simulated", "transposed-grid", "the simulator cannot transpose a grid", "pass one tile's data")
+            fail("transposed-grid", "the simulator cannot transpose a grid", "pass one tile's data")
         return x.allocate_like(dtype or x.dtype, buffer or x.buffer, name, address)
     if transpose_axes is not None:
         return ndarray([x.shape[axis] for axis in transpose_axes], dtype or x.dtype, buffer, name, address)

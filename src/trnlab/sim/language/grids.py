@@ -46,12 +46,12 @@ class _Axis:
     def select(self, key: Any) -> tuple[_Axis, int]:
         """The part that a coordinate or a slice of them names, and its offset."""
         if not isinstance(key, slice) and not -self.cells <= key < self.cells:
-            fail("out-of-bounds", "grid-index", f"index {key} is outside {self.cells} cells", "loop over grid.shape")
+            fail("grid-index", f"index {key} is outside {self.cells} cells", "loop over grid.shape")
         cells = range(self.cells)[key if isinstance(key, slice) else slice(key, key + 1 or None)]
         if not cells or cells.step < 1:
             raise ArgumentError(f"{key} selects no cells in ascending order")
         if len(cells) > 1 and cells.step > 1 and self.group > 1:
-            fail("not-simulated", "stepped-blocks", "the simulator has no stepped slices of blocks", "loop over them")
+            fail("stepped-blocks", "the simulator has no stepped slices of blocks", "loop over them")
         size = self.tile * self.group
         extent = (len(cells) - 1) * size + min(size, self.extent - cells[-1] * size)
         step = cells.step if len(cells) > 1 else 1
@@ -99,7 +99,7 @@ class NkiGrid:
         """The selection as one operand. Several rows of full-height tiles lie side by side, as they do on chip."""
         if (pattern := self._pattern()) is None:
             problem = f"the simulator has no single view of {self.element_shape} elements in {self.tile_shape} tiles"
-            fail("not-simulated", "grid-data", problem, "take one row of tiles, or one tile, at a time")
+            fail("grid-data", problem, "take one row of tiles, or one tile, at a time")
         shape, strides = zip(*pattern, strict=True)
         return self._source.derive(shape, strides, self._offset)
 
@@ -107,9 +107,9 @@ class NkiGrid:
         keys = key if isinstance(key, tuple) else (key,)
         positions = [position for position, axis in enumerate(self._axes) if axis.is_open]
         if len(keys) > len(positions):
-            fail("out-of-bounds", "grid-index", f"{len(keys)} indices on a grid of shape {self.shape}", "give fewer")
+            fail("grid-index", f"{len(keys)} indices on a grid of shape {self.shape}", "give fewer")
         if any(hasattr(item, "as_index") for item in keys):
-            fail("not-simulated", "grid-dynamic-index", "a grid has a run-time index", "index the tensor itself")
+            fail("grid-dynamic-index", "a grid has a run-time index", "index the tensor itself")
         axes, offset = list(self._axes), self._offset
         for position, item in zip(positions, keys, strict=False):
             axes[position], shift = axes[position].select(item)

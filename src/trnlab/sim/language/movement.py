@@ -12,7 +12,7 @@ from trnlab.sim.isa.copy import nc_stream_shuffle, tensor_copy
 from trnlab.sim.isa.dma import dma_copy, dma_transpose
 from trnlab.sim.isa.gather import nc_n_gather
 from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
-from trnlab.sim.state.context import error, fail
+from trnlab.sim.state.context import fail, report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.python_values import peek
 from trnlab.sim.tensor.view import Tensor
@@ -78,7 +78,7 @@ def matmul(x: Tensor, y: Tensor, transpose_x: bool = False) -> Tensor:
     require_operands("matmul", x=x, y=y)
     if not transpose_x:
         problem = "nl.matmul does not compile without transpose_x=True"
-        error("unsupported-on-target", "matmul-needs-transposed-x", problem, "load x transposed, and pass it")
+        report("matmul-needs-transposed-x", problem, "load x transposed, and pass it")
         x = copy(transpose(x))
     result = ndarray((x.free_size, y.free_size), dtypes.float32, Space.psum)
     nc_matmul(result, x, y, accumulate=False)
@@ -107,7 +107,7 @@ def broadcast_to(x: Tensor, shape: Sequence[int], dtype: Any = None) -> Tensor:
 def spread_free_axes(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """A view that repeats the free axes of length 1 up to `shape`."""
     if x.ndim != len(shape) or any(size not in (1, wanted) for size, wanted in zip(x.shape, shape, strict=True)):
-        fail("shape-mismatch", "broadcast", f"shape {x.shape} does not broadcast to {shape}", "match the axes")
+        fail("broadcast", f"shape {x.shape} does not broadcast to {shape}", "match the axes")
     for axis in range(1, x.ndim):
         if x.shape[axis] != shape[axis]:
             x = x.broadcast(axis, shape[axis])
@@ -118,7 +118,7 @@ def gather_flattened(data: Tensor, indices: Tensor, axis: int = 0, dtype: Any = 
     """Each partition's elements at its own indices."""
     require_operands("gather_flattened", data=data, indices=indices)
     if axis != 0:
-        fail("invalid-argument", "gather-axis", f"nl.gather_flattened has no form for axis {axis}", "leave axis at 0")
+        fail("gather-axis", f"nl.gather_flattened has no form for axis {axis}", "leave axis at 0")
     tile = ndarray(indices.shape, data.dtype)
     nc_n_gather(tile, data, converted(indices, dtypes.uint32))
     return converted(tile, dtype)

@@ -17,7 +17,7 @@ from trnlab.sim.isa.selection import tensor_copy_predicated
 from trnlab.sim.isa.values import load, store
 from trnlab.sim.language import movement
 from trnlab.sim.language.movement import broadcast_to, converted, copy, in_sbuf, require_operands, spread_free_axes
-from trnlab.sim.state.context import error, fail, warn
+from trnlab.sim.state.context import fail, report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
@@ -47,7 +47,7 @@ def _binary(name: str) -> Function:
         per_row = isinstance(other, Tensor) and other.size == other.shape[0] == shape[0] < data.size == result.size
         if name == "power" and not isinstance(y, Tensor):
             problem = "nl.power does not compile with a number as the exponent"
-            error("unsupported-on-target", "scalar-exponent", problem, "pass a tile of exponents, or use nl.square")
+            report("scalar-exponent", problem, "pass a tile of exponents, or use nl.square")
         if per_row or not isinstance(other, Tensor):
             operand = converted(other, dtypes.float32) if per_row and not ALU[name].bitwise else other
             elementwise.tensor_scalar(result, data, function, operand, reverse)
@@ -63,7 +63,7 @@ def _on_chip(name: str, operand: Any) -> Any:
     """Operands are documented as tiles, but kernels that pass a single value in HBM are reported to run."""
     if not isinstance(operand, Tensor) or operand.size != 1 or operand.buffer not in HBM:
         return operand
-    warn("wrong-memory-space", "hbm-scalar-operand", f"nl.{name} is given a value in HBM", "load it first")
+    report("hbm-scalar-operand", f"nl.{name} is given a value in HBM", "load it first")
     return movement.load(operand)
 
 
@@ -75,7 +75,7 @@ def _common_shape(name: str, tiles: list[Tensor]) -> tuple[int, ...]:
         rules.mismatch(f"shapes {first} and {last} cannot be paired", *tiles)
     if first[0] != last[0]:
         problem = f"nl.{name} pairs {first[0]} partitions with {last[0]}, and engines do not broadcast across them"
-        error("shape-mismatch", "partition-broadcast", problem, "use nl.broadcast_to first")
+        report("partition-broadcast", problem, "use nl.broadcast_to first")
     return tuple(map(max, first, last))
 
 
@@ -119,7 +119,7 @@ def _sequence(name: str, formula: Callable[[np.ndarray], np.ndarray]) -> Functio
 
 def _operator_only(name: str) -> Function:
     def function(*args: Any, **kwargs: Any) -> Tensor:
-        fail("invalid-argument", "operator-only", f"nl.{name} cannot be called", "pass it to an instruction as its op")
+        fail("operator-only", f"nl.{name} cannot be called", "pass it to an instruction as its op")
 
     return _named(name, function)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from trnlab.sim.state.context import call_stack, current, error, shown
+from trnlab.sim.state.context import call_stack, current, report, shown
 from trnlab.sim.state.machine import Core
 from trnlab.trace.findings import describe
 
@@ -15,10 +15,10 @@ def profiler_region_close() -> None:
     if regions := current().regions:
         regions.pop()
     else:
-        error("invalid-argument", "region-not-open", "no profiler region is open here", "open one first")
+        report("region-not-open", "no profiler region is open here", "open one first")
 
 
 def check_regions_closed(core: Core) -> None:
     for label, stack in core.regions:
         problem, remedy = f"the profiler region {shown(label)} is never closed", "call nl.profiler_region_close"
-        core.machine.report(describe("error", "invalid-argument", "region-left-open", problem, remedy, stack))
+        core.machine.report(describe("region-left-open", problem, remedy, stack))

@@ -16,7 +16,7 @@ from trnlab.sim.state.memory import InputMemory
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import NARROW_FLOATS, find_dtype
 from trnlab.trace.enums import Space
-from trnlab.trace.findings import Finding, KernelError, Severity, describe
+from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
 from trnlab.trace.sites import Stack
@@ -89,7 +89,7 @@ class Arguments:
 
     def _convert(self, name: str, value: Any) -> Any:
         if isinstance(value, list):
-            self._find("error", "unsupported-python", "list-argument", f"argument '{name}' is a list", "pass a tuple")
+            self._report(describe("list-argument", f"argument '{name}' is a list", "pass a tuple", self._definition))
         return map_leaves(partial(self._convert_leaf, name), value)
 
     def _convert_leaf(self, name: str, value: Any) -> Any:
@@ -104,9 +104,7 @@ class Arguments:
         dtype = find_dtype(held.dtype)
         if dtype is None:
             problem = f"argument '{name}' is {array.dtype}, which is not an NKI data type"
-            raise KernelError(
-                describe("error", "dtype", "argument-dtype", problem, "convert it first", self._definition)
-            )
+            raise KernelError(describe("argument-dtype", problem, "convert it first", self._definition))
         shape, size = held.shape or (1,), held.nbytes
         allocation = Allocation(
             Space.shared_hbm, dtype, shape, self._definition, name, False, 1, size, size, is_input=True
@@ -122,15 +120,8 @@ class Arguments:
             return array
         narrowed = array.astype(_NARROWER[array.dtype.name])
         wraps = array.dtype.kind != "f" and not np.array_equal(narrowed, array)
-        self._find(
-            "error" if wraps else "warning",
-            "dtype",
-            f"64-bit-argument-{name}",
-            f"argument '{name}' is {array.dtype} and is narrowed to {narrowed.dtype}"
-            + (", which cannot hold its values" if wraps else ""),
-            f"pass it as {narrowed.dtype}",
-        )
+        problem = f"argument '{name}' is {array.dtype} and is narrowed to {narrowed.dtype}"
+        problem += ", which cannot hold its values" if wraps else ""
+        remedy = f"pass it as {narrowed.dtype}"
+        self._report(describe(f"64-bit-argument-{name}", problem, remedy, self._definition, lenient=not wraps))
         return narrowed
-
-    def _find(self, severity: Severity, kind: str, rule: str, problem: str, remedy: str) -> None:
-        self._report(describe(severity, kind, rule, problem, remedy, self._definition))

@@ -19,7 +19,7 @@ def check_cores(machine: Machine, definition: Stack, arguments: Arguments) -> se
     if not machine.asked_for_core:
         problem = "the kernel never asks which core it is on, so at LNC 2 both cores do all of the work"
         remedy = "split the work by nl.program_id(0), or launch it at LNC 1"
-        machine.report(describe("warning", "duplicated-work", "no-program-id", problem, remedy, definition))
+        machine.report(describe("no-program-id", problem, remedy, definition))
     _check_iteration_counts(machine)
     raced = set()
     # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
@@ -52,4 +52,4 @@ def _check_iteration_counts(machine: Machine) -> None:
         if first[site] != second[site]:
             problem = f"this device loop runs {first[site]} times on core 0 and {second[site]} times on core 1"
             remedy = "give both cores the same device control flow"
-            machine.report(describe("warning", "deadlock", "trip-counts-differ", problem, remedy, site))
+            machine.report(describe("trip-counts-differ", problem, remedy, site))

@@ -37,6 +37,7 @@ from trnlab.trace.enums import ON_CHIP
 from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.releases import ReleaseName, find_release
+from trnlab.trace.silencing import unsilenced
 from trnlab.trace.sites import Stack
 from trnlab.trace.targets import find_target
 
@@ -164,7 +165,7 @@ def run_machine(
             machine.report(finding)
     sbuf, psum = (peak.nbytes if peak else 0 for peak in peaks.values())
     trace = machine.trace
-    trace.finished, trace.findings = exception is None, with_callers(machine.findings, trace)
+    trace.finished, trace.findings = exception is None, with_callers(unsilenced(machine.findings), trace)
     launch = Launch(kernel, outputs, list(trace.findings), trace, sbuf, psum, exception, updates)
     machine.cores.clear()  # cores refer back to the machine, and hold whole SBUFs
     return launch
@@ -178,7 +179,7 @@ def _run(
     if kernel.platform_target:
         problem = "nki.jit has refused platform_target= since NKI 0.3"
         remedy = "drop it, and set NEURON_PLATFORM_TARGET_OVERRIDE"
-        machine.report(describe("warning", "legacy-api", "platform-target", problem, remedy, kernel.definition))
+        machine.report(describe("platform-target", problem, remedy, kernel.definition))
     arguments = Arguments(kernel.func, args, kwargs, kernel.definition, machine.report, machine.mode, keep_int64)
     machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
 
@@ -219,7 +220,7 @@ def _describe_exception(raised: Exception, definition: Stack) -> Finding:
     stack = kernel_frames(calls) or definition.frames
     if isinstance(raised, AttributeError) and isinstance(raised.obj, Tensor) and raised.name in _VALUE_METHODS:
         problem = f".{raised.name}() asks for a tensor's values, but it has none when the kernel is compiled"
-        return describe("error", "unsupported-python", "tensor-as-value", problem, python_values.REMEDY, Stack(stack))
+        return describe("tensor-as-value", problem, python_values.REMEDY, Stack(stack))
     message = "".join(traceback.format_exception_only(raised)).strip()
     if isinstance(raised, AttributeError) and isinstance(raised.obj, Tensor) and raised.name in _ARRAY_METHODS:
         message = f"AttributeError: {raised}. Fix: write {_ARRAY_METHODS[raised.name]}."

@@ -27,7 +27,7 @@ _RETIRED_NAMES = {
 def _refuse_inside_kernel(name: str) -> None:
     if running.get() is not None:
         problem = f"{name} belongs to an earlier NKI, which current compilers refuse"
-        fail("legacy-api", "earlier-nki", problem, f"port the kernel to today's `import nki`; see {MIGRATION_GUIDE}")
+        fail("earlier-nki", problem, f"port the kernel to today's `import nki`; see {MIGRATION_GUIDE}")
 
 
 def explain_missing(module: str) -> Callable[[str], NoReturn]:

@@ -10,7 +10,7 @@ from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.machine import Machine
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.enums import Space
-from trnlab.trace.findings import Finding, Severity, describe
+from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
 
@@ -22,8 +22,7 @@ def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> No
         remedy = "return a tensor made with buffer=nl.shared_hbm"
         # AWS's tutorials still return private HBM. Cores that split the work would each hold only their part.
         is_whole = allocation.space is Space.private_hbm and (machine.trace.lnc == 1 or not machine.asked_for_core)
-        severity: Severity = "warning" if is_whole else "error"
-        machine.report(describe(severity, "wrong-memory-space", "output-space", problem, remedy, allocation.stack))
+        machine.report(describe("output-space", problem, remedy, allocation.stack, lenient=is_whole))
         if not is_whole:
             return
     if machine.arithmetic:
@@ -43,13 +42,12 @@ def _check_written(
     unwritten = np.broadcast_to(codes == UNWRITTEN, shape)
     first = tuple(int(index) for index in np.unravel_index(unwritten.argmax(), shape))
     yield describe(
-        "warning" if machine.skipped_a_loop or _is_steered_by_data(output, machine.trace) else "error",
-        "unwritten-output",
         "output-not-covered",
         f"{np.count_nonzero(unwritten):,} of the {unwritten.size:,} elements of the returned {output} are never "
         f"written, the first at {first}",
         "store every element, the ragged last tile included",
         output.stack,
+        lenient=machine.skipped_a_loop or _is_steered_by_data(output, machine.trace),
     )
 
 

@@ -79,8 +79,8 @@ def _check_node(node: ast.AST, file: str) -> Iterator[Finding]:
         parameters = [Site(file, parameter.lineno) for parameter in node.args.kwonlyargs]
         yield _keyword_only(getattr(node, "name", "a lambda"), site, parameters)
     for construct, remedy in _unportable(node):
-        problem = f"{construct} is outside the Python that NKI compiles before 0.7"
-        yield describe("warning", "unsupported-python", construct, problem, remedy, site)
+        problem = f"{construct} is outside the Python that NKI's parser compiles"
+        yield describe(construct, problem, remedy, site)
 
 
 def _unportable(node: ast.AST) -> Iterator[tuple[str, str]]:
@@ -103,7 +103,7 @@ def _unportable(node: ast.AST) -> Iterator[tuple[str, str]]:
 def _keyword_only(name: str, site: Site, parameters: Sequence[Site] = ()) -> Finding:
     problem = f"{name} has keyword-only parameters, and NKI's compiler refuses the * separator"
     remedy = "remove the *, and put parameters with defaults last"
-    return describe("error", "unsupported-python", "keyword-only-parameter", problem, remedy, site, parameters)
+    return describe("keyword-only-parameter", problem, remedy, site, parameters)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -114,5 +114,5 @@ def _check_bases(cls: type) -> Finding | None:
         site = Site(inspect.getfile(cls), inspect.getsourcelines(cls)[1])
     except (OSError, TypeError):
         return None
-    problem = f"class {cls.__name__} does not have nl.NKIObject as its one base, as NKI before 0.7 requires"
-    return describe("warning", "unsupported-python", "class base", problem, "derive it from nl.NKIObject alone", site)
+    problem = f"class {cls.__name__} does not have nl.NKIObject as its one base, as NKI's parser requires"
+    return describe("class base", problem, "derive it from nl.NKIObject alone", site)

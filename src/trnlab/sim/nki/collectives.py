@@ -38,7 +38,7 @@ class ReplicaGroup(NKIObject):
 def _refusal(name: str) -> Callable[..., NoReturn]:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         problem = f"nki.collectives.{name} needs several ranks, and the simulator runs one"
-        fail("not-simulated", "collective", problem, "simulate the parts between collectives as separate kernels")
+        fail("collective", problem, "simulate the parts between collectives as separate kernels")
 
     refuse.__name__ = name
     return refuse

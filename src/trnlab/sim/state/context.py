@@ -1,4 +1,4 @@
-"""The core that is running, the kernel line that it is on, and the three ways to report a broken rule there."""
+"""The core that is running, the kernel line that it is on, and how to report a broken rule there."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from trnlab.sim.state.stacks import ARRAY_LIBRARIES
 from trnlab.trace.findings import Finding, KernelError, describe
+from trnlab.trace.rules import find
 from trnlab.trace.sites import Site, Stack
 
 if TYPE_CHECKING:
@@ -73,23 +74,24 @@ def call_site() -> Site:
     return call_stack().site
 
 
-def warn(kind: str, rule: str, problem: str, remedy: str) -> None:
-    """Something that shipped kernels get away with, or that the compiler may repair."""
-    current().machine.report(describe("warning", kind, rule, problem, remedy, call_stack()))
+def holds(rule: str) -> bool:
+    """Whether a rule holds for this launch's release and chip."""
+    machine = current().machine
+    return find(rule).holds(machine.release, machine.trace.target.name)
 
 
-def error(kind: str, rule: str, problem: str, remedy: str) -> None:
-    """Something that fails on a device, but whose meaning is clear, so that the run goes on to find more."""
-    current().machine.report(describe("error", kind, rule, problem, remedy, call_stack()))
+def report(rule: str, problem: str, remedy: str, lenient: bool = False) -> None:
+    """A rule is broken here, if it holds for this launch. The run goes on, to find more."""
+    current().machine.report(describe(rule, problem, remedy, call_stack(), lenient=lenient))
 
 
-def fail(kind: str, rule: str, problem: str, remedy: str) -> NoReturn:
-    """An error after which the run cannot go on."""
-    stop(describe("error", kind, rule, problem, remedy, call_stack()))
+def fail(rule: str, problem: str, remedy: str) -> NoReturn:
+    """An error after which the run cannot go on, whatever the release and the chip."""
+    stop(describe(rule, problem, remedy, call_stack()))
 
 
 def refuse_view(problem: str, remedy: str) -> NoReturn:
-    fail("invalid-view", "view-form", problem, remedy)
+    fail("view-form", problem, remedy)
 
 
 def stop(finding: Finding) -> NoReturn:

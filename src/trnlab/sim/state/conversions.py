@@ -13,7 +13,7 @@ _NIBBLE_SHIFTS = np.array([0, 4, 8, 12], np.uint16)
 def require_dtype_name(spec: object) -> DType:
     dtype = find_dtype(spec)
     if dtype is None:
-        fail("dtype", "unknown-dtype", f"{shown(spec)} is not an NKI data type", "use one of nki.language's")
+        fail("unknown-dtype", f"{shown(spec)} is not an NKI data type", "use one of nki.language's")
     return dtype
 
 

@@ -59,8 +59,6 @@ class Origins:
         if count := np.count_nonzero(unwritten):
             op, stack = self._reader()
             finding = describe(
-                "error",
-                "uninitialized-read",
                 "unwritten-value-used",
                 f"{op} reads {count:,} of {codes.size:,} elements of {allocation} before anything has "
                 "written them, and the kernel's result depends on them",

@@ -67,8 +67,6 @@ def _deadlock(machine: Machine) -> KernelError:
         core.latest.site for core in machine.cores if not core.waiting and hasattr(core, "latest")
     ]
     finding: Finding = describe(
-        "error",
-        "deadlock",
         "unmatched-wait",
         "; ".join(states),
         "make both cores reach the same barriers and exchanges in the same order, and only at LNC 2",

@@ -88,19 +88,20 @@ class Machine:
         return sorted(self._findings, key=lambda finding: finding.severity != "error")
 
     def report(self, finding: Finding) -> None:
-        self._findings.add(finding)
+        """Keep a finding, as far as its rule holds for this release and chip."""
+        if applied := finding.under(self.release, self.trace.target.name):
+            self._findings.add(applied)
 
     def report_once(self, finding: Finding) -> None:
         """For a finding that travels in an exception, which the kernel may catch on its way."""
         if not any(finding is other for other in self._fatal):
             self._fatal.append(finding)
-            self.report(finding)
+            self._findings.add(finding)
 
     def count_step(self) -> None:
         self._steps += 1
         if self._steps > self._max_steps:
             fail(
-                "resource-limit",
                 "instruction-count",
                 f"the kernel passed the simulator's limit of {self._max_steps:,} instructions and allocations",
                 "look for a loop that does not end, use larger tiles, or raise TRNLAB_MAX_INSTRUCTIONS",

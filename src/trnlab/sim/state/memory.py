@@ -27,7 +27,6 @@ class Budget:
     def take(self, nbytes: int) -> None:
         if self.used + nbytes > self.limit:
             fail(
-                "resource-limit",
                 "simulator-memory",
                 f"the live tensors need more than the simulator's limit of {self.limit:,} bytes",
                 "look for a loop that does not end, use smaller shapes, or raise TRNLAB_MAX_BYTES",

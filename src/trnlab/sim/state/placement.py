@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from trnlab.sim.state.arena import Arena, Tenant
-from trnlab.sim.state.context import call_site, current, warn
+from trnlab.sim.state.context import call_site, current, report
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.memory import Memory
 from trnlab.sim.state.shadow import as_mask
@@ -74,8 +74,7 @@ class PlacedMemory(Memory):
         # A tile that is only ever read is a second name for the first one's bytes.
         same_bytes = other.allocation.address == self.allocation.address
         if other.last_write <= self._tenant.declared and not same_bytes:
-            warn(
-                "uninitialized-read",
+            report(
                 "read-through-another-tile",
                 f"{self.allocation} was never written; it holds what {other.allocation} left there",
                 "write it first, or take a view of the other tile",
@@ -86,8 +85,6 @@ class PlacedMemory(Memory):
         earlier, later = (tenant.allocation for tenant in sorted((self._tenant, other), key=lambda t: t.order))
         assert other.last_write_site is not None
         return describe(
-            "error",
-            "aliasing",
             "live-tiles-overlap",
             f"{later} at {_extent(later)} overlaps {earlier} at {_extent(earlier)}: line "
             f"{other.last_write_site.line} overwrites values that line {call_site().line} still reads, "

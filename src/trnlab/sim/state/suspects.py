@@ -54,8 +54,8 @@ class Tracing:
         errors = {(finding.rule, finding.file, finding.line) for finding in reported}
         for finding in self._findings.values():
             if (finding.rule, finding.file, finding.line) not in errors:
-                message = finding.message.replace(". Fix: ", "; with these inputs, no output depends on them. Fix: ")
-                yield dataclasses.replace(finding, severity="warning", rule="discarded-read", message=message)
+                harmless = finding.softened("with these inputs, no output depends on them")
+                yield dataclasses.replace(harmless, rule="discarded-read")
 
 
 def _place(access: Access) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from trnlab.sim.state.context import call_site, current, fail, stop, warn
+from trnlab.sim.state.context import call_site, current, fail, report, stop
 from trnlab.sim.state.layout import Shape, reach
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Access
@@ -84,7 +84,7 @@ def require_inside(access: Access, stack: Stack) -> None:
     """Blame the line that made the pattern."""
     if outside := overrun(access):
         problem, remedy = f"the pattern reaches {outside}", "lower its offset or its counts"
-        stop(describe("error", "out-of-bounds", "pattern", problem, remedy, stack, (call_site(),)))
+        stop(describe("pattern", problem, remedy, stack, (call_site(),)))
 
 
 def resolve(view: Tensor, skip: bool, group: int) -> Access:
@@ -129,7 +129,6 @@ def _gathered_rows(view: Tensor, indirection: Indirection, indices: np.ndarray, 
     count, step = view.shape[0], indirection.step_bytes
     if indices.size < count:
         fail(
-            "shape-mismatch",
             "too-few-indices",
             f"the pattern has {count} rows, but vector_offset holds {indices.size} indices",
             "give one index for each row",
@@ -164,7 +163,6 @@ def _gathered_columns(view: Tensor, indirection: Indirection, indices: np.ndarra
     lists = [indices[first : first + group].T.ravel()[:count] for first in range(0, partitions, group)]
     if min(map(len, lists)) < count:
         fail(
-            "shape-mismatch",
             "too-few-indices",
             f"the view has {count} columns, but a group of {group} partitions holds {min(map(len, lists))} indices",
             "pass a smaller num_elem or a wider index tile",
@@ -199,8 +197,7 @@ def _nothing(access: Access) -> Access:
 def _check_axis(indirection: Indirection, index: int) -> None:
     # The documentation does not say whether the device's bound is the axis or the whole tensor.
     if index >= indirection.extent:
-        warn(
-            "out-of-bounds",
+        report(
             "index-past-axis",
             f"the run-time index {index} is past its axis of {indirection.extent}, though still inside the tensor",
             "reshape the tensor so that the indexed axis covers it",
@@ -210,7 +207,6 @@ def _check_axis(indirection: Indirection, index: int) -> None:
 def _fail_index(view: Tensor, indirection: Indirection, index: int, count: int) -> None:
     others = f" (and {count - 1} more)" if count > 1 else ""
     fail(
-        "out-of-bounds",
         "dynamic-index",
         f"the run-time index {index}{others} on an axis of {indirection.extent} takes a {view.shape} access "
         f"outside {view.memory.allocation}",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trnlab.sim.state.arena import Arena
-from trnlab.sim.state.context import MIGRATION_GUIDE, call_stack, current, error, fail, shown, warn
+from trnlab.sim.state.context import MIGRATION_GUIDE, call_stack, current, fail, report, shown
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.enums import ARGUMENT
 from trnlab.sim.state.memory import Memory
@@ -31,7 +31,7 @@ class _PartitionAxis(int):
 
 def par_dim(size: int) -> int:
     """Beta 2 still took this mark on a shape's first axis, where it changes nothing."""
-    warn("legacy-api", "par-dim", "nl.par_dim is not in NKI 0.3 and later", "drop it; axis 0 is the partition axis")
+    report("par-dim", "nl.par_dim is not in NKI 0.3 and later", "drop it; axis 0 is the partition axis")
     return _PartitionAxis(size)
 
 
@@ -55,7 +55,7 @@ def ndarray(
     allocation.loop = core.loop
     if not on_chip:
         if address is not None:
-            warn("invalid-argument", "ignored-argument", "address= is not simulated in HBM", "leave it out")
+            report("ignored-argument", "address= is not simulated in HBM", "leave it out")
         return Tensor.of(_in_hbm(allocation))
     capacity = core.target.sbuf_bytes if space is Space.sbuf else PSUM_BYTES
     if address is not None:
@@ -83,7 +83,7 @@ def registers(name: str, count: int, dtype: object) -> Tensor:
 
 def require_name(name: object) -> str:
     if not isinstance(name, str | int | None):
-        fail("invalid-argument", "argument-type", f"name is {shown(name)}", "pass a string")
+        fail("argument-type", f"name is {shown(name)}", "pass a string")
     return str(name or "")
 
 
@@ -91,7 +91,7 @@ def _admit_int64(address: Sequence[int] | None) -> None:
     if current().machine.narrowed_int64:
         raise WantsInt64
     if address is not None:
-        fail("not-simulated", "placed-int64", "the simulator cannot place an int64 tile", "leave address= out")
+        fail("placed-int64", "the simulator cannot place an int64 tile", "leave address= out")
 
 
 def _require_space(buffer: Any) -> Space:
@@ -99,7 +99,7 @@ def _require_space(buffer: Any) -> Space:
         return Space.shared_hbm
     if buffer is not None and not isinstance(buffer, Space):
         problem = f"buffer={shown(buffer)} is not a memory"
-        fail("invalid-argument", "buffer-object", problem, "pass nl.sbuf, nl.psum or nl.shared_hbm")
+        fail("buffer-object", problem, "pass nl.sbuf, nl.psum or nl.shared_hbm")
     return buffer or Space.sbuf
 
 
@@ -107,18 +107,13 @@ def _require_shape(shape: Any) -> tuple[int, ...]:
     axes = shape if isinstance(shape, tuple | list) else (shape,)
     if _PartitionAxis in map(type, axes[1:]):
         problem = f"shape {shape} has block axes before its par_dim, which current compilers refuse"
-        fail("legacy-api", "block-axes", problem, f"make a list of tiles; see {MIGRATION_GUIDE}")
+        fail("block-axes", problem, f"make a list of tiles; see {MIGRATION_GUIDE}")
     try:
         sizes = tuple(map(operator.index, axes))
     except TypeError:
         sizes = ()
     if not sizes or min(sizes) < 1:
-        fail(
-            "invalid-argument",
-            "shape-form",
-            f"{shown(shape)} is not a shape",
-            "give positive compile-time integers; divide with //",
-        )
+        fail("shape-form", f"{shown(shape)} is not a shape", "give positive compile-time integers; divide with //")
     return sizes
 
 
@@ -127,7 +122,6 @@ def _require_fit(allocation: Allocation, capacity: int) -> None:
     partition, offset = allocation.address or (0, 0)
     if partition < 0 or partition + allocation.partitions > PARTITIONS:
         fail(
-            "tile-limit",
             "partition-count",
             f"a {allocation.shape} tile needs partitions {partition} to {partition + allocation.partitions - 1}; "
             f"{space.upper()} has {PARTITIONS}",
@@ -136,15 +130,13 @@ def _require_fit(allocation: Allocation, capacity: int) -> None:
     if offset < 0 or offset + allocation.row_bytes > capacity:
         placed = f" from byte {offset:,}" if allocation.address else ""
         fail(
-            f"{space}-overflow",
-            "tile-size",
+            f"{space}-overflow/tile-size",
             f"{allocation} needs {allocation.row_bytes:,} bytes per partition{placed}; "
             f"{space.upper()} on {current().target.name} has {capacity:,}",
             "reuse a lower address" if offset else "split the free axis into smaller tiles",
         )
     if allocation.space is Space.psum and offset % PSUM_BANK_BYTES:
-        error(
-            "tile-limit",
+        report(
             "psum-bank-start",
             f"a PSUM tile is placed at byte {offset:,}, inside a bank",
             f"use a multiple of {PSUM_BANK_BYTES}",
@@ -155,7 +147,6 @@ def _in_hbm(allocation: Allocation) -> Memory:
     core = current()
     if allocation.nbytes > core.target.hbm_bytes:
         fail(
-            "hbm-overflow",
             "tensor-size",
             f"{allocation} needs {allocation.nbytes:,} bytes; a core of {core.target.name} reaches "
             f"{core.target.hbm_bytes:,}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trnlab.sim.state.context import call_stack, fail, shown, warn
+from trnlab.sim.state.context import call_stack, fail, report, shown
 from trnlab.sim.tensor.patterns import with_scalar_index
 from trnlab.trace.sites import Stack
 
@@ -46,7 +46,7 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
             step = 1
             if hasattr(first, "as_index"):
                 if run_time is not None:
-                    fail("invalid-argument", "one-dynamic-index", "a view has two run-time indices", "keep one")
+                    fail("one-dynamic-index", "a view has two run-time indices", "keep one")
                 run_time, first = (axis, first), 0
             first = _static_index(tensor, axis, first, count)
             if count is None and axis == 0 and on_chip:
@@ -73,7 +73,6 @@ def _one_key_per_axis(tensor: Tensor, key: Any) -> tuple[Any, ...]:
             return (*keys[:position], *(slice(None),) * (missing + 1), *keys[position + 1 :])
     if missing < 0:
         fail(
-            "out-of-bounds",
             "too-many-indices",
             f"{len(keys)} indices on a tensor of shape {tensor.shape}",
             "give at most one index for each axis",
@@ -88,7 +87,6 @@ def _slice_bounds(item: slice, size: int) -> tuple[int, int, int]:
         step = 0
     if step < 1:
         fail(
-            "invalid-argument",
             "slice-form",
             f"the slice {':'.join(map(shown, (item.start, item.stop, item.step)))} needs "
             "compile-time integers and a positive step",
@@ -101,8 +99,7 @@ def _warn_if_clamped(tensor: Tensor, axis: int, item: slice) -> Stack | None:
     size = tensor.shape[axis]
     if range(item.start or 0, item.stop, item.step or 1)[-1:].start < size:
         return None
-    warn(
-        "out-of-bounds",
+    report(
         "slice-clamped",
         f"the slice ends at {item.stop} on axis {axis} of shape {tensor.shape}, and is cut to {size}",
         "bound it with min()",
@@ -115,7 +112,6 @@ def _static_index(tensor: Tensor, axis: int, index: Any, count: int | None) -> i
         index = operator.index(index)
     except TypeError:
         fail(
-            "invalid-argument",
             "index-form",
             f"a {type(index).__name__} cannot index a tensor",
             "use integers, slices, nl.ds or .ap(); divide with //",
@@ -125,7 +121,6 @@ def _static_index(tensor: Tensor, axis: int, index: Any, count: int | None) -> i
     if first < 0 or first + (1 if count is None else count) > size:
         what = f"index {index}" if count is None else f"range {index} to {index + count}"
         fail(
-            "out-of-bounds",
             "static-index",
             f"{what} is outside axis {axis} of shape {tensor.shape}, which has {size} elements",
             "bound the last block with min()",

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from trnlab.sim.state.context import call_stack, error, fail, refuse_view, warn
+from trnlab.sim.state.context import call_stack, fail, refuse_view, report
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.tensor import addressing
 from trnlab.sim.tensor.addressing import Indirection
@@ -32,12 +32,11 @@ def ap(
     start = tensor.offset * tensor.dtype.itemsize // new.itemsize + (0 if offset is None else _constant(offset))
     if offset is not None and tensor.offset:
         problem = "offset= is added to the view's own, as the API reference says; the access-pattern guide replaces it"
-        warn("invalid-view", "offset-on-view", problem, "call .ap() on the whole tensor, or leave offset= out")
+        report("offset-on-view", problem, "call .ap() on the whole tensor, or leave offset= out")
     view = type(tensor)(tensor.memory, new, shape, strides, start)
     allocation = tensor.memory.allocation
     if allocation.on_chip and shape[0] > 1 and (strides[0] < 0 or strides[0] * new.itemsize % allocation.row_bytes):
         fail(
-            "invalid-view",
             "partition-step",
             f"the pattern's first step is {strides[0]}, but a partition of {allocation} holds "
             f"{allocation.row_bytes // new.itemsize} elements",
@@ -76,7 +75,7 @@ def with_scalar_index(view: Tensor, source: Tensor, axis: int, index: Any) -> Te
 
 def _with_row_indices(view: Tensor, source: Tensor, axis: int, indices: Tensor) -> Tensor:
     if view.memory.allocation.on_chip:
-        fail("wrong-memory-space", "gather-source", "vector_offset indexes only HBM", "use nc_n_gather on chip")
+        fail("gather-source", "vector_offset indexes only HBM", "use nc_n_gather on chip")
     if axis != 0:
         refuse_view(f"vector_offset indexes axis 0, not axis {axis}", "reshape the tensor so that the axis is first")
     return _with_indices(view, "rows", indices, source, axis)
@@ -86,9 +85,9 @@ def _with_indices(view: Tensor, kind: Any, indices: Tensor, source: Tensor, axis
     if view.indirection is not None:
         refuse_view("the view already has a run-time index", "use one run-time index for each view")
     if not isinstance(indices, type(view)) or indices.buffer not in (Space.sbuf, Space.register):
-        fail("wrong-memory-space", "index-space", "run-time indices must be in SBUF", "load them first")
+        fail("index-space", "run-time indices must be in SBUF", "load them first")
     if not indices.dtype.is_integer or (indices.dtype is int64 and view.memory.allocation.on_chip):
-        error("dtype", "index-dtype", f"run-time indices are {indices.dtype}", "use int32 or uint32")
+        report("index-dtype", f"run-time indices are {indices.dtype}", "use int32 or uint32")
     axis = source.checked_axis(axis)
     view.indirection = Indirection(kind, indices, source.strides[axis] * source.dtype.itemsize, source.shape[axis])
     return view
@@ -99,5 +98,5 @@ def _constant(value: Any) -> int:
         return value
     if hasattr(value, "as_index"):
         problem = "the simulator has no patterns whose offset, steps or counts are run-time values"
-        fail("not-simulated", "dynamic-pattern", problem, "pass a run-time start as scalar_offset")
+        fail("dynamic-pattern", problem, "pass a run-time start as scalar_offset")
     return operator.index(value)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from trnlab.sim.state.context import error, fail, is_kernel_running, warn
+from trnlab.sim.state.context import fail, is_kernel_running, report
 from trnlab.sim.state.stacks import is_simulator_code
 
 REMEDY = "compute with an instruction, or load a register; print(tensor) shows the values"
@@ -25,7 +25,7 @@ def peek(tensor: Any) -> np.ndarray:
 
 
 def _refuse() -> NoReturn:
-    fail("unsupported-python", "tensor-as-value", f"a tensor is compared or converted in Python, {_NO_VALUES}", REMEDY)
+    fail("tensor-as-value", f"a tensor is compared or converted in Python, {_NO_VALUES}", REMEDY)
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,7 +56,7 @@ def _check_test(tensor: Any, caller: FrameType, is_by_call: bool = False) -> Non
             _refuse()
         problem = "a tile is tested in Python, where it is true and equals no number, whatever it holds"
         remedy = "select with an instruction, or write `!= None` to learn whether it was given"
-        warn("unsupported-python", "tile-as-condition", problem, remedy)
+        report("tile-as-condition", problem, remedy)
 
 
 class PythonValues:
@@ -71,7 +71,7 @@ class PythonValues:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if is_kernel_running():
             problem = f"a tensor is read as a NumPy array, {_NO_VALUES}"
-            error("unsupported-python", "tensor-as-array", problem, REMEDY)
+            report("tensor-as-array", problem, REMEDY)
         return np.asarray(peek(self), dtype)
 
     def __bool__(self: Any) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from trnlab.sim.state.context import fail, warn
+from trnlab.sim.state.context import fail, report
 
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 
@@ -16,7 +16,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {}
 def _arithmetic(symbol: str, name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         problem = f"`{symbol}` on a tensor is not accepted by every NKI front end"
-        warn("unsupported-python", "tensor-operator", problem, f"use nl.{name} or an nki.isa instruction")
+        report("tensor-operator", problem, f"use nl.{name} or an nki.isa instruction", lenient=True)
         return LOWERINGS[name](*((other, self) if reflected else (self, other)))
 
     return method
@@ -24,7 +24,7 @@ def _arithmetic(symbol: str, name: str, reflected: bool = False) -> Callable[[An
 
 def _absent(symbol: str, replacement: str) -> Callable[..., NoReturn]:
     def method(*_: Any) -> NoReturn:
-        fail("unsupported-python", "tensor-operator", f"{symbol} cannot be applied to a tensor", f"use {replacement}")
+        fail("tensor-operator", f"{symbol} cannot be applied to a tensor", f"use {replacement}")
 
     return method
 

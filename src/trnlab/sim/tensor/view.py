@@ -62,7 +62,7 @@ class Tensor(TensorSyntax, PythonValues):
             self.access = addressing.resolve(self, skip, group)
         elif self.access is None:
             if min(self.shape) < 1:
-                fail("out-of-bounds", "empty-view", f"an operand has shape {self.shape}", "skip an empty last tile")
+                fail("empty-view", f"an operand has shape {self.shape}", "skip an empty last tile")
             self.access = addressing.locate(self)
             if self.overrun_at is not None:
                 addressing.require_inside(self.access, self.overrun_at)
@@ -122,7 +122,6 @@ class Tensor(TensorSyntax, PythonValues):
         dim = self.checked_axis(dim)
         if not 0 <= start < end <= self.shape[dim]:
             fail(
-                "out-of-bounds",
                 "static-index",
                 f"slice {start} to {end} is outside axis {dim} of shape {self.shape}",
                 "bound the last block with min()",
