@@ -130,7 +130,8 @@ def test_doctor_tries_every_stage_at_each_lnc_on_the_same_cores(sdk, tmp_path):
     assert [(event["lnc"], event["core"]) for event in sdk.events("load")] == [(1, 0), (2, 0)]
     report = (tmp_path / "report.md").read_text()
     assert "ok     torch.compile: exact: True" in report
-    for said in "nki.runtime is not available", "200 samples of 100 runs", "1.00 times total_time", '"total_time"':
+    assert "warm-up: 44.00 µs at once, and 20.00 µs after 5 s" in report
+    for said in "nki.runtime is not available", "2 events for each run", "1.00 times total_time", '"total_time"':
         assert said in report
 
 

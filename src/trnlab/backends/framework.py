@@ -13,7 +13,7 @@ from typing import Any
 
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.neuron import programs
-from trnlab.backends.neuron.outcomes import conclude
+from trnlab.backends.neuron.outcomes import conclude, mark_untimed
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling, add_samples, fail, sampling_of
@@ -118,6 +118,8 @@ def _run_on_neuron(result: Result, bench: Workbench, case: Case, sampling: Sampl
     _check(result, case, run.outputs[0])
     if run.fallback_ops:
         fail(result, f"the formula ran {', '.join(run.fallback_ops)} on the CPU")
+    elif run.timing_error:
+        mark_untimed(result, run.timing_error)
     else:
         add_samples(result, {HOST_LATENCY: run.samples})
     return result

@@ -29,6 +29,8 @@ def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
     clocks = set.intersection(*(set(part.samples) for part, _ in parts))
     add_samples(total, {c: add_launches([[w * each for each in part.samples[c]] for part, w in parts]) for c in clocks})
     total.profile = merge_lines(weighted(line, weight) for part, weight in parts for line in part.profile)
+    if all(part.measured_profile for part, _ in parts):
+        total.measured_profile = merge_lines(weighted(line, w) for part, w in parts for line in part.measured_profile)
     total.kernels = sorted({name for part, _ in parts for name in part.kernels})
     total.output_elements = sum(part.output_elements for part, _ in parts)
     total.code_hash = _digest(part.code_hash for part, _ in parts)

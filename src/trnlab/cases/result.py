@@ -208,6 +208,8 @@ class Result(BaseModel):
     """Every timed run in microseconds, by clock: `device_latency` or `host_latency`."""
     profile: list[LineCost] = []
     """Estimated time by source line."""
+    measured_profile: list[LineCost] = []
+    """Time by source line in the device's own profile, where the SDK gives it. An empty `file` stands for no line."""
     by_kernel: dict[str, KernelTime] = {}
     details: dict[str, str] = {}
     """Facts that are not numbers, such as the bottleneck or the model's name."""

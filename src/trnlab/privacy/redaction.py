@@ -26,7 +26,7 @@ _OWN_FIELDS = {
     *("baseline_commit", "since_commit", "accepted_in", "acceptances"),
 }
 """They hold trnlab's own words, which a password that happens to be one of them must not damage."""
-_RECORDS = ("findings", "profile", "verdicts")
+_RECORDS = ("findings", "profile", "measured_profile", "verdicts")
 
 
 class Redactor:
@@ -51,8 +51,8 @@ class Redactor:
     def without_private_source(self, result: Result) -> Result:
         if not self._sources:
             return result
-        profile = list(map(self._without_text, result.profile))
-        return result.model_copy(update={"profile": profile, "message": self._unquoted(result.message)})
+        lines = {name: list(map(self._without_text, getattr(result, name))) for name in ("profile", "measured_profile")}
+        return result.model_copy(update={**lines, "message": self._unquoted(result.message)})
 
     def result(self, result: Result) -> Result:
         """The result as it may be stored, without its local files."""

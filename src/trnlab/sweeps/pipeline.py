@@ -235,6 +235,7 @@ def _lightened(result: Result) -> Result:
         result.artifacts = {}
         busiest = heapq.nlargest(_REPORTED_LINES, result.profile, key=lambda line: line.busy_us)
         result.profile = [replace(line, calls=()) for line in busiest]
+        result.measured_profile = result.measured_profile[:_REPORTED_LINES]
     return result
 
 

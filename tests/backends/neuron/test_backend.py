@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,27 +11,32 @@ from tests.backends.neuron.running import run, toolkit_of
 def test_a_case_is_compiled_run_timed_and_traced(sdk, monkeypatch, lnc):
     for name, value in ("NKI_SIMULATOR", "1"), ("NEURON_RT_RESET_CORES", "0"):  # the stand-in refuses both
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("NEURON_RT_ENABLE_DGE_NOTIFICATIONS", "1")  # and this one while timing
     result = run(sdk, "plain", lnc)
 
     assert (result.status, result.machine, result.method) == ("passed", "standin.trn2", "nrtpy benchmark")
-    steps = [(event["step"], event.get("mode") or event.get("format") or event.get("trace")) for event in sdk.events()]
+    steps = [(event["step"], event.get("mode") or event.get("format")) for event in sdk.events()]
     assert steps == [
         ("compile", None),
         ("load", None),
-        ("execute", False),
-        ("execute", False),
+        *[("execute", None)] * 2,
         ("benchmark", "device"),
+        *[("warm-up", None)] * 2,
         ("benchmark", "host"),
-        ("execute", True),
+        ("load-to-trace", None),
+        *[("warm-up", None)] * 2,
+        ("trace", None),
         ("view", "summary-json"),
         ("view", "perfetto"),
+        ("view", "parquet"),
     ]
     assert sdk.events("compile")[0]["core"] is None
-    assert {(event["warmup"], event["iterations"]) for event in sdk.events("benchmark")} == {(50, 100)}
+    assert (sdk.events("load")[0]["dge"], sdk.events("trace")[0]["dge"]) == (None, "1")
     assert {clock: len(samples) for clock, samples in result.samples.items()} == {
-        "device_latency": 100 * lnc,
+        "device_latency": 100,
         "host_latency": 100,
     }
+    # The stand-in's cores are 2.2 times slower at first, and its second core takes 40% of the time of its first.
     expected = {
         "device_latency_min_us": 19.8,
         "device_latency_p50_us": 20.0,
@@ -99,16 +105,26 @@ def test_a_second_run_that_differs_fails(sdk):
     assert "not deterministic" in result.message
 
 
-def test_samples_that_are_parts_of_a_run_are_called_so(sdk):
+def test_the_parts_of_a_run_are_added_up_and_called_so(sdk):
     sdk.set(subgraphs=3)
-    assert any("several parts" in finding.message for finding in run(sdk, "plain").findings)
+    result = run(sdk, "plain")
+    assert result.metrics["device_latency_p50_us"] == pytest.approx(20)
+    assert any("several parts" in finding.message for finding in result.findings)
+
+
+def test_the_profile_gives_the_time_of_each_line_in_this_machines_files(sdk):
+    sdk.set(lines=True)
+    once, thrice = run(sdk, "plain").measured_profile, run(sdk, "chain").measured_profile
+    assert {line.engine for line in once} == {"dma", "vector"}
+    assert all(line.text.startswith("nisa.") and Path(line.file).is_file() for line in once)
+    assert sum(line.count for line in thrice) == 3 * sum(line.count for line in once)
 
 
 def test_the_median_may_exceed_its_budget_by_five_percent(sdk):
     within, over = run(sdk, "budgeted[budget=19.1]"), run(sdk, "budgeted[budget=19.0]")
     assert (within.status, over.status) == ("passed", "failed")
     assert "budget of 19 µs" in over.message
-    assert {(event["warmup"], event["iterations"]) for event in sdk.events("benchmark")} == {(5, 20)}
+    assert len(over.samples["device_latency"]) == 20
 
 
 def test_an_error_finding_keeps_a_kernel_off_the_device_unless_told_otherwise(sdk):

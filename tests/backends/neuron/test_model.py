@@ -45,6 +45,16 @@ def test_a_model_that_skips_a_kernel_or_falls_back_to_the_cpu_fails(sdk):
     assert "the nki model ran aten::sort on the CPU" in result.message
 
 
+@pytest.mark.parametrize(("step", "status"), [("torch-timed", "error"), ("torch-profile", "passed")])
+def test_a_model_is_judged_although_its_timing_or_its_profile_fails(sdk, step, status):
+    sdk.plan(step, "NRT status: 4, out of device memory")
+    result = run(sdk, "alone[patched_layers=2]", suite=TORCH)
+    assert (result.status, "max_abs_err" in str(result.metrics)) == (status, True), result.message
+    assert ("host_latency_p50_us" in result.metrics) == (status == "passed")
+    assert "out of device memory" in result.message + str(result.findings)
+    assert "nki/profile/graph-1.neff" in result.artifacts
+
+
 def test_a_model_compiles_without_a_device(sdk):
     toolkit = dataclasses.replace(toolkit_of(sdk), host=None)
     sdk.set(physical_cores=0)

@@ -30,7 +30,7 @@ def describe(array):
 
 
 def interface(request):
-    """The inputs' and outputs' names, found by running the kernel on made-up values."""
+    """The inputs' and outputs' names and the instructions, found by running the kernel on made-up values."""
     rng = np.random.default_rng(0)
 
     def fill(leaf):
@@ -42,13 +42,26 @@ def interface(request):
     arrays = {path: array for name, value in arguments.items() for path, array in named(value, name)}
     standin.require(all(array.itemsize < 8 for array in arrays.values()), "a kernel takes no 64-bit tensor")
     before = {name: array.tobytes() for name, array in arrays.items()}
-    returned = list(leaves(sim.run(request.kernel, args, kwargs, request.lnc, request.target).outputs))
+    launch = sim.run(request.kernel, args, kwargs, request.lnc, request.target)
+    returned = list(leaves(launch.outputs))
     changed = [name for name, array in arrays.items() if array.tobytes() != before[name]]
     fresh = [i for i, array in enumerate(returned) if array is not None]
     fresh = [i for i in fresh if not any(array_is(returned[i], arrays[name]) for name in changed)]
     inputs = {name + ".must_alias_input" * (name in changed): describe(array) for name, array in arrays.items()}
     outputs = {f"output_{number}": describe(returned[i]) | {"index": i} for number, i in enumerate(fresh)}
-    return inputs, dict(reversed((outputs | {name: describe(arrays[name]) for name in changed}).items()))
+    outputs = dict(reversed((outputs | {name: describe(arrays[name]) for name in changed}).items()))
+    return {"inputs": inputs, "outputs": outputs, "instructions": instructions(launch)}
+
+
+def instructions(launch):
+    """For a profile's rows. AWS's pages each name one variable that source lines need."""
+    has_lines = os.environ.get("NKI_DEBUG_INFO") == "True" and os.environ.get("NEURON_FRAMEWORK_DEBUG") == "1"
+    spans = launch.estimate.timeline if standin.SETTINGS.get("lines") and launch.estimate else ()
+    return [
+        span._asdict() | {"at": f"/elsewhere{span.file}:{span.line}" if has_lines else None}
+        for span in spans
+        if not span.issues
+    ]
 
 
 def array_is(returned, given):
@@ -86,9 +99,9 @@ def standalone(request):
         log.write_text(f"INFO starting\nERROR {fault}\nINFO done\n")
         raise RuntimeError("neuronx-cc compilation failed with exit code 70")
     log.write_text("".join(f"INFO Time-aware simulation time: {24000 + 1000 * i}\n" for i in range(request.lnc)))
-    inputs, outputs = interface(request)
-    facts = {"lnc": request.lnc, "target": request.target, "inputs": inputs, "outputs": outputs}
-    standin.write(Path(ARTIFACTS, "kernel.neff"), "program", launch=pickled(request), **facts)
+    facts = {"lnc": request.lnc, "target": request.target, **interface(request)}
+    if not standin.next_fault("keep-neff"):
+        standin.write(Path(ARTIFACTS, "kernel.neff"), "program", launch=pickled(request), **facts)
     if not has_runtime:
         raise ImportError("nki.runtime is not available")
     standin.claim_core()

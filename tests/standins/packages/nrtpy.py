@@ -1,12 +1,13 @@
 """`nrtpy`, as its API reference describes it."""
 
 import base64
+import collections
 import hashlib
 import inspect
 import os
 import pickle
+import random
 import sys
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,9 @@ if fault := standin.next_fault("import-nrtpy"):
     raise ImportError(fault)
 
 ALIAS = ".must_alias_input"
+DGE = os.environ.get("NEURON_RT_ENABLE_DGE_NOTIFICATIONS")
+"""Set, to either value, in a process that traces. The faults that are planned for other steps pass it by."""
+RAMP = 2.2
 
 
 class NrtError(RuntimeError):
@@ -33,7 +37,8 @@ def _fail(fault):
 
 
 class NrtpyTensor:
-    def __init__(self, array, name):
+    def __init__(self, array, name, declared=None):
+        self.declared = declared or array.dtype.name
         self._array, self.name, self.shape, self.dtype = array, name, array.shape, array.dtype
 
     @classmethod
@@ -55,18 +60,21 @@ class NrtpyModel:
     def load_from_neff(cls, neff_path, name=None, core_id=0, cc_enabled=False, rank_id=0, world_size=1):
         standin.require(core_id == 0, "inside a process, core ids start at 0")
         core = standin.claim_core()
-        standin.log("load", core=core, lnc=standin.lnc(), dge=os.environ.get("NEURON_RT_ENABLE_DGE_NOTIFICATIONS"))
-        if fault := standin.next_fault("load"):
+        step = "load-to-trace" if DGE else "load"
+        standin.log(step, core=core, lnc=standin.lnc(), dge=DGE)
+        if fault := standin.next_fault(step):
             _fail(fault)
-        time.sleep(standin.SETTINGS.get("load_s", 0))
+        if not Path(neff_path).is_file():
+            _fail("NRT_FAILURE(1): Failed to load model")
+        standin.wait(standin.SETTINGS.get("load_s", 0))
         return cls(Path(neff_path))
 
     def __init__(self, path):
         self._path, self._program = path, standin.read(path, "program")
         standin.require(self._program["lnc"] == standin.lnc(), "a NEFF runs only at the LNC that it was compiled for")
         self._us = standin.SETTINGS["device_us" if "launch" in self._program else "formula_us"]
-        self._us = float(standin.next_fault("latency") or self._us)
-        self._runs, self._warm = 0, False
+        self._us = float((not DGE and standin.next_fault("latency")) or self._us)
+        self._runs, self._timed = 0, collections.Counter()
         self.input_tensors_info, self.output_tensors_info = (
             {
                 name: SimpleNamespace(shape=info["shape"], size=info["size"])
@@ -77,11 +85,12 @@ class NrtpyModel:
 
     def __call__(self, inputs, outputs=None, save_trace=False, ntff_name=None):
         given, outputs = outputs, self._check(inputs, outputs)
-        standin.log("execute", trace=save_trace)
-        fault = standin.next_fault("trace" if save_trace else "execute")
-        if fault not in ("", "corrupt", "empty"):
+        step = "trace" if save_trace else "warm-up" if DGE or self._timed else "execute"
+        standin.log(step, dge=DGE)
+        fault = standin.next_fault(step)
+        if fault not in ("", "corrupt", "empty", "undecodable"):
             _fail(fault)
-        for name, array in self._compute(inputs).items():
+        for name, array in self._compute(inputs).items() if step == "execute" else ():
             if fault == "corrupt":
                 array.flat[5] += 1
             outputs[name].write_from_numpy(array)
@@ -94,30 +103,46 @@ class NrtpyModel:
         if mode not in ("device", "host") or benchmark_iter < 1:
             raise ValueError("bad mode or benchmark_iter")
         standin.require(self._runs, "read the outputs before benchmarking, which changes in-place inputs")
+        standin.require(DGE != "1", "DGE notifications slow a run, so they must be off while timing")
         self._check(inputs, outputs)
-        standin.log("benchmark", mode=mode, warmup=warmup_iter, iterations=benchmark_iter)
-        self._warm = True
-        events = standin.lnc() * standin.SETTINGS.get("subgraphs", 1)  # one for each physical core and subgraph
-        count = benchmark_iter * (events if mode == "device" else 1)
-        base = self._us + 40 * (mode == "host")
-        return SimpleNamespace(durations_ms=[(base + (i % 5 - 2) / 10) / 1000 for i in range(count)])
+        if not self._timed[mode]:
+            standin.log("benchmark", mode=mode)
+            if fault := standin.next_fault(f"benchmark-{mode}"):
+                if "NRT_" not in fault:
+                    raise RuntimeError(fault)
+                _fail(fault)
+        first = self._timed[mode] + warmup_iter
+        self._timed[mode] = first + benchmark_iter
+        runs = [self._speed() * self._us + (i % 5 - 2) / 10 for i in range(first, first + benchmark_iter)]
+        if mode == "host":
+            return SimpleNamespace(durations_ms=[(us + 40) / 1000 for us in runs])
+        # An event for each physical core and subgraph, in no stated order. The second core has less to do.
+        parts = standin.SETTINGS.get("subgraphs", 1)
+        events = [us * share / parts for us in runs for share in (1, 0.4)[: standin.lnc()] for _ in range(parts)]
+        random.Random(first).shuffle(events)
+        return SimpleNamespace(durations_ms=[us / 1000 for us in events])
+
+    def _speed(self):
+        """After the runtime's reset a core is slow for some seconds, however often it runs."""
+        return RAMP if standin.waited_s() < standin.SETTINGS.get("slow_s", 2) else 1
 
     def _save_trace(self, file, fault):
-        standin.require(self._warm, "a trace must be of a warm run")
-        standin.write(file, "trace", runs=[{"neff": hashlib.sha1(self._path.read_bytes()).hexdigest(), "us": self._us}])
+        standin.require(self._runs > 1, "a trace must be of a warm run")
+        standin.require(DGE, "DMA figures need DGE notifications, which are off unless they are asked for")
+        standin.record_trace(file, self._path, self._speed() * self._us, undecodable=fault == "undecodable")
         if fault == "empty":
             file.write_bytes(b"")
 
     def _check(self, inputs, outputs):
         for side, tensors in ("inputs", inputs), ("outputs", outputs):
             if tensors is not None:
-                found = {name: (list(tensor.shape), tensor.dtype.name) for name, tensor in tensors.items()}
                 wanted = {name: (info["shape"], info["dtype"]) for name, info in self._program[side].items()}
+                found = {name: (list(tensor.shape), tensor.declared) for name, tensor in tensors.items()}
                 standin.require(found == wanted, f"the {side} must be {wanted}, not {found}")
         for name in (name for name in inputs if name.endswith(ALIAS)):
             standin.require(outputs and outputs[name.removesuffix(ALIAS)] is inputs[name], f"{name} must be aliased")
         return outputs or {
-            name: NrtpyTensor(np.zeros(info["shape"], f"V{np.dtype(info['dtype']).itemsize}"), name)
+            name: NrtpyTensor(np.zeros(info["shape"], f"V{np.dtype(info['dtype']).itemsize}"), name, info["dtype"])
             for name, info in self._program["outputs"].items()
         }
 

@@ -54,6 +54,7 @@ def pip(folder, arguments):
 def main(folder, script, *arguments):
     if (script, *arguments[:1]) == ("-m", "pip"):
         return pip(folder, list(arguments[1:]))
+    standin.skip_waits()
     standin.ENVIRONMENT = folder
     standin.VERSIONS = json.loads((folder / "versions.json").read_text())
     sys.meta_path.insert(0, Packages(standin.VERSIONS))

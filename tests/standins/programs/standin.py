@@ -1,6 +1,7 @@
 """What every part of the stand-in shares: its settings, its log, its planned faults and its strictness."""
 
 import fcntl
+import hashlib
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ FLAG = ("0", "1")
 # Each variable that the lab may pass on, with its valid values; None allows any.
 VARIABLES = {
     "NEURON_CC_FLAGS": None,
+    "NEURON_FRAMEWORK_DEBUG": FLAG,
     "NEURON_LOGICAL_NC_CONFIG": ("1", "2"),
     "NEURON_PLATFORM_TARGET_OVERRIDE": ("trn1", "inf2", "gen2", "trn2", "gen3", "trn3", "gen4"),
     "NEURON_RT_ENABLE_DGE_NOTIFICATIONS": FLAG,
@@ -34,6 +36,18 @@ VARIABLES = {
     "TORCH_NEURONX_PRESERVE_COMPILATION_ARTIFACTS": FLAG,
 }
 _held = []
+wait, _monotonic = time.sleep, time.monotonic
+_skipped = [0.0]
+
+
+def skip_waits():
+    """A stage's own pauses take no time, but its clock moves on as if they had."""
+    time.sleep = lambda seconds: _skipped.append(_skipped.pop() + seconds)
+    time.monotonic = lambda: _monotonic() + _skipped[0]
+
+
+def waited_s():
+    return _skipped[0]
 
 
 def log(step, **facts):
@@ -70,7 +84,7 @@ def next_fault(step):
         file.truncate()
         json.dump(rest, file)
     if fault == "hang":
-        time.sleep(600)
+        wait(600)
     return fault
 
 
@@ -92,6 +106,12 @@ def claim_core():
         except BlockingIOError:
             require(False, f"core {core} at LNC {lnc()}, or its neighbour, is in use")
     return core
+
+
+def record_trace(file, neff, microseconds, **facts):
+    write(
+        file, "trace", runs=[{"neff": hashlib.sha1(Path(neff).read_bytes()).hexdigest(), "us": microseconds}], **facts
+    )
 
 
 def write(path, kind, **contents):

@@ -11,10 +11,10 @@ import numpy as np
 
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.launches import add_kernel_time
-from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime
+from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime, source_lines
 from trnlab.backends.neuron.compiler import Compiled
 from trnlab.backends.neuron.kernels import Launches, Served
-from trnlab.backends.neuron.outcomes import conclude
+from trnlab.backends.neuron.outcomes import conclude, mark_untimed
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.speedup import add_speedup
 from trnlab.backends.neuron.workbench import Workbench
@@ -80,7 +80,10 @@ class Neuron:
         if launches.served:
             _add_compilation(result, [launch.compiled for launch in launches.served])
             _add_comparison(result, launches.served)
-        if launches.served and sampling:
+            _add_profile(result, launches.served)
+        if untimed := next((launch.timing_error for launch in launches.served if launch.timing_error), None):
+            mark_untimed(result, untimed)
+        elif launches.served and sampling:
             _add_times(result, launches.served)
             if case.torch_reference is not None and result.status is Status.PASSED:
                 add_speedup(result, bench, case, sampling)
@@ -139,13 +142,22 @@ def _add_comparison(result: Result, served: list[Served]) -> None:
         fail(result, f"not deterministic: two runs of {name} on the same inputs gave different outputs")
 
 
+def _add_profile(result: Result, served: list[Served]) -> None:
+    """A sum over some of the launches would look like a speed-up, so it is over all or none."""
+    traced = [launch.traced for launch in served]
+    if all(each.summaries for each in traced):
+        result.metrics |= profile.profile_metrics([summary for each in traced for summary in each.summaries])
+        result.details["traced_by"] = ", ".join(dict.fromkeys(each.route for each in traced))
+    if all(each.lines for each in traced):
+        files = {file for launch in served for file in launch.simulated.files}
+        result.measured_profile = source_lines.as_profile((line for each in traced for line in each.lines), files)
+
+
 def _add_times(result: Result, served: list[Served]) -> None:
     add_samples(result, {clock: add_launches([each.samples[clock] for each in served]) for clock in served[0].samples})
     for launch in served:
         add_kernel_time(result.by_kernel, launch.name, float(np.median(launch.samples[DEVICE_LATENCY])))
     result.metrics["device_samples"] = len(result.samples[DEVICE_LATENCY])
-    if all(launch.summaries for launch in served):
-        result.metrics |= profile.profile_metrics([summary for launch in served for summary in launch.summaries])
     # Not `estimated_latency_us`: that clock has its own series.
     _add_total(result, "model_estimate_us", [launch.simulated.estimate_us for launch in served])
     if "model_estimate_us" in result.metrics:

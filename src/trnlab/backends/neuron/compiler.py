@@ -9,13 +9,14 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
 from packaging.version import Version
 
 from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import Bundle
-from trnlab.backends.neuron.process import LOG_NAME
+from trnlab.backends.neuron.process import LOG_NAME, PROMPT
 from trnlab.backends.neuron.readiness import compiler_settings
 from trnlab.backends.neuron.sdk import Environment, cache_folder
 from trnlab.backends.neuron.workbench import Workbench
@@ -24,6 +25,9 @@ from trnlab.backends.supervisor import restart_clock
 NEFF_NAME = "kernel.neff"
 COMPILER_LOG_NAME = "log-neuron-cc.txt"
 FACTS_NAME = "compile.json"
+NO_RUNTIME = "nki.runtime is not available"
+# AWS's pages disagree on whether a profile needs this too, beside NKI_DEBUG_INFO, to name source lines.
+SOURCE_LINES = {"NEURON_FRAMEWORK_DEBUG": "1"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def parse_estimate_us(log: str) -> float | None:
 
 def _key(bench: Workbench, bundle: Bundle) -> str:
     versions = {name: bench.toolkit.environments["nki"].versions[name] for name in ("nki", "neuronx-cc")}
-    identity = bundle.digest, bench.lnc, bench.target, versions, compiler_settings()
+    identity = bundle.digest, bench.lnc, bench.target, versions, compiler_settings() | SOURCE_LINES
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
 
@@ -72,7 +76,7 @@ def _compile(bench: Workbench, bundle: Bundle, folder: Path) -> None:
     # The compiler refuses a folder that it has used before.
     artifacts = Path(tempfile.mkdtemp(prefix="compiler-", dir=folder)) / "artifacts"
     job = {"bundle": bundle.write(folder / "bundle"), "lnc": bench.lnc}
-    variables = {"NKI_ARTIFACTS_DIR": str(artifacts)}
+    variables = {"NKI_ARTIFACTS_DIR": str(artifacts), **SOURCE_LINES}
     earlier_output = len(_output(folder))
     try:
         if bench.toolkit.host and _runs_what_it_compiles(bench.toolkit.environments["nki"]):
@@ -81,7 +85,7 @@ def _compile(bench: Workbench, bundle: Bundle, folder: Path) -> None:
             facts = bench.run("nki", "stage_compile.py", job, folder, variables | {"NEURON_RT_NUM_CORES": "1"})
     except failures.StageError as error:
         if error.kind is failures.OUT_OF_TIME:
-            raise failures.StageError(failures.COMPILER_OUT_OF_TIME, error.evidence) from None
+            error.kind = failures.COMPILER_OUT_OF_TIME
         raise
     finally:
         log = "".join(file.read_text(errors="replace") for file in sorted(artifacts.rglob(COMPILER_LOG_NAME)))
@@ -89,9 +93,19 @@ def _compile(bench: Workbench, bundle: Bundle, folder: Path) -> None:
         bench.keep(folder / COMPILER_LOG_NAME)
     neff = next(filter(_holds_something, [artifacts / NEFF_NAME, *sorted(artifacts.rglob("*.neff"))]), None)
     if neff is None:
-        raise failures.classify(f"{log}\n{_output(folder)[earlier_output:]}", otherwise=failures.NOT_COMPILED)
+        raise _refusal(facts, f"{log}\n{_output(folder)[earlier_output:]}")
     neff.replace(folder / NEFF_NAME)
     (folder / FACTS_NAME).write_text(json.dumps(facts))
+
+
+def _refusal(facts: dict[str, Any], output: str) -> failures.StageError:
+    if facts["ending"] == "ran" or NO_RUNTIME in facts["ending"]:
+        error = failures.StageError(failures.NO_NEFF, "NKI refused nothing, but left no NEFF in NKI_ARTIFACTS_DIR")
+    else:
+        said = "\n".join(line for line in output.splitlines() if not line.startswith(PROMPT))
+        error = failures.classify(said, otherwise=failures.NOT_COMPILED)
+    error.stage, error.call = "compile", facts["call"]
+    return error
 
 
 def _output(folder: Path) -> str:

@@ -11,10 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trnlab import sim
-from trnlab.backends.neuron import profile, programs, runtime
-from trnlab.backends.neuron.compiler import compile_launch
+from trnlab.backends.neuron import health, profile, programs, runtime, tracing
 from trnlab.backends.neuron.failures import Action, StageError
-from trnlab.backends.neuron.launch import Call
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
@@ -22,6 +20,7 @@ from trnlab.cases.result import DEVICE_LATENCY
 
 SAMPLING = Sampling(warmup=10, iterations=100)
 LIMIT_S = 600
+WARMUP_S = 5
 # The two clocks start and stop at different points, but twice the other's time means that a unit or a core is lost.
 CLOCK_RATIO = 2.0
 
@@ -30,18 +29,20 @@ class Check(NamedTuple):
     ok: bool
     name: str
     observed: str
+    errors: tuple[StageError, ...] = ()
+    """The calls that failed, even if another route then served."""
 
 
 def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool) -> Iterator[Check]:
     """Take a small kernel through every stage at LNC 1, then at LNC 2 on the same cores, and then try torch."""
     passed = []
     for lnc in sim.TARGETS[target].lncs:
-        bench = Workbench(toolkit, lnc, target, workdir, LIMIT_S)
+        bench = Workbench(toolkit, lnc, target, workdir, LIMIT_S, warmup_s=WARMUP_S)
         try:
             yield from (check._replace(name=f"LNC {lnc}: {check.name}") for check in _try_kernel(bench, compile_only))
             passed.append(lnc)
         except StageError as error:
-            yield Check(False, f"LNC {lnc}", str(error))
+            yield Check(False, f"LNC {lnc}", str(error), (error,))
             if error.kind.action in (Action.STOP, Action.DISCARD):
                 return
     if not compile_only and len(sim.TARGETS[target].lncs) > 1:
@@ -51,29 +52,29 @@ def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool)
 
 
 def _try_kernel(bench: Workbench, compile_only: bool) -> Iterator[Check]:
-    sim.install()
-    from trnlab.suites._doctor_kernel import double
-
-    x = np.random.default_rng(0).standard_normal((128, 8192), np.float32)
-    call = Call(sim.Request(double, (x,), {}, bench.lnc, bench.target))
     folder = bench.folder(f"lnc{bench.lnc}")
-    compiled = compile_launch(bench, call.bundle, folder, afresh=True)
+    compiled, call = health.compile_trial(bench, folder, afresh=True)
     ending = compiled.ending.partition("\n")[0]
     yield Check(True, "compile", f"{compiled.neff.stat().st_size} bytes of NEFF; the call ended with: {ending}")
     if compile_only:
         return
-    ntff = folder / "profile.ntff"
-    execution = runtime.execute(bench, compiled.neff, call.inputs, folder, sampling=SAMPLING, ntff=ntff)
-    right = execution.written.as_bytes() == [(2 * x).tobytes()]
+    execution = runtime.execute(bench, compiled.neff, call.inputs, folder, sampling=SAMPLING)
+    right = health.is_exact(execution, call)
     yield Check(right and execution.deterministic, "run", f"exact: {right}; repeatable: {execution.deterministic}")
-    samples = execution.samples[DEVICE_LATENCY]
-    median = statistics.median(samples)
-    counted = f"{len(samples)} samples of {SAMPLING.iterations} runs; median {median:.2f} µs"
-    yield Check(not execution.in_parts, "timing", counted)
-    summaries = profile.read_trace(bench, compiled.neff, ntff)
-    yield Check(not bench.warnings, "trace", "; ".join(bench.warnings) or "nrtpy's NTFF decodes, also for Perfetto")
-    if summaries:
-        yield from _check_summary(summaries, median)
+    median = statistics.median(execution.samples[DEVICE_LATENCY]) if execution.samples else None
+    if median is None:
+        assert execution.timing_error is not None
+        yield Check(False, "timing", str(execution.timing_error), (execution.timing_error,))
+    else:
+        counted = f"{execution.events} events for each run; median {median:.2f} µs"
+        yield Check(execution.events <= bench.lnc, "timing", counted)
+        observed = f"{execution.at_once_us:.2f} µs at once, and {median:.2f} µs after {WARMUP_S} s"
+        yield Check(execution.settled, "warm-up", observed + ", and still moving" * (not execution.settled))
+    traced = tracing.trace(bench, compiled.neff, execution.feeds)
+    observed = "; ".join([f"the NTFF of {traced.route} decodes"] * bool(traced.route) + bench.warnings)
+    yield Check(not bench.warnings, "trace", observed, tuple(bench.survived))
+    if traced.summaries:
+        yield from _check_profile(traced, median)
 
 
 def _try_torch(bench: Workbench) -> Check:
@@ -81,17 +82,23 @@ def _try_torch(bench: Workbench) -> Check:
     try:
         run = programs.run_program(bench, "torch", operator.add, [((x, x), {})], sampling=SAMPLING)
     except StageError as error:
-        return Check(False, "torch.compile", str(error))
+        return Check(False, "torch.compile", str(error), (error,))
     right = np.array_equal(run.outputs[0], 2 * x)
+    errors = tuple(filter(None, [run.timing_error, *bench.survived]))
     observed = [f"exact: {right}", f"{len(run.neffs)} NEFFs", f"on the CPU: {run.fallback_ops or 'nothing'}"]
-    ok = right and not (run.fallback_ops or bench.warnings)
-    return Check(ok, "torch.compile", "; ".join(observed + bench.warnings))
+    observed += [str(run.timing_error)] if run.timing_error else []
+    ok = right and not (run.fallback_ops or bench.warnings or errors)
+    return Check(ok, "torch.compile", "; ".join(observed + bench.warnings), errors)
 
 
-def _check_summary(summaries: list[profile.Summary], median_us: float) -> Iterator[Check]:
-    traced_us = profile.profile_metrics(summaries)["profile_total_us"]
-    agree = 1 / CLOCK_RATIO < median_us / traced_us < CLOCK_RATIO
-    yield Check(agree, "clocks", f"the median is {median_us / traced_us:.2f} times total_time ({traced_us:.2f} µs)")
-    fields = (profile.TIMES | profile.SHARES | profile.COUNTS).values()
-    missing = [field for field in fields if field not in summaries[0]]
-    yield Check(True, "summary", f"{len(summaries[0])} keys; of those that the lab logs it lacks {missing or 'none'}")
+def _check_profile(traced: tracing.Traced, median_us: float | None) -> Iterator[Check]:
+    if median_us is not None:
+        traced_us = profile.profile_metrics(traced.summaries)["profile_total_us"]
+        ratio = median_us / traced_us
+        agree = 1 / CLOCK_RATIO < ratio < CLOCK_RATIO
+        yield Check(agree, "clocks", f"the median is {ratio:.2f} times total_time ({traced_us:.2f} µs)")
+    summary, fields = traced.summaries[0], (profile.TIMES | profile.SHARES | profile.COUNTS).values()
+    missing = [field for field in fields if field not in summary]
+    yield Check(True, "summary", f"{len(summary)} keys; of those that the lab logs it lacks {missing or 'none'}")
+    sites = sorted({f"{Path(line.site.file).name}:{line.site.line}" for line in traced.lines if line.site.file})
+    yield Check(True, "source lines", f"the profile names {', '.join(sites) or 'none'}")

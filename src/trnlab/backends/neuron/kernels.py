@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trnlab import sim
-from trnlab.backends.neuron import profile, runtime
+from trnlab.backends.neuron import runtime, tracing
 from trnlab.backends.neuron.bundle import Bundle
 from trnlab.backends.neuron.compiler import Compiled, compile_launch
 from trnlab.backends.neuron.differences import Difference, compare
@@ -39,7 +39,8 @@ class Served:
     simulated: Simulated
     deterministic: bool
     samples: dict[str, list[float]]
-    summaries: list[profile.Summary]
+    timing_error: StageError | None
+    traced: tracing.Traced
     differences: list[Difference]
 
 
@@ -58,7 +59,7 @@ class Launches:
         self._inputs: Inputs
         self._wanted: dict[str, tuple[str, Bundle]] = {}
         self._simulated: dict[str, Simulated] = {}
-        self._summaries: dict[str, list[profile.Summary]] = {}
+        self._traced: dict[str, tracing.Traced] = {}
 
     def rehearse(self, case: Case) -> None:
         """Run the case on the simulator. Raises KernelError at an error finding, unless findings are ignored."""
@@ -110,7 +111,8 @@ class Launches:
                 simulated,
                 execution.deterministic,
                 execution.samples,
-                self._summaries.get(key, []),
+                execution.timing_error,
+                self._traced.get(key, tracing.Traced()),
                 self._compare(call, arrays, simulated),
             )
         )
@@ -146,26 +148,24 @@ class Launches:
     def _execute(self, call: Call, simulated: Simulated, compiled: Compiled) -> runtime.Execution:
         """Every launch is timed, since its time may depend on its data. Each NEFF is traced once."""
         key, folder = call.bundle.digest, compiled.neff.parent
-        ntff = folder / "profile.ntff" if self.sampling and key not in self._summaries else None
+        dtypes = simulated.result_dtypes
         execution = runtime.execute(
-            self.bench,
-            compiled.neff,
-            call.inputs,
-            folder,
-            sampling=self.sampling,
-            ntff=ntff,
-            result_dtypes=simulated.result_dtypes,
+            self.bench, compiled.neff, call.inputs, folder, sampling=self.sampling, result_dtypes=dtypes
         )
-        if execution.in_parts:
+        if execution.events > self.bench.lnc:
             self.bench.warnings.append(
-                f"the runtime timed {call.name} in several parts, so device_latency is too low: use profile_total_us"
+                f"the runtime timed {call.name} in several parts, so device_latency is their sum, without the gaps "
+                "between them: compare it with profile_total_us"
             )
+        if not execution.settled:
+            self.bench.warnings.append(f"the times of {call.name} were still moving when the warm-up ended")
         if execution.samples:
             samples = folder / f"launch-{len(self.served) + 1}-samples-us.json"
             samples.write_text(json.dumps(execution.samples))
             self.bench.keep(samples)
-        if ntff:
-            self._summaries[key] = profile.read_trace(self.bench, compiled.neff, ntff)
+        hangs = execution.timing_error and execution.timing_error.kind.action in (Action.RETRY, Action.TEST_CORE)
+        if self.sampling and key not in self._traced and not hangs:
+            self._traced[key] = tracing.trace(self.bench, compiled.neff, execution.feeds, dtypes)
         return execution
 
     def _compare(self, call: Call, device: Arrays, simulated: Simulated) -> list[Difference]:

@@ -56,7 +56,8 @@ class Call:
         estimate_us = launch.estimate.latency_us if launch.estimate else None
         updates = {name: update for update in launch.updates for name in after if update.array is after[name]}
         findings = list(launch.findings)
-        return Simulated(launch.outputs, returned | changed, aliases, finished, findings, estimate_us, updates)
+        files = {site.file for site in launch.trace.statements}
+        return Simulated(launch.outputs, returned | changed, aliases, finished, findings, estimate_us, updates, files)
 
     def deliver(self, simulated: Simulated, arrays: Arrays) -> Any:
         """Write the inputs that changed, and return the outputs in the form in which the kernel returns them."""
@@ -84,6 +85,8 @@ class Simulated:
     estimate_us: float | None
     updates: dict[str, Update]
     """By the name of the input."""
+    files: set[str]
+    """Those whose lines issued its instructions."""
 
     @property
     def errors(self) -> list[sim.Finding]:

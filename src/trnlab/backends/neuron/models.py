@@ -10,6 +10,7 @@ import numpy as np
 
 from trnlab import sim
 from trnlab.backends.neuron import profile
+from trnlab.backends.neuron.outcomes import mark_untimed
 from trnlab.backends.neuron.programs import ProgramRun, run_program
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling, add_samples, fail, hold_to_budget, latency_metrics
@@ -79,7 +80,11 @@ def judge_model(result: Result, bench: Workbench, case: Case, model: Model, runs
         if run.samples:
             median_us = float(np.median(run.samples))
             result.metrics[f"{model.unit}_per_second_{role}"] = 1e6 * len(run.outputs[0]) / median_us
-    if patched.samples:
+        elif run.timing_error and run is not patched:
+            bench.warnings.append(f"no speed-up: the {role} model could not be timed: {run.timing_error}")
+    if patched.timing_error:
+        mark_untimed(result, patched.timing_error)
+    elif patched.samples:
         _add_times(result, patched, runs.get("stock"))
         hold_to_budget(result, HOST_LATENCY, case.budget_us)
     return result
@@ -91,6 +96,6 @@ def _add_times(result: Result, patched: ProgramRun, stock: ProgramRun | None) ->
     metrics |= profile.profile_metrics(patched.summaries)
     if {"model_estimate_us", "profile_total_us"} <= metrics.keys():
         metrics["estimate_ratio"] = metrics["model_estimate_us"] / metrics["profile_total_us"]
-    if stock:
+    if stock and stock.samples:
         metrics |= latency_metrics(f"torch_{HOST_LATENCY}", stock.samples)
         metrics["speedup"] = metrics[f"torch_{HOST_LATENCY}_p50_us"] / metrics[f"{HOST_LATENCY}_p50_us"]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from trnlab.backends.neuron import failures
-from trnlab.backends.neuron.process import run_limited
+from trnlab.backends.neuron.process import describe, run_limited
 from trnlab.backends.neuron.workbench import Workbench
 
 Summary = Mapping[str, Any]
 
+LOG_NAME = "explorer.log"
 ENGINES = ("tensor", "vector", "scalar", "gpsimd", "sync")
 # Our metric -> the summary's field. Times there are in seconds, and every `*_percent` is a fraction.
 TIMES = {"profile_total_us": "total_time", "profile_exec_us": "total_exec_time"}
@@ -59,44 +61,53 @@ def profile_metrics(summaries: Sequence[Summary]) -> dict[str, float]:
 
 
 def read_trace(bench: Workbench, neff: Path, ntff: Path) -> list[Summary]:
-    """Keep a kernel's trace, and decode it."""
+    """Keep a kernel's trace, and decode it. Raises StageError if there is none, or it does not decode."""
     _keep_traces(bench, [ntff])
     return _decode(bench, ["-n", neff, "-s", ntff], ntff.parent)
 
 
 def read_session(bench: Workbench, session: Path) -> list[Summary]:
-    """Keep the NEFFs and traces of a PyTorch profile, and decode them."""
-    _keep_traces(bench, sorted(session.rglob("*.ntff")))
+    """The same for the NEFFs and traces of a PyTorch profile."""
     bench.keep(*sorted(session.rglob("*.neff")))
+    _keep_traces(bench, sorted(session.rglob("*.ntff")))
     return _decode(bench, ["-d", session], session.parent)
+
+
+def view(bench: Workbench, arguments: Sequence[str | Path], folder: Path, stdout: Any = None) -> bool:
+    """Whether `neuron-explorer view` succeeded. Without a format among the arguments, it would serve for ever."""
+    command = [bench.toolkit.explorer, "view", *arguments]
+    with (folder / LOG_NAME).open("a") as log:
+        print(describe(command, {}), file=log, flush=True)
+        status = run_limited(command, folder, os.environ, bench.limit_s, stdout or log, log)
+        if status is None:
+            print(f"no answer within {bench.limit_s:g} s", file=log)
+    bench.keep(folder / LOG_NAME)
+    return status == 0
 
 
 def _keep_traces(bench: Workbench, traces: list[Path]) -> None:
     if not any(trace.is_file() and trace.stat().st_size for trace in traces):
-        raise failures.StageError(failures.EMPTY_TRACE, "the traced run left no NTFF, or an empty one")
+        raise failures.StageError(failures.EMPTY_TRACE, "the traced run left no NTFF, or an empty one", "trace")
     bench.keep(*traces)
 
 
 def _decode(bench: Workbench, source: list[str | Path], folder: Path) -> list[Summary]:
-    """A trace that does not decode is a warning: the measurements stand, and the NTFF is kept for a later try."""
-    summary, log = folder / "summary.json", folder / "explorer.log"
-
-    def view(output_format: str, stdout: Any, stderr: Any) -> bool:
-        # Without a format, `view` starts a web server and never ends.
-        command = [bench.toolkit.explorer, "view", *source, f"--output-format={output_format}"]
-        return run_limited(command, folder, os.environ, bench.limit_s, stdout, stderr) == 0
-
-    with summary.open("w") as summary_file, log.open("w") as log_file:
-        summarised = view("summary-json", summary_file, log_file)
-        converted = view("perfetto", log_file, log_file)
-    timelines = sorted(folder.rglob("*.pftrace"))
-    bench.keep(summary, log, *timelines)
-    if not (converted and timelines):
-        bench.warnings.append(f"neuron-explorer made no Perfetto trace: see {folder.name}/{log.name}")
+    summary, arguments = folder / "summary.json", [*source, "--output-format=summary-json"]
+    with summary.open("w") as file:
+        summarised = view(bench, arguments, folder, file)
+    bench.keep(summary)
     try:
         summaries = parse_summaries(summary.read_text(errors="replace")) if summarised else []
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, TypeError):
         summaries = []
     if not summaries:
-        bench.warnings.append(f"neuron-explorer gave no profile metrics: see {folder.name}/{log.name}")
+        said = (folder / LOG_NAME).read_text(errors="replace").strip().rpartition("\n")[2]
+        evidence = f"neuron-explorer gave no profile metrics ({said[:300]}): see {folder.name}/{LOG_NAME}"
+        call = shlex.join(["neuron-explorer", "view", *map(str, arguments)])
+        raise failures.StageError(failures.UNDECODED, evidence, "decode", call)
+    converted = view(bench, [*source, "--output-format=perfetto"], folder)
+    timelines = sorted(folder.rglob("*.pftrace"))
+    bench.keep(*timelines)
+    if not (converted and timelines):
+        bench.warnings.append(f"neuron-explorer made no Perfetto trace: see {folder.name}/{LOG_NAME}")
     return summaries

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.backends.neuron import profile
+from trnlab.backends.neuron import profile, runtime
 from trnlab.backends.neuron.bundle import pack
+from trnlab.backends.neuron.failures import StageError
 from trnlab.backends.neuron.sdk import cache_folder
 from trnlab.backends.neuron.stages.stage_files import read_array
 from trnlab.backends.neuron.workbench import Workbench
@@ -39,6 +40,7 @@ class ProgramRun:
     summaries: list[profile.Summary] = field(default_factory=list)
     fallback_ops: list[str] = field(default_factory=list)
     """The ops that ran on the CPU after all."""
+    timing_error: StageError | None = None
 
 
 def require_torch(bench: Workbench) -> None:
@@ -69,6 +71,7 @@ def run_program(
         "compile_only": compile_only,
         "warmup": sampling.warmup if sampling else 0,
         "iterations": sampling.iterations if sampling else 0,
+        "warmup_s": bench.warmup_s,
         "profile": folder / "profile",
     }
     variables = {
@@ -82,12 +85,15 @@ def run_program(
         variables["TORCH_NEURONX_COMPILE_ONLY"] = "1"
     if not bench.toolkit.host:
         variables["NEURON_RT_FAKE_INSTANCE_TYPE"] = f"{bench.target}.48xlarge"
-    run = bench.run_on_core if bench.toolkit.host else bench.run
     try:
-        answer = run("torch", "stage_torch.py", job, folder, variables)
+        if bench.toolkit.host:
+            answer, error = runtime.run_in_stages(bench, "torch", "stage_torch.py", job, folder, variables)
+        else:
+            answer, error = bench.run("torch", "stage_torch.py", job, folder, variables), None
     finally:
         bench.keep(*sorted(folder.glob("debug/neuronx-cc/*/log-neuron-cc.txt")))
-    summaries = profile.read_session(bench, folder / "profile") if "samples" in answer else []
+    timed = "samples" in answer
+    summaries = _read_profile(bench, folder, error) if timed else []
     return ProgramRun(
         first_call_s=answer["first_call_s"],
         ops=answer.get("ops", {}),
@@ -98,7 +104,22 @@ def run_program(
         samples=answer.get("samples", []),
         summaries=summaries,
         fallback_ops=answer.get("fallback_ops", []),
+        timing_error=None if timed else error,
     )
+
+
+def _read_profile(bench: Workbench, folder: Path, failure: StageError | None) -> list[profile.Summary]:
+    """A profile that could not be made, or does not decode, is a warning."""
+    if failure is None:
+        try:
+            return profile.read_session(bench, folder / "profile")
+        except StageError as error:
+            failure = error
+    bench.survived.append(failure)
+    bench.warnings.append(
+        f"no profile of {folder.name}, since its tracing failed: [{failure.kind.name}] {failure.evidence}"
+    )
+    return []
 
 
 def _keep_neffs(bench: Workbench, cache: Path, folder: Path) -> list[Path]:

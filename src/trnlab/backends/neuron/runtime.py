@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from trnlab.backends.neuron.failures import StageError
 from trnlab.backends.neuron.stages.stage_files import read_array, write_array
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
 from trnlab.cases.result import DEVICE_LATENCY, HOST_LATENCY
 
 METHOD = "nrtpy benchmark"
+CLOCKS = {"device": DEVICE_LATENCY, "host": HOST_LATENCY}
 
 
 class Written(NamedTuple):
@@ -32,10 +34,40 @@ class Written(NamedTuple):
 class Execution:
     written: Written
     deterministic: bool
-    samples: dict[str, list[float]]
-    """Microseconds by clock. The device may give a sample for each physical core."""
-    in_parts: bool
-    """Whether it gave even more, as for a NEFF of several subgraphs. A sample is then only a part of a run."""
+    feeds: dict[str, np.ndarray]
+    """The inputs as the NEFF takes them, by its own names."""
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    """Microseconds by clock, one for each timed run."""
+    timing_error: StageError | None = None
+    """Why there are no samples, although they were wanted."""
+    events: int = 0
+    """How many the runtime's timer gave for one run: one for each physical core and subgraph."""
+    at_once_us: float = 0
+    """The median on the core before the warm-up."""
+    settled: bool = True
+    """Whether the times had stopped moving at the end of the warm-up."""
+
+
+def job_for(
+    neff: Path,
+    inputs: Mapping[str, np.ndarray],
+    folder: Path,
+    *,
+    result_dtypes: Sequence[np.dtype] = (),
+    by_position: bool = False,
+) -> dict[str, Any]:
+    """What `Loaded` in `stages/stage_run.py` needs. The inputs are written to `folder`; `remove_arrays` clears it."""
+    return {
+        "neff": neff,
+        "inputs": {name: write_array(folder / f"input-{i}.bin", x) for i, (name, x) in enumerate(inputs.items())},
+        "by_position": by_position,
+        "result_dtypes": [dtype.name for dtype in result_dtypes],
+    }
+
+
+def remove_arrays(folder: Path) -> None:
+    for file in folder.glob("*.bin"):
+        file.unlink()
 
 
 def execute(
@@ -45,28 +77,36 @@ def execute(
     folder: Path,
     *,
     sampling: Sampling | None,
-    ntff: Path | None = None,
     result_dtypes: Sequence[np.dtype] = (),
     by_position: bool = False,
 ) -> Execution:
-    """Run the NEFF twice, time it unless `sampling` is None, and trace it into `ntff` if that is given."""
-    job = {
-        "neff": neff,
-        "inputs": {name: write_array(folder / f"input-{i}.bin", x) for i, (name, x) in enumerate(inputs.items())},
-        "by_position": by_position,
-        "result_dtypes": [dtype.name for dtype in result_dtypes],
-        "warmup": sampling.warmup if sampling else 0,
-        "iterations": sampling.iterations if sampling else 0,
-        "ntff": ntff,
-    }
-    answer = bench.run_on_core("nrtpy", "stage_run.py", job, folder, {})
+    """Run the NEFF twice, and time it unless `sampling` is None. The outputs stand even if the timing fails."""
+    job = job_for(neff, inputs, folder, result_dtypes=result_dtypes, by_position=by_position)
+    job |= (sampling or Sampling(0, 0))._asdict() | {"warmup_s": bench.warmup_s}
+    answer, timing_error = run_in_stages(bench, "nrtpy", "stage_run.py", job, folder, {})
     first, second = map(_read, answer["runs"])
-    for file in folder.glob("*.bin"):
-        file.unlink()
-    clocks = {"device": DEVICE_LATENCY, "host": HOST_LATENCY}
-    samples = {clocks[mode]: values for mode, values in answer.get("samples", {}).items()}
-    in_parts = sampling is not None and len(samples[DEVICE_LATENCY]) > bench.lnc * sampling.iterations
-    return Execution(first, first.as_bytes() == second.as_bytes(), samples, in_parts)
+    remove_arrays(folder)
+    return Execution(
+        first,
+        first.as_bytes() == second.as_bytes(),
+        {name: inputs[source].astype(dtype, copy=False) for name, (source, dtype) in answer["feeds"].items()},
+        {CLOCKS[mode]: values for mode, values in answer.get("samples", {}).items()},
+        timing_error,
+        **{name: answer[name] for name in ("events", "at_once_us", "settled") if name in answer},
+    )
+
+
+def run_in_stages(
+    bench: Workbench, environment: str, script: str, job: Mapping[str, Any], folder: Path, variables: Mapping[str, str]
+) -> tuple[dict[str, Any], StageError | None]:
+    """The answer as far as it got, and the failure that cut it short. Raises that failure if there are no outputs."""
+    try:
+        return bench.run_on_core(environment, script, job, folder, variables), None
+    except StageError as error:
+        error.raise_if_fatal()
+        if not error.secured:
+            raise
+        return error.secured, error
 
 
 def _read(run: dict[str, Any]) -> Written:

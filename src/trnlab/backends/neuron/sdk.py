@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from trnlab.backends.neuron.host import LIBRARY_FOLDER, PROBE_LIMIT_S, TOOLS_FOLDER
-from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 
 STAGES = Path(__file__).parent / "stages"
 
@@ -35,16 +37,33 @@ NEVER_INHERITED = (
     "NEURON_RT_VISIBLE_CORES",
     "NEURON_RT_VIRTUAL_CORE_SIZE",
     "NEURON_RT_INSPECT_ENABLE",
+    "NEURON_RT_ENABLE_DGE_NOTIFICATIONS",
     "NEURON_RT_FAKE_INSTANCE_TYPE",
     "TORCH_NEURONX_COMPILE_ONLY",
 )
 EXECUTION_LIMIT_S = 30
+WARMUP_S = 3  # about as long as AWS's spectral DNS sample saw the cores of a trn1 and an inf2 gather speed
+LONGEST_WARMUP_S = 60
 
 
 def cache_folder() -> Path:
     """Where the SDK's environments and compiled NEFFs are kept."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trnlab"
     return Path(os.environ.get("TRNLAB_CACHE_DIR") or default).absolute()
+
+
+def sdk_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those of these variables that the SDK reads."""
+    return {name: value for name, value in variables.items() if name.startswith(("NEURON_", "NKI_", "TORCH_NEURONX_"))}
+
+
+def warmup_seconds() -> float:
+    """How long a core is given after the runtime has reset it."""
+    given = os.environ.get("TRNLAB_WARMUP_S") or str(WARMUP_S)
+    with contextlib.suppress(ValueError):
+        if 0 <= float(given) <= LONGEST_WARMUP_S:
+            return float(given)
+    raise UsageError(f"TRNLAB_WARMUP_S must be a number of seconds from 0 to {LONGEST_WARMUP_S}, not {given!r}")
 
 
 def environment_folder(name: str, release: str) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from trnlab.backends.neuron import profile, runtime
 from trnlab.backends.neuron.bundle import BundleError
-from trnlab.backends.neuron.failures import Action, StageError
+from trnlab.backends.neuron.failures import StageError
 from trnlab.backends.neuron.launch import named_arrays
 from trnlab.backends.neuron.programs import ProgramRun, run_program
 from trnlab.backends.neuron.stages.stage_files import narrow
@@ -22,13 +22,15 @@ def add_speedup(result: Result, bench: Workbench, case: Case, sampling: Sampling
     try:
         run = run_program(bench, "torch-formula", case.torch_reference, [copy_inputs(case)], sampling=sampling)
     except (Skip, BundleError, StageError) as error:
-        _raise_if_fatal(error)
+        if isinstance(error, StageError):
+            error.raise_if_fatal()
         bench.warnings.append(f"no speed-up: the torch formula did not run: {error}")
         return
     if run.fallback_ops:
         bench.warnings.append(f"no speed-up: the torch formula ran {', '.join(run.fallback_ops)} on the CPU")
         return
-    result.metrics |= latency_metrics(f"torch_{HOST_LATENCY}", run.samples)
+    if run.samples:
+        result.metrics |= latency_metrics(f"torch_{HOST_LATENCY}", run.samples)
     if samples := _time_neff(bench, run, sampling):
         result.metrics |= latency_metrics(f"torch_{DEVICE_LATENCY}", samples)
         _divide(result, f"{DEVICE_LATENCY}_p50_us", runtime.METHOD)
@@ -56,13 +58,8 @@ def _time_neff(bench: Workbench, run: ProgramRun, sampling: Sampling) -> list[fl
     try:
         execution = runtime.execute(bench, run.neffs[0], inputs, folder, sampling=sampling, by_position=True)
     except StageError as error:
-        _raise_if_fatal(error)
+        error.raise_if_fatal()
         return []
     written = set(execution.written.as_bytes())
     same = all(written & {array.tobytes(), narrow(array).tobytes()} for _, array in named_arrays(run.outputs, ""))
-    return execution.samples[DEVICE_LATENCY] if same and not execution.in_parts else []
-
-
-def _raise_if_fatal(error: Exception) -> None:
-    if isinstance(error, StageError) and error.kind.action is Action.DISCARD:
-        raise error
+    return execution.samples.get(DEVICE_LATENCY, []) if same and execution.events <= bench.lnc else []

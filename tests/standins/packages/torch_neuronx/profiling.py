@@ -32,6 +32,8 @@ def profile(*, activities, experimental_config, on_trace_ready):
     standin.require(activities == [ProfilerActivity.CPU, ProfilerActivity.PrivateUse1], "both activities are needed")
     standin.require(ProfileMode.DEVICE in experimental_config.modes, "only the device mode gives an NTFF")
     standin.require(len(STATE.runs) >= 3, "warm up at least 3 times before profiling")
+    if fault := standin.next_fault("torch-profile"):
+        raise RuntimeError(fault)
     STATE.runs.clear()
     yield
     standin.require(not STATE.queued, "synchronise before the profile ends")

@@ -20,6 +20,8 @@ EXPECTED_ENDING = "nki.runtime is not available"
 def compile_launch(job: dict[str, Any]) -> dict[str, Any]:
     with stage_bundle.opened(job["bundle"]) as launch:
         kernel, args, kwargs = launch
+    call = f"kernel[{job['lnc']}](*numpy_arguments)"
+    stage_files.begin("compile", call)
     started = time.perf_counter()
     try:
         kernel[job["lnc"]](*args, **kwargs)
@@ -29,7 +31,7 @@ def compile_launch(job: dict[str, Any]) -> dict[str, Any]:
         if EXPECTED_ENDING not in ending:
             traceback.print_exc()
             print(*ending.split(), file=sys.stderr)  # the last line of the output is what the user is shown
-    return {"seconds": time.perf_counter() - started, "ending": ending}
+    return {"seconds": time.perf_counter() - started, "ending": ending, "call": call}
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ import numpy as np
 
 PR_SET_PDEATHSIG = 1
 NARROWER = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
+PROGRESS_NAME = "progress.json"
+
+_progress: dict[str, Any] = {}
 
 
 def narrow(array: np.ndarray) -> np.ndarray:
@@ -29,6 +32,23 @@ def write_array(path: Path, array: np.ndarray) -> dict[str, Any]:
 
 def read_array(entry: dict[str, Any]) -> np.ndarray:
     return np.fromfile(entry["file"], np.uint8).view(entry["dtype"]).reshape(entry["shape"])
+
+
+def begin(stage: str, call: str) -> None:
+    """Note what is about to happen, and the SDK's call that does it."""
+    _note(stage=stage, call=call)
+
+
+def secure(answer: dict[str, Any]) -> None:
+    """Note the part of the answer that stands, whatever happens next."""
+    _note(answer=answer)
+
+
+def _note(**facts: Any) -> None:
+    _progress.update(facts)
+    draft = Path(f"{PROGRESS_NAME}.draft")
+    draft.write_text(json.dumps(_progress))
+    draft.replace(PROGRESS_NAME)
 
 
 def serve(work: Callable[[dict[str, Any]], dict[str, Any]]) -> None:

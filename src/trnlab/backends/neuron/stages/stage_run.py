@@ -1,17 +1,22 @@
-"""Run a NEFF through nrtpy: twice for its outputs, then for its times, then once more for a warm trace."""
+"""Run a NEFF through nrtpy: twice for its outputs, and then for its times. Or else trace a warm run of it."""
 
 from __future__ import annotations
 
+import os
 import re
+import statistics
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import stage_files
+import stage_timing
 from nrtpy import NrtpyModel, NrtpyTensor
 
 # An input that the kernel overwrites carries this suffix, and is also an output under its plain name.
 IN_PLACE = ".must_alias_input"
+RUNS_BEFORE_TRACE = 2
 
 
 class TensorMismatch(Exception):
@@ -22,6 +27,7 @@ class Loaded:
     """A NEFF on the core, with its tensors."""
 
     def __init__(self, job: dict[str, Any]) -> None:
+        stage_files.begin("load", "NrtpyModel.load_from_neff(neff), then NrtpyTensor.from_numpy(array, name=name)")
         self.model = NrtpyModel.load_from_neff(job["neff"])
         self.sources = _match_inputs(list(self.model.input_tensors_info), list(job["inputs"]), job["by_position"])
         self.arrays = {name: self._fit(name, job["inputs"][source]) for name, source in self.sources.items()}
@@ -31,6 +37,11 @@ class Loaded:
             (name for name in self.model.output_tensors_info if name not in self.in_place), key=_number
         )
         self.result_dtypes = job["result_dtypes"]
+        self.cores = int(os.environ["NEURON_LOGICAL_NC_CONFIG"])
+        self.outputs: dict[str, Any] = {}
+        """Those of the last run, which timed runs write again."""
+        self.most_events = 0
+        """That the runtime's timer gave for one execution."""
 
     def _fit(self, name: str, entry: dict[str, Any]) -> np.ndarray:
         array, info = stage_files.read_array(entry), self.model.input_tensors_info[name]
@@ -55,23 +66,42 @@ class Loaded:
             outputs[output] = NrtpyTensor.from_numpy(zeros, name=output)
         return outputs
 
-    def run_and_save(self, label: str) -> dict[str, Any]:
+    def run(self, **options: Any) -> None:
         given = self.fresh_outputs()
-        allocated = self.model(inputs=self.inputs, outputs=given)
-        outputs = given or allocated
+        allocated = self.model(inputs=self.inputs, outputs=given, **options)
+        self.outputs = given or allocated
+
+    def run_and_save(self, label: str) -> dict[str, Any]:
+        stage_files.begin("run", f"model(inputs={list(self.inputs)})")
+        self.run()
         saved = {
             name: stage_files.write_array(Path(f"{label}-{index}.bin"), tensor.numpy())
-            for index, (name, tensor) in enumerate(outputs.items())
+            for index, (name, tensor) in enumerate(self.outputs.items())
         }
         return {
             "results": [saved[name] for name in self.results],
             "in_place": {self.sources[name]: saved[output] for output, name in self.in_place.items()},
         }
 
-    def time_us(self, mode: str, warmup: int, iterations: int) -> list[float]:
+    def device_us(self) -> float:
+        """One execution, which lasts as long as its slower core.
+
+        The timer gives an event for each physical core and subgraph, and says of none which core or run it is from.
+        So each execution gets a call of its own. Of several subgraphs, only the cores' mean sum is known.
+        """
+        events = self._benchmark("device", 1)
+        self.most_events = max(self.most_events, len(events))
+        return max(*events, sum(events) / self.cores)
+
+    def host_us(self, runs: int) -> list[float]:
+        return self._benchmark("host", runs)
+
+    def _benchmark(self, mode: str, runs: int) -> list[float]:
         result = self.model.benchmark(
-            inputs=self.inputs, outputs=self.fresh_outputs(), warmup_iter=warmup, benchmark_iter=iterations, mode=mode
+            inputs=self.inputs, outputs=self.outputs, warmup_iter=0, benchmark_iter=runs, mode=mode
         )
+        if not result.durations_ms or min(result.durations_ms) < 0 or max(result.durations_ms) == 0:
+            raise RuntimeError(f"the runtime's {mode} timer gave {list(result.durations_ms)[:8]} ms")
         return [1000 * milliseconds for milliseconds in result.durations_ms]
 
 
@@ -100,15 +130,33 @@ def _number(name: str) -> list[int]:
 
 def run_neff(job: dict[str, Any]) -> dict[str, Any]:
     loaded = Loaded(job)
-    answer: dict[str, Any] = {"runs": [loaded.run_and_save("first"), loaded.run_and_save("second")]}
-    if job["iterations"]:
-        answer["samples"] = {
-            mode: loaded.time_us(mode, job["warmup"], job["iterations"]) for mode in ("device", "host")
-        }
-    if job["ntff"]:
-        loaded.model(inputs=loaded.inputs, outputs=loaded.fresh_outputs(), save_trace=True, ntff_name=job["ntff"])
-    return answer
+    answer: dict[str, Any] = {
+        "runs": [loaded.run_and_save("first"), loaded.run_and_save("second")],
+        "feeds": {name: [source, loaded.arrays[name].dtype.name] for name, source in loaded.sources.items()},
+    }
+    if not job["iterations"]:
+        return answer
+    stage_files.secure(answer)
+    stage_files.begin("time", "model.benchmark(inputs, outputs, warmup_iter=0, benchmark_iter=1, mode='device')")
+    at_once = statistics.median(loaded.device_us() for _ in range(stage_timing.BATCH))
+    settled = stage_timing.warm_up(loaded.device_us, job["warmup"], job["warmup_s"])
+    loaded.run()  # which undoes what the warm-up did to in-place inputs
+    device = [loaded.device_us() for _ in range(job["iterations"])]
+    stage_files.begin("time", "model.benchmark(inputs, outputs, warmup_iter=0, benchmark_iter=n, mode='host')")
+    loaded.run()
+    samples = {"device": device, "host": loaded.host_us(job["iterations"])}
+    return answer | {"samples": samples, "events": loaded.most_events, "at_once_us": at_once, "settled": settled}
+
+
+def trace_neff(job: dict[str, Any]) -> dict[str, Any]:
+    loaded = Loaded(job)
+    stage_files.begin("trace", "model(inputs, outputs, save_trace=True, ntff_name=ntff)")
+    time.sleep(job["warmup_s"])
+    for _ in range(RUNS_BEFORE_TRACE):
+        loaded.run()
+    loaded.run(save_trace=True, ntff_name=job["ntff"])
+    return {}
 
 
 if __name__ == "__main__":
-    stage_files.serve(run_neff)
+    stage_files.serve(lambda job: trace_neff(job) if "ntff" in job else run_neff(job))

@@ -72,11 +72,14 @@ def capture_profile(call: Callable[[], Any], folder: str) -> None:
 
 
 def run_program(job: dict[str, Any]) -> dict[str, Any]:
+    stage_files.begin("load", "module.to('neuron') and tensor.to('neuron')")
     with stage_bundle.opened(job["bundle"]) as (program, calls):
         if job["is_model"]:
             program = program().eval().to("neuron")
     calls = stage_tensors.map_tensors(lambda tensor: tensor.to("neuron"), calls)
     answer: dict[str, Any] = {"graph_inputs": None}
+    on_core_since = time.monotonic()
+    stage_files.begin("compile", "torch.compile(program, backend='neuron', dynamic=False), and its first call")
     try:
         graph, inputs = trace(program, *calls[0])
     except torch._dynamo.exc.TorchDynamoException:
@@ -104,12 +107,18 @@ def run_program(job: dict[str, Any]) -> dict[str, Any]:
     answer["first_call_s"] = time.perf_counter() - started
     if job["compile_only"]:
         return answer
+    stage_files.begin("run", "the compiled program's call")
     answer["fallback_ops"] = sorted(set(torch_neuronx.get_fallback_ops()) - in_set_up)
     answer["outputs"] = [save(call(index), f"output-{index}") for index in range(len(calls))]
     answer["repeated"] = save(call(), "repeated")
     if job["iterations"]:
+        stage_files.secure(answer)
+        stage_files.begin("time", "the compiled program's call, then torch.neuron.synchronize()")
+        time.sleep(max(0.0, on_core_since + job["warmup_s"] - time.monotonic()))
         warmup = max(job["warmup"], LEAST_WARMUP)
         answer["samples"] = stage_tensors.time_by_wall_clock(call, synchronize, warmup, job["iterations"])
+        stage_files.secure(answer)
+        stage_files.begin("trace", "torch.profiler.profile(experimental_config=NeuronConfig(...))")
         capture_profile(call, job["profile"])
     return answer
 
