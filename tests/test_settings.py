@@ -51,7 +51,7 @@ def test_only_warnings_can_be_ignored():
         ("gate.estimate_pct = '2%'", "estimate_pct must be a number, not '2%'"),
         ("encoder.trust_remote_code = 'yes'", "must be true or false, not 'yes'"),
         ("encoder.attn_lengths = ['128']", r"attn_lengths\[0\] must be a whole number"),
-        ("target = 'trn9'", "target must be 'trn1', 'trn2' or 'trn3', not 'trn9'"),
+        ("target = 'trn9'", "target must be 'trn1', 'trn2', 'trn3' or 'trn3pre', not 'trn9'"),
         ('suites = ["my\\suite.py"]', "line 2.*Write paths with /"),
     ],
 )

@@ -6,18 +6,21 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, StrictBool, StrictInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, StrictBool, StrictInt, ValidationError
 from pydantic_core import ErrorDetails
 
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import whole_suite
 from trnlab.gate import Rule, Thresholds
 from trnlab.trace import Finding, rules
+from trnlab.trace.releases import find_release
 from trnlab.trace.silencing import unsilenced
+from trnlab.trace.targets import TargetName
 
 DEFAULT_EXPERIMENT = "trnlab"
+KnownRelease = Annotated[str, BeforeValidator(lambda name: str(find_release(name)))]
 _EXPECTED = {
     "string_type": "must be a string",
     "list_type": "must be a list",
@@ -47,7 +50,9 @@ class Settings(BaseModel):
     suites: list[str] = []
     """Files, folders or modules. Paths are relative to the `pyproject.toml`."""
     experiment: str = Field(default=DEFAULT_EXPERIMENT, min_length=1)
-    target: Literal["trn1", "trn2", "trn3"] = "trn2"
+    target: TargetName = "trn2"
+    nki: KnownRelease | None = None
+    """The NKI release whose names and rules apply."""
     default_branch: str | None = None
     ignore_warnings: list[str] = []
     """Kinds or rules of findings. An error cannot be ignored."""
@@ -173,6 +178,8 @@ def _explain(detail: ErrorDetails) -> str:
     key = "tool.trnlab" + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
     if detail["type"] == "extra_forbidden":
         return f"unknown key {key}; {_nearest(location)}"
+    if detail["type"] == "value_error":
+        return f"{key}: {detail['ctx']['error']}"
     problem = _EXPECTED.get(detail["type"]) or detail["msg"].replace("Input should", "must")
     return f"{key} {problem}" + ("" if detail["type"] == "missing" else f", not {detail['input']!r}")
 

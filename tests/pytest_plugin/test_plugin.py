@@ -60,13 +60,13 @@ def pytest_in(project, *arguments):
 def test_the_plugin_runs_tests_and_sweeps_on_the_simulator(project, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_WORKSPACE", str(project.folder))
-    project.write("conftest.py", "import nki")
+    project.write("conftest.py", "import nki\nassert nki.__version__.startswith('0.8')")
     project.write("test_mine.py", TESTS)
     project.write("test_needy.py", "import trnlab\ntrnlab.require('no_such_package')")
     project.write("pyproject.toml", "[tool.trnlab]\nsuites = ['suites.mine']")
     project.write("src/unpublished.py", "")
     project.suite("import unpublished" + PASSING + WRONG, name="suites/mine.py")
-    output = pytest_in(project, "--trnlab", "--trnlab-lnc=2", "--strict-markers", "-v")
+    output = pytest_in(project, "--trnlab", "--trnlab-lnc=2", "--trnlab-nki=0.8", "--strict-markers", "-v")
     for expected in (
         "mine.py::double[rows=256]-lnc2 PASSED",
         "mine.py::wrong-lnc2 FAILED",

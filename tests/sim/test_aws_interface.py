@@ -89,6 +89,10 @@ def test_torch_keeps_its_types_and_sweeps_always_round(monkeypatch):
 
 def test_the_first_trn3_is_a_trn3():
     assert sim.run(plus_cores, (X,), target="trn3pre").target == "trn3"
+    revisions = [
+        sim.run(lambda: nisa.get_nc_sub_version(), target=name).outputs for name in ("trn3pre", "trn3", "trn2")
+    ]
+    assert revisions == [0, 1, 0]
 
 
 @dataclass

@@ -50,6 +50,8 @@ class Simulator:
         tally = Tally(task.lnc, task.timed)
         inputs = Inputs(case)
         result = self.blank(task)
+        if release := sim.chosen_release():
+            result.toolchain["nki"] = str(release)
         output = self._launch(case, inputs, tally, result)
         result.kernels = sorted(set(tally.names))
         tally.fill(result)

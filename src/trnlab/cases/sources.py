@@ -22,6 +22,10 @@ def bundled() -> dict[str, str]:
     return {name: f"{suites.__name__}.{name}" for name in names if not name.startswith("_")}
 
 
+def is_bundled(source: str) -> bool:
+    return source.startswith(f"{suites.__name__}.")
+
+
 def is_file(source: str) -> bool:
     """A source is either an absolute path or a module's name."""
     return Path(source).is_absolute()

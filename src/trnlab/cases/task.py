@@ -5,6 +5,7 @@ from __future__ import annotations
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from trnlab.cases.result import case_digest
+from trnlab.trace.releases import NO_CHOICE, Choice
 
 
 class Task(BaseModel):
@@ -20,6 +21,7 @@ class Task(BaseModel):
     params: dict[str, JsonValue]
     lnc: int
     target: str
+    nki: Choice = NO_CHOICE
     seed: int
     full: bool = False
     timed: bool = True

@@ -25,6 +25,17 @@ def _a_number(context: click.Context, parameter: click.Parameter, value: float |
     return value
 
 
+def _a_release(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value is None:
+        return None
+    from trnlab.trace.releases import find_release
+
+    try:
+        return str(find_release(value))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 
 suite_option = click.option(
@@ -40,7 +51,15 @@ keyword_option = click.option(
 )
 full_option = click.option("--full", is_flag=True, help="Add the large shapes.")
 target_option = click.option(
-    "--target", type=click.Choice(["trn1", "trn2", "trn3"]), help="The chip. Default: the setting, else trn2."
+    "--target",
+    type=click.Choice(["trn1", "trn2", "trn3", "trn3pre"]),
+    help="The chip. Default: the setting, else trn2.",
+)
+nki_option = click.option(
+    "--nki",
+    callback=_a_release,
+    metavar="RELEASE",
+    help="The NKI release whose names and rules apply, such as 0.8. Default: the setting.",
 )
 timeout_option = click.option(
     "--timeout",
@@ -64,6 +83,7 @@ _SWEEP_OPTIONS = (
         help="Cores per launch. Repeatable. Default: all that the target has.",
     ),
     target_option,
+    nki_option,
     full_option,
     click.option("--jobs", type=click.IntRange(1), metavar="N", help="Worker processes. Default: one per CPU."),
     timeout_option,
@@ -99,7 +119,7 @@ class SweepCommand(click.Command):
         """Click would silently keep the last."""
         typed = self.make_parser(ctx).parse_args(args)[2]
         for parameter in typed:
-            if parameter.name in ("baseline", "target") and typed.count(parameter) > 1:
+            if parameter.name in ("baseline", "target", "nki") and typed.count(parameter) > 1:
                 raise click.UsageError(f"{parameter.opts[0]} is given more than once, and a sweep has only one.", ctx)
 
 

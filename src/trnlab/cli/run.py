@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trnlab.cases.errors import UsageError
-from trnlab.cli.options import example, target_option
+from trnlab.cli.options import example, nki_option, target_option
 
 if TYPE_CHECKING:
     from trnlab.recording.suite import StarterSuite
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 )
 @click.option("--lnc", type=click.Choice([1, 2]), help="Cores for launches that name no launch grid. Default: 1.")
 @target_option
+@nki_option
 @click.option(
     "--record",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
 )
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def run(lnc: int | None, target: str | None, record: Path | None, script: Path, arguments: tuple[str, ...]) -> None:
+def run(
+    lnc: int | None, target: str | None, nki: str | None, record: Path | None, script: Path, arguments: tuple[str, ...]
+) -> None:
     """Run SCRIPT with `import nki` giving the simulator, and print each launch's errors and estimate.
 
     It runs in this process, so breakpoint() and print work inside kernels. Warnings follow at the end, one for each
@@ -45,6 +48,7 @@ def run(lnc: int | None, target: str | None, record: Path | None, script: Path, 
     from trnlab import settings, sim, standins
     from trnlab.sim.state.environment import target_from_environment
     from trnlab.sweeps.options import choose_lncs
+    from trnlab.trace.releases import Choice
 
     suite = _start_suite(record) if record else None
     project = settings.load()
@@ -59,6 +63,7 @@ def run(lnc: int | None, target: str | None, record: Path | None, script: Path, 
         os.environ["NEURON_LOGICAL_NC_CONFIG"] = str(*choose_lncs([lnc], target))
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
+    click.get_current_context().with_resource(sim.choosing(Choice.of(nki, project.nki)))
     standins.install()
     for notice in standins.notices(target):
         click.echo(f"trnlab: {notice}")

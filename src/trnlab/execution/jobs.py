@@ -16,7 +16,7 @@ from trnlab import sim
 from trnlab.backends import weighted
 from trnlab.backends.base import Backend
 from trnlab.backends.supervisor import announce, restart_clock
-from trnlab.cases import suite
+from trnlab.cases import sources, suite
 from trnlab.cases.case import Case
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.evidence import save_unjudged
@@ -30,6 +30,9 @@ from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.cases.totals import Part
 from trnlab.trace import KernelError, Site
+from trnlab.trace.releases import PINNED, Choice
+
+_suite_choices: dict[tuple[str, Choice], Choice] = {}
 
 
 class Entry(NamedTuple):
@@ -53,9 +56,19 @@ def start(backend: Backend | None) -> None:
         backend.prepare()
 
 
-def list_suite(source: str) -> Listing:
+@contextmanager
+def _under_release(source: str, nki: Choice) -> Iterator[None]:
+    """A suite may choose a release as it is imported. That holds for its own cases, and for no other suite's."""
+    default = Choice(PINNED) if nki.release is None and sources.is_bundled(source) else nki
+    with sim.choosing(_suite_choices.get((source, nki), default)):
+        yield
+        _suite_choices.setdefault((source, nki), Choice(sim.chosen_release(), nki.is_binding))
+
+
+def list_suite(source: str, nki: Choice) -> Listing:
     try:
-        cases, totals = suite.load(source), suite.load_totals(source)
+        with _under_release(source, nki):
+            cases, totals = suite.load(source), suite.load_totals(source)
     except (KeyboardInterrupt, UsageError):
         raise
     except BaseException as error:
@@ -66,12 +79,17 @@ def list_suite(source: str) -> Listing:
     return Listing(entries + [Entry(case, {}, any(p.row.full_only for p in parts)) for case, parts in totals.items()])
 
 
-def import_suite(source: str) -> str:
+def import_suite(source: str, nki: Choice) -> str:
     """Why the suite is skipped, or nothing."""
-    return list_suite(source).skipped
+    return list_suite(source, nki).skipped
 
 
 def run_task(backend: Backend, task: Task, workdir: Path) -> Result:
+    with _under_release(task.source, task.nki):
+        return _run_task(backend, task, workdir)
+
+
+def _run_task(backend: Backend, task: Task, workdir: Path) -> Result:
     cases = suite.load(task.source)
     if parts := suite.load_totals(task.source).get(task.case):
         return _storable(backend.blank(task), _run_total(backend, task, parts, workdir))

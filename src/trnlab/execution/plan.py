@@ -16,6 +16,7 @@ from trnlab.cases.sweep import MAX_CASES
 from trnlab.cases.task import Task
 from trnlab.execution.jobs import Entry
 from trnlab.execution.pool import LocalPool
+from trnlab.trace.releases import NO_CHOICE, Choice
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Selection:
     keywords: Sequence[str] = ()
     """An id must contain one of these, if there are any. A `$` at a keyword's end stands for the end of the id."""
     full: bool = False
+    nki: Choice = NO_CHOICE
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Plan:
 
 def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> Plan:
     known, reads = list[Planned](), list[Read]()
-    for source, listing in zip(selection.sources, pool.list_suites(backend, selection.sources), strict=True):
+    listings = pool.list_suites(backend, selection.sources, selection.nki)
+    for source, listing in zip(selection.sources, listings, strict=True):
         entries = listing.entries or [Entry(whole_suite(sources.suite_name(source)), {}, full_only=False)]
         known += [Planned(source, entry, listing.skipped) for entry in entries]
         reads += listing.reads
@@ -64,7 +67,9 @@ def select(pool: LocalPool, backend: Backend | None, selection: Selection) -> Pl
     return Plan(chosen, frozenset(planned.entry.case for planned in known), reads)
 
 
-def tasks_for(cases: Sequence[Planned], lncs: Sequence[int], target: str, seed: int, full: bool) -> list[Task]:
+def tasks_for(
+    cases: Sequence[Planned], lncs: Sequence[int], target: str, seed: int, full: bool, nki: Choice = NO_CHOICE
+) -> list[Task]:
     return [
         Task(
             source=planned.source,
@@ -73,6 +78,7 @@ def tasks_for(cases: Sequence[Planned], lncs: Sequence[int], target: str, seed: 
             params=planned.entry.params,
             lnc=lnc,
             target=target,
+            nki=nki,
             seed=seed,
             full=full,
         )

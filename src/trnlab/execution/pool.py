@@ -20,6 +20,7 @@ from trnlab.cases.task import Task
 from trnlab.execution.jobs import Listing
 from trnlab.execution.runner import InProcessRunner, Runner
 from trnlab.execution.workplace import Workplace
+from trnlab.trace.releases import Choice
 
 T = TypeVar("T")
 
@@ -52,8 +53,8 @@ class LocalPool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def list_suites(self, backend: Backend | None, sources: Sequence[str]) -> list[Listing]:
-        futures = [self._submit(Runner.list_suite, backend, source) for source in sources]
+    def list_suites(self, backend: Backend | None, sources: Sequence[str], nki: Choice) -> list[Listing]:
+        futures = [self._submit(Runner.list_suite, backend, source, nki) for source in sources]
         return [future.result() for future in futures]
 
     def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]:

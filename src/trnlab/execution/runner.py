@@ -20,6 +20,7 @@ from trnlab.execution.process import WorkerLost, WorkerProcess
 from trnlab.execution.workplace import Workplace
 from trnlab.privacy import secrets
 from trnlab.privacy.redaction import has_arrays
+from trnlab.trace.releases import Choice
 
 T = TypeVar("T")
 
@@ -45,10 +46,10 @@ class Runner:
         self._lock = threading.Lock()
         self._stopped = False
 
-    def list_suite(self, backend: Backend | None, source: str) -> jobs.Listing:
+    def list_suite(self, backend: Backend | None, source: str, nki: Choice) -> jobs.Listing:
         self._start(backend, source)
         try:
-            return self._watched(self._import_s, jobs.list_suite, source)._replace(reads=self._take_reads())
+            return self._watched(self._import_s, jobs.list_suite, source, nki)._replace(reads=self._take_reads())
         except WorkerLost as lost:
             _require_room()
             raise UsageError(f"the suite {source} does not import: {lost}") from None
@@ -86,7 +87,7 @@ class Runner:
 
     def _run(self, backend: Backend, task: Task, workdir: Path) -> Result:
         if task.source not in self._imported:
-            self._imported[task.source] = self._watched(self._import_s, jobs.import_suite, task.source)
+            self._imported[task.source] = self._watched(self._import_s, jobs.import_suite, task.source, task.nki)
         if reason := self._imported[task.source]:
             return backend.blank(task).model_copy(update={"status": Status.SKIPPED, "message": reason})
         self._take_output()  # what the imports printed is not this case's

@@ -14,7 +14,7 @@ import ml_dtypes
 
 from trnlab.cases.arrays import is_float
 from trnlab.recording.sources import Sources, quoted
-from trnlab.sim import Kernel, Launch, Request
+from trnlab.sim import Kernel, Launch, Request, chosen_release
 from trnlab.sim.launch.frameworks import chosen, is_numpy
 
 MOST_CASES = 20
@@ -102,6 +102,7 @@ class StarterSuite:
     def commands(self) -> list[str]:
         return [
             f"trnlab simulate --suite {shlex.quote(str(self.path))} --target {target}"
+            + (f" --nki {release}" if (release := chosen_release()) else "")
             + "".join(f" --lnc {lnc}" for lnc in sorted(lncs))
             for target, lncs in self._lncs.items()
         ]

@@ -5,6 +5,7 @@ from trnlab.sim.isa.forms import LOWERING_REVISION
 from trnlab.sim.launch.execution import Launch
 from trnlab.sim.launch.host import to_numpy
 from trnlab.sim.launch.kernel import Kernel, Request, record, run, serve
+from trnlab.sim.state.choice import choosing, chosen_release
 from trnlab.timing.results import Estimate
 from trnlab.trace.findings import Finding, KernelError, KernelWarning
 from trnlab.trace.targets import TARGETS
@@ -19,6 +20,8 @@ __all__ = [
     "KernelWarning",
     "Launch",
     "Request",
+    "choosing",
+    "chosen_release",
     "install",
     "record",
     "run",

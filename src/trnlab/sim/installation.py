@@ -20,7 +20,7 @@ def install(nki: ReleaseName | EllipsisType | None = ...) -> None:
     """From now on, `import nki` gives the simulator, whatever else is installed under that name.
 
     `nki` chooses the release whose names and rules apply, such as "0.7", and None chooses none. If it is left out, an
-    earlier choice stands.
+    earlier choice stands. So does a command's `--nki`.
     """
     if nki is not ...:
         choose(nki)

@@ -37,8 +37,9 @@ def is_installed() -> bool:
 
 def notices(target: str) -> list[str]:
     """What a run says once."""
+    release = f" and NKI {chosen}" if (chosen := sim.chosen_release()) else ""
     simulated = (
-        f"this run is simulated: NKI kernels run on the simulator, for {target}. "
+        f"this run is simulated: NKI kernels run on the simulator, for {target}{release}. "
         "Any time that your own code prints is the CPU's, not a device's."
     )
     return [simulated, *(f"{package} is hidden by trnlab's stand-in during this run" for package in _hidden)]

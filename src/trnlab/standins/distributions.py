@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trnlab.sim import nki
 
-VERSIONS = {"nki": nki.__version__, "torch_neuronx": "2.13.0+trnlab", "torch_xla": "2.9.0+trnlab"}
+VERSIONS = {"torch_neuronx": "2.13.0+trnlab", "torch_xla": "2.9.0+trnlab"}
 
 
 def find(name: str | None) -> Iterator[importlib.metadata.Distribution]:
@@ -20,7 +20,7 @@ def find(name: str | None) -> Iterator[importlib.metadata.Distribution]:
     Libraries that find torch_xla's version go on to parts that are not offered, so it waits for the script's import.
     """
     package = re.sub(r"[-_.]+", "_", name or "").lower()
-    if package in VERSIONS and (package != "torch_xla" or package in sys.modules):
+    if (package == "nki" or package in VERSIONS) and (package != "torch_xla" or package in sys.modules):
         yield _Distribution(package)
 
 
@@ -29,7 +29,7 @@ class _Distribution(importlib.metadata.Distribution):
         self._package = package
 
     def read_text(self, filename: str) -> str | None:
-        name, version = self._package.replace("_", "-"), VERSIONS[self._package]
+        name, version = self._package.replace("_", "-"), VERSIONS.get(self._package) or nki.__version__
         return f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n" if filename == "METADATA" else None
 
     def locate_file(self, path: str | PathLike[str]) -> Path:

@@ -28,6 +28,7 @@ from trnlab.report.console import SweepConsole
 from trnlab.sweeps import record_files
 from trnlab.sweeps.options import SweepOptions, choose_suites
 from trnlab.sweeps.origins import Origins
+from trnlab.trace.releases import Choice
 from trnlab.tracking import Store, layout
 
 _SHORT_COMMIT = 7
@@ -136,11 +137,11 @@ class CommitRunner:
         ]
 
     def _tasks_in(self, tree: vcs.Worktree, pool: LocalPool, origins: Origins, suites: dict[str, str]) -> list[Task]:
-        options, planned = self.options, []
+        options, planned, nki = self.options, [], self._release_in(tree)
         for name, source in suites.items():
             entries = []
             try:
-                (listing,) = pool.list_suites(self.backend, [source])
+                (listing,) = pool.list_suites(self.backend, [source], nki)
             except UsageError as error:  # the change under test may be the one that adds or fixes this suite
                 self.console.note(f"No baseline for one suite: {error}")
             else:
@@ -148,12 +149,21 @@ class CommitRunner:
                 entries = listing.entries
             for entry in entries or [Entry(whole_suite(name), {}, full_only=False)]:
                 planned += [plan.Planned(source, entry)] if options.full or not entry.full_only else []
-        tasks = plan.tasks_for(planned, options.lncs, options.target, options.seed, options.full)
+        tasks = plan.tasks_for(planned, options.lncs, options.target, options.seed, options.full, nki)
         # An id that holds a path is the same case as today's, and draws the same inputs.
         return [
             task.model_copy(update={"inputs_of": task.case.replace(str(tree.root), str(tree.original))})
             for task in tasks
         ]
+
+    def _release_in(self, tree: vcs.Worktree) -> Choice:
+        """The commit's own, so that the change which upgrades NKI has a baseline. `--nki` holds for both commits."""
+        if self.options.nki.is_binding:
+            return self.options.nki
+        try:
+            return Choice.of(default=settings.load(tree.cwd).nki)
+        except UsageError:  # today's trnlab may refuse those settings
+            return self.options.nki
 
     def _suites_in(self, tree: vcs.Worktree, commit: str, tasks: Sequence[Task], narrowly: bool) -> dict[str, str]:
         """The twins of today's suites, by name. The commit's own settings, and git, add those that have since moved."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from trnlab.sweeps import resuming
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath, Outcome, Outputs
 from trnlab.sweeps.pipeline import Job, run_sweep
+from trnlab.trace.releases import Choice
 
 _MEASURING = {"backend", "torch_device", "compile_only", "ignore_findings", "sdk"}
 """The options of its own that decide what a sweep measures."""
@@ -69,6 +71,9 @@ def device(
         backend, toolchain = _make_backend(checked, request)
         if request.torch_device in ("cpu", "cuda"):  # it has no LNC, and cases must not slow each other
             checked = dataclasses.replace(checked, lncs=checked.lncs[:1], jobs=checked.jobs or 1)
+        if checked.nki.release is None:  # the simulator checks each launch first, as this toolchain would
+            with suppress(ValueError):
+                checked = dataclasses.replace(checked, nki=Choice.of(default=toolchain.get("nki")))
         own = {"device": request.model_dump(include=_MEASURING), **resuming.record(checked)}
         job = Job(backend, request.command, toolchain, own)
         return run_sweep(checked, attempt.continued(job, checked, Path(folder)) if attempt else job, outputs)

@@ -10,11 +10,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from trnlab import settings
+from trnlab import settings, sim
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
-from trnlab.settings import Settings
-from trnlab.trace.targets import TARGETS
+from trnlab.settings import KnownRelease, Settings
+from trnlab.trace.releases import PINNED, Choice
+from trnlab.trace.targets import TargetName, find_target
 
 DEFAULT_SEED = 0
 DEFAULT_TIMEOUT_S = 600.0
@@ -39,7 +40,8 @@ class Request(BaseModel):
     suites: Annotated[tuple[Text, ...], BeforeValidator(_several)] = ()
     k: Annotated[tuple[str, ...], BeforeValidator(_several)] = ()
     lnc: Annotated[tuple[Literal[1, 2], ...], BeforeValidator(_several)] = ()
-    target: Literal["trn1", "trn2", "trn3"] | None = None
+    target: TargetName | None = None
+    nki: KnownRelease | None = None
     full: bool = False
     jobs: Annotated[int, Field(ge=1)] | None = None
     timeout: Annotated[float, Field(gt=0)] = DEFAULT_TIMEOUT_S
@@ -58,7 +60,7 @@ class Request(BaseModel):
             problems = (
                 f"there is no option {detail['loc'][0]!r} (there are {', '.join(cls.model_fields)}, results and junit)"
                 if detail["type"] == "extra_forbidden"
-                else f"{detail['loc'][0]} cannot be {detail['input']!r}: {detail['msg']}"
+                else f"{detail['loc'][0]} cannot be {detail['input']!r}: {detail['msg'].removeprefix('Value error, ')}"
                 for detail in error.errors()
             )
             raise UsageError("; ".join(problems)) from None
@@ -76,6 +78,7 @@ class SweepOptions:
     keywords: tuple[str, ...]
     lncs: tuple[int, ...]
     target: str
+    nki: Choice
     full: bool
     jobs: int | None
     timeout: float
@@ -95,9 +98,21 @@ class SweepOptions:
         lncs, suites = choose_lncs(request.lnc, target), choose_suites(request.suites, project)
         for path in (str(Path.cwd()), *suites):
             _require_text(path)
-        same = request.model_dump(include=Request.model_fields.keys() - {"suites", "k", "lnc", "target"})
+        same = request.model_dump(include=Request.model_fields.keys() - {"suites", "k", "lnc", "target", "nki"})
         keywords = request.k if all(request.k) else ()
-        return cls(project, suites, not request.suites, keywords, lncs, target, **same)
+        nki = choose_release(request.nki, project, suites)
+        return cls(project, suites, not request.suites, keywords, lncs, target, nki, **same)
+
+    @property
+    def tries_release(self) -> bool:
+        """Whether `--nki` names another release than the project has, so that the sweep is only a trial."""
+        return self.settings.nki not in (None, str(self.nki.release))
+
+
+def choose_release(given: str | None, project: Settings, suites: Sequence[str]) -> Choice:
+    """With no option and no setting, a release that the calling program has chosen counts as the option."""
+    option = given or (None if project.nki else sim.chosen_release())
+    return Choice.of(option, project.nki or (PINNED if all(map(sources.is_bundled, suites)) else None))
 
 
 def choose_suites(given: Sequence[str], project: Settings) -> tuple[str, ...]:
@@ -107,7 +122,7 @@ def choose_suites(given: Sequence[str], project: Settings) -> tuple[str, ...]:
 
 
 def choose_lncs(given: Sequence[int], target: str) -> tuple[int, ...]:
-    available = TARGETS[target].lncs
+    available = find_target(target).lncs
     if missing := set(given) - set(available):
         raise UsageError(f"{target} has no LNC {missing.pop()}: use --lnc {available[0]}")
     return tuple(sorted(set(given))) or available

@@ -68,11 +68,17 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
         InProcessPool(place) if options.debug else LocalPool(place, options.timeout, options.jobs) as local,
     ):
         witness = Witness(options, place, checkout, scratch, console.note)
-        planned = plan.select(local, job.backend, plan.Selection(options.suites, options.keywords, options.full))
+        selection = plan.Selection(options.suites, options.keywords, options.full, options.nki)
+        planned = plan.select(local, job.backend, selection)
         witness.saw([*planned.reads, *job.earlier_reads])
         for remark in (*project.unused_patterns(planned.known, options.all_suites), *project.unknown_warnings()):
             console.note(remark)
-        tasks = plan.tasks_for(planned.chosen, options.lncs, options.target, options.seed, options.full)
+        if options.tries_release:
+            console.note(
+                f"This is a trial of NKI {options.nki.release}, since the project has {project.nki}. "
+                "It is gated, but it becomes no baseline."
+            )
+        tasks = plan.tasks_for(planned.chosen, options.lncs, options.target, options.seed, options.full, options.nki)
         commits = baseline.CommitRunner(options, job.backend, place, planned.known, console, store.connection.root)
         named = baseline.find(options.baseline, store) if options.baseline else None
         wanted = BaseCommit(named, commits, witness.files_read) if isinstance(named, str) else named
@@ -199,12 +205,13 @@ class _Sweep:
 
 def repeat_command(options: SweepOptions, command: Sequence[str], task: Task, *, gated: bool) -> str:
     """The command line that runs this one case again. A regression shows only against the same store."""
-    bundled = task.source in sources.bundled().values()
+    bundled = sources.is_bundled(task.source)
     suite = task.suite if bundled else short_path(task.source)
     keyword = task.case if task.case.endswith("]") else f"{task.case}$"
     words = ["trnlab", *command, "--suite", suite, "-k", keyword, "--lnc", str(task.lnc)]
     for flag, value, default in (
         ("--target", task.target, options.settings.target),
+        ("--nki", task.nki.release if task.nki.is_binding else None, None),
         ("--seed", task.seed, DEFAULT_SEED),
         ("--timeout", f"{options.timeout:g}", f"{DEFAULT_TIMEOUT_S:g}"),
         ("--tracking-uri", options.tracking_uri if gated else None, None),
@@ -241,6 +248,8 @@ def _lightened(result: Result) -> Result:
 
 def _provenance(options: SweepOptions, job: Job, checkout: vcs.Checkout | None, store: Store) -> Provenance:
     recorded = {name: getattr(options, name) for name in ("target", "all_suites", "full", "timeout", "baseline")}
+    if release := options.nki.release:
+        recorded |= {"nki": str(release), "nki_given": options.nki.is_binding, "nki_trial": options.tries_release}
     keyword: Any = list(options.keywords) if len(options.keywords) > 1 else "".join(options.keywords)
     return Provenance.collect(
         backend=job.backend.name,

@@ -186,6 +186,7 @@ def _arguments(original: Original, top: Path) -> list[str]:
     arguments = [f"--suite={top / suite if (top / suite).is_file() else suite}" for suite in provenance.suites]
     arguments += [f"--seed={provenance.seed}", *(f"--lnc={lnc}" for lnc in sorted({r.lnc for r in results}))]
     arguments += [f"--{name}={options[name]}" for name in ("target", "timeout") if options.get(name)]
+    arguments += [f"--nki={provenance.given_release}"] if provenance.given_release else []
     for keyword in [results[0].case] if original.one_case else provenance.keywords:
         arguments += ["-k", keyword.partition(MASK)[0]]
     return [*arguments, "--full"] if options.get("full") else arguments

@@ -55,6 +55,7 @@ class Attempt:
         files = [str((project.root / file).resolve()) for file in options["files"]]
         stored = {name: options[name] for name in ("target", "full", "baseline")} | options["device"]
         stored |= {"k": tuple(self.provenance.keywords), "lnc": tuple(options["lnc"]), "seed": self.provenance.seed}
+        stored["nki"] = self.provenance.given_release
         stored["suites"] = (*files, *options["modules"])
         for name in request.model_fields_set & stored.keys():
             given = choose_suites(request.suites, project) if name == "suites" else getattr(request, name)

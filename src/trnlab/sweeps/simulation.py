@@ -39,6 +39,8 @@ def simulate(
         if request.simulator == "vendor":
             if request.estimate_only:
                 raise UsageError("AWS's simulator gives no estimate, so --estimate-only needs --simulator trnlab")
+            if request.nki:
+                raise UsageError("AWS's simulator has the release that is installed, so --nki needs --simulator trnlab")
             backend = vendor = VendorSimulator.installed()
             flags, toolchain = ["--simulator", "vendor"], {"nki": vendor.version}
         else:

@@ -21,6 +21,20 @@ class Release(NamedTuple):
         return f"{self.major}.{self.minor}"
 
 
+class Choice(NamedTuple):
+    """The release that a command runs its kernels under."""
+
+    release: Release | None = None
+    is_binding: bool = False
+    """Whether it was given as an option, and so holds even where the user's code calls `install(nki=...)`."""
+
+    @classmethod
+    def of(cls, option: ReleaseName | None = None, default: ReleaseName | None = None) -> Choice:
+        name = default if option is None else option
+        return cls(None if name is None else find_release(name), option is not None)
+
+
+NO_CHOICE = Choice()
 ReleaseName = Release | str | float
 NEURON_VERSIONS = {
     Release(0, 3): "2.29",
@@ -32,6 +46,8 @@ NEURON_VERSIONS = {
 }
 """The Neuron SDK that shipped each release."""
 RELEASES = tuple(NEURON_VERSIONS)
+PINNED = Release(0, 7)
+"""The one that the device's requirements install."""
 _VERSION = re.compile(
     r"(?:nki[ =-]*)?v?([0-9]{1,3}\.[0-9]{1,3})(?:\.[0-9x*]+)*(?:\.?(?:a|b|rc|dev|post)[0-9]*)*(?:\+[\w.]+)?"
 )

@@ -5,7 +5,8 @@ Source: the NKI architecture guides for Trainium, Trainium2 and Trainium3.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 KIB = 1024
 PARTITIONS = 128
@@ -27,6 +28,8 @@ class Target:
     hbm_bytes: int
     """The HBM stack that a core can reach."""
     lncs: tuple[int, ...]
+    sub_version: int = 0
+    """The revision of the silicon."""
 
     @property
     def usable_sbuf_bytes(self) -> int:
@@ -36,17 +39,24 @@ class Target:
 TARGETS = {
     "trn1": Target("trn1", 2, 192 * KIB, 16 << 30, (1,)),
     "trn2": Target("trn2", 3, 224 * KIB, 24 << 30, (1, 2)),
-    "trn3": Target("trn3", 4, 256 * KIB, 36 << 30, (1, 2)),
+    "trn3": Target("trn3", 4, 256 * KIB, 36 << 30, (1, 2), sub_version=1),
 }
-_ALIASES = {"inf2": "trn1", "gen2": "trn1", "gen3": "trn2", "gen4": "trn3", "trn3pre": "trn3"}
+TargetName = Literal["trn1", "trn2", "trn3", "trn3pre"]
+"""What the settings and `--target` take."""
+_REVISIONS = TARGETS | {"trn3pre": replace(TARGETS["trn3"], sub_version=0)}
+_ALIASES = {"inf2": "trn1", "gen2": "trn1", "gen3": "trn2", "gen4": "trn3"}
 
 
 def find_target(name: str) -> Target:
     """The chip for any of the names that `NEURON_PLATFORM_TARGET_OVERRIDE` accepts."""
-    try:
-        return TARGETS[_ALIASES.get(name, name)]
-    except KeyError:
-        raise ValueError(f"unknown target {name!r}; choose from {', '.join(TARGETS)}") from None
+    return _REVISIONS[target_name(name)]
+
+
+def target_name(name: str) -> str:
+    """The lab's own name for it, which keeps the silicon's revision."""
+    if (own := _ALIASES.get(name, name)) not in _REVISIONS:
+        raise ValueError(f"unknown target {name!r}; choose from {', '.join(_REVISIONS)}")
+    return own
 
 
 def first_with(generation: int) -> Target:

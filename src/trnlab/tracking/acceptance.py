@@ -33,8 +33,8 @@ def accept(
             raise UsageError(f"sweep {sweep.info.run_id} is partial or was never gated, so it cannot set a new level")
         if sweep.data.tags.get(layout.TRIAL) == "true":
             raise UsageError(
-                f"sweep {sweep.info.run_id} is a trial of another SDK, so it cannot set a new level; "
-                "move the pins, and accept the sweep that follows"
+                f"sweep {sweep.info.run_id} is a trial of another SDK or NKI release, so it cannot set a new level; "
+                "move the pins or the setting, and accept the sweep that follows"
             )
         regressed = [
             result

@@ -77,9 +77,15 @@ class Provenance(BaseModel):
 
     @property
     def trial(self) -> bool:
-        """Whether the sweep tries another SDK than the pinned one. It is gated, but sets no level for others."""
+        """Whether the sweep tries another SDK or NKI release than the project's. It is gated, but sets no level."""
         device = self.options.get("device")
-        return isinstance(device, dict) and device.get("sdk", "pinned") != "pinned"
+        tries_sdk = isinstance(device, dict) and device.get("sdk", "pinned") != "pinned"
+        return tries_sdk or bool(self.options.get("nki_trial"))
+
+    @property
+    def given_release(self) -> str | None:
+        """That of `--nki`."""
+        return str(self.options["nki"]) if self.options.get("nki_given") else None
 
     @classmethod
     def collect(

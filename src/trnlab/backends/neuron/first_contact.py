@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trnlab import sim
 from trnlab.backends.neuron import health, profile, programs, runtime, tracing
 from trnlab.backends.neuron.failures import Action, StageError
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
 from trnlab.cases.result import DEVICE_LATENCY
+from trnlab.trace.targets import find_target
 
 SAMPLING = Sampling(warmup=10, iterations=100)
 LIMIT_S = 600
@@ -36,7 +36,7 @@ class Check(NamedTuple):
 def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool) -> Iterator[Check]:
     """Take a small kernel through every stage at LNC 1, then at LNC 2 on the same cores, and then try torch."""
     passed = []
-    for lnc in sim.TARGETS[target].lncs:
+    for lnc in find_target(target).lncs:
         bench = Workbench(toolkit, lnc, target, workdir, LIMIT_S, warmup_s=WARMUP_S)
         try:
             yield from (check._replace(name=f"LNC {lnc}: {check.name}") for check in _try_kernel(bench, compile_only))
@@ -45,7 +45,7 @@ def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool)
             yield Check(False, f"LNC {lnc}", str(error), (error,))
             if error.kind.action in (Action.STOP, Action.DISCARD):
                 return
-    if not compile_only and len(sim.TARGETS[target].lncs) > 1:
+    if not compile_only and len(find_target(target).lncs) > 1:
         yield Check(len(passed) > 1, "LNC 2 after LNC 1 on the same cores", f"ran at LNC {passed}")
     if passed and not compile_only and "torch" in toolkit.environments:
         yield _try_torch(Workbench(toolkit, passed[-1], target, workdir, LIMIT_S))

@@ -13,6 +13,7 @@ from trnlab.backends.neuron.cores import usable_cores
 from trnlab.backends.neuron.install import install
 from trnlab.backends.neuron.sdk import NEVER_INHERITED, Environment, find_environment
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.trace.targets import find_target
 
 # By job. Unless it is required, the torch environment is used if it is there.
 REQUIRED_ENVIRONMENTS = {"run": ("nki", "nrtpy"), "compile": ("nki",), "torch": ("torch",)}
@@ -79,7 +80,7 @@ def survey(job: str, target: str, release: str, build: bool) -> Toolkit:
 
 
 def _check_host(toolkit: Toolkit, host: hosts.Host, target: str) -> None:
-    if host.chip not in (target, "unknown"):
+    if host.chip not in (find_target(target).name, "unknown"):
         raise UsageError(f"The target is {target}, but this is a {host.machine}: pass --target {host.chip}.")
     with _noting(toolkit.problems):
         usable_cores(host.physical_cores, lnc=1)

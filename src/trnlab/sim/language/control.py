@@ -128,8 +128,8 @@ def get_nc_version() -> NcVersion:
 
 
 def get_nc_sub_version() -> int:
-    """The silicon revision; the simulator's chips are all first revisions."""
-    return 0
+    """The revision of the target's silicon: 0 for `trn3pre`, and 1 for `trn3`."""
+    return _target().sub_version
 
 
 class TileSize:

@@ -1,11 +1,16 @@
 """What `import nki` gives: NKI's names for the simulator's parts."""
 
+from typing import Any as _Any
+
 from trnlab.sim.launch.kernel import Kernel, jit
 from trnlab.sim.launch.kernel import as_kernel as simulate
 from trnlab.sim.launch.legacy import explain_missing as _explain_missing
 from trnlab.sim.nki import collectives, experimental, isa, language, simulator, typing
 from trnlab.sim.nki.language import dtypes as dtype
+from trnlab.sim.state.choice import chosen_release as _chosen_release
 
-__version__ = "0.6.0+trnlab"
+_missing = _explain_missing("nki")
 
-__getattr__ = _explain_missing("nki")
+
+def __getattr__(name: str) -> _Any:
+    return f"{_chosen_release() or '0.6'}.0+trnlab" if name == "__version__" else _missing(name)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from trnlab.trace.targets import find_target
+from trnlab.trace.targets import target_name
 
 
 def target_from_environment(default: str | None = None) -> str:
-    return find_target(os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or default or "trn2").name
+    return target_name(os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or default or "trn2")
 
 
 def lnc_from_environment() -> int | None:
