@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from trnlab.cases.totals import total
     from trnlab.recording.definitions import load_script
     from trnlab.settings import load as load_settings
+    from trnlab.sim import ByRank
     from trnlab.sweeps.device import device
     from trnlab.sweeps.simulation import simulate
 
 __all__ = [
+    "ByRank",
     "Case",
     "Model",
     "Skip",
@@ -42,6 +44,7 @@ __all__ = [
 
 # Loaded on first use, so that `trnlab --help` and the pytest plugin cost nothing.
 _HOMES = {
+    "ByRank": "sim:ByRank",
     "Case": "cases.case:Case",
     "Model": "cases.model:Model",
     "Skip": "cases.errors:Skip",

@@ -46,14 +46,9 @@ def render():
         listing("`nki.isa`: enums, constants and classes", [name for name in isa if name not in functions]),
         listing("`nki.language`: data types", dtypes),
         listing("`nki.language`: the rest", [name for name in language if name not in dtypes]),
-        listing("`nki.collectives`: these import, and a call is refused", refused()),
+        listing("`nki.collectives`", public(nki.collectives)),
     ]
     return "\n".join(sections)
-
-
-def refused():
-    functions = public(nki.collectives).items()
-    return [name for name, value in functions if inspect.isfunction(value) and "<locals>" in value.__qualname__]
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def example(rule, kernel=None, *, x=X, lenient=False, nki="0.7", jit=None, line=
             args = (x(bad) if callable(x) else x.copy(), bad) if takes_x else (bad,)
             return sim.run(jit(kernel, bad) if jit else kernel, args, nki=nki, **options).findings
 
-        EXAMPLES.append(Example(find(rule), findings, _faulty_line(line or kernel), lenient))
+        EXAMPLES.append(Example(find(rule), findings, faulty_line(line or kernel), lenient))
 
     return add if kernel is None else add(kernel)
 
@@ -66,7 +66,7 @@ def lab_example(rule, lenient=False):
     return lambda findings: EXAMPLES.append(Example(find(rule), findings, lenient=lenient))
 
 
-def _faulty_line(code):
+def faulty_line(code):
     if code.__name__ == "<lambda>":
         return code.__code__.co_firstlineno
     lines, first = inspect.getsourcelines(code)

@@ -98,11 +98,6 @@ def test_serve_also_takes_other_threads_launches():
         assert pool.submit(add_core_count[2], x).result().tolist() == [[2], [2]]
 
 
-def test_a_collective_is_refused():
-    (error,) = sim.run(increment, (X.copy(), nki.collectives.rank_id)).errors
-    assert (error.kind, "rank_id" in error.message) == ("not-simulated", True)
-
-
 def test_a_runaway_kernel_meets_the_instruction_limit(monkeypatch):
     def forever():
         nl.while_loop(nisa.register_alloc(1), lambda condition: condition)

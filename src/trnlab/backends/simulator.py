@@ -10,6 +10,7 @@ from typing import Any
 from trnlab import sim
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.launches import Tally, estimate_version
+from trnlab.backends.ranks import as_one, simulate_request, take_ranks
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.inputs import Inputs
@@ -52,7 +53,7 @@ class Simulator:
         result = self.blank(task)
         if release := sim.chosen_release():
             result.toolchain["nki"] = str(release)
-        output = self._launch(case, inputs, tally, result)
+        output = self._launch(case, inputs, tally, result, task.timed)
         result.kernels = sorted(set(tally.names))
         tally.fill(result)
         if self.timeline:
@@ -75,26 +76,26 @@ class Simulator:
         result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, UNCHECKED)
         return result
 
-    def _launch(self, case: Case, inputs: Inputs, tally: Tally, result: Result) -> Any:
+    def _launch(self, case: Case, inputs: Inputs, tally: Tally, result: Result, timed: bool) -> Any:
         """The case's output. After an error finding, what the faulty launch returned, if it got that far."""
         faulty_output = None
 
         def collect() -> None:
             while launches:
-                tally.add(launch := launches.pop(0))
+                tally.add(launch := as_one(ranks := take_ranks(launches), timed))
+                if len(ranks) > 1:
+                    result.metrics["ranks"] = max(len(ranks), result.metrics.get("ranks", 0))
                 inputs.note(launch.updates)
 
         def simulate(request: sim.Request) -> Any:
             nonlocal faulty_output
             result.inputs = result.inputs or describe_arrays((request.args, request.kwargs))
-            launch = sim.run(
-                request.kernel, request.args, request.kwargs, request.lnc, request.target, arithmetic=self.arithmetic
-            )
+            outputs = simulate_request(request, timed, arithmetic=self.arithmetic).outputs
             collect()
             if tally.errors:
-                faulty_output = launch.outputs
+                faulty_output = outputs
                 raise KernelError(*tally.errors)
-            return launch.outputs
+            return outputs
 
         with sim.record() as launches, sim.serve(simulate):
             try:

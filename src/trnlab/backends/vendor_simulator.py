@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from trnlab import sim
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.sampling import fail_by
 from trnlab.cases.case import Case
-from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.errors import Skip, UnfitEnvironmentError
 from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
+from trnlab.sim.launch.by_rank import ByRank, count_ranks, split
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,20 @@ class VendorSimulator:
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         kernel = case.kernel
-        if type(kernel).__module__.partition(".")[0] == "nki":
+        if count_ranks(case.args, case.kwargs):
+            kernel = partial(_on_ranks, kernel, task.lnc)
+        elif type(kernel).__module__.partition(".")[0] == "nki":
             kernel = import_module("nki").simulate(kernel[task.lnc])  # type: ignore[index]
         inputs = Inputs(case)
         output = kernel(*inputs.args, **inputs.kwargs)
         result = judge(self.blank(task), case, output, workdir, launched=None)
         fail_by(result, inputs.overwritten(output, returns_copies=True))
         return result
+
+
+def _on_ranks(kernel: Any, lnc: int, /, *args: Any, **kwargs: Any) -> ByRank:
+    simulate = getattr(import_module("nki"), "multi_rank_simulate", None)
+    if simulate is None or type(kernel).__module__.partition(".")[0] != "nki":
+        raise Skip("AWS's simulator runs several ranks only from NKI 0.8, and only of a case that is one jitted kernel")
+    calls = split(args, kwargs, count_ranks(args, kwargs) or 1)
+    return ByRank(simulate(kernel[lnc], world_size=len(calls), per_rank_inputs=calls))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from trnlab.sim.launch.by_rank import count_ranks
 from trnlab.trace import Site
 
 
@@ -25,6 +26,7 @@ class Case:
     kernel: Callable[..., Any]
     """A jitted kernel, or any callable that launches some."""
     args: tuple[Any, ...] = ()
+    """If one is `ByRank`, here or in `kwargs`, the kernel runs on several ranks, and the reference answers for each."""
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     reference: Callable[..., Any] | None = None
     """Called with `args` and those `kwargs` that it names; returns the expected output, or a tuple of them."""
@@ -70,6 +72,8 @@ class Case:
             raise TypeError(f"kwargs must be a dict, not {type(self.kwargs).__name__}")
         if not isinstance(self.min_launches, Mapping) or not all(isinstance(name, str) for name in self.min_launches):
             raise TypeError("min_launches must be a dict from kernels' names to counts, such as {'attn_block': 12}")
+        if count_ranks(self.args, self.kwargs) and self.torch_reference is not None:
+            raise TypeError("a case with ByRank arguments cannot have a torch_reference, which runs on one device")
         self._check_mutates()
 
     def name_of(self, argument: int | str) -> int | str:

@@ -17,15 +17,16 @@ from trnlab.cases.arrays import digest, flatten, input_arrays, is_tensor, map_ar
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_mismatch
 from trnlab.cases.extras import skip_reason
-from trnlab.cases.oracles import run_check, run_reference
+from trnlab.cases.oracles import for_each_rank, run_check, run_reference
 from trnlab.cases.result import Result, Status
 from trnlab.cases.sweep import is_hypothesis_control
 from trnlab.cases.tolerances import tolerances
+from trnlab.sim.launch.by_rank import ByRank
 
 
 def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequence[str] | None) -> Result:
     """A copy of `result` that passed or failed. `launched` names each launch's kernel; with None, none is needed."""
-    expected = run_reference(case)
+    expected = for_each_rank(run_reference(case), len(output) if isinstance(output, ByRank) else None)
     if case.reference is None:
         comparison = Comparison(nan_problem(output))
     else:
@@ -106,6 +107,8 @@ def _wrong_dtype(case: Case, output: Any, expected: Any) -> str:
     if case.output_dtype is not None:
         several = isinstance(case.output_dtype, tuple | list)
         names = case.output_dtype if several else [case.output_dtype] * len(flatten(output))
+        if several and isinstance(output, ByRank):
+            names = [*names] * len(output)
         return dtype_problem(output, [np.dtype(name) for name in names], inputs=None)
     if expected is None:
         return ""

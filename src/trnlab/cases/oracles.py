@@ -21,6 +21,11 @@ def run_reference(case: Case) -> Any:
     return case.reference(*args, **_wanted(case.reference, kwargs))
 
 
+def for_each_rank(expected: Any, ranks: int | None) -> Any:
+    """Where there are several ranks, one array or dict is what every rank must give."""
+    return expected if not ranks or isinstance(expected, tuple | list | None) else [expected] * ranks
+
+
 def run_check(case: Case, output: Any) -> CheckOutcome:
     if case.check is None:
         return CheckOutcome()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trnlab.cases.arrays import as_numpy, flatten, is_float
+from trnlab.sim.launch.by_rank import ByRank
 
 
 class Tolerance(NamedTuple):
@@ -51,6 +52,8 @@ def tolerances(output: Any, atol: Any, rtol: Any) -> dict[str, Tolerance]:
 
 def _spread(name: str, given: Any, output: Any) -> Any:
     """A tolerance for each array of the output, in its order. NaN stands for one that does not cover that array."""
+    if isinstance(output, ByRank) and not isinstance(given, ByRank):
+        return tuple(_spread(name, given, each) for each in output)
     if isinstance(given, Mapping):
         if not isinstance(output, Mapping) or not given.keys() <= output.keys():
             raise ValueError(f"{name} has the keys {list(given)}, but {_describe(output)}")

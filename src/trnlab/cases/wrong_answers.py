@@ -12,7 +12,8 @@ import numpy as np
 
 from trnlab.cases.arrays import as_numpy, flatten, input_arrays, is_array, is_tensor, map_arrays
 from trnlab.cases.case import Case
-from trnlab.cases.oracles import run_reference
+from trnlab.cases.oracles import for_each_rank, run_reference
+from trnlab.sim.launch.by_rank import count_ranks
 from trnlab.sim.launch.host import to_torch
 
 Arrays = dict[str, np.ndarray]
@@ -74,7 +75,7 @@ def _for_shuffled_inputs(case: Case, right: Arrays, rng: np.random.Generator, on
         args = (*args[:only], _shuffled(rng, args[only]), *args[only + 1 :])
     with np.errstate(all="ignore"):
         answer = run_reference(replace(case, args=args, kwargs=kwargs))
-    return dict(zip(right, flatten(answer).values(), strict=True))
+    return dict(zip(right, flatten(for_each_rank(answer, count_ranks(args, kwargs))).values(), strict=True))
 
 
 def _shuffled(rng: np.random.Generator, array: Any) -> Any:

@@ -190,7 +190,7 @@ class _Watcher:
 
 
 def _describe(launch: Launch) -> str:
-    text = f"{launch.name} on {launch.target} at LNC {launch.lnc}"
+    text = f"{launch.name} on {launch.target} at LNC {launch.lnc}" + f", rank {launch.rank}" * (launch.rank > 0)
     if launch.errors or (estimate := launch.estimate) is None:
         return text
     return (

@@ -22,7 +22,7 @@ import numpy as np
 from trnlab.cases.arrays import is_float
 from trnlab.reach.owners import is_local, is_nki
 from trnlab.recording.definitions import imports_stand_ins, package_of, set_in_loops
-from trnlab.sim import Kernel
+from trnlab.sim import ByRank, Kernel
 from trnlab.sim.state.objects import NKIObject
 from trnlab.trace.dtypes import find_dtype
 
@@ -109,6 +109,8 @@ class Sources:
             text = quoted(value) if isinstance(value, str) else repr(value)
         elif dtype := find_dtype(value):
             text = self._by_name(dtype)
+        elif isinstance(value, ByRank):
+            text = f"trnlab.ByRank({inner(list(value))})"
         elif isinstance(value, tuple) and hasattr(value, "_asdict"):
             text = call(self._by_name(type(value)), value._asdict())
         elif isinstance(value, tuple | list):

@@ -2,9 +2,10 @@
 
 from trnlab.sim.installation import install, vendor_version
 from trnlab.sim.isa.forms import LOWERING_REVISION
+from trnlab.sim.launch.by_rank import MAX_RANKS, ByRank
 from trnlab.sim.launch.execution import Launch
 from trnlab.sim.launch.host import to_numpy
-from trnlab.sim.launch.kernel import Kernel, Request, record, run, serve
+from trnlab.sim.launch.kernel import Kernel, Request, record, run, run_ranks, serve
 from trnlab.sim.state.choice import choosing, chosen_release
 from trnlab.timing.results import Estimate
 from trnlab.trace.findings import Finding, KernelError, KernelWarning
@@ -12,7 +13,9 @@ from trnlab.trace.targets import TARGETS
 
 __all__ = [
     "LOWERING_REVISION",
+    "MAX_RANKS",
     "TARGETS",
+    "ByRank",
     "Estimate",
     "Finding",
     "Kernel",
@@ -25,6 +28,7 @@ __all__ = [
     "install",
     "record",
     "run",
+    "run_ranks",
     "serve",
     "to_numpy",
     "vendor_version",

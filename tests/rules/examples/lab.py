@@ -23,7 +23,6 @@ def scalar():
     return nisa.scalar_load(tile((1, 1), "int32"))
 
 
-example("collective", lambda bad: nki.collectives.rank_id() if bad else None)
 example("dynamic-pattern", lambda bad: hbm().ap([[8, scalar() if bad else 2], [1, 8]]).shape)
 example("grid-data", lambda bad: nl.tiles(hbm((32, 20)), (16, 8))[0, :: 1 + bad].data.shape)
 example("grid-dynamic-index", lambda bad: grid()[scalar() if bad else 0].shape)

@@ -1,6 +1,7 @@
 """`nki`, whose standalone call "compiles" a kernel by pickling it."""
 
 import base64
+import copy
 import dataclasses
 import inspect
 import os
@@ -42,7 +43,11 @@ def interface(request):
     arrays = {path: array for name, value in arguments.items() for path, array in named(value, name)}
     standin.require(all(array.itemsize < 8 for array in arrays.values()), "a kernel takes no 64-bit tensor")
     before = {name: array.tobytes() for name, array in arrays.items()}
-    launch = sim.run(request.kernel, args, kwargs, request.lnc, request.target)
+    for ranks in range(1, 17):  # a compiler reads this from the kernel's replica groups
+        calls = [(args, kwargs), *(copy.deepcopy((args, kwargs)) for _ in range(1, ranks))]
+        launch = sim.run_ranks(request.kernel, *zip(*calls, strict=True), request.lnc, request.target)[0]
+        if not any(error.rule == "missing-rank" for error in launch.errors):
+            break
     returned = list(leaves(launch.outputs))
     changed = [name for name, array in arrays.items() if array.tobytes() != before[name]]
     fresh = [i for i, array in enumerate(returned) if array is not None]
@@ -50,7 +55,7 @@ def interface(request):
     inputs = {name + ".must_alias_input" * (name in changed): describe(array) for name, array in arrays.items()}
     outputs = {f"output_{number}": describe(returned[i]) | {"index": i} for number, i in enumerate(fresh)}
     outputs = dict(reversed((outputs | {name: describe(arrays[name]) for name in changed}).items()))
-    return {"inputs": inputs, "outputs": outputs, "instructions": instructions(launch)}
+    return {"inputs": inputs, "outputs": outputs, "instructions": instructions(launch), "ranks": ranks}
 
 
 def instructions(launch):

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import ml_dtypes  # noqa: F401
 import numpy as np
 import standin
+from communicator import Communicator
 
 if fault := standin.next_fault("import-nrtpy"):
     raise ImportError(fault)
@@ -59,7 +60,7 @@ class NrtpyModel:
     @classmethod
     def load_from_neff(cls, neff_path, name=None, core_id=0, cc_enabled=False, rank_id=0, world_size=1):
         standin.require(core_id == 0, "inside a process, core ids start at 0")
-        core = standin.claim_core()
+        core = standin.claim_core(cc_enabled)
         step = "load-to-trace" if DGE else "load"
         standin.log(step, core=core, lnc=standin.lnc(), dge=DGE)
         if fault := standin.next_fault(step):
@@ -67,13 +68,17 @@ class NrtpyModel:
         if not Path(neff_path).is_file():
             _fail("NRT_FAILURE(1): Failed to load model")
         standin.wait(standin.SETTINGS.get("load_s", 0))
-        return cls(Path(neff_path))
+        ranks = standin.read(neff_path, "program").get("ranks", 1)
+        standin.require(ranks == 1 or (cc_enabled and world_size == ranks), f"the NEFF needs {ranks} ranks")
+        return cls(Path(neff_path), Communicator(rank_id, world_size) if cc_enabled else None)
 
-    def __init__(self, path):
+    def __init__(self, path, ranks):
+        self._ranks = ranks
         self._path, self._program = path, standin.read(path, "program")
         standin.require(self._program["lnc"] == standin.lnc(), "a NEFF runs only at the LNC that it was compiled for")
         self._us = standin.SETTINGS["device_us" if "launch" in self._program else "formula_us"]
         self._us = float((not DGE and standin.next_fault("latency")) or self._us)
+        self._us += ranks.rank if ranks else 0
         self._runs, self._timed = 0, collections.Counter()
         self.input_tensors_info, self.output_tensors_info = (
             {
@@ -90,6 +95,8 @@ class NrtpyModel:
         fault = standin.next_fault(step)
         if fault not in ("", "corrupt", "empty", "undecodable"):
             _fail(fault)
+        if self._ranks:
+            self._ranks.meet(step)
         for name, array in self._compute(inputs).items() if step == "execute" else ():
             if fault == "corrupt":
                 array.flat[5] += 1
@@ -111,6 +118,8 @@ class NrtpyModel:
                 if "NRT_" not in fault:
                     raise RuntimeError(fault)
                 _fail(fault)
+        if self._ranks:
+            self._ranks.meet(f"run {warmup_iter + benchmark_iter} times")
         first = self._timed[mode] + warmup_iter
         self._timed[mode] = first + benchmark_iter
         runs = [self._speed() * self._us + (i % 5 - 2) / 10 for i in range(first, first + benchmark_iter)]
@@ -169,6 +178,11 @@ class NrtpyModel:
         slots = dict(zip((name.removesuffix(ALIAS) for name in self._program["inputs"]), slots, strict=True))
         for name, slot in slots.items():
             slot[...] = arrays[name]
-        returned = list(leaves(sim.run(function, args, kwargs, self._program["lnc"], self._program["target"]).outputs))
+        calls, rank = [(args, kwargs)], self._ranks.rank if self._ranks else 0
+        if self._ranks:
+            calls = self._ranks.meet("exchange", (args, kwargs))
+            calls[rank] = args, kwargs
+        launches = sim.run_ranks(function, *zip(*calls, strict=True), self._program["lnc"], self._program["target"])
+        returned = list(leaves(launches[rank].outputs))
         outputs = self._program["outputs"].items()
         return {name: np.array(returned[info["index"]] if "index" in info else slots[name]) for name, info in outputs}

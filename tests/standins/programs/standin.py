@@ -23,6 +23,7 @@ VARIABLES = {
     "NEURON_RT_EXEC_TIMEOUT": tuple(map(str, range(1000))),
     "NEURON_RT_FAKE_INSTANCE_TYPE": ("trn2.3xlarge", "trn2.48xlarge", "trn3.48xlarge"),
     "NEURON_RT_NUM_CORES": tuple(map(str, range(1, 129))),
+    "NEURON_RT_ROOT_COMM_ID": None,
     "NEURON_RT_VISIBLE_CORES": tuple(map(str, range(128))),
     "NKI_ARTIFACTS_DIR": None,
     "NKI_DEBUG_INFO": ("True", "False"),
@@ -92,8 +93,8 @@ def lnc():
     return int(os.environ["NEURON_LOGICAL_NC_CONFIG"])
 
 
-def claim_core():
-    """Hold the visible core until this process ends, as the runtime does."""
+def claim_core(as_rank=False):
+    """Hold the visible core until this process ends, as the runtime does. Only ranks may be each other's neighbours."""
     check_variables("NEURON_LOGICAL_NC_CONFIG", "NEURON_RT_VISIBLE_CORES", "NEURON_RT_EXEC_TIMEOUT")
     require("/opt/aws/neuron/lib" in os.environ.get("LD_LIBRARY_PATH", "").split(":"), "libnrt must be on the path")
     require("NEURON_RT_FAKE_INSTANCE_TYPE" not in os.environ, "a run must be on the real device")
@@ -102,7 +103,7 @@ def claim_core():
     if not _held:
         _held.append((ROOT / "held" / f"pair-{core * lnc() // 2}").open("w"))
         try:
-            fcntl.flock(_held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(_held[0], (fcntl.LOCK_SH if as_rank else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
             require(False, f"core {core} at LNC {lnc()}, or its neighbour, is in use")
     return core

@@ -21,13 +21,18 @@ POLL_S = 0.05
 
 
 def usable_cores(physical_cores: Collection[int], lnc: int) -> list[int]:
-    """One logical core of each pair, among those that NEURON_RT_VISIBLE_CORES leaves to this process."""
+    """One visible logical core of each pair."""
+    return sorted({core * lnc // PAIR: core for core in reversed(visible_cores(physical_cores, lnc))}.values())
+
+
+def visible_cores(physical_cores: Collection[int], lnc: int) -> list[int]:
+    """The logical cores that NEURON_RT_VISIBLE_CORES leaves to this process."""
     cores = sorted({core // lnc for core in physical_cores})
     if visible := os.environ.get("NEURON_RT_VISIBLE_CORES", "").strip():
         cores = [core for core in cores if core in _parse_cores(visible)]
         if not cores:
             raise UnfitEnvironmentError(f"NEURON_RT_VISIBLE_CORES={visible} names no core of this host at LNC {lnc}.")
-    return sorted({core * lnc // PAIR: core for core in reversed(cores)}.values())
+    return cores
 
 
 @contextlib.contextmanager

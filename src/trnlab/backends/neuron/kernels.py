@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trnlab import sim
-from trnlab.backends.neuron import runtime, tracing
+from trnlab.backends.neuron import ranks, runtime, tracing
 from trnlab.backends.neuron.bundle import Bundle
 from trnlab.backends.neuron.compiler import Compiled, compile_launch
 from trnlab.backends.neuron.differences import Difference, compare
@@ -124,7 +124,7 @@ class Launches:
                 f"{request.kernel.name}[{request.lnc}] cannot run at LNC {self.bench.lnc}: on a device the grid "
                 "must match. Without a launch grid, a kernel runs at either."
             )
-        call = Call(request)
+        call = Call(request) if request.ranks is None else ranks.RanksCall(request)
         self._wanted.setdefault(call.bundle.digest, (f"{len(self._wanted) + 1}-{call.name}", call.bundle))
         return call
 
@@ -149,9 +149,13 @@ class Launches:
         """Every launch is timed, since its time may depend on its data. Each NEFF is traced once."""
         key, folder = call.bundle.digest, compiled.neff.parent
         dtypes = simulated.result_dtypes
-        execution = runtime.execute(
-            self.bench, compiled.neff, call.inputs, folder, sampling=self.sampling, result_dtypes=dtypes
-        )
+        if isinstance(call, ranks.RanksCall):
+            execution = ranks.execute(self.bench, compiled.neff, call, simulated, self.sampling)
+            self._traced[key] = tracing.Traced()  # tracing holds one core, so several ranks go without
+        else:
+            execution = runtime.execute(
+                self.bench, compiled.neff, call.inputs, folder, sampling=self.sampling, result_dtypes=dtypes
+            )
         if execution.events > self.bench.lnc:
             self.bench.warnings.append(
                 f"the runtime timed {call.name} in several parts, so device_latency is their sum, without the gaps "

@@ -15,6 +15,7 @@ from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.runtime import Written
 from trnlab.backends.neuron.stages.stage_files import narrow
+from trnlab.backends.ranks import simulate_request
 from trnlab.sim.launch.arguments import Update
 from trnlab.sim.launch.nested import map_leaves, walk
 
@@ -42,7 +43,7 @@ class Call:
         kernel = self.request.kernel
         copies = {id(array): array.copy() for array in self.inputs.values()}
         args, kwargs = _replace((self.request.args, self.request.kwargs), copies)
-        launch = sim.run(kernel, args, kwargs, lnc=self.request.lnc, target=self.request.target)
+        launch = simulate_request(self.request._replace(args=args, kwargs=kwargs))
         after = _inputs(kernel, args, kwargs)
         returned = dict(named_arrays(launch.outputs, "output"))
         aliases = {

@@ -13,6 +13,7 @@ from trnlab.backends.neuron import profile
 from trnlab.backends.neuron.outcomes import mark_untimed
 from trnlab.backends.neuron.programs import ProgramRun, run_program
 from trnlab.backends.neuron.workbench import Workbench
+from trnlab.backends.ranks import simulate_request
 from trnlab.backends.sampling import Sampling, add_samples, fail, hold_to_budget, latency_metrics
 from trnlab.backends.source_digest import code_hash
 from trnlab.cases.case import Case
@@ -27,7 +28,7 @@ def simulate_first_batch(result: Result, case: Case, model: Model, ignore_findin
     kernels, findings, estimates = [], Findings(), []
 
     def simulate(request: sim.Request) -> Any:
-        launch = sim.run(request.kernel, request.args, request.kwargs, lnc=request.lnc, target=request.target)
+        launch = simulate_request(request)
         kernels.append(request.kernel)
         findings.extend(launch.findings)
         if launch.errors:

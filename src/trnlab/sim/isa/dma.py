@@ -141,11 +141,15 @@ def _transferred(src: Tensor) -> np.ndarray | None:
     return None if kept is None else np.repeat(kept, src.free_size)
 
 
-def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> DgeMode:
-    mode = rules.member(DgeMode, dge_mode, "dge_mode")
+def check_priority(priority: int | None) -> None:
     if priority is not None:
         rules.require_generation(4, "a DMA priority")
         require(priority in range(4), "dma-priority", f"priority is {priority}", "use 0 to 3")
+
+
+def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> DgeMode:
+    mode = rules.member(DgeMode, dge_mode, "dge_mode")
+    check_priority(priority)
     if mode is DgeMode.hwdge:
         rules.require_generation(3, "dge_mode.hwdge")
     gathers = any(map(_is_gather, tensors))

@@ -9,6 +9,7 @@ import numpy as np
 
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.collectives.meeting import meet_on_stack
 from trnlab.sim.isa.operators import alu_operator
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, load_as, store, store_bits, taint_of
@@ -37,8 +38,11 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
         report("barrier-space", problem, "name the tensor in shared HBM that it guards")
     engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)
     issue(Engine.gpsimd if engine is Engine.unknown else engine, {"data": data}, {"data": data})
+    if not is_alone and meet_on_stack():
+        report("barrier-between-ranks", "at LNC 1, core_barrier has no second core to wait for", "launch it at LNC 2")
+        return
     other = 0 if is_alone else 1 - current().index
-    _swap(None, other, other, _BARRIER_PIPE, "at a core_barrier")
+    swap(None, other, other, _BARRIER_PIPE, "at a core_barrier")
 
 
 @instruction(since=3)
@@ -84,14 +88,14 @@ def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe
     """The other side's values; None if its arithmetic was skipped."""
     form: tuple[int, int, DType] = dst.shape[0], dst.free_size, dst.dtype
     what = f"for core {sender} to send on pipe {pipe}"
-    received, their_form = _swap((sent, form), receiver, sender, pipe, what)
+    received, their_form = swap((sent, form), receiver, sender, pipe, what)
     if their_form != form:
         rules.mismatch("core {} sends {} x {} {}, but dst holds {} x {} {}".format(sender, *their_form, *form))
     dst.memory.skipped |= received is None
     return received
 
 
-def _swap(payload: Any, receiver: int, sender: int, pipe: Any, what: str) -> Any:
+def swap(payload: Any, receiver: int, sender: int, pipe: Any, what: str) -> Any:
     core = current()
     step, mail = core.latest, core.machine.mail
     mail[core.index, receiver, pipe].append((step, payload))

@@ -139,7 +139,7 @@ def store_bits(
     data = _fit(np.asarray(data), access)
     taint = _fit(taint, access) if taint is not None and taint.any() else None
     where = None if where is None else _fit(where, access)
-    if access.allocation.space is Space.shared_hbm and current().machine.trace.lnc > 1:
+    if access.allocation.space is Space.shared_hbm and current().machine.shares_hbm:
         current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8).data)
     memory.write(access, data, taint, where)
     if not current().machine.mode.rounds and access.dtype in NARROW_FLOATS:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from trnlab.checks.capacity import check_capacity, find_peak
+from trnlab.checks.collectives import check_collectives
 from trnlab.checks.races import Suspect
 from trnlab.reach.owners import is_nki
 from trnlab.sim.isa.forms import LOWERING_REVISION
@@ -200,6 +201,8 @@ def _run(
     changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
     results = {label("output", path): leaf for path, leaf in walk(returned) if isinstance(leaf, Tensor)}
     machine.trace.outputs = {name: tensor.memory.allocation for name, tensor in results.items()}
+    for finding in check_collectives(machine.trace) if machine.world.has_collectives else ():
+        machine.report(finding)
     for tensor in dict.fromkeys([*results.values(), *changed_inputs]):
         check_output(machine, tensor, raced)
     for finding in machine.tracing.harmless(machine.findings):

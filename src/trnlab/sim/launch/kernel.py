@@ -11,8 +11,11 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
 from trnlab.sim.launch import frameworks, python_warnings
+from trnlab.sim.launch.by_rank import ByRank, count_ranks, paired, split
 from trnlab.sim.launch.execution import Launch, execute
 from trnlab.sim.launch.python_subset import definition_site
+from trnlab.sim.launch.rank_findings import merged_findings
+from trnlab.sim.launch.ranks import execute_ranks, raise_on_error
 from trnlab.sim.state.context import running
 from trnlab.sim.state.environment import lnc_from_environment, rounding_from_environment, target_from_environment
 from trnlab.sim.state.machine import Mode
@@ -28,6 +31,8 @@ class Request(NamedTuple):
     kwargs: dict[str, Any]
     lnc: int
     target: str
+    ranks: int | None = None
+    """For a launch on several ranks, their number. Some arguments are then `ByRank`, and so must the result be."""
 
 
 class Adapter(Protocol):
@@ -49,6 +54,9 @@ _for_framework = ContextVar("for_framework", default=False)
 
 class Kernel:
     """A function under `@nki.jit`."""
+
+    ranks: int | None = None
+    """On how many ranks a call runs, if its arguments do not say."""
 
     def __init__(
         self,
@@ -117,15 +125,23 @@ class Kernel:
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         lnc, target = self._placement()
+        ranks = self.ranks or count_ranks(args, kwargs)
         if _handlers and not _in_handler.get():
-            return _handlers[-1](Request(self, args, kwargs, lnc or 1, target))
+            return _handlers[-1](Request(self, args, kwargs, lnc or 1, target, ranks))
         rounds = rounding_from_environment()
         mode = Mode(rounds=rounds, keeps_types=rounds or _for_framework.get())
-        launch = _recorded(execute(self, args, kwargs, lnc, target, mode))
-        launch.raise_on_error()
+        if ranks is None:
+            launch = _recorded(execute(self, args, kwargs, lnc, target, mode))
+            launch.raise_on_error()
+            findings, outputs = launch.findings, launch.outputs
+        else:
+            launches = [*map(_recorded, execute_ranks(self, split(args, kwargs, ranks), lnc, target, mode))]
+            raise_on_error(launches)
+            findings = merged_findings([launch.trace for launch in launches])
+            outputs = ByRank(launch.outputs for launch in launches)
         if not _recorders and not _handlers:  # whoever watches the launches reports on them
-            python_warnings.show(launch.findings)
-        return launch.outputs
+            python_warnings.show(findings)
+        return outputs
 
 
 def jit(fn: Callable[..., Any] | None = None, platform_target: str | None = None, **options: Any) -> Any:
@@ -161,8 +177,25 @@ def run(
     jitted = as_kernel(kernel)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args is a tuple of the kernel's arguments, not a {type(args).__name__}")
+    if count_ranks(args, kwargs or {}):
+        raise TypeError("run launches one rank, but an argument is ByRank; use run_ranks, or call the kernel")
     lnc = (jitted.lnc or 1) if lnc is None else lnc
     return _recorded(execute(jitted, args, kwargs or {}, lnc, target, Mode(arithmetic), nki))
+
+
+def run_ranks(
+    kernel: Callable[..., Any],
+    args_by_rank: Sequence[Sequence[Any]],
+    kwargs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    lnc: int | None = None,
+    target: str = "trn2",
+    arithmetic: bool = True,
+    nki: ReleaseName | None = None,
+) -> list[Launch]:
+    """As `run`, on one rank for each tuple of arguments. `kwargs` is for all ranks, or a list with a dict for each."""
+    jitted = as_kernel(kernel)
+    lnc = (jitted.lnc or 1) if lnc is None else lnc
+    return [*map(_recorded, execute_ranks(jitted, paired(args_by_rank, kwargs), lnc, target, Mode(arithmetic), nki))]
 
 
 @contextmanager

@@ -5,6 +5,9 @@ from typing import Any as _Any
 from trnlab.sim.launch.kernel import Kernel, jit
 from trnlab.sim.launch.kernel import as_kernel as simulate
 from trnlab.sim.launch.legacy import explain_missing as _explain_missing
+from trnlab.sim.launch.multi_rank import multi_rank_simulate
+from trnlab.sim.launch.multi_rank import multi_rank_simulate as multi_rank_execute
+from trnlab.sim.launch.rank_findings import MultiRankExecutionError
 from trnlab.sim.nki import collectives, experimental, isa, language, simulator, typing
 from trnlab.sim.nki.language import dtypes as dtype
 from trnlab.sim.state.choice import chosen_release as _chosen_release

@@ -26,6 +26,11 @@ def rounding_from_environment() -> bool:
     return text != "0"
 
 
+def shared_hbm_from_environment() -> bool:
+    """Whether the two ranks of an HBM stack share their `shared_hbm` scratch at LNC 1."""
+    return os.environ.get("NKI_LNC1_SHARED_HBM", "").strip() == "1"
+
+
 def limit_from_environment(variable: str, default: int) -> int:
     text = os.environ.get(variable) or str(default)
     try:

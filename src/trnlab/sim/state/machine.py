@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -66,6 +66,10 @@ class Machine:
         self.cores = [Core(self, index) for index in range(trace.lnc)]
         self.world = World()
         self.shared: dict[Any, Memory] = {}
+        self.shares_hbm = trace.lnc > 1
+        """Whether another core reaches this one's shared tensors. At LNC 1 that is a core of another rank."""
+        self.unshared: Container[Any] = ()
+        """The keys of `shared` under which each rank has a tensor of its own."""
         self.mail: defaultdict[tuple[int, int, Any], deque[Any]] = defaultdict(deque)
         """Tiles and barrier signals on their way, by sender, receiver and pipe."""
         self.origins = Origins(lambda: (current().op, call_stack()))

@@ -11,6 +11,7 @@ from greenlet import greenlet
 from trnlab.sim.state.context import call_stack, current
 from trnlab.sim.state.definedness import Origins
 from trnlab.trace.findings import Finding
+from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
 from trnlab.trace.sites import Site, Stack
 
@@ -36,13 +37,17 @@ class Group(NamedTuple):
 class Arrival(NamedTuple):
     """One core's call of a collective."""
 
-    rank: int
+    trace: Trace
     stack: Stack
     terms: dict[str, Any]
     """What every member must say alike, by name."""
     operands: tuple[Allocation, ...]
     payload: list[Any]
     """Emptied when the last member comes, so that it is not kept as long as the results."""
+
+    @property
+    def rank(self) -> int:
+        return self.trace.rank
 
 
 @dataclass(eq=False)
@@ -55,6 +60,8 @@ class Meeting:
     """For each member in turn; None if the members disagree, or the arithmetic was skipped."""
     dispute: tuple[str, str, str, list[Site]] | None = None
     """If they disagree: the rule, the problem, the remedy and their lines."""
+    swapped: dict[int, str] = field(default_factory=dict)
+    """The problem, for each rank whose calls seem to be in another order than a partner's."""
 
     @property
     def absent(self) -> list[int]:

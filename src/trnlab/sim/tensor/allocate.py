@@ -152,9 +152,10 @@ def _in_hbm(allocation: Allocation) -> Memory:
             f"{core.target.hbm_bytes:,}",
             "split the work over several launches",
         )
-    if allocation.space is Space.private_hbm or core.machine.trace.lnc == 1:
+    if allocation.space is Space.private_hbm or not core.machine.shares_hbm:
         return Memory(allocation)
     # NKI documents no rule for pairing the cores' shared tensors. Name or line, then order, fits its library.
     identity = allocation.name or allocation.site, allocation.shape, allocation.dtype
     core.shared_seen[identity] += 1
-    return core.machine.shared.setdefault((identity, core.shared_seen[identity]), Memory(allocation))
+    key, memory = (identity, core.shared_seen[identity]), Memory(allocation)
+    return memory if key in core.machine.unshared else core.machine.shared.setdefault(key, memory)

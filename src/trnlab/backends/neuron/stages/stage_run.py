@@ -28,7 +28,7 @@ class Loaded:
 
     def __init__(self, job: dict[str, Any]) -> None:
         stage_files.begin("load", "NrtpyModel.load_from_neff(neff), then NrtpyTensor.from_numpy(array, name=name)")
-        self.model = NrtpyModel.load_from_neff(job["neff"])
+        self.model = NrtpyModel.load_from_neff(job["neff"], **job.get("collective", {}))
         self.sources = _match_inputs(list(self.model.input_tensors_info), list(job["inputs"]), job["by_position"])
         self.arrays = {name: self._fit(name, job["inputs"][source]) for name, source in self.sources.items()}
         self.inputs = {name: NrtpyTensor.from_numpy(array, name=name) for name, array in self.arrays.items()}
@@ -139,7 +139,7 @@ def run_neff(job: dict[str, Any]) -> dict[str, Any]:
     stage_files.secure(answer)
     stage_files.begin("time", "model.benchmark(inputs, outputs, warmup_iter=0, benchmark_iter=1, mode='device')")
     at_once = statistics.median(loaded.device_us() for _ in range(stage_timing.BATCH))
-    settled = stage_timing.warm_up(loaded.device_us, job["warmup"], job["warmup_s"])
+    settled = stage_timing.warm_up(loaded.device_us, job["warmup"], job["warmup_s"], in_step="collective" in job)
     loaded.run()  # which undoes what the warm-up did to in-place inputs
     device = [loaded.device_us() for _ in range(job["iterations"])]
     stage_files.begin("time", "model.benchmark(inputs, outputs, warmup_iter=0, benchmark_iter=n, mode='host')")

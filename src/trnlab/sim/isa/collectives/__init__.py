@@ -1,0 +1,1 @@
+"""`nki.collectives`: transfers and reductions between the ranks of a launch."""
