@@ -88,10 +88,18 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install nox
-      - name: Install the compiler's system library
-        run: sudo apt-get update -qq && sudo apt-get install -qq libarchive13t64
+      - name: Install the SDK's system libraries
+        # PyTorch's backend links to the runtime library, even where it only compiles. No driver is needed.
+        env:
+          NEURON_APT: https://apt.repos.neuron.amazonaws.com
+        run: |
+          curl -fsSL "$NEURON_APT/GPG-PUB-KEY-AMAZON-AWS-NEURON.PUB" | sudo tee /etc/apt/keyrings/neuron.asc >/dev/null
+          echo "deb [signed-by=/etc/apt/keyrings/neuron.asc] $NEURON_APT resolute main" |
+            sudo tee /etc/apt/sources.list.d/neuron.list
+          sudo apt-get update -qq
+          sudo apt-get install -qq --no-install-recommends libarchive13t64 'aws-neuronx-runtime-lib=2.35.33.0*'
       # Each NEFF is keyed by all that it depends on, so any earlier cache is safe to start from.
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
           path: ~/.cache/trnlab/neff
           key: neff-lnc${{ matrix.lnc }}-${{ github.sha }}
@@ -100,6 +108,12 @@ jobs:
         env:
           LNC: ${{ matrix.lnc }}
         run: exec nox -s device -- --compile-only --lnc "$LNC" --results results.jsonl --junit junit.xml
+      - name: Keep what compiled, even if a kernel was refused
+        if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ~/.cache/trnlab/neff
+          key: neff-lnc${{ matrix.lnc }}-${{ github.sha }}
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:

@@ -1,25 +1,21 @@
-# trnlab with Neuron SDK 2.33.0. Build it from the repository's root, for x86-64:
+# trnlab with Neuron SDK 2.33.1. Build it from the repository's root, for x86-64:
 #   docker build --file infra/trn2-runner/Dockerfile --tag trnlab .
 FROM ubuntu:26.04
 
-# The pins that no requirements file holds or implies.
-ARG COLLECTIVES_VERSION=2.35.43.0
-ARG TOOLS_VERSION=2.33.38.0
 ARG DEBIAN_FRONTEND=noninteractive
 ARG PIP_NO_CACHE_DIR=1
 ENV PATH=/opt/trnlab/venv/bin:/opt/aws/neuron/bin:$PATH TRNLAB_CACHE_DIR=/opt/trnlab/cache LANG=C.UTF-8
 
-# The runtime has nrtpy's version. The driver belongs to the host.
-COPY src/trnlab/backends/neuron/requirements/nrtpy.txt /tmp/
+# The driver belongs to the host.
+COPY src/trnlab/backends/neuron/requirements/system.txt /tmp/
 ADD --chmod=644 https://apt.repos.neuron.amazonaws.com/GPG-PUB-KEY-AMAZON-AWS-NEURON.PUB /etc/apt/keyrings/neuron.asc
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git libarchive13t64 libpython3.14 python3-venv \
     && echo "deb [signed-by=/etc/apt/keyrings/neuron.asc] https://apt.repos.neuron.amazonaws.com resolute main" \
         >/etc/apt/sources.list.d/neuron.list \
     && apt-get update \
-    && runtime=$(sed -n 's/^nrtpy==//p' /tmp/nrtpy.txt) \
-    && apt-get install --yes --no-install-recommends "aws-neuronx-runtime-lib=$runtime.*" \
-        "aws-neuronx-collectives=$COLLECTIVES_VERSION*" "aws-neuronx-tools=$TOOLS_VERSION*" \
+    && sed -n '/dkms/d; /^aws-/s/$/*/p' /tmp/system.txt >/tmp/wanted.txt \
+    && xargs --arg-file /tmp/wanted.txt apt-get install --yes --no-install-recommends \
     && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml constraints.txt README.md LICENSE /opt/trnlab/source/

@@ -107,6 +107,7 @@ Resources:
                   RUNNERS_API=https://api.github.com/repos/${Repository}/actions/runners
                   IDLE_MINUTES=${IdleMinutes}
                   JOB_LIMIT_MINUTES=${JobLimitMinutes}
+                  NEURON_PACKAGES="@packages@"
                   JOB_USER=runner
                   JOB_HOME=/home/runner
             runcmd:

@@ -1,7 +1,9 @@
 """`trnlab device` and `trnlab doctor` from end to end, on the stand-in SDK."""
 
 import json
+import re
 import shutil
+import zipfile
 
 import pytest
 from click.testing import CliRunner
@@ -127,18 +129,42 @@ def test_options_that_contradict_each_other_are_wrong_usage(arguments):
 def test_doctor_tries_every_stage_at_each_lnc_on_the_same_cores(sdk, tmp_path):
     ended = trnlab("doctor", "--report", str(tmp_path / "report.md"))
     assert ended.exit_code == 0, ended.output
-    assert [(event["lnc"], event["core"]) for event in sdk.events("load")] == [(1, 0), (2, 0)]
+    assert [(event["lnc"], event["core"]) for event in sdk.events("load")] == [(1, 0), (2, 0), (1, 0)]
     report = (tmp_path / "report.md").read_text()
     assert "ok     torch.compile: exact: True" in report
+    assert "ok     tensor names: exact: True; the NEFF takes total.must_alias_input, pair_0, pair_1" in report
     assert "warm-up: 44.00 µs at once, and 20.00 µs after 5 s" in report
     for said in "nki.runtime is not available", "2 events for each run", "1.00 times total_time", '"total_time"':
         assert said in report
 
 
-def test_doctor_reports_what_fails(sdk, tmp_path):
+def unpacked(bundle):
+    with zipfile.ZipFile(bundle) as archive:
+        return {name: archive.read(name).decode() for name in archive.namelist()}
+
+
+def test_doctor_reports_what_fails_and_bundles_it_without_credentials(sdk, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret-key")
+    monkeypatch.setenv("NEURON_CC_FLAGS", "--cache_dir=https://me:made-up-password@cache.invalid")
+    sdk.set(processes=[{"pid": 7, "command": 'serve --key "made-up-neighbour"'}])
     sdk.plan("execute", "corrupt", "corrupt", HARDWARE_FAULT)
-    ended = trnlab("doctor", "--report", str(tmp_path / "report.md"))
+    sdk.plan("benchmark-device", "No nc_exec_running events, says made-up-secret-key")
+    ended = trnlab("doctor", "--report", str(tmp_path / "report.md"), "--bundle", str(tmp_path / "bundle.zip"))
     assert ended.exit_code == 3
-    report = (tmp_path / "report.md").read_text()
+    report, bundle = (tmp_path / "report.md").read_text(), unpacked(tmp_path / "bundle.zip")
     assert "FAILED LNC 1: run: exact: False" in report
+    assert "ok     LNC 1: trace" in report
     assert "FAILED LNC 2: [hardware-fault]" in report
+    assert "call: model.benchmark(" in bundle["failed-calls.txt"]
+    assert "NEURON_RT_VISIBLE_CORES=0" in bundle["stages/lnc1/output.log"]
+    assert json.loads(bundle["versions.json"])["environments"]["nrtpy"]["nrtpy"] == "2.35.33+standin"
+    assert '"neuroncore_ids"' in bundle["neuron-ls.txt"]
+    assert not re.findall(r"made-up|i-0standin", ended.output + report + "".join(bundle.values()))
+
+
+def test_doctor_bundles_what_it_found_on_a_machine_that_is_not_fit(sdk, tmp_path):
+    sdk.plan("neuron-ls", *['{"chips": [{"ids": [0]}]}'] * 2)
+    assert trnlab("doctor", "--bundle", str(tmp_path / "bundle.zip")).exit_code == 3
+    bundle = unpacked(tmp_path / "bundle.zip")
+    assert "no device list that trnlab can read" in bundle["report.md"]
+    assert '"ids": [0]' in bundle["neuron-ls.txt"]

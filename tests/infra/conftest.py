@@ -59,9 +59,10 @@ class Aws:
 def aws(tmp_path_factory):
     """Amazon's images are made up, in the pattern of the real names, and newer than any that a test registers."""
     name = "Deep Learning AMI Neuron (Ubuntu {}) SDK {} {}".format
+    series = pinned_release().rpartition(".")[0]  # a patch release is not known to get an image
     images = [
-        image(2, name("26.04", pinned_release(), "b"), "2100-06-02"),
-        image(1, name("26.04", pinned_release(), "a"), "2100-06-01"),
+        image(2, name("26.04", f"{series}.0", "b"), "2100-06-02"),
+        image(1, name("26.04", f"{series}.0", "a"), "2100-06-01"),
         image(3, name("24.04", pinned_release(), "a"), "2100-05-01"),
         image(4, name("26.04", "2.0.0", "a"), "2100-01-01"),
     ]

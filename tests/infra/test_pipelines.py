@@ -1,6 +1,7 @@
 """The workflows' rules, and their shell steps against the real command."""
 
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -105,6 +106,24 @@ def test_a_forks_slower_kernel_fails_with_no_server_and_no_history(project, merg
     outcome = project.trnlab(call.session, *call.arguments, "--jobs", 1, "-k", "rows=256")
     assert outcome.status == 1, outcome.output
     assert [(result["lnc"], result["status"]) for result in outcome.results] == [(1, "regressed"), (2, "regressed")]
+
+
+def test_what_compiled_is_kept_although_a_kernel_was_refused():
+    steps = {step.get("uses", "").partition("@")[0]: step for step in load("kernels")["jobs"]["compile"]["steps"]}
+    saved, restored = steps["actions/cache/save"], steps["actions/cache/restore"]
+    assert (saved["if"], saved["with"].items() <= restored["with"].items()) == ("always()", True)
+
+
+@pytest.mark.parametrize(("arguments", "on_cpu"), [(["--lnc", "1"], True), (["--torch-device=cuda"], False)])
+def test_the_device_session_installs_no_cuda_unless_it_is_to_use_it(tmp_path, arguments, on_cpu):
+    from sessions import device
+
+    session = mock.Mock(posargs=arguments, bin=str(tmp_path / "bin"))
+    with mock.patch.multiple(device, install_lab=session.lab, run_lab=mock.DEFAULT, subprocess=mock.DEFAULT):
+        device.subprocess.run.return_value.returncode = 0
+        device.device.func(session)
+    assert [call[0] for call in session.mock_calls] == ["install"] * on_cpu + ["lab"]
+    assert ("/whl/cpu" in str(session.mock_calls)) == on_cpu
 
 
 def test_device_sweeps_get_their_lnc_their_shapes_and_a_store_that_lasts(tmp_path):

@@ -38,6 +38,7 @@ class FakeGitHub(HTTPServer):
         super().__init__(("127.0.0.1", 0), _Api)
         self.url = f"http://127.0.0.1:{self.server_port}/runners"
         self.lives, self.registered, self.busy, self.count, self.outages = [], set(), set(), 0, 0
+        self.names, self.lost_answers = set(), 0
         with io.BytesIO() as data:
             with tarfile.open(fileobj=data, mode="w:gz") as archive:
                 entry = tarfile.TarInfo("run.sh")
@@ -58,6 +59,12 @@ class FakeGitHub(HTTPServer):
             offer = {"download_url": f"{self.url}/download", "sha256_checksum": self.checksum}
             return 200, [{"os": "linux", "architecture": "arm64"}, {"os": "linux", "architecture": "x64", **offer}]
         if (method, path) == ("POST", "generate-jitconfig") and json.loads(body)["runner_group_id"]:
+            if json.loads(body)["name"] in self.names:
+                return 409, {"message": "Already exists"}
+            self.names.add(json.loads(body)["name"])
+            if self.lost_answers:
+                self.lost_answers -= 1
+                return 502, {}
             self.count += 1
             self.registered.add(self.count)
             life = self.lives.pop(0) if self.lives else NO_JOB
@@ -147,7 +154,7 @@ def test_a_runner_that_keeps_crashing_does_not_keep_the_instance_up(serve, githu
 
 
 def test_it_outlives_a_server_error(serve, github):
-    github.outages = 1
+    github.outages = github.lost_answers = 1  # the second is a registration that landed all the same
     assert serve("job push :") == ["push"]
 
 
@@ -174,21 +181,25 @@ def test_the_token_comes_from_the_secret_store_and_never_reaches_a_job(aws, gith
 
 
 def test_every_boot_shuts_jobs_out_of_the_role_and_a_failed_set_up_is_repeated(tmp_path):
-    for program in "systemctl", "iptables", "useradd":
+    for program in "systemctl", "iptables", "useradd", "modprobe":
         stand_in(tmp_path / "bin" / program, f'echo {program} "$@" >>calls')
     stand_in(tmp_path / "bin/id", "grep -q useradd calls")
+    stand_in(tmp_path / "bin/dpkg-query", "[[ $3 == *tools ]] && echo 2.34.29.0 || echo 2.31.7.0-a1")
+    pins = "aws-neuronx-dkms=2.31.8.0 aws-neuronx-tools=2.33.38.0"
 
     def boot(apt_status):
-        stand_in(tmp_path / "bin/apt-get", f"echo apt-get >>calls; exit {apt_status}")
+        stand_in(tmp_path / "bin/apt-get", f'echo apt-get "${{@: -1}}" >>calls; exit {apt_status}')
         settings = {"PATH": f"{tmp_path / 'bin'}:{PATH}", "JOB_USER": "runner", "JOB_HOME": str(tmp_path)}
-        return run("bash", INSTANCE / "prepare.sh", cwd=tmp_path, env=settings).returncode
+        return run("bash", INSTANCE / "prepare.sh", cwd=tmp_path, env=settings | {"NEURON_PACKAGES": pins}).returncode
 
     assert [boot(100), boot(0), boot(100)] == [100, 0, 0]
     calls = (tmp_path / "calls").read_text().splitlines()
-    assert [call.split()[0] for call in calls[-4:]] == ["apt-get", "useradd", "iptables", "iptables"]
+    assert calls[-6:-3] == ["apt-get aws-neuronx-dkms=2.31.8.0*", "modprobe --remove neuron", "modprobe neuron"]
+    assert [call.split()[0] for call in calls[-3:]] == ["useradd", "iptables", "iptables"]
     assert "--uid-owner runner --jump REJECT" in calls[-1]
 
 
-def test_the_instance_stops_however_the_service_ends():
-    unit = (INSTANCE / "trnlab-runner.service").read_text().partition("[Service]")[0]
+def test_the_instance_stops_however_the_service_ends_but_not_for_a_job_that_runs_out_of_memory():
+    unit, _, service = (INSTANCE / "trnlab-runner.service").read_text().partition("[Service]")
+    assert "OOMPolicy=continue" in service.partition("[Install]")[0].splitlines()
     assert {"SuccessAction=poweroff", "FailureAction=poweroff"} <= set(unit.splitlines())

@@ -4,6 +4,7 @@ import ast
 import base64
 import fnmatch
 import gzip
+import re
 import shlex
 import shutil
 from types import SimpleNamespace
@@ -121,6 +122,7 @@ def test_the_instance_gets_its_files_and_settings_but_no_token(stack):
     values = dict(line.split("=", 1) for line in settings["content"].splitlines())
     assert (values["TOKEN_SECRET"], values["IDLE_MINUTES"]) == (stack.secret, "15")
     assert values["RUNNERS_API"] == "https://api.github.com/repos/acme/my.kernels/actions/runners"
+    assert "aws-neuronx-runtime-lib=2.35.33.0 " in values.pop("NEURON_PACKAGES")
     assert all(f'settings["{name}"]'.encode() in written["serve.py"] for name in values.keys() - {"AWS_DEFAULT_REGION"})
 
 
@@ -145,12 +147,16 @@ def test_another_release_is_never_taken_in_place_of_the_pinned_one(aws, tmp_path
     pins.parent.mkdir(parents=True)
     pins.write_text("# Neuron SDK 9.9.9.\n")
     refused = run(copy / "up", "acme/kernels", "subnet-1", "token", env=aws.environment)
-    assert (refused.returncode, "SDK 9.9.9" in refused.stderr) == (3, True), refused.stderr
+    assert (refused.returncode, "SDK 9.9." in refused.stderr) == (3, True), refused.stderr
 
 
 def test_the_dockerfile_is_of_the_release_that_the_requirements_pin():
     files = [RUNNER / "Dockerfile", *(ROOT / "src/trnlab/backends/neuron/requirements").glob("*.txt")]
     assert set(map(pinned_release, files)) == {pinned_release()}
+    pins = {file.name: file.read_text() for file in files}
+    runtime = "aws-neuronx-runtime-lib=" + re.search(r"nrtpy==(.*)", pins["nrtpy.txt"])[1]
+    assert runtime in pins["system.txt"]
+    assert runtime in (ROOT / ".github/workflows/kernels.yml").read_text()
     lines = (RUNNER / "Dockerfile").read_text().splitlines()
     copied = [source for line in lines if line.startswith("COPY ") for source in line.split()[1:-1]]
     admitted = (RUNNER / "Dockerfile.dockerignore").read_text().split()

@@ -14,7 +14,7 @@ import pytest
 HERE = Path(__file__).parent
 VERSIONS = {
     "nki": {"nki": "0.7.0+standin", "neuronx-cc": "2.28.7631.0+standin"},
-    "nrtpy": {"nrtpy": "2.35.30+standin"},
+    "nrtpy": {"nrtpy": "2.35.33+standin"},
     "torch": {"torch-neuronx": "2.14.3.0.1+standin", "nki": "0.7.0+standin", "neuronx-cc": "2.28.7631.0+standin"},
 }
 
@@ -26,7 +26,8 @@ class StandInSdk:
         for folder in "bin", "faults", "held":
             (root / folder).mkdir(parents=True)
         self.settings = {"gib": 96, "physical_cores": 8, "device_us": 20.0, "formula_us": 60.0}
-        self.set()
+        self.set(runtime="2.35.33.0-standin", tools="2.33.38.0")
+        self.add_program("dpkg-query", "debian.py", "dpkg-query")
         self.add_program("neuron-ls", "neuron_ls.py")
         self.add_program("neuron-explorer", "neuron_explorer.py")
         for name, versions in VERSIONS.items():
@@ -48,8 +49,8 @@ class StandInSdk:
         self.settings |= settings
         (self.root / "settings.json").write_text(json.dumps(self.settings))
 
-    def add_program(self, name, script):
-        _write_launcher(self.root / "bin" / name, f'-S -B "{HERE / "programs" / script}"')
+    def add_program(self, name, script, *arguments):
+        _write_launcher(self.root / "bin" / name, " ".join([f'-S -B "{HERE / "programs" / script}"', *arguments]))
 
     def add_environment(self, name, versions):
         build_environment(self.folder(name), versions)
@@ -84,6 +85,7 @@ def sdk(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("NEURON_", "NKI_", "TORCH_NEURONX_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("TRNLAB_ON_DEVICE", "1")  # so that what the backend sets in this process is undone
+    monkeypatch.setattr("trnlab.backends.neuron.system.APT_SOURCE", tmp_path / "no repository")
     standin = StandInSdk(tmp_path / "stand in")
     for name, value in standin.variables.items():
         monkeypatch.setenv(name, value)

@@ -8,6 +8,15 @@ if ! id "$JOB_USER" >/dev/null 2>&1; then
     apt-get -o DPkg::Lock::Timeout=600 update -qq
     DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l apt-get -o DPkg::Lock::Timeout=600 install -qq \
         git iptables libarchive13t64 libicu-dev python3-boto3 python3-requests python3-venv
+    # The image may be of an earlier patch release than the pinned one. A later release is left as it is.
+    for pin in $NEURON_PACKAGES; do
+        installed=$(dpkg-query --show --showformat='${Version}' "${pin%=*}" || true)
+        if dpkg --compare-versions "${installed:-0}" lt "${pin#*=}"; then
+            DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l apt-get -o DPkg::Lock::Timeout=600 install -qq \
+                --allow-change-held-packages "$pin*"
+            [[ $pin != aws-neuronx-dkms=* ]] || { modprobe --remove neuron && modprobe neuron; }
+        fi
+    done
     useradd --create-home --home-dir "$JOB_HOME" "$JOB_USER"
 fi
 

@@ -22,6 +22,8 @@ from requests.adapters import HTTPAdapter, Retry
 LABELS = ["self-hosted", "trn2"]
 PATH = "/opt/aws/neuron/bin:/usr/local/bin:/usr/bin:/bin"
 TIMEOUT_S = 60
+RETRIES = 6
+OUTAGES = (500, 502, 503, 504)
 PAUSE_AFTER_CRASH_S = 10
 
 
@@ -32,7 +34,7 @@ class GitHub:
         self._url = url
         self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
         self._session = requests.Session()
-        retry = Retry(total=6, backoff_factor=1, status_forcelist=(500, 502, 503, 504), allowed_methods=None)
+        retry = Retry(total=RETRIES, backoff_factor=1, status_forcelist=OUTAGES)  # which never repeats a POST
         for scheme in "https://", "http://":
             self._session.mount(scheme, HTTPAdapter(max_retries=retry))
 
@@ -46,10 +48,18 @@ class GitHub:
         return archive
 
     def register(self) -> tuple[int, str]:
-        """A new runner's id, and the configuration that is good for one job."""
-        runner = {"name": f"trn2-{uuid.uuid4().hex[:8]}", "runner_group_id": 1, "labels": LABELS}
-        answer = self._call("POST", "generate-jitconfig", runner).json()
-        return answer["runner"]["id"], answer["encoded_jit_config"]
+        """A new runner's id, and the configuration that is good for one job.
+
+        An attempt may land although its answer is lost, and GitHub refuses a name twice. So each has a new one.
+        """
+        for attempt in range(RETRIES + 1):
+            time.sleep(2**attempt // 4)
+            runner = {"name": f"trn2-{uuid.uuid4().hex[:8]}", "runner_group_id": 1, "labels": LABELS}
+            with contextlib.suppress(requests.ConnectionError, requests.Timeout):
+                answer = self._call("POST", "generate-jitconfig", runner, expected=(HTTPStatus.CONFLICT, *OUTAGES))
+                if answer.ok:
+                    return answer.json()["runner"]["id"], answer.json()["encoded_jit_config"]
+        raise SystemExit(f"GitHub registered no runner in {RETRIES + 1} attempts")
 
     def remove(self, runner: int) -> bool:
         """False if it has a job. Once this is True, no job can reach it."""
@@ -60,9 +70,10 @@ class GitHub:
         url = f"{self._url}/{path}"
         answer = self._session.request(method, url, json=body, headers=self._headers, timeout=TIMEOUT_S)
         if not answer.ok and answer.status_code not in expected:
+            advice = "\nThe token must be current, with write access to the repository's administration."
+            refused = answer.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
             raise SystemExit(
-                f"GitHub answered {answer.status_code} to {method} {url}: {answer.text[:200]}\n"
-                "The token must be current, with write access to the repository's administration."
+                f"GitHub answered {answer.status_code} to {method} {url}: {answer.text[:200]}{advice * refused}"
             )
         return answer
 

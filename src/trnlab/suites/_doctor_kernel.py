@@ -1,6 +1,6 @@
-"""The kernel with which `trnlab doctor` tries a device. It is valid on every chip and at either LNC.
+"""The kernels with which `trnlab doctor` tries a device. `double` is valid on every chip and at either LNC.
 
-It lives here because the suites are the only part of the lab that the SDK's environments can import.
+They live here because the suites are the only part of the lab that the SDK's environments can import.
 """
 
 from typing import Any
@@ -22,3 +22,15 @@ def double(x: Any) -> Any:
     nisa.tensor_tensor(dst=out_sb, data1=x_sb, data2=x_sb, op=nl.add)
     nisa.dma_copy(dst=out[:, start : start + width], src=out_sb)
     return out
+
+
+@nki.jit
+def add_into(total: Any, pair: Any) -> Any:
+    """Overwrite `total` with the sum of the two tensors in the tuple `pair`, and return it. All are [P, F] in HBM."""
+    first_sb = nl.ndarray(total.shape, dtype=total.dtype, buffer=nl.sbuf)
+    second_sb = nl.ndarray(total.shape, dtype=total.dtype, buffer=nl.sbuf)
+    nisa.dma_copy(dst=first_sb, src=pair[0])
+    nisa.dma_copy(dst=second_sb, src=pair[1])
+    nisa.tensor_tensor(dst=first_sb, data1=first_sb, data2=second_sb, op=nl.add)
+    nisa.dma_copy(dst=total, src=first_sb)
+    return total

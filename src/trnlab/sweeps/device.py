@@ -15,6 +15,7 @@ from trnlab.backends.base import Backend
 from trnlab.backends.neuron.backend import Neuron
 from trnlab.backends.neuron.readiness import Toolkit, survey
 from trnlab.cases.errors import UsageError
+from trnlab.report.console import SweepConsole
 from trnlab.sweeps import resuming
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath, Outcome, Outputs
@@ -87,6 +88,8 @@ def _make_backend(options: SweepOptions, request: DeviceRequest) -> tuple[Backen
     work = "torch" if request.torch_device else "compile" if request.compile_only else "run"
     toolkit = survey(work, options.target, request.sdk, request.install_sdk)
     toolkit.require_fit()
+    for caution in toolkit.cautions:
+        SweepConsole(live=False).note(caution)
     if request.torch_device and toolkit.host:
         return framework.Torch(request.torch_device, toolkit.host.machine, toolkit, options.timeout), toolkit.versions
     return Neuron(toolkit, options.timeout, request.compile_only, request.ignore_findings), toolkit.versions

@@ -93,7 +93,7 @@ def standalone(request):
     standin.require(ARTIFACTS and Path(ARTIFACTS).is_absolute(), "NKI_ARTIFACTS_DIR must be set before the import")
     standin.require(not any(Path(ARTIFACTS).glob("*")), "[NCC_IDRV077] the artifacts' folder was used before")
     inspect.getsource(request.kernel.func)
-    has_runtime = "nrtpy" in standin.VERSIONS or standin.VERSIONS["nki"] < "0.7"
+    has_runtime = "nrtpy" in standin.VERSIONS or not standin.VERSIONS["nki"].startswith("0.7")
     core = os.environ.get("NEURON_RT_VISIBLE_CORES")
     standin.log("compile", kernel=request.kernel.name, lnc=request.lnc, target=request.target, core=core)
     if fault := standin.next_fault("specialise"):  # before the compiler starts, so with no log of its own
@@ -109,7 +109,8 @@ def standalone(request):
         standin.write(Path(ARTIFACTS, "kernel.neff"), "program", launch=pickled(request), **facts)
     if not has_runtime:
         raise ImportError("nki.runtime is not available")
-    standin.claim_core()
+    if standin.SETTINGS["physical_cores"]:
+        standin.claim_core()
 
 
 sim.install()

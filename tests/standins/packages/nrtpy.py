@@ -18,6 +18,7 @@ from communicator import Communicator
 
 if fault := standin.next_fault("import-nrtpy"):
     raise ImportError(fault)
+standin.link_to_runtime()
 
 ALIAS = ".must_alias_input"
 DGE = os.environ.get("NEURON_RT_ENABLE_DGE_NOTIFICATIONS")
@@ -60,6 +61,8 @@ class NrtpyModel:
     @classmethod
     def load_from_neff(cls, neff_path, name=None, core_id=0, cc_enabled=False, rank_id=0, world_size=1):
         standin.require(core_id == 0, "inside a process, core ids start at 0")
+        own = standin.VERSIONS["nrtpy"].partition("+")[0]
+        standin.require(standin.runtime_version().startswith(f"{own}."), "nrtpy needs the runtime of its own version")
         core = standin.claim_core(cc_enabled)
         step = "load-to-trace" if DGE else "load"
         standin.log(step, core=core, lnc=standin.lnc(), dge=DGE)

@@ -3,6 +3,7 @@
 import importlib.abc
 import importlib.machinery
 import json
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -13,11 +14,11 @@ PACKAGES = Path(__file__).parents[1] / "packages"
 # The stand-ins need the simulator; nothing else of the lab or of its dependencies may be had.
 ABSENT = {"trnlab.cases", "trnlab.backends", "trnlab.execution", "hypothesis", "mlflow", "pydantic", "pytest", "psutil"}
 MODULES = {"nki": "nki", "nrtpy": "nrtpy", "torch-neuronx": "torch_neuronx"}
-# Versions in the form that AWS's index gives them, oldest first: PyPI's placeholder, SDK 2.33.0, and a later one.
+# Versions in the form that AWS's index gives them, oldest first: PyPI's placeholder, SDK 2.33 and 2.34.
 INDEX = {
     "nki": ["0.0.1", "0.7.0+standin", "0.8.0+standin"],
-    "neuronx-cc": ["1.0.post1", "2.28.7631.0+standin", "2.29.1.0+standin"],
-    "nrtpy": ["0.0.1", "2.35.30+standin", "2.36.1+standin"],
+    "neuronx-cc": ["1.0.post1", "2.28.7631.0+standin", "2.29.16866.0+standin"],
+    "nrtpy": ["0.0.1", "2.35.30+standin", "2.35.33+standin", "2.36.8+standin"],
     "torch-neuronx": ["1.0", "2.14.3.0.1+standin", "2.15.4.0.1+standin"],
 }
 
@@ -29,6 +30,11 @@ class Packages(importlib.abc.MetaPathFinder):
         sys.modules.update(dict.fromkeys(absent if "torch_neuronx" in self.present else absent | {"torch"}))
 
     def find_spec(self, name, path=None, target=None):
+        if name == "torch_neuronx" and name in self.present:
+            standin.link_to_runtime()
+            if sys.argv[0].endswith("stage_versions.py"):  # which is spared the seconds that torch takes to import
+                standin.require(os.environ.get("TORCH_NEURONX_COMPILE_ONLY") == "1", "the import would take a core")
+                return importlib.machinery.ModuleSpec(name, None, is_package=True)
         return importlib.machinery.PathFinder.find_spec(name, [str(PACKAGES)]) if name in self.present else None
 
 

@@ -89,6 +89,19 @@ def next_fault(step):
     return fault
 
 
+def runtime_version():
+    """That of the first libnrt on the library path, or else the host's. Empty if there is none."""
+    found = (Path(folder, "libnrt.so.1") for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    return next(
+        (file.read_text() for file in found if file.is_relative_to(ROOT) and file.exists()), SETTINGS["runtime"]
+    )
+
+
+def link_to_runtime():
+    if not runtime_version():
+        raise ImportError("libnrt.so.1: cannot open shared object file: No such file or directory")
+
+
 def lnc():
     return int(os.environ["NEURON_LOGICAL_NC_CONFIG"])
 

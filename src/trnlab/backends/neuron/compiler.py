@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
-from packaging.version import Version
 
 from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import Bundle
+from trnlab.backends.neuron.matching import release_of
 from trnlab.backends.neuron.process import LOG_NAME, PROMPT
 from trnlab.backends.neuron.readiness import compiler_settings
 from trnlab.backends.neuron.sdk import Environment, cache_folder
@@ -113,8 +113,8 @@ def _output(folder: Path) -> str:
 
 
 def _runs_what_it_compiles(environment: Environment) -> bool:
-    """Before 0.7, nki brought a runtime of its own; since then it runs a kernel only if nrtpy is beside it."""
-    return "nrtpy" in environment.versions or Version(environment.versions["nki"]).release < (0, 7)
+    """0.7 runs a kernel only if nrtpy is beside it. Earlier releases bring a runtime, and later ones may."""
+    return "nrtpy" in environment.versions or release_of(environment.versions["nki"]) != (0, 7)
 
 
 def _copy_entry(source: Path, destination: Path) -> None:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import operator
 import statistics
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from trnlab import sim
 from trnlab.backends.neuron import health, profile, programs, runtime, tracing
+from trnlab.backends.neuron.compiler import compile_launch
 from trnlab.backends.neuron.failures import Action, StageError
+from trnlab.backends.neuron.launch import Call
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling
@@ -35,6 +39,13 @@ class Check(NamedTuple):
 
 def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool) -> Iterator[Check]:
     """Take a small kernel through every stage at LNC 1, then at LNC 2 on the same cores, and then try torch."""
+    try:
+        yield from _run_checks(toolkit, target, workdir, compile_only)
+    except Exception:  # an answer that we did not foresee is just what the report is for
+        yield Check(False, "trnlab", traceback.format_exc())
+
+
+def _run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool) -> Iterator[Check]:
     passed = []
     for lnc in find_target(target).lncs:
         bench = Workbench(toolkit, lnc, target, workdir, LIMIT_S, warmup_s=WARMUP_S)
@@ -47,6 +58,8 @@ def run_checks(toolkit: Toolkit, target: str, workdir: Path, compile_only: bool)
                 return
     if not compile_only and len(find_target(target).lncs) > 1:
         yield Check(len(passed) > 1, "LNC 2 after LNC 1 on the same cores", f"ran at LNC {passed}")
+    if 1 in passed and not compile_only:
+        yield _try_names(Workbench(toolkit, 1, target, workdir, LIMIT_S))
     if passed and not compile_only and "torch" in toolkit.environments:
         yield _try_torch(Workbench(toolkit, passed[-1], target, workdir, LIMIT_S))
 
@@ -75,6 +88,22 @@ def _try_kernel(bench: Workbench, compile_only: bool) -> Iterator[Check]:
     yield Check(not bench.warnings, "trace", observed, tuple(bench.survived))
     if traced.summaries:
         yield from _check_profile(traced, median)
+
+
+def _try_names(bench: Workbench) -> Check:
+    """How a NEFF names a tensor inside a tuple, and one that the kernel overwrites."""
+    from trnlab.suites._doctor_kernel import add_into
+
+    total, first, second = np.random.default_rng(0).standard_normal((3, 128, 64), np.float32)
+    call = Call(sim.Request(add_into, (total.copy(), (first.copy(), second.copy())), {}, bench.lnc, bench.target))
+    folder = bench.folder("names")
+    try:
+        compiled = compile_launch(bench, call.bundle, folder, afresh=True)
+        execution = runtime.execute(bench, compiled.neff, call.inputs, folder, sampling=None)
+    except StageError as error:
+        return Check(False, "tensor names", str(error), (error,))
+    right = execution.written.as_bytes() == [(first + second).tobytes()]
+    return Check(right, "tensor names", f"exact: {right}; the NEFF takes {', '.join(execution.feeds)}")
 
 
 def _try_torch(bench: Workbench) -> Check:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from trnlab.backends import venvs
+from trnlab.backends.neuron.matching import dotted, numbers
 from trnlab.backends.neuron.sdk import NEEDS, environment_folder
 from trnlab.cases.errors import UnfitEnvironmentError
 
@@ -18,9 +20,17 @@ REQUIREMENTS = Path(__file__).parent / "requirements"
 PYTHONS = ("python3.12", "python3.13", "python3.14")
 
 
-def install(name: str, release: str = "pinned") -> None:
-    """Build one environment, unless it already holds the pins. The release `latest` reads each pin as a floor."""
-    requirements = (REQUIREMENTS / f"{name}.txt").read_text()
+def install(name: str, release: str = "pinned", runtime: str = "") -> None:
+    """Build one environment, unless it already holds the pins. The release `latest` reads each pin as a floor.
+
+    Where the host's `runtime` library is newer than the pin of nrtpy, its version takes that pin's place.
+    """
+    requirements = re.sub(
+        r"(?<=^nrtpy==).*",
+        lambda pin: dotted(max(numbers(pin[0]), numbers(runtime))),
+        (REQUIREMENTS / f"{name}.txt").read_text(),
+        flags=re.MULTILINE,
+    )
     folder = environment_folder(name, release)
     folder.parent.mkdir(parents=True, exist_ok=True)
     stamp = folder / "installed.txt"

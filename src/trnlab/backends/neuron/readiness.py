@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import os
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from trnlab.backends.neuron import host as hosts
+from trnlab.backends.neuron import matching, system
 from trnlab.backends.neuron.cores import usable_cores
 from trnlab.backends.neuron.install import install
-from trnlab.backends.neuron.sdk import NEVER_INHERITED, Environment, find_environment
+from trnlab.backends.neuron.sdk import (
+    NEVER_INHERITED,
+    Environment,
+    find_environment,
+    installed_versions,
+    warmup_seconds,
+)
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.trace.targets import find_target
 
 # By job. Unless it is required, the torch environment is used if it is there.
 REQUIRED_ENVIRONMENTS = {"run": ("nki", "nrtpy"), "compile": ("nki",), "torch": ("torch",)}
-SYSTEM_PACKAGES = ("aws-neuronx-dkms", "aws-neuronx-runtime-lib", "aws-neuronx-tools")
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Toolkit:
     """What stops a sweep."""
     gaps: dict[str, str] = field(default_factory=dict)
     """Why each environment that a sweep can do without is missing."""
+    cautions: list[str] = field(default_factory=list)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -39,7 +45,7 @@ class Toolkit:
         versions = dict(self.system_versions)
         for environment in self.environments.values():
             versions = environment.sdk_versions | versions
-        return versions | compiler_settings()
+        return versions | compiler_settings() | _settings("NEURON_RT_")
 
     def require_fit(self) -> None:
         if self.problems:
@@ -48,7 +54,11 @@ class Toolkit:
 
 def compiler_settings() -> dict[str, str]:
     """The user's variables that can change what the compiler makes."""
-    names = [name for name in os.environ if name.startswith(("NEURON_CC_", "NKI_")) and name not in NEVER_INHERITED]
+    return _settings("NEURON_CC_", "NKI_")
+
+
+def _settings(*prefixes: str) -> dict[str, str]:
+    names = [name for name in os.environ if name.startswith(prefixes) and name not in NEVER_INHERITED]
     return {name: os.environ[name] for name in sorted(names)}
 
 
@@ -58,6 +68,7 @@ def survey(job: str, target: str, release: str, build: bool) -> Toolkit:
     With `build`, the environments are installed first, but only on a host that passed its own checks.
     """
     toolkit, device, required = Toolkit(), job != "compile", REQUIRED_ENVIRONMENTS[job]
+    warmup_seconds()
     with _noting(toolkit.problems):
         hosts.require_compiler_platform()
     with _noting(toolkit.problems if device else []):
@@ -70,13 +81,31 @@ def survey(job: str, target: str, release: str, build: bool) -> Toolkit:
             if name == "torch" and target == "trn1":
                 raise UnfitEnvironmentError("The SDK's native PyTorch supports trn2 and trn3 only.")
             if build and not toolkit.problems:
-                install(name, release)
+                _build(name, release, toolkit.system_versions.get(matching.RUNTIME, ""))
             toolkit.environments[name] = find_environment(name, release)
         if name in required:
             toolkit.problems += problems
         elif problems:
             toolkit.gaps[name] = problems[0]
+    if device and toolkit.host:
+        toolkit.system_versions |= system.own_runtime(release)
+        _check_match(toolkit)
     return toolkit
+
+
+def _build(name: str, release: str, runtime: str) -> None:
+    install(name, release, runtime)
+    if name == "nrtpy" and runtime:
+        system.provide_runtime(installed_versions(name, release)["nrtpy"], runtime, release)
+
+
+def _check_match(toolkit: Toolkit) -> None:
+    versions = toolkit.versions
+    runtime = versions.get(matching.RUNTIME)
+    if runtime and "nrtpy" in versions and (mismatch := matching.runtime_mismatch(versions["nrtpy"], runtime)):
+        toolkit.problems.append(mismatch)
+    if "nki" in versions:
+        toolkit.cautions += matching.cautions(versions["nki"], runtime)
 
 
 def _check_host(toolkit: Toolkit, host: hosts.Host, target: str) -> None:
@@ -89,22 +118,7 @@ def _check_host(toolkit: Toolkit, host: hosts.Host, target: str) -> None:
         toolkit.problems.append(
             "neuron-explorer, which reads traces, is missing. Install aws-neuronx-tools 2.32 or newer."
         )
-    toolkit.system_versions = _system_versions()
-
-
-def _system_versions() -> dict[str, str]:
-    """From whichever package manager this host has."""
-    queries = {
-        "dpkg-query": ["--show", "--showformat=${Package} ${Version}\n"],
-        "rpm": ["-q", "--qf", "%{NAME} %{VERSION}\n"],
-    }
-    versions: dict[str, str] = {}
-    for manager, flags in queries.items():
-        if tool := hosts.find_tool(manager):
-            listing = subprocess.run([tool, *flags, *SYSTEM_PACKAGES], capture_output=True, text=True, check=False)
-            rows = (line.split() for line in listing.stdout.splitlines())
-            versions |= {row[0]: row[1] for row in rows if len(row) == 2}
-    return versions
+    toolkit.system_versions = system.installed()
 
 
 @contextlib.contextmanager

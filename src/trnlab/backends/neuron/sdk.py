@@ -13,7 +13,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from trnlab.backends.neuron.host import LIBRARY_FOLDER, PROBE_LIMIT_S, TOOLS_FOLDER
+from trnlab.backends.neuron import failures
+from trnlab.backends.neuron.host import LIBRARY_FOLDER, TOOLS_FOLDER
+from trnlab.backends.neuron.matching import compiler_mismatch
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 
 STAGES = Path(__file__).parent / "stages"
@@ -24,6 +26,11 @@ NEEDS = {
     "nrtpy": {"nrtpy": "2.34"},
     "torch": {"torch-neuronx": "2.13", "nki": "0.7", "neuronx-cc": "2.28"},
 }
+IMPORTS = {"nrtpy": "nrtpy", "torch": "torch_neuronx"}
+"""By environment: the module that links to the runtime library."""
+OWN_RUNTIME = "runtime"
+"""The folder, beside the environments, of a runtime library that takes the place of the host's."""
+IMPORT_LIMIT_S = 300  # a new instance fetches each block of its disk at the first read
 # PyPI holds an empty package under each name; a real release has at least this version.
 FIRST_REAL_VERSION = {"nki": "0.1", "neuronx-cc": "2", "nrtpy": "2", "torch-neuronx": "2"}
 
@@ -100,19 +107,31 @@ def find_environment(name: str, release: str) -> Environment:
     """The environment that `--install-sdk` built, or else this Python. Raises UnfitEnvironmentError if it is unfit."""
     built = environment_folder(name, release) / "bin" / "python"
     python = built if built.exists() else Path(sys.executable)
-    facts = _inspect(python, imports=["nrtpy"] if name == "nrtpy" else [])
-    faults = [_fault(package, facts["versions"].get(package), oldest) for package, oldest in NEEDS[name].items()]
+    facts = _inspect(python, name)
+    versions = facts["versions"]
+    faults = [_fault(package, versions.get(package), oldest) for package, oldest in NEEDS[name].items()]
+    if not any(faults) and "nki" in NEEDS[name]:
+        faults = [compiler_mismatch(versions)]
     if any(faults):
         raise UnfitEnvironmentError(
             f"No Neuron SDK ({name} environment): in {python}, {' and '.join(filter(None, faults))}. "
             "Add --install-sdk, or use `nox -s device`, to install the pinned versions from "
             "pip.repos.neuron.amazonaws.com."
         )
-    if facts["import_error"]:
-        raise UnfitEnvironmentError(
-            f"nrtpy does not import in {python}: {facts['import_error']}. It needs the package aws-neuronx-runtime-lib."
+    if error := facts["import_error"]:
+        failure = failures.classify(error).kind
+        advice = (
+            "It needs aws-neuronx-runtime-lib of its own release." if failure is failures.UNKNOWN else failure.advice
         )
-    return Environment(name, python, facts["versions"])
+        raise UnfitEnvironmentError(
+            f"{IMPORTS[name]} {versions[next(iter(NEEDS[name]))]} does not import in {python}: {error}. {advice}"
+        )
+    return Environment(name, python, versions)
+
+
+def installed_versions(name: str, release: str) -> dict[str, str]:
+    """What an environment that was just built holds, whether or not that imports yet."""
+    return _inspect(environment_folder(name, release) / "bin" / "python", "")["versions"]
 
 
 def _fault(package: str, version: str | None, oldest: str) -> str:
@@ -125,15 +144,19 @@ def _fault(package: str, version: str | None, oldest: str) -> str:
     return ""
 
 
-def _inspect(python: Path, imports: list[str]) -> dict:
-    command = [str(python), str(STAGES / "stage_versions.py"), *imports]
+def _inspect(python: Path, name: str) -> dict:
+    command = [str(python), str(STAGES / "stage_versions.py"), *filter(None, [IMPORTS.get(name)])]
+    variables = _search_paths(python)
+    if name == "torch":  # the import must neither need a core nor take one
+        variables |= {"TORCH_NEURONX_COMPILE_ONLY": "1", "NEURON_RT_FAKE_INSTANCE_TYPE": "trn2.48xlarge"}
     try:
         done = subprocess.run(
-            command, env=_search_paths(python), capture_output=True, text=True, timeout=PROBE_LIMIT_S, check=True
+            command, env=variables, capture_output=True, text=True, timeout=IMPORT_LIMIT_S, check=True
         )
     except (OSError, subprocess.SubprocessError) as error:
-        raise UnfitEnvironmentError(f"{python} does not run ({error}). Add --install-sdk to build it again.") from error
-    return json.loads(done.stdout.splitlines()[-1])
+        said = " ".join(f"{error} {str(getattr(error, 'stderr', None) or '')[-500:]}".split())
+        raise UnfitEnvironmentError(f"{python} does not run ({said}). Add --install-sdk to build it again.") from error
+    return json.loads(next(line for line in done.stdout.splitlines() if line.startswith('{"versions"')))
 
 
 def _search_paths(python: Path) -> dict[str, str]:
@@ -141,7 +164,8 @@ def _search_paths(python: Path) -> dict[str, str]:
     if python != Path(sys.executable):
         variables.pop("PYTHONPATH", None)
     variables["PATH"] = _join(str(python.parent), variables.get("PATH"), TOOLS_FOLDER)  # nki starts neuronx-cc by name
-    variables["LD_LIBRARY_PATH"] = _join(LIBRARY_FOLDER, variables.get("LD_LIBRARY_PATH"))
+    own = python.parent.parent.parent / OWN_RUNTIME / LIBRARY_FOLDER.lstrip("/")
+    variables["LD_LIBRARY_PATH"] = _join(str(own) * own.is_dir(), LIBRARY_FOLDER, variables.get("LD_LIBRARY_PATH"))
     return variables
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shutil
 from collections import defaultdict
@@ -56,6 +57,7 @@ def read(bench: Workbench, neff: Path, ntff: Path) -> list[Measured]:
     options = ["--output-format=parquet", f"--output-file={tables}", "--ingest-only"]
     try:
         if profile.view(bench, ["-n", neff, "-s", ntff, *options], neff.parent):
+            _note_columns(bench, tables)
             return measure(tables)
         problem = f"see {neff.parent.name}/{profile.LOG_NAME}"
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -64,6 +66,14 @@ def read(bench: Workbench, neff: Path, ntff: Path) -> list[Measured]:
         shutil.rmtree(tables, ignore_errors=True)
     bench.warnings.append(f"neuron-explorer gave no time by source line: {problem}")
     return []
+
+
+def _note_columns(bench: Workbench, tables: Path) -> None:
+    """No real profile has been seen, so the names in one are worth keeping."""
+    columns = {file.name: _open(file).schema_arrow.names for file in sorted(tables.rglob("*.parquet"))}
+    if columns:
+        tables.with_name("columns.json").write_text(json.dumps(columns))
+        bench.keep(tables.with_name("columns.json"))
 
 
 def measure(tables: Path) -> list[Measured]:
@@ -132,12 +142,16 @@ def as_profile(measured: Iterable[Measured], files: Collection[str]) -> list[Lin
 def _rows(tables: Path, name: str, fields: Sequence[str]) -> Iterator[Row]:
     """A large table is split over numbered files, an empty one is absent, and so is a field that is not filled."""
     for file in sorted([*tables.rglob(f"{name}.parquet"), *tables.rglob(f"{name}_[0-9]*.parquet")]):
-        from pyarrow import parquet  # slow to import
-
-        table = parquet.ParquetFile(file)
+        table = _open(file)
         present = [field for field in fields if field in table.schema_arrow.names]
         for batch in table.iter_batches(columns=present, use_threads=False):
             yield from batch.to_pylist()
+
+
+def _open(file: Path) -> Any:
+    from pyarrow import parquet  # slow to import
+
+    return parquet.ParquetFile(file)
 
 
 def _first_location(field: str | list[str] | None) -> Site | None:

@@ -17,7 +17,7 @@ def main(modules: list[str]) -> None:
             importlib.import_module(module)
     except Exception as error:
         import_error = f"{type(error).__name__}: {error}"
-    print(json.dumps({"versions": versions, "import_error": import_error}))
+    print("\n" + json.dumps({"versions": versions, "import_error": import_error}))
 
 
 if __name__ == "__main__":
