@@ -97,19 +97,19 @@ class Sweep:
 
     run_id: str
     time: float
-    number: int = 0
-    user: str = ""
-    folder: str = ""
-    """A digest of the checkout's place."""
     commit: str = ""
-    discarded: bool = False
-    """Whether a clone has noted that no branch leads to the commit any more."""
     branch: str = ""
     dirty: bool = False
     commit_time: float = 0.0
     author_time: float = 0.0
     code: Code | None = None
     """None if it was not recorded."""
+    number: int = 0
+    user: str = ""
+    folder: str = ""
+    """A digest of the checkout's place."""
+    discarded: bool = False
+    """Whether a clone has noted that no branch leads to the commit any more."""
     related: bool = True
     """False if it may come from another repository. Then only its acceptances count."""
     seed: int = 0
