@@ -127,18 +127,16 @@ def limb_shifts(size: int) -> tuple[float, float]:
 def limb_sums(values_sb: Any, size: int) -> Any:
     """[P, 3]: each partition's sum as two exact limbs and a remainder. Its terms are each below size * 2**-48."""
     count, runs = values_sb.shape[0], pieces(values_sb.shape[1], PSUM_COLUMNS)
-    biases = []
-    for shift in limb_shifts(size):
-        biases.append((shift, filled((count, 1), shift), filled((count, 1), -shift)))
+    shifts = limb_shifts(size)
     sums_sb = sbuf((count, 3, len(runs)))
     for run in range(len(runs)):
         rest_sb = values_sb[:, nl.ds(runs[run][0], runs[run][1])]
         for limb in range(2):
-            shift, up_sb, down_sb = biases[limb]
+            shift = shifts[limb]
             shifted_psum = nl.ndarray(rest_sb.shape, dtype=nl.float32, buffer=nl.psum)
-            nisa.activation(shifted_psum, nl.copy, rest_sb, bias=up_sb)
+            nisa.activation(shifted_psum, nl.copy, rest_sb, bias=shift)
             total_sb = sums_sb[:, limb, run : run + 1]
-            nisa.activation_reduce(sbuf(rest_sb.shape), nl.copy, shifted_psum, nl.add, total_sb, bias=down_sb)
+            nisa.activation_reduce(sbuf(rest_sb.shape), nl.copy, shifted_psum, nl.add, total_sb, bias=-shift)
             next_sb = sbuf(rest_sb.shape)
             nisa.scalar_tensor_tensor(next_sb, shifted_psum, nl.subtract, shift, nl.subtract, rest_sb, reverse1=True)
             rest_sb = next_sb

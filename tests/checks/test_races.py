@@ -37,7 +37,7 @@ def exchange(sent):
         ("nothing", READ),
         ("its barrier", set()),
         ("an exchange", set()),
-        ("another barrier", {("barrier-on-another-tensor", "warning")}),
+        ("another barrier", {("barrier-on-another-tensor", "error")}),
     ],
 )
 def test_a_read_needs_a_barrier_on_the_tensor_that_the_other_core_wrote(between, expected):

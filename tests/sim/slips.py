@@ -120,6 +120,7 @@ OWN = {
     "nl.blocks": "tile_shape=(32, 8), block_shape=(1, 2)",
 }
 NEVER_VALID = {"nl.average", "nl.prelu", "nl.bypass", "nl.divide", "nl.mod", "nl.fmod"}
+NEVER_VALID |= {"nisa.sendrecv", "nisa.sendrecv_compute"}  # at LNC 1
 UNPAIRED = {"nl.profiler_region_open", "nl.profiler_region_close"}
 WRONG = [
     *("None", "'sbuf'", "2.0", "1.5", "-1", "0", "3", "10**30", "float('nan')", "True", "{}", "()", "np.float32"),
@@ -183,7 +184,7 @@ def use(result):
     elif isinstance(result, nl.NkiTileGrid):
         use(result[(0,) * len(result.shape)].data)
     elif isinstance(result, nl.NkiTensor):
-        nl.copy(result) if nl.is_on_chip(result.buffer) else nl.load(result)
+        (nl.copy if nl.is_on_chip(result.buffer) else nl.load)(result if result.ndim > 1 else result.expand_dim(1))
 
 
 def launch(expression):

@@ -50,14 +50,15 @@ def test_an_enum_may_be_given_by_number():
     check(kernel, X, ["enum-member"])
 
 
-def test_only_a_float_zero_may_fill_an_integer_tile():
+def test_a_float_zero_may_fill_an_integer_tile_and_from_07_any_whole_float():
     def kernel(value):
         tile = nl.ndarray((2, 2), nl.uint32)
         nisa.memset(tile, value)
         return stored(tile)
 
     check(kernel, np.zeros((2, 2)), ["float-fill"], (0.0,))
-    assert [error.rule for error in sim.run(kernel, (2.0,)).errors] == ["float-fill"]
+    assert [error.rule for error in sim.run(kernel, (2.0,), nki="0.6").errors] == ["float-fill"]
+    assert sim.run(kernel, (2.0,), nki="0.7").findings == []
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -247,10 +248,17 @@ def test_dtype_may_be_given_beside_a_destination_but_not_in_place_of_one():
 def test_both_cores_may_scatter_padding_to_one_spare_row():
     def kernel(x, rows):
         me, out = nl.program_id(0), output((3, 64))
-        nisa.dma_copy(out.ap([[64, 3], [1, 64]], vector_offset=nl.load(rows[me])), nl.load(x[nl.ds(3 * me, 3)]))
+        chosen = out.ap([[64, 3], [1, 64]], vector_offset=nl.load(rows[me].reshape((3, 1))))
+        nisa.dma_copy(chosen, nl.load(x[nl.ds(3 * me, 3)]))
         return out[:2]
 
-    check(kernel, X[[0, 3]], ["shared-dump-row"], (X, np.array([[0, 2, 2], [1, 2, 2]], np.int32)), lnc=2)
+    check(
+        kernel,
+        X[[0, 3]],
+        ["shared-dump-row", "repeated-scatter-row"],
+        (X, np.array([[0, 2, 2], [1, 2, 2]], np.int32)),
+        lnc=2,
+    )
     clash = sim.run(kernel, (X, np.array([[0, 2, 2], [0, 2, 2]], np.int32)), lnc=2)
     assert [error.kind for error in clash.errors] == ["core-race"]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from trnlab import sim
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.launches import Tally, estimate_version
 from trnlab.backends.ranks import as_one, simulate_request, take_ranks
+from trnlab.backends.unwritten import refuse_if_compared
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.inputs import Inputs
@@ -48,6 +50,9 @@ class Simulator:
             import_module("trnlab.timing.picture")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
+        return refuse_if_compared(self._run_once(case, task, workdir), partial(self._run_once, case, task))
+
+    def _run_once(self, case: Case, task: Task, workdir: Path) -> Result:
         tally = Tally(task.lnc, task.timed)
         inputs = Inputs(case)
         result = self.blank(task)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Access, Allocation, Instruction
@@ -26,3 +26,13 @@ def sources(trace: Trace, bit_of: Callable[[Instruction, Access], int]) -> dict[
             for receiver, sender in ((step, step.partner), (step.partner, step)):
                 held[receiver.writes[0].allocation] |= masks[sender]
     return masks
+
+
+def reaching_results(trace: Trace, steps: Sequence[Instruction]) -> set[Instruction]:
+    """Those of `steps` whose values go on into an output or an argument."""
+    bits = {step: 1 << number for number, step in enumerate(dict.fromkeys(steps))}
+    results, reached = set(trace.outputs.values()), 0
+    for step, mask in sources(trace, lambda step, _: bits.get(step, 0)).items():
+        if step.op != "core_barrier" and any(w.allocation.is_input or w.allocation in results for w in step.writes):
+            reached |= mask
+    return {step for step, bit in bits.items() if bit & reached}

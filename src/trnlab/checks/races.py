@@ -45,7 +45,7 @@ class _Conflict(NamedTuple):
     elements: np.ndarray
     """Which of the other's elements the write touches."""
     in_dump_rows: bool
-    """Whether it concerns only rows that one scatter writes several times, which is how kernels discard padding."""
+    """Whether it concerns only a last row that one scatter writes several times, as kernels do with padding."""
     overwrites: tuple[Instruction, ...]
     """For a read: its own core's later stores to these elements."""
     is_reread: bool
@@ -99,17 +99,23 @@ def check_barrier_tensors(trace: Trace) -> Iterator[Finding]:
     """A barrier waits for the stores to the tensor that it names; others may still be under way."""
     if not any(step.op == "core_barrier" for step in trace.instructions):
         return
-    for allocation, phases in _shared_uses(trace, named_barriers_only=True).items():
-        for conflict in _conflicts(allocation, phases):
-            if not (conflict.other.is_write or conflict.in_dump_rows or conflict.is_reread):
-                yield describe(
-                    "barrier-on-another-tensor",
-                    f"this read of {allocation} and the other core's write at line {conflict.write.site.line} are "
-                    "separated only by a barrier on a different tensor",
-                    "pass this tensor to core_barrier",
-                    conflict.other.step.stack,
-                    (conflict.write.site,),
-                )
+    early = [
+        (allocation, conflict)
+        for allocation, phases in _shared_uses(trace, named_barriers_only=True).items()
+        for conflict in _conflicts(allocation, phases)
+        if not (conflict.other.is_write or conflict.in_dump_rows or conflict.is_reread)
+    ]
+    harmful = flow.reaching_results(trace, [conflict.other.step for _, conflict in early]) if early else set()
+    for allocation, conflict in early:
+        yield describe(
+            "barrier-on-another-tensor",
+            f"this read of {allocation} and the other core's write at line {conflict.write.site.line} are "
+            "separated only by a barrier on a different tensor",
+            "pass this tensor to core_barrier",
+            conflict.other.step.stack,
+            (conflict.write.site,),
+            lenient=conflict.other.step not in harmful,
+        )
 
 
 def _shared_uses(trace: Trace, named_barriers_only: bool) -> dict[Allocation, list[list[_Use]]]:
@@ -188,7 +194,8 @@ def _dump_rows(allocation: Allocation, grain: int, phases: list[list[_Use]]) -> 
         for _, access, is_write in uses:
             if is_write and access.picks is not None:
                 rows, counts = np.unique(access.picks, return_counts=True)
-                marks.set(access._replace(picks=rows[counts > 1]), 1)
+                is_spare = access.offset + (rows + 1) * access.strides[0] >= allocation.nbytes
+                marks.set(access._replace(picks=rows[(counts > 1) & is_spare]), 1)
     return marks
 
 

@@ -7,6 +7,7 @@ from trnlab.sim.launch.execution import Launch
 from trnlab.sim.launch.host import to_numpy
 from trnlab.sim.launch.kernel import Kernel, Request, record, run, run_ranks, serve
 from trnlab.sim.state.choice import choosing, chosen_release
+from trnlab.sim.state.memory import unwritten_as
 from trnlab.timing.results import Estimate
 from trnlab.trace.findings import Finding, KernelError, KernelWarning
 from trnlab.trace.targets import TARGETS
@@ -31,5 +32,6 @@ __all__ = [
     "run_ranks",
     "serve",
     "to_numpy",
+    "unwritten_as",
     "vendor_version",
 ]

@@ -49,9 +49,9 @@ class Finding:
         """Its rule in the catalogue. One that an earlier trnlab stored may have none."""
         return next(iter(rules.called(f"{self.kind}/{self.rule}")), None)
 
-    def softened(self, reason: str) -> Finding:
-        """As a warning, with the reason after the problem."""
-        return replace(self, severity="warning", message=self.message.replace(_FIX, f"; {reason}{_FIX}", 1))
+    def changed_to(self, severity: Severity, reason: str) -> Finding:
+        """With another severity, and the reason for that after the problem."""
+        return replace(self, severity=severity, message=self.message.replace(_FIX, f"; {reason}{_FIX}", 1))
 
     def under(self, release: Release | None, chip: str) -> Finding | None:
         """What it comes to for this NKI release and chip. With no release, a rule that only some have is a warning."""
@@ -60,7 +60,9 @@ class Finding:
         if not rule.holds(release, chip):
             return None
         if release is None and rule.releases != RELEASES:
-            return self.softened(f"this holds for NKI {describe_releases(rule.releases)}, and no release is chosen")
+            return self.changed_to(
+                "warning", f"this holds for NKI {describe_releases(rule.releases)}, and no release is chosen"
+            )
         return self
 
     def __str__(self) -> str:

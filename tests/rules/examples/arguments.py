@@ -42,7 +42,6 @@ example("operator-only", lambda bad: (nl.average if bad else nl.copy)(tile()).sh
 example("random-range", lambda bad: nisa.rand2(tile(), 0.0, 1.0 - bad), target="trn3")
 example("reduce-axes", lambda bad: nisa.tensor_reduce(tile((32, 1)), nl.add, tile(), 1 - bad))
 example("register-source", lambda bad: nisa.register_move(nisa.register_alloc(), tile((1, 1)) if bad else 1))
-example("reverse-reduce", lambda bad: nisa.tensor_scalar_reduce(tile(), tile(), nl.subtract, 1.0, nl.add, reverse0=bad))
 example("shape-form", lambda bad: nl.ndarray((1, 1 - bad), "float32").shape)
 example("shuffle-mask", lambda bad: nisa.nc_stream_shuffle(tile(), tile(), [0] * (32 - bad)))
 example("signature", lambda bad: nisa.dma_copy(tile(), hbm(), **when(bad, no_such_option=True)))
@@ -57,7 +56,7 @@ def _(bad):
     nisa.activate2(tile(), nl.exp, tile(), 1.0, 1.0, nl.add if bad else nl.multiply, nl.add)  # fault
 
 
-@example("cumulative-idle")
+@example("reduce-command")
 def _(bad):
     nisa.tensor_scalar_cumulative(tile(), tile(), nl.add, nl.add, 1.0, **when(bad, reduce_cmd=CMD.idle))  # fault
 
@@ -127,16 +126,82 @@ def _(bad):
     nl.profiler_region_close()  # fault
 
 
-@example("repeated-scatter-index")
-def _(x, bad):
-    chosen = rows(x, indices(0, 1 - bad))
-    nisa.dma_compute(chosen, [chosen, tile((2, 64))], nl.add)  # fault
-    return x
-
-
 def named(bad):
     nisa.memset(tile(), 0.0, name="first")
     nisa.memset(tile(), 0.0, name="other" if bad else "second")
 
 
 example("schedule-name", named, jit=lambda kernel, bad: nki.jit(kernel).with_schedule([("second", "first")]))
+
+
+example(
+    "engine",
+    lambda bad: nisa.tensor_scalar(tile(), tile(), nl.add, 1.0, **when(bad, engine=ENGINE.gpsimd)),
+    lenient=True,
+)
+example("unary-operand", lambda bad: nisa.tensor_scalar(tile(), tile(), nl.abs, float(bad)))
+example(
+    "unary-operand",
+    lambda bad: nisa.tensor_scalar_reduce(tile(), tile(), nl.abs, tile((32, 1)) if bad else None, nl.add),
+)
+example("power-operator", lambda bad: nisa.tensor_scalar(tile(), tile(), nl.power if bad else nl.add, 2.0))
+example(
+    "power-operator",
+    lambda bad: nisa.tensor_scalar(tile(), tile(), nl.power, tile((32, 1))) if bad else nl.power(2.0, tile()).shape,
+)
+example("rsqrt-on-vector", lambda bad: nisa.tensor_scalar(tile(), full(1), nl.rsqrt, **when(bad, engine=ENGINE.vector)))
+example("negate-bitwise", lambda bad: nisa.tensor_reduce(tile((32, 1), "int32"), nl.bitwise_or, ints(), 1, negate=bad))
+example("int32-argument", lambda bad: nisa.iota(ints(), [[0, 8]], offset=2**31 - 1 + bad))
+example("int32-argument", lambda bad: nisa.affine_select(tile(), [[0, 8]], -(2**31) - bad, tile(), 0.0))
+example("prelu-in-activation", lambda bad: nisa.activation(tile(), nl.prelu if bad else nl.relu, tile()))
+example("negative-segment-id", lambda bad: nisa.sequence_bounds(tile((1, 16)), full(-bad, (1, 8))))
+example("duplicate-name", lambda bad: [nisa.memset(tile(), 0, name=name) for name in ("a", "a" if bad else "b")])
+example("skip-needs-index", lambda bad: nisa.dma_transpose(tile((8, 32)), hbm(), **when(bad, oob_mode=SKIP)))
+example("transpose-dge-mode", lambda bad: nisa.dma_transpose(tile((8, 32)), hbm(), **when(bad, dge_mode=DGE.swdge)))
+example(
+    "transpose-dge-mode",
+    lambda bad: nisa.dma_transpose(tile((8, 32)), hbm(), **when(bad, dge_mode=DGE.none)),
+    lenient=True,
+)
+
+
+@example("power-operator")
+def _(bad):
+    nisa.scalar_tensor_tensor(tile(), tile(), nl.add, 1.0, nl.power if bad else nl.add, tile())  # fault
+
+
+@example("float-equal-on-gpsimd")
+def _(bad):
+    nisa.tensor_tensor(tile(), tile(), tile(), nl.equal, **when(bad, engine=ENGINE.gpsimd))  # fault
+
+
+@example("partition-reduce-xor")
+def _(bad):
+    nisa.tensor_partition_reduce(tile((1, 8), "int32"), nl.bitwise_xor if bad else nl.bitwise_or, ints())  # fault
+
+
+@example("reduce-command")
+def _(bad):
+    nisa.tensor_scalar_reduce(tile(), tile(), nl.add, 1.0, nl.add, **when(bad, reduce_cmd=CMD.idle))  # fault
+
+
+@example("reverse-reduce", nki="0.6")
+def _(bad):
+    nisa.tensor_scalar_reduce(tile(), tile(), nl.subtract, 1.0, nl.add, reverse0=bad)  # fault
+
+
+@example("range-start")
+def _(bad):
+    bound = tile((32, 1))
+    nisa.range_select(tile(), tile(), nl.less, nl.less, bound, bound, range_start=2**24 - 7 + bad)  # fault
+
+
+@example("reverse-without-operator", target="trn3")
+def _(bad):
+    nisa.activate2(tile(), nl.exp, tile(), 1.0, 0.0, nl.subtract, nl.bypass, reverse0=True, reverse1=bad)  # fault
+
+
+@example("tiling", target="trn3")
+def _(bad):
+    data, scales = tile(dtype=nl.float8_e4m3fn_x4), tile(dtype="uint8")
+    nisa.nc_matmul_mx(psum(), data, data, scales, scales, (0, 0), (32, 64 if bad else 128))  # fault

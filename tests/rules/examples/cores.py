@@ -1,6 +1,8 @@
 """The two cores of LNC 2."""
 
-from tests.rules.pairs import example, indices, nisa, nl, output, rows, stored, tile
+import numpy as np
+
+from tests.rules.pairs import example, full, indices, nisa, nl, output, rows, stored, tile
 
 BOTH = (0, 1)
 
@@ -56,7 +58,7 @@ def _(x, bad):
 @example("shared-dump-row", lnc=2)
 def _(x, bad):
     me = nl.program_id(0)
-    chosen = indices(me, 8, 8) if bad else indices(me, 4 + me, 8 + me)
+    chosen = [indices(core, 63, 63) if bad else indices(core, 4 + core, 8 + core) for core in BOTH][me]
     nisa.dma_copy(rows(x, chosen), x[16 + me : 19 + me])  # fault
     return x
 
@@ -108,3 +110,25 @@ def _(x, bad):
 def _(bad):
     other = 1 - nl.program_id(0)
     nisa.sendrecv(tile(), tile(), other + 2 * bad, other, 0)  # fault
+
+
+@example("barrier-on-another-tensor", lnc=2, lenient=True)
+def _(x, bad):
+    nl.load(swapped(x, "out" if bad else "board")[0])  # fault
+
+
+@example("unordered-writes", lnc=2)
+def _(x, bad):
+    chosen = (indices(1, 2, 5, 5), indices(5 if bad else 9, 6, 7, 8))[nl.program_id(0)]
+    nisa.dma_copy(rows(x, chosen), tile((4, 64)) if nl.program_id(0) else full(1, (4, 64)))  # fault
+    return x
+
+
+@example("constant-differs", lnc=2)
+def _(bad):
+    nl.shared_constant(np.full((4, 4), bad * nl.program_id(0), np.int32))  # fault
+
+
+@example("exchange-at-lnc-1")
+def _(bad):
+    nisa.sendrecv(tile(), tile(), 0, 0, 0) if bad else nisa.tensor_copy(tile(), tile())  # fault

@@ -41,7 +41,7 @@ example("dynamic-index", lambda bad: nisa.dma_copy(tile((1, 8)), hbm().select(0,
 example("empty-view", lambda bad: nisa.memset(tile()[:, 7 + bad : 8], 0.0))
 example("gather-index", lambda bad: nisa.nc_n_gather(tile(), tile(), full(7 + bad, dtype="uint32")))
 example("grid-index", lambda bad: nl.tiles(hbm(), (16, 8))[1 + bad].shape)
-example("index-past-axis", lambda bad: nl.load(hbm()[:16].select(0, full(15 + bad, (1, 1), "int32"))).shape)
+example("index-past-axis", lambda bad: nl.load(hbm()[:16][nl.ds(full(15 + bad, (1, 1), "int32"), 1)]).shape)
 example("pattern", lambda bad: nl.load(hbm().ap([[8, 32], [1, 8]], offset=int(bad))).shape)
 example("pattern", lambda bad: nl.copy(tile().ap([[8, 32], [1, 8]], offset=8 * bad)).shape)
 example("slice-clamped", lambda bad: tile()[:, : 8 + bad].shape)
@@ -112,3 +112,12 @@ def _(x, bad):
     out = output((32 + bad, 8))  # fault
     nisa.dma_copy(rows(out, nl.load(x)), tile())
     return out
+
+
+@example("accumulator-after-idle")
+def _(bad):
+    total, going_on = tile((32, 1)), nisa.reduce_cmd.reduce if bad else nisa.reduce_cmd.reset_reduce
+    nisa.tensor_scalar_reduce(tile(), tile(), nl.add, 1.0, nl.add)
+    nisa.select_reduce(tile(), tile(dtype="uint8"), tile(), 0.0)  # fault
+    nisa.tensor_scalar_reduce(tile(), tile(), nl.add, 1.0, nl.add, total, reduce_cmd=going_on)
+    return stored(total)

@@ -75,7 +75,7 @@ def test_integer_paths_are_exact(body):
         lambda d, x: nisa.activation(d, nl.copy, x),
         lambda d, x: nisa.tensor_tensor(d, x, nl.zeros(x.shape, nl.int32), nl.add, nisa.engine.vector),
         lambda d, x: nisa.tensor_tensor(d, x, nl.zeros(x.shape, nl.int32, nl.psum), nl.add),
-        lambda d, x: nisa.tensor_tensor(d, x, nl.zeros(x.shape, nl.int16), nl.add),
+        lambda d, x: nisa.tensor_tensor(d, x, nl.zeros(x.shape, nl.float16), nl.add),
     ],
     ids=["scalar-copy", "tensor-scalar", "activation", "forced-vector", "psum-operand", "narrow-operand"],
 )
@@ -121,15 +121,18 @@ def test_a_new_tile_on_a_used_bank_is_overwritten_by_its_first_matmul():
     assert compute(body, floats([3])).item() == 9
 
 
-def test_adding_onto_memset_psum_gives_the_sum_and_a_warning():
+@pytest.mark.parametrize(
+    ("start", "target", "severities"), [(0.0, "trn2", ["warning"]), (5.0, "trn2", ["error"]), (5.0, "trn3", [])]
+)
+def test_adding_onto_memset_psum_gives_the_sum(start, target, severities):
     def body(dst, x):
-        total = nl.full((1, 1), 5.0, nl.float32, nl.psum)
+        total = nl.full((1, 1), start, nl.float32, nl.psum)
         nisa.nc_matmul(total, x, x)
         nisa.tensor_copy(dst, total)
 
-    result = launch(body, floats([3]), outputs=[((1, 1), "float32")])
-    assert result.outputs[0].item() == 14
-    assert [(f.kind, f.severity) for f in findings_of(result)] == [("psum-accumulation", "warning")]
+    result = launch(body, floats([3]), outputs=[((1, 1), "float32")], target=target)
+    assert result.outputs[0].item() == start + 9
+    assert [finding.severity for finding in findings_of(result)] == severities
 
 
 @pytest.mark.parametrize(("target", "spreads"), [("trn1", True), ("trn2", False)])

@@ -12,7 +12,7 @@ from trnlab.sim.nki import language as nl
 def test_a_reduction_takes_in_padding(x, bad):
     tile = nl.ndarray((64, 64), nl.float32)
     nisa.dma_copy(tile[:, :48], x[:, :48])
-    largest = nl.max(tile if bad else tile[:, :48], axis=1)  # fault
+    largest = nl.max(tile if bad else tile[:, :48], axis=1, keepdims=True)  # fault
     return stored(largest)
 
 

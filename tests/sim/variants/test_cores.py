@@ -127,7 +127,7 @@ def test_a_barrier_and_an_exchange_come_in_opposite_orders(x, bad):
 @variant("core-race", lambda x: x.reshape(64, 2, 32).sum(axis=2), lnc=2)
 def test_partial_sums_of_one_tile_go_to_one_column(x, bad):
     out, me = output((64, 2)), nl.program_id(0)
-    nl.store(out[:, nl.ds(0 if bad else me, 1)], nl.sum(nl.load(x)[:, nl.ds(32 * me, 32)], axis=1))  # fault
+    nl.store(out[:, nl.ds(0 if bad else me, 1)], nl.sum(nl.load(x)[:, nl.ds(32 * me, 32)], 1, keepdims=True))  # fault
     return out[:, :1] if bad else out
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.operators import ALU, operator_name
 from trnlab.sim.isa.values import Values, load, row_taint, store, taint_of
-from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.context import call_stack, current, fail
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.tensor.allocate import registers
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.dtypes import float32
+from trnlab.trace.dtypes import FLOATS, float32
 from trnlab.trace.enums import ON_CHIP, Engine
+from trnlab.trace.findings import describe
 from trnlab.trace.targets import PARTITIONS
 
 _IDENTITIES = {"multiply": 1.0, "maximum": -np.inf, "minimum": np.inf, "abs_min": np.inf}
@@ -57,6 +58,25 @@ class Reduction:
             "reduce_res": result,
             "accumulator": None if self._command is ReduceCmd.idle else self._registers,
         }
+
+    def refuse(self, *commands: ReduceCmd) -> None:
+        if self._command in commands:
+            rules.broken("reduce-command", f"it has no reduce_cmd.{self._command.name}", "use reset_reduce or reduce")
+
+    def require_float_result(self) -> None:
+        if self._result is not None:
+            rules.require_dtype(FLOATS, reduce_res=self._result)
+
+    def spoil_if_idle(self) -> None:
+        """For the Vector Engine's instructions that are documented to change the registers even when idle."""
+        core = current()
+        if self._command is ReduceCmd.idle and Engine.vector in core.accumulators:
+            problem = (
+                f"{core.op} may change the running reduction even when idle, and a later instruction goes on with it"
+            )
+            remedy = "finish the reduction first, or start it again with reset_reduce"
+            code = core.machine.origins.code(describe("accumulator-after-idle", problem, remedy, call_stack()))
+            core.accumulators[Engine.vector].memory.shadow.fill(code)
 
     def start(self) -> Values:
         """What the registers hold before this instruction's elements."""

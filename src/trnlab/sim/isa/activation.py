@@ -12,14 +12,15 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.elementwise import Stage, apply_stages
 from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
 from trnlab.sim.isa.rules import require
-from trnlab.sim.isa.values import Values, load, taint_of
-from trnlab.sim.state.context import current, report
+from trnlab.sim.isa.values import Values, load, spoiled, taint_of
+from trnlab.sim.state.context import current
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import Engine
 
-_BIAS_TYPES = (*dtypes.INTEGERS, *(dtype for dtype in dtypes.FLOATS if dtype is not dtypes.tfloat32))
+_NO_UINT32 = (*dtypes.FLOATS, *(dtype for dtype in dtypes.INTEGERS if dtype is not dtypes.uint32))
+_NO_TFLOAT32 = (*dtypes.INTEGERS, *(dtype for dtype in dtypes.FLOATS if dtype is not dtypes.tfloat32))
 _ACTIVATE2_STAGES = {
     ("multiply", "add"),
     ("multiply", "subtract"),
@@ -56,14 +57,18 @@ def _activation(
 ) -> None:
     rules.require_tiles(dst=dst, data=data)
     rules.require_per_partition(data.shape[0], scale=scale)
-    rules.require_per_partition(data.shape[0], _BIAS_TYPES, bias=bias)
+    rules.require_per_partition(data.shape[0], _NO_TFLOAT32, bias=bias)
     stages: list[Stage] = []
     if scale is not None and (isinstance(scale, Tensor) or scale != 1):
         stages.append((ALU["multiply"], scale, False))
     if bias is not None:
         stages.append((ALU["add"], bias, False))
-        if not isinstance(bias, Tensor):
-            rules.require_generation(3, "a number as an activation's bias")
+        if current().target.generation < 3:
+            _check_bias(op, bias)
+    if getattr(op, "__name__", "") == "prelu":
+        rules.broken(
+            "prelu-in-activation", "nl.prelu is reported to compile only in activate2", "use activate2 or nl.relu"
+        )
     reduction = Reduction(Engine.scalar, data, command, reduce_op, ["add"], result)
     _activate(dst, op, data, stages, reduction, engine, scale=scale, bias=bias)
 
@@ -92,6 +97,8 @@ def activate2(
     known = (first.name, second.name) in _ACTIVATE2_STAGES
     problem = f"it has no form with {first.name} then {second.name}"
     require(known, "activate2-operators", problem, "multiply first, or bypass the second")
+    if (reverse0 and first.name == "bypass") or (reverse1 and second.name == "bypass"):
+        rules.broken("reverse-without-operator", "a stage is reversed, but its operator is bypass", "drop the reverse")
     if isinstance(imm0, Tensor) and isinstance(imm1, Tensor):
         rules.require_same_dtype(imm0=imm0, imm1=imm1)
     reductions = ["add", "maximum", "minimum", "abs_max", "abs_min"]
@@ -112,10 +119,26 @@ def exponential(
     """dst = exp(src - max_value) on the Vector Engine, with an optional running sum of each row."""
     rules.require_tiles(dst=dst, src=src)
     rules.require_per_partition(src.shape[0], max_value=max_value)
+    rules.require_dtype(_NO_TFLOAT32, src=src)
+    rules.require_dtype(_NO_UINT32, dst=dst)
     total = Reduction(Engine.vector, src, reduce_cmd, None, ["add"], reduce_res, reduce_init)
+    total.require_float_result()
+    total.refuse(ReduceCmd.reset)
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "max_value": max_value, **total.reads}):
         shifted = apply_stages(src, [(ALU["subtract"], max_value, False)])
         total.finish(dst, Values(np.exp(shifted.data), shifted.taint))
+        total.spoil_if_idle()
+
+
+def _check_bias(op: Any, bias: Any) -> None:
+    is_copy = getattr(op, "__name__", "") == "copy"
+    if is_copy and isinstance(bias, Tensor):
+        remedy = "pass a number, or add the tile with tensor_scalar"
+        rules.broken("tile-as-copy-bias", "on trn1, nl.copy takes no tile as its bias", remedy)
+    elif not is_copy and not isinstance(bias, Tensor):
+        rules.broken(
+            "number-as-bias", "on trn1, only nl.copy takes a number as its bias", "pass a tile, or target trn2"
+        )
 
 
 def _activate(
@@ -132,7 +155,7 @@ def _activate(
         return
     x = apply_stages(data, stages)
     if name in VALID_RANGES:
-        _check_range(name, x)
+        x = _within_range(name, x)
     result = Values(ACTIVATIONS[name](x.data), x.taint)
     if name == "prelu":
         slopes = load(operands.get("relu_param", 0.0))
@@ -140,8 +163,8 @@ def _activate(
     reduction.finish(dst, result)
 
 
-def _check_range(name: str, x: Values) -> None:
-    """A warning, since kernels often discard what they compute on padding."""
+def _within_range(name: str, x: Values) -> Values:
+    """Outside the range the result is undefined, but for `sin`. Kernels often discard what they compute on padding."""
     low, high = VALID_RANGES[name]
     size = np.abs(x.data) if name == "reciprocal" else x.data
     outside = (size < low) | (size > high)
@@ -149,10 +172,14 @@ def _check_range(name: str, x: Values) -> None:
         outside &= size != 0
     if x.taint is not None:
         outside &= x.taint == 0
-    if outside.any():
-        report(
-            "input-outside-range",
-            f"{current().op}: {np.count_nonzero(outside):,} inputs of {name}, such as {x.data[outside][0]:g}, are "
-            f"outside {low:g} to {high:g}, where the Scalar Engine's results are invalid",
-            "scale or clamp the input; nl.sin and nisa.reciprocal have no such limit",
-        )
+    if not outside.any():
+        return x
+    problem = (
+        f"{np.count_nonzero(outside):,} inputs of {name}, such as {x.data[outside][0]:g}, are outside {low:g} to "
+        f"{high:g}, where the Scalar Engine's results are invalid"
+    )
+    remedy = "scale or clamp the input; nl.sin and nisa.reciprocal have no such limit"
+    if name == "sin":
+        rules.broken("input-outside-range", problem, remedy, lenient=True)
+        return x
+    return spoiled(x, outside, "input-outside-range", problem, remedy)

@@ -9,10 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from trnlab.sim.isa.forms import arguments_of, keys
+from trnlab.sim.isa.indirection import check_indirection
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
 from trnlab.sim.isa.slips import explain
 from trnlab.sim.state.context import current, report, shown
+from trnlab.sim.state.layout import runs
 from trnlab.sim.state.machine import Core
 from trnlab.sim.tensor.allocate import require_name
 from trnlab.sim.tensor.view import Tensor
@@ -21,13 +23,19 @@ from trnlab.trace.enums import Engine, Space
 from trnlab.trace.record import Access, Form, Instruction
 
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
+_FREE_AXES = 4
 _NOTHING: Mapping[str, Any] = {}
 _INDEX_WORK_ELEMENTS = 1 << 14
 """When arithmetic is skipped, integer instructions up to this size still run: they may feed addresses and loops."""
 
 
-def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[..., NkiInstruction]]:
-    """Make a function an instruction of NeuronCore version `since` and later. It gains NKI's `name=` and handle."""
+def instruction(
+    since: int = 2, rule: str = "generation"
+) -> Callable[[Callable[..., None]], Callable[..., NkiInstruction]]:
+    """Make a function an instruction of NeuronCore version `since` and later. It gains NKI's `name=` and handle.
+
+    `rule` is what using it on an earlier chip breaks.
+    """
 
     def decorate(function: Callable[..., None]) -> Callable[..., NkiInstruction]:
         op = function.__name__
@@ -37,7 +45,7 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
             core = current()
             core.op = op
             if core.target.generation < since:
-                require_generation(since, op)
+                require_generation(since, op, rule)
             if "dtype" in kwargs:
                 _drop_dtype(function, args, kwargs)
             try:
@@ -47,13 +55,20 @@ def instruction(since: int = 2) -> Callable[[Callable[..., None]], Callable[...,
                 explain(raised, f"nisa.{op}", function, args, kwargs)
                 raise
             if name is not None:
-                core.named[require_name(name)] = core.latest
+                _name(core, require_name(name))
             return NkiInstruction(core.latest, core.loop)
 
         call.since = since  # type: ignore[attr-defined]
         return call
 
     return decorate
+
+
+def _name(core: Core, name: str) -> None:
+    if name and name in core.named and core.loop is None:  # a device loop's body is compiled once
+        problem = f"the instruction of line {core.named[name].site.line} is also named {shown(name)}"
+        report("duplicate-name", f"{problem}, which is reported not to compile inside a model", "number the names")
+    core.named[name] = core.latest
 
 
 def _drop_dtype(function: Callable[..., None], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -103,8 +118,9 @@ def issue(
                 tiles.append(tile)
                 roles.append(role)
                 accesses.append(_bind(core, tile, engine, skip, unaligned))
-    for tile in tiles:
+    for position, tile in enumerate(tiles):
         if tile.indirection:
+            check_indirection(engine, roles[position], position < written, dict(zip(roles, tiles, strict=False)), tile)
             roles.append("index")
             accesses.append(tile.indirection.indices.bind())
     key = core.op, core.call, engine, mode, trigger, alternative, written, *roles
@@ -129,8 +145,6 @@ def _is_index_work(tile: Tensor) -> bool:
 
 
 def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Sequence[Tensor]) -> Access:
-    if tile.indirection is not None and tile.indirection.kind == "columns":
-        require_generation(4, "a view made by .indirect()")
     access = tile.bind(skip, 32 if engine is Engine.tensor else 16)
     allocation = access.allocation
     if allocation.loop is not None and allocation.loop.finished:
@@ -148,15 +162,28 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
         )
     if tile.dtype is int64 and engine in _COMPUTE_ENGINES:
         report("int64-arithmetic", f"{core.op} cannot use int64", "use int32; only DMAs and scalars take int64")
+    if len(access.shape) > 1 + _FREE_AXES and engine in _COMPUTE_ENGINES:
+        _check_axes(core, tile)
     unusual = access.partition or access.partitions != access.shape[0]
     if unusual and allocation.on_chip and engine in _COMPUTE_ENGINES and tile not in unaligned:
         _check_partitions(core, access)
     return access
 
 
+def _check_axes(core: Core, tile: Tensor) -> None:
+    if (count := len(runs(tile.shape[1:], tile.strides[1:]))) > _FREE_AXES:
+        problem = f"{core.op} has an operand of shape {tile.shape}, with {count} free axes that do not merge"
+        report("free-axes", f"{problem}; an engine takes {_FREE_AXES}", "loop over one of them")
+
+
+def start_step(partitions: int) -> int:
+    """An engine's operand of this many partitions starts on a multiple of this."""
+    return 128 if partitions > 64 else 64 if partitions > 32 else 32
+
+
 def _check_partitions(core: Core, access: Access) -> None:
     count = access.shape[0]
-    multiple = 128 if count > 64 else 64 if count > 32 else 32
+    multiple = start_step(count)
     if access.partitions != count:
         report(
             "partitions-not-adjacent",

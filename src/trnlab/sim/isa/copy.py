@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa import rules
-from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.base import instruction, issue, start_step
 from trnlab.sim.isa.values import constant, copy, load, load_as, store, store_bits
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.dtypes import bfloat16, float16
 from trnlab.trace.enums import ON_CHIP, Engine, Space
 
 _QUADRANT = 32
 _KEEP = 255
+_HALVES = (bfloat16, float16)
 
 
 @instruction()
@@ -45,6 +47,9 @@ def memset(dst: Tensor, value: Any, engine: Engine = Engine.unknown) -> None:
     """Fill a tile with a constant."""
     rules.require_space(ON_CHIP, dst=dst)
     bits = fill_value(dst, value)
+    if dst.dtype in _HALVES and dst.buffer is Space.psum:
+        problem = f"filling {dst.dtype} in PSUM is reported not to compile"
+        rules.broken("psum-memset", problem, "use a float32 tile; a transpose needs no cleared tile")
     engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
     alternative = Engine.gpsimd if engine is Engine.unknown and dst.buffer is Space.sbuf else None
     if issue(Engine.gpsimd if engine is Engine.gpsimd else Engine.vector, {"dst": dst}, alternative=alternative):
@@ -66,7 +71,8 @@ def fill_value(dst: Tensor, value: Any) -> np.ndarray:
         return np.asarray(int(value) & 0xFFFFFFFF).astype(dst.dtype.storage)
     if dst.dtype.is_integer and op == "memset":
         problem = f"memset fills a tile of {dst.dtype} with the float {value}"
-        report("float-fill", problem, "pass an integer", lenient=not value)  # AWS's own library passes 0.0
+        rule = "float-fill" if float(value).is_integer() else "fraction-fill"
+        report(rule, problem, "pass an integer", lenient=not value)  # AWS's own library passes 0.0
     return constant(value, dst.dtype)
 
 
@@ -78,7 +84,9 @@ def nc_stream_shuffle(dst: Tensor, src: Tensor, shuffle_mask: Sequence[int]) -> 
     rules.require_same_dtype(dst=dst, src=src)
     if len(shuffle_mask) != _QUADRANT or any(row != _KEEP and row not in range(_QUADRANT) for row in shuffle_mask):
         fail("shuffle-mask", "shuffle_mask is not 32 entries of 0 to 31 or 255", "correct it")
-    if issue(Engine.vector, {"dst": dst}, {"src": src, "dst": dst if _KEEP in shuffle_mask else None}):
+    computes = issue(Engine.vector, {"dst": dst}, {"src": src, "dst": dst if _KEEP in shuffle_mask else None})
+    _check_shuffle_start(*sorted((dst, src), key=len))
+    if computes:
         rows = np.arange(dst.shape[0])
         picks = np.asarray(shuffle_mask)[rows % _QUADRANT]
         sources = np.where(picks == _KEEP, 0, rows - rows % _QUADRANT + picks)
@@ -86,6 +94,16 @@ def nc_stream_shuffle(dst: Tensor, src: Tensor, shuffle_mask: Sequence[int]) -> 
         if (beyond := (sources >= src.shape[0])[:, None]).any():
             taint = np.maximum(0 if taint is None else taint, _taint_beyond(src, beyond, data.shape))
         store_bits(dst, data, taint, None if _KEEP not in picks else (picks != _KEEP)[:, None])
+
+
+def _check_shuffle_start(smaller: Tensor, larger: Tensor) -> None:
+    assert smaller.access is not None
+    start, step = smaller.access.partition, start_step(larger.shape[0])
+    if start % step and not start % start_step(smaller.shape[0]):  # else it breaks the rule of every operand
+        problem = (
+            f"a tile starts on partition {start}, but beside {len(larger)} partitions it needs a multiple of {step}"
+        )
+        rules.broken("shuffle-start", problem, "move the smaller tile with tensor_copy first")
 
 
 def _taint_beyond(src: Tensor, beyond: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

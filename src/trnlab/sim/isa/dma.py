@@ -12,16 +12,18 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import operator_name
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
-from trnlab.sim.isa.values import Values, copy, load, load_as, store, store_bits, taint_of
+from trnlab.sim.isa.values import Values, copy, load, load_as, load_bits, spoiled, store, store_bits, taint_of
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import OobMode
+from trnlab.sim.state.layout import runs
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import uint32
-from trnlab.trace.enums import DgeMode, Engine
+from trnlab.trace.enums import DgeMode, Engine, Space
 from trnlab.trace.targets import PARTITIONS
 
 _TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 _MAX_SOURCES = 16
+_RUN_ALIGNMENT = 32
 
 
 @instruction()
@@ -39,12 +41,15 @@ def dma_copy(
     mode = _descriptor_mode(dge_mode, priority, dst, src)
     _check_batching(dst, src)
     if mode is DgeMode.hwdge:
-        rules.require_same_dtype(dst=dst, src=src)
+        problem = f"hwdge cannot convert {src.dtype} to {dst.dtype}"
+        require(dst.dtype is src.dtype, "hwdge-cast", problem, "leave dge_mode out, or convert with tensor_copy")
     trigger = rules.engine_among(engine, Engine.sync, Engine.scalar)
     if trigger is not Engine.unknown and mode is not DgeMode.hwdge:
         report("engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
     if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_, trigger=trigger):
         copy(dst, src, _transferred(src))
+        if _is_gather(dst):
+            _check_distinct_rows(dst, src)
 
 
 @instruction()
@@ -67,7 +72,10 @@ def dma_transpose(
     rules.require_same_dtype(dst=dst, src=src)
     mode = _descriptor_mode(dge_mode, priority, dst, src)
     _check_transpose_limits(src, mode)
-    if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_):
+    _require_index_to_skip(oob_mode, src)
+    computes = issue(Engine.dma, {"dst": dst}, {"src": src}, skip=_skips(oob_mode), mode=mode._name_)
+    _check_transpose_layout(dst, src)
+    if computes:
 
         def transposed(array: np.ndarray) -> np.ndarray:
             # Gathering each plane first is several times quicker than one copy that strides through the whole tile.
@@ -97,19 +105,40 @@ def dma_compute(
     for src in srcs:
         _require_same_count(dst, src)
     gathers = any(map(_is_gather, (dst, *srcs)))
-    problem = "oob_mode.skip needs a run-time index"
-    has_index = any(view.indirection for view in (dst, *srcs))
-    require(has_index or not _skips(oob_mode), "skip-needs-index", problem, "leave oob_mode out")
+    _require_index_to_skip(oob_mode, dst, *srcs)
     if gathers:
         problem = "with vector_offset it takes two sources and unique indices"
         require(len(srcs) == 2 and unique_indices, "dma-rmw-form", problem, "add one at a time")
+        if len(srcs) == 2 and not _is_update(dst, *srcs) and not _is_update(dst, *srcs[::-1]):
+            problem = "with vector_offset, dst must be one of the two sources, and one side of the sum a tile in SBUF"
+            rules.broken("dma-not-in-place", problem, "copy the other source into dst first, and add in place")
     mode = DgeMode.swdge if gathers else DgeMode.none
     if issue(Engine.dma, {"dst": dst}, sources, skip=_skips(oob_mode), mode=mode.name):
-        _check_unique(dst)
         terms = [load(src).moved(np.ravel) for src in srcs]
         masks = [np.ravel(mask) for mask in map(_transferred, srcs) if mask is not None]
         total = Values(sum(term.data for term in terms), taint_of(*terms))
+        if _is_gather(dst):
+            total = _with_lost_updates(
+                dst, total, [t for t, src in zip(terms, srcs, strict=True) if not _is_gather(src)]
+            )
         store(dst, *total, np.logical_and.reduce(masks) if masks else None)
+
+
+def _require_index_to_skip(oob_mode: Any, *views: Tensor) -> None:
+    if _skips(oob_mode) and not any(view.indirection for view in views):
+        rules.broken("skip-needs-index", "oob_mode.skip needs a run-time index", "leave oob_mode out")
+
+
+def _is_update(dst: Tensor, old: Tensor, added: Tensor) -> bool:
+    """Whether `old` is `dst`, and the sum is of rows in HBM and a tile in SBUF."""
+    rows, tile = (dst, added) if _is_gather(dst) else (added, dst)
+    return _region(old) == _region(dst) and _is_gather(rows) and tile.buffer is Space.sbuf
+
+
+def _region(view: Tensor) -> tuple[object, ...]:
+    """Equal for two views of the same elements, however they were made."""
+    index = _region(view.indirection.indices) if view.indirection else None
+    return view.memory, view.dtype, view.offset, runs(view.shape, view.strides), index
 
 
 def _require_same_count(dst: Tensor, src: Tensor) -> None:
@@ -174,7 +203,12 @@ def _check_batching(dst: Tensor, src: Tensor) -> None:
 
 
 def _check_transpose_limits(src: Tensor, mode: DgeMode) -> None:
-    if mode is DgeMode.hwdge or _is_gather(src):
+    if mode in (DgeMode.none, DgeMode.swdge) and not src.indirection:
+        problem = f"without indices it is documented only for hwdge, not for dge_mode.{mode.name}"
+        rules.broken("transpose-dge-mode", problem, "leave dge_mode out", lenient=mode is DgeMode.none)
+    if src.dtype.itemsize not in (2, 4):
+        rules.broken("transpose-dtype", f"it moves 2-byte and 4-byte elements, not {src.dtype}", "use nc_transpose")
+    elif mode is DgeMode.hwdge or _is_gather(src):
         problem = f"with hwdge or indices it moves 2-byte elements, not {src.dtype}"
         require(src.dtype.itemsize == 2, "transpose-dtype", problem, "use a 16-bit type")
         rules.require_within(1, 128, src.shape[-1], "the last axis of src")
@@ -186,14 +220,61 @@ def _check_transpose_limits(src: Tensor, mode: DgeMode) -> None:
         indices = src.indirection.indices
         rules.require_generation(3, "dma_transpose with indices")
         rules.require_dtype([uint32], vector_offset=indices)
+        problem = f"src has shape {src.shape}, but with indices axis 1 or 2 must have length 1"
+        require(src.ndim < 4 or 1 in src.shape[1:3], "transpose-middle-axes", problem, "loop over one of them")
         problem = f"{src.shape[0]} rows are gathered with indices of shape {indices.shape}"
         fits = src.shape[0] % 16 == indices.shape[0] % 16 == 0 and (indices.free_size == 1 or indices.shape[0] == 128)
         require(fits, "transpose-indices", problem, "use multiples of 16, and 128 rows for several columns")
 
 
-def _check_unique(dst: Tensor) -> None:
+def _check_transpose_layout(dst: Tensor, src: Tensor) -> None:
+    access = dst.access
+    assert access is not None
+    steps = [step for size, step in zip(access.shape[1:-1], access.strides[1:-1], strict=True) if size > 1]
+    if stray := [place for place in (access.start, *steps) if place % _RUN_ALIGNMENT]:
+        where = "starts at" if stray[0] == access.start else "has a step of"
+        problem = (
+            f"dst {where} {stray[0]:,} bytes, but each run that it writes must start on a multiple of {_RUN_ALIGNMENT}"
+        )
+        rules.broken(
+            "transpose-alignment", problem, f"pad the tile's last axis to a multiple of {_RUN_ALIGNMENT} bytes"
+        )
+    if src.strides[-1] != 1 and src.shape[-1] > 1:
+        problem = f"the last axis of src has a step of {src.strides[-1]}, not 1"
+        rules.broken("transpose-source-step", problem, "load it with dma_copy, and use nc_transpose")
+    if src.buffer is Space.sbuf:
+        rules.broken("transpose-within-sbuf", "on trn1 it reads only HBM", "use nc_transpose")
+
+
+def _repeats(dst: Tensor) -> tuple[np.ndarray, np.ndarray] | None:
+    """If a scatter names a row twice: the positions that were not skipped, and for each the first with its row."""
     assert dst.access is not None
-    picks = dst.access.picks
-    if _is_gather(dst) and (repeats := picks.size - np.unique(picks).size):
-        problem = f"dma_compute scatters to {repeats} rows more than once, so updates can be lost"
-        report("repeated-scatter-index", problem, "combine equal indices first")
+    rows, firsts, inverse = np.unique(dst.access.picks, return_index=True, return_inverse=True)
+    if rows.size == inverse.size:
+        return None
+    kept = np.arange(dst.shape[0]) if dst.access.kept is None else np.flatnonzero(dst.access.kept)
+    return kept, kept[firsts[inverse]]
+
+
+def _check_distinct_rows(dst: Tensor, src: Tensor) -> None:
+    if repeats := _repeats(dst):
+        rows = np.ascontiguousarray(load_bits(src).data).reshape(dst.shape[0], -1).view(np.uint8)
+        if not np.array_equal(rows[repeats[0]], rows[repeats[1]]):
+            remedy = "scatter each row once, and skip padding with oob_mode.skip"
+            rules.broken(
+                "repeated-scatter-row", "it scatters different values to one row, so any of them may stay", remedy
+            )
+
+
+def _with_lost_updates(dst: Tensor, total: Values, addends: Sequence[Values]) -> Values:
+    """The sum, undefined where a repeated row has anything but zero added to it."""
+    if not (repeats := _repeats(dst)):
+        return total
+    positions, firsts = repeats
+    changes = np.zeros((dst.shape[0], dst.free_size), bool)
+    for addend in addends:
+        np.logical_or.at(changes, firsts, addend.data.reshape(changes.shape)[positions] != 0)
+    lost = np.zeros_like(changes)
+    lost[positions] = changes[firsts] & (np.bincount(firsts)[firsts] > 1)[:, None]
+    problem = f"it scatters to {np.count_nonzero(positions != firsts):,} rows more than once, so updates can be lost"
+    return spoiled(total, lost.ravel(), "repeated-scatter-index", problem, "combine equal indices first")

@@ -40,7 +40,17 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
         rules.broken("engine", "nl.power is documented only for GpSimd", "leave engine= out", lenient=True)
     if operator.bitwise:
         bitwise.require_integers(*tiles)
-    if not issue(engine, {"dst": dst}, {"data1": data1, "data2": data2}):
+    elif data1.dtype.is_integer:
+        if data2.dtype.is_integer and data1.dtype is not data2.dtype:
+            problem = f"arithmetic on {data1.dtype} with {data2.dtype} is reported not to compile"
+            rules.broken("mixed-integers", problem, "convert one with tensor_copy")
+    elif engine is Engine.gpsimd and operator.name == "equal":
+        rules.broken(
+            "float-equal-on-gpsimd", "nl.equal on floats is reported not to compile there", "leave engine= out"
+        )
+    computes = issue(engine, {"dst": dst}, {"data1": data1, "data2": data2})
+    rules.require_same_start(data1=data1, data2=data2)
+    if not computes:
         return
     if words and engine is Engine.gpsimd and operator.name in _EXACT:
         left, right = load_bits(data1), load_bits(data2)
@@ -87,6 +97,9 @@ def tensor_scalar(
     elif engine is Engine.scalar and current().target.generation < 4 and names not in _ON_SCALAR_ENGINE:
         problem = f"the Scalar Engine of {current().target.name} has no tensor_scalar with {' then '.join(names)}"
         report("scalar-engine-operators", problem, "use multiply, add or both, or Vector")
+    elif engine is Engine.gpsimd and "rsqrt" not in names:
+        rules.broken("engine", "the GpSimd Engine is documented only for rsqrt", "leave engine= out", lenient=True)
+    check_operators(engine, *(operator for operator, _, _ in stages))
     if issue(engine, {"dst": dst}, {"data": data, "operand0": operand0, "operand1": operand1}, alternative=alternative):
         _store_stages(dst, data, stages)
 
@@ -111,11 +124,11 @@ def scalar_tensor_tensor(
     rules.require_per_partition(data.shape[0], None, operand0=operand0)
     first, second = alu_operator(op0, ARITHMETIC, "op0"), alu_operator(op1, BINARY_ARITHMETIC, "op1")
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, ["add"], reduce_res)
-    if issue(
-        Engine.vector,
-        {"dst": dst, **total.writes},
-        {"data": data, "operand0": operand0, "operand1": operand1, **total.reads},
-    ):
+    check_operators(Engine.vector, first, second)
+    reads = {"data": data, "operand0": operand0, "operand1": operand1}
+    computes = issue(Engine.vector, {"dst": dst, **total.writes}, reads | total.reads)
+    rules.require_same_start(**reads)
+    if computes:
         total.finish(dst, apply_stages(data, [(first, operand0, reverse0), (second, operand1, reverse1)]))
 
 
@@ -130,13 +143,23 @@ def reciprocal(dst: Tensor, data: Tensor) -> None:
 def stage(data: Tensor, operator: Operator, name: str, operand: Any, reverse: bool) -> Stage:
     """Check the second operand of a tensor-scalar step."""
     if operator.unary:
+        if isinstance(operand, Tensor) or operand:
+            rules.broken("unary-operand", f"nl.{operator.name} is unary, but {name} is given", "pass None")
         return operator, None, False
     if operand is None:
         rules.require_number(**{name: operand})
-    # The ISA has a form for address arithmetic, in which a 32-bit integer tile takes a like operand.
-    allowed = None if operator.bitwise else (dtypes.float32, *_WORDS) if data.dtype in _WORDS else (dtypes.float32,)
-    rules.require_per_partition(data.shape[0], allowed, **{name: operand})
+    rules.require_per_partition(data.shape[0], None if operator.bitwise else (dtypes.float32,), **{name: operand})
     return operator, operand, reverse
+
+
+def check_operators(engine: Engine, *operators: Operator) -> None:
+    """For every instruction but `tensor_tensor`: the two operators that only the GpSimd Engine has."""
+    for operator in operators:
+        if operator.name == "power":
+            rules.broken("power-operator", "only tensor_tensor has nl.power", "use that, or multiply")
+        elif operator.name == "rsqrt" and engine is Engine.vector:
+            remedy = "use activation, or tensor_scalar without engine="
+            rules.broken("rsqrt-on-vector", "the Vector Engine is reported to have no nl.rsqrt", remedy)
 
 
 def apply_stages(data: Tensor, stages: list[Stage]) -> Values:

@@ -76,6 +76,8 @@ def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_en
     rules.require_space((space,), src=src, dst=dst)
     rules.require_extent(src.shape[0], src.free_size, dst=dst)
     rules.require_same_dtype(src=src, dst=dst)
+    if current().machine.trace.lnc == 1 and receiver == sender == 0:  # any other core is never heard from
+        rules.broken("exchange-at-lnc-1", "it needs LNC 2", "copy the tile instead when nl.num_programs() is 1")
     if receiver not in (0, 1) or sender not in (0, 1):
         fail("rank", f"{current().op} names cores {receiver} and {sender}", "use 0 or 1")
     mode = rules.member(DmaEngine, dma_engine, "dma_engine")

@@ -7,14 +7,16 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import SBUF, require
-from trnlab.sim.isa.values import Values, load_as, load_bits, store_bits, taint_of
+from trnlab.sim.isa.values import Values, load_as, load_bits, spoiled, store_bits, taint_of
 from trnlab.sim.state.context import current, fail
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import Engine
+from trnlab.trace.record import Access
 
 GROUP = 16
 """The partitions that one GpSimd processor is wired to."""
+_PIECE = 512
 
 
 def snake(array: np.ndarray) -> np.ndarray:
@@ -37,7 +39,39 @@ def nc_n_gather(dst: Tensor, data: Tensor, indices: Tensor) -> None:
     rules.require_same_dtype(dst=dst, data=data)
     rules.require_dtype([dtypes.uint32], indices=indices)
     if issue(Engine.gpsimd, {"dst": dst}, {"data": data, "indices": indices}):
-        _gather(dst, data, load_bits(indices))
+        _gather(dst, data, _after_earlier_pieces(dst, data, load_bits(indices)))
+
+
+def _after_earlier_pieces(dst: Tensor, data: Tensor, indices: Values) -> Values:
+    """`indices`, tainted where they name an element of `data` that an earlier piece of the gather has overwritten."""
+    assert dst.access is not None
+    assert data.access is not None
+    is_placed = dst.access.allocation.address and data.access.allocation.address
+    if (
+        dst.free_size <= _PIECE
+        or not (is_placed or dst.memory is data.memory)
+        or data.access.partition != dst.access.partition
+    ):
+        return indices
+    written, read = _addresses(dst.access), _addresses(data.access)
+    _, in_dst, in_data = np.intersect1d(written, read, return_indices=True)
+    if not in_dst.size:
+        return indices
+    overwritten_by = np.full(read.size, dst.free_size)
+    overwritten_by[in_data] = in_dst // _PIECE
+    stale = overwritten_by[np.minimum(indices.data, read.size - 1)] < np.arange(dst.free_size) // _PIECE
+    problem = (
+        f"dst overlaps data, and a device gathers in pieces of {_PIECE}, so later pieces read what earlier ones wrote"
+    )
+    return spoiled(indices, stale, "gather-over-its-source", problem, "gather into another tile")
+
+
+def _addresses(access: Access) -> np.ndarray:
+    """Of each element of one partition, in bytes."""
+    places = np.array(access.offset % access.allocation.pitch)
+    for size, stride in zip(access.shape[1:], access.strides[1:], strict=True):
+        places = places[..., None] + stride * np.arange(size)
+    return places.ravel()
 
 
 @instruction()

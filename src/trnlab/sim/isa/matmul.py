@@ -10,10 +10,22 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import PSUM, SBUF, require
-from trnlab.sim.isa.values import BY_MATMUL, BY_OTHER, Values, constant, load, load_as, store, store_bits, taint_of
+from trnlab.sim.isa.values import (
+    BY_MATMUL,
+    BY_OTHER,
+    Values,
+    constant,
+    load,
+    load_as,
+    spoiled,
+    store,
+    store_bits,
+    taint_of,
+)
 from trnlab.sim.state.context import current, report
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.enums import MatmulPerfMode
+from trnlab.sim.state.layout import runs
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import ON_CHIP, Engine, Space
@@ -43,6 +55,11 @@ def nc_matmul(
     depth = _rows_per_partition(perf_mode, stationary, moving, tile_size)
     rows, columns = stationary.free_size // depth, moving.free_size // depth
     tiling = check_matmul(dst, stationary, moving, rows, columns, tile_position, tile_size)
+    if dtypes.tfloat32 in (stationary.dtype, moving.dtype):
+        remedy = "use float32, or split it into two bfloat16 parts"
+        rules.broken(
+            "tfloat32-matmul", "the compiler refuses tfloat32 operands, though the reference lists them", remedy
+        )
     if is_transpose and columns == stationary.shape[0]:
         _tensor_transpose(dst, stationary, moving, bool(accumulate))
         return
@@ -95,11 +112,16 @@ def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumu
     With any other matrix in the identity's place, or with `accumulate`, it is a matmul on every chip.
     """
     exact = current().target.generation >= 3
-    if dst.dtype is not dtypes.float32:
-        rules.require_same_dtype(dst=dst, data=data)
-    elif exact and data.dtype is not dtypes.float32:
-        problem = f"{current().op} transposes {data.dtype} into float32, though the types are documented to agree"
+    if exact and dst.dtype is not data.dtype:
+        problem = f"{current().op} transposes {data.dtype} into {dst.dtype}, but the types must agree"
         report("transpose-widens", problem, "give the PSUM tile the input's type")
+    elif dst.dtype is not dtypes.float32:
+        rules.require_same_dtype(dst=dst, data=data)
+    if dst.dtype in dtypes.FLOAT8 and any(step == 1 for _, step in runs(dst.shape[1:], dst.strides[1:])):
+        problem = "the Tensor Engine writes each transposed float8 as 2 bytes"
+        rules.broken(
+            "float8-transpose-step", problem, "make the PSUM tile twice as long, and write every second element"
+        )
     computes = issue(
         Engine.tensor, {"dst": dst}, {"data": data, "identity": identity, "dst": dst if accumulate else None}
     )
@@ -153,7 +175,22 @@ def check_matmul(
     max_columns = PSUM_BYTES // dst.dtype.itemsize if current().target.generation >= 4 else PSUM_BANK_BYTES // 4
     rules.require_within(1, max_depth, stationary.shape[0], "the contraction size")
     rules.require_within(1, max_rows, rows, "the free size of stationary")
-    rules.require_within(1, max_columns, columns, "the free size of moving")
+    rules.require_within(1, max_columns, columns, "the free size of moving", "moving-size")
+    if (
+        tiling
+        and any(tiling[0])
+        and any(t.indirection and t.indirection.kind == "columns" for t in (dst, stationary, moving))
+    ):
+        rules.broken(
+            "indirect-operand", f"an .indirect() view does not go with tile_position {tiling[0]}", "leave it at (0, 0)"
+        )
+    if (
+        stationary.ndim > 2
+        and rows == stationary.free_size
+        and len(runs(stationary.shape[1:], stationary.strides[1:])) > 1
+    ):
+        problem = f"the free axes of stationary {stationary.shape} do not merge, which is reported not to compile"
+        rules.broken("stationary-axes", problem, "copy it into a tile of its own first")
     if (dst.shape[0], dst.free_size) != (rows, columns):
         rules.mismatch(
             f"dst has shape {dst.shape}, but the matmul result is {rows} x {columns}", dst, stationary, moving
@@ -188,13 +225,21 @@ def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
     is_mixed = not isinstance(writers, int)
     if accumulate or is_mixed or writers:
         if current().target.generation < 4 and (np.any(writers == BY_OTHER) if is_mixed else writers == BY_OTHER):
-            report(
-                "accumulate-onto-non-matmul",
-                f"{current().op} adds to PSUM that another kind of instruction wrote, which is undefined before trn3",
-                "start the sum with accumulate=False, not with memset or a copy",
-            )
+            result = _onto_other_writes(dst, result, writers == BY_OTHER)
         result = _added(dst, result, writers, bool(accumulate))
     store(dst, *result, by=BY_MATMUL)
+
+
+def _onto_other_writes(dst: Tensor, result: Values, where: Any) -> Values:
+    """A device may add to such an element or overwrite it, which comes to the same only if it holds zero."""
+    problem = "it adds to PSUM that another kind of instruction wrote, which is undefined before trn3"
+    rule, old = "accumulate-onto-non-matmul", load(dst)
+    if (lost := where & (old.data != 0) & (True if old.taint is None else old.taint == 0)).any():
+        return spoiled(
+            result, lost, rule, problem, "start the sum with accumulate=False, and add those values afterwards"
+        )
+    rules.broken(rule, problem, "start the sum with accumulate=False, not with memset or a copy", lenient=True)
+    return result
 
 
 def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: bool) -> Values:
@@ -226,7 +271,9 @@ def _rows_per_partition(perf_mode: Any, stationary: Tensor, moving: Tensor, tile
     ):
         return 1
     rules.require_generation(3, "matmul_perf_mode.double_row")
-    rules.require_dtype(dtypes.FLOAT8, stationary=stationary, moving=moving)
+    if stationary.dtype not in dtypes.FLOAT8 or moving.dtype not in dtypes.FLOAT8:
+        problem = f"double_row takes float8, not {stationary.dtype} and {moving.dtype}"
+        rules.broken("double-row-dtype", problem, "leave perf_mode out")
     if stationary.shape[1:2] != (2,) or moving.shape[1:2] != (2,):
         rules.mismatch(f"double_row needs a first free axis of 2, not {stationary.shape} and {moving.shape}")
     untiled = not tile_size or tile_size[1] == PARTITIONS
@@ -253,7 +300,7 @@ def _check_dtypes(dst: Tensor, stationary: Tensor, moving: Tensor, is_transpose:
     rules.require_dtype(dtypes.FLOATS, stationary=stationary, moving=moving)
     kinds = {stationary.dtype, moving.dtype}
     if dtypes.float8_e4m3fn in kinds:
-        rules.require_generation(4, "a matmul of float8_e4m3fn")
+        rules.require_generation(4, "a matmul of float8_e4m3fn", "ocp-float8-matmul")
     if len(kinds.intersection(_SINGLE)) == 1 != len(kinds) or kinds == {dtypes.float8_e4m3, dtypes.float8_e4m3fn}:
         problem = f"nc_matmul cannot multiply stationary {stationary.dtype} by moving {moving.dtype}"
         report("matmul-input-types", problem, "convert one input to the other's type")

@@ -19,6 +19,7 @@ from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import Engine
 from trnlab.trace.findings import describe
+from trnlab.trace.targets import PARTITIONS
 
 _GROUP, _LANES, _QUADRANT, _BIAS = 8, 4, 32, 127
 _SCALE_TYPES = (dtypes.float8_e8m0fnu, dtypes.uint8)
@@ -31,6 +32,8 @@ def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
     rules.require_dtype((dtypes.bfloat16, dtypes.float16), src=src)
     rules.require_dtype((dtypes.float8_e4m3fn_x4, dtypes.float8_e5m2_x4), dst=dst)
     rules.require_extent(dst.shape[0], _LANES * dst.free_size, src=src)
+    if src.strides[-1] != 1 and src.shape[-1] > 1:
+        rules.broken("strided-quantize-source", "a src with gaps is reported not to compile", "copy it first")
     rows = _scale_rows(dst, dst_scale=dst_scale)
     computes = issue(
         Engine.vector, {"dst": dst, "dst_scale": dst_scale}, {"src": src, "dst_scale": dst_scale}, unaligned=[dst_scale]
@@ -66,7 +69,7 @@ def _tolerate_gaps(scale: Tensor) -> None:
         scale.memory.shadow.set(scale.access, current().machine.origins.code(finding), gaps)
 
 
-@instruction(since=4)
+@instruction(since=4, rule="ocp-float8-matmul")
 def nc_matmul_mx(
     dst: Tensor,
     stationary: Tensor,
@@ -86,6 +89,7 @@ def nc_matmul_mx(
     size, columns = stationary.free_size, moving.free_size
     require(size % 2 == 0, "mx-even", f"the free size of stationary is {size}", "make it even")
     tiling = check_matmul(dst, stationary, moving, size, columns, tile_position, tile_size)
+    require(not tiling or tiling[1][1] == PARTITIONS, "tiling", "it has no column tiling", "use a column size of 128")
     rows = _scale_rows(stationary, stationary_scale=stationary_scale)
     _scale_rows(moving, moving_scale=moving_scale)
     reads = {"stationary": stationary, "moving": moving, **scales, "dst": None if accumulate is False else dst}

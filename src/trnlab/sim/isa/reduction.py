@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.sim.isa import bitwise, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.elementwise import apply_stages, stage
+from trnlab.sim.isa.elementwise import apply_stages, check_operators, stage
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, Operator, alu_operator, combine, operator_name
 from trnlab.sim.isa.values import Taint, Values, load, row_taint, store, taint_of
 from trnlab.sim.state.context import current, fail
@@ -35,6 +35,7 @@ def tensor_reduce(dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = 
     rules.require_extent(data.shape[0], kept, dst=dst)
     if operator.bitwise:
         bitwise.require_integers(dst, data)
+        rules.require(not negate, "negate-bitwise", f"negate does not go with nl.{operator.name}", "leave negate out")
     if issue(Engine.vector, {"dst": dst}, {"data": data}):
         _store_reduced(dst, operator, data, (data.shape[0], kept, -1), axis=2, factor=-1 if negate else 1)
 
@@ -48,6 +49,9 @@ def tensor_partition_reduce(dst: Tensor, op: Any, data: Tensor) -> None:
     operator = ALU["add" if name == "average" else name]
     if operator.bitwise:
         bitwise.require_integers(dst, data)
+        rules.require(name != "bitwise_xor", "partition-reduce-xor", "it has no bitwise_xor", "transpose, then reduce")
+    elif data.dtype is dtypes.int32:
+        rules.broken("integer-partition-reduce", "int32 data is reported not to compile", "convert it to float32 first")
     if issue(Engine.gpsimd, {"dst": dst}, {"data": data}):
         factor = 1 / data.shape[0] if name == "average" else 1
         _store_reduced(dst, operator, data, (data.shape[0], -1), axis=0, factor=factor)
@@ -93,9 +97,13 @@ def tensor_scalar_reduce(
     rules.require_tiles(dst=dst, data=data)
     step = stage(data, alu_operator(op0, ARITHMETIC, "op0"), "operand0", operand0, reverse0)
     if reverse0:
-        rules.broken("reverse-reduce", "NKI 0.6 does not support reverse0 here", "use tensor_scalar")
+        rules.broken("reverse-reduce", "reverse0 is not supported", "use tensor_scalar")
     allowed = ["add", "multiply", "maximum", "minimum"]
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, allowed, reduce_res, reduce_init)
+    total.refuse(ReduceCmd.idle, ReduceCmd.reset)
+    check_operators(Engine.vector, step[0])
+    if data.dtype.is_integer or (reduce_res is not None and reduce_res.dtype.is_integer):
+        rules.broken("integer-reduce", "integers in data or reduce_res are reported not to compile", "use float tiles")
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"data": data, "operand0": operand0, **total.reads}):
         total.finish(dst, apply_stages(data, [step]), reduce_res_negate)
 
@@ -115,8 +123,10 @@ def tensor_scalar_cumulative(
     rules.require_dtype(_NO_WORDS, dst=dst, src=src)
     step = stage(src, alu_operator(op0, ARITHMETIC, "op0"), "imm0", imm0, False)
     if reduce_cmd is ReduceCmd.idle:
-        fail("cumulative-idle", "tensor_scalar_cumulative cannot be idle", "use reset_reduce")
+        fail("reduce-command", "tensor_scalar_cumulative cannot be idle", "use reset_reduce")
     total = Reduction(Engine.vector, src, reduce_cmd, op1, _RUNNING, initial=imm1)
+    total.refuse(ReduceCmd.reset)
+    check_operators(Engine.vector, step[0])
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "imm0": imm0, **total.reads}):
         terms, start = apply_stages(src, [step]), total.start()
         result = Values(_running(total.operator, start.data, terms.data), _running_taint(terms, start))
@@ -140,6 +150,7 @@ def tensor_tensor_scan(
     rules.require_one_outside_psum(data0=data0, data1=data1)
     rules.require_per_partition(dst.shape[0], None, initial=initial)
     first, second = alu_operator(op0, BINARY_ARITHMETIC, "op0"), alu_operator(op1, BINARY_ARITHMETIC, "op1")
+    check_operators(Engine.vector, first, second)
     if not issue(Engine.vector, {"dst": dst}, {"data0": data0, "data1": data1, "initial": initial}):
         return
     left, right, start = load(data0), load(data1), load(initial)

@@ -33,12 +33,12 @@ def broken(rule: str, problem: str, remedy: str, lenient: bool = False) -> None:
     report(rule, f"{current().op}: {problem}", remedy, lenient)
 
 
-def require_generation(generation: int, feature: str) -> None:
+def require_generation(generation: int, feature: str, rule: str = "generation") -> None:
     target = current().target
     if target.generation < generation:
         needed = first_with(generation).name
         report(
-            "generation",
+            rule,
             f"{feature} needs {needed} or later, and the target is {target.name}",
             f"do without it, or target {needed}",
         )
@@ -121,11 +121,29 @@ def require_one_outside_psum(**tiles: Any) -> None:
         report("two-psum-inputs", problem, "copy one of them to SBUF first")
 
 
-def require_within(low: int, high: int, size: int, what: str) -> None:
+def require_same_start(**tiles: Any) -> None:
+    """The inputs that are in SBUF start on one partition."""
+    starts = {
+        name: tile.access.partition
+        for name, tile in tiles.items()
+        if isinstance(tile, Tensor) and tile.access and tile.access.allocation.space is Space.sbuf
+    }
+    if len(set(starts.values())) > 1:
+        problem = " and ".join(f"{name} starts on partition {start}" for name, start in starts.items())
+        broken("inputs-start-apart", f"{problem}, but inputs in SBUF must start together", "move one with tensor_copy")
+
+
+def require_int32(**values: Any) -> None:
+    for name, value in values.items():
+        if isinstance(value, int | np.integer) and not -(1 << 31) <= value < 1 << 31:
+            broken("int32-argument", f"{name} is {value:,}, which does not fit int32", "pass a smaller constant")
+
+
+def require_within(low: int, high: int, size: int, what: str, rule: str = "operand-size") -> None:
     if not low <= size <= high:
         allowed = f"at most {high:,}" if size > high else f"at least {low:,}"
         problem = f"{current().op}: {what} is {size:,}; {current().target.name} allows {allowed}"
-        report("operand-size", problem, "loop over smaller slices" if size > high else "pad the tile")
+        report(rule, problem, "loop over smaller slices" if size > high else "pad the tile")
 
 
 def member(kind: type[Member], value: Any, name: str) -> Member:

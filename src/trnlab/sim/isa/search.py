@@ -58,9 +58,13 @@ def _check_search(data: Tensor, **eights: Tensor) -> None:
     rules.require_space(ON_CHIP, data=data, **eights)
     rules.require_within(_EIGHT, _MAX_SEARCH, data.free_size, "the number of elements searched in each partition")
     rules.require_extent(data.shape[0], _EIGHT, **eights)
-    if len(runs(data.shape[1:], data.strides[1:])) > 2:
-        problem = f"the searched tile has shape {data.shape}, and at most two free axes are documented"
-        rules.broken("search-axes", problem, "copy it into a tile of its own first")
+    for name, tile in {"data": data, **eights}.items():
+        axes = len(runs(tile.shape[1:], tile.strides[1:]))
+        if name == "dst" and sum(size > 1 for size in tile.shape[1:]) > 1:
+            rules.broken("search-result-axes", f"dst has shape {tile.shape}", f"make it ({tile.shape[0]}, {_EIGHT})")
+        elif axes > 2:
+            problem = f"{name} has shape {tile.shape}, but may have at most two free axes"
+            rules.broken("search-axes", problem, "copy it into a tile of its own first")
 
 
 def _match(data: np.ndarray, wanted: np.ndarray, order: range) -> tuple[np.ndarray, np.ndarray]:
@@ -105,6 +109,7 @@ def nonzero_with_count(dst: Tensor, src: Tensor, index_offset: int = 0, padding_
     rules.require_dtype(_SOURCE_TYPES, src=src)
     rules.require_dtype([dtypes.int32], dst=dst)
     rules.require_extent(src.shape[0], src.free_size + 1, dst=dst)
+    rules.require_int32(index_offset=index_offset, padding_val=padding_val)
     if issue(Engine.gpsimd, {"dst": dst}, {"src": src, "dst": dst}):
         values = load_bits(src)
         result = np.full((src.shape[0], dst.free_size), padding_val, dst.dtype.storage)
@@ -125,6 +130,8 @@ def sequence_bounds(dst: Tensor, segment_ids: Tensor) -> None:
     if issue(Engine.gpsimd, {"dst": dst}, {"segment_ids": segment_ids}):
         values = load_bits(segment_ids)
         ids = values.data[0]
+        if values.taint is None and (ids < 0).any():
+            rules.broken("negative-segment-id", "an id is negative", "number the segments from 1, and pad with 0")
         edges = np.concatenate([[0], np.flatnonzero(ids[1:] != ids[:-1]) + 1, [length]])
         starts, ends = (np.repeat(side, np.diff(edges)) for side in (edges[:-1], edges[1:]))
         bounds = np.where(ids == 0, [[length], [-1]], [starts, ends])

@@ -22,6 +22,7 @@ from trnlab.trace import dtypes
 from trnlab.trace.enums import ON_CHIP, Engine
 
 FP32_MIN = float(np.finfo(np.float32).min)
+_EXACT_IN_FLOAT32 = 1 << 24
 _UNSIGNED = (dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.bool_)
 _SMALL_INTEGERS = (dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16, dtypes.bool_)
 Pattern = Sequence[Sequence[int]]
@@ -32,6 +33,7 @@ def iota(dst: Tensor, pattern: Pattern, offset: Any = 0, channel_multiplier: int
     """dst = offset + partition * channel_multiplier + the pattern's steps, in 32-bit integers."""
     rules.require_space(ON_CHIP, dst=dst)
     _check_pattern(dst, pattern)
+    rules.require_int32(offset=offset, channel_multiplier=channel_multiplier)
     if issue(Engine.gpsimd, {"dst": dst}, {"offset": _register(offset)}):
         values = _affine(dst, pattern, offset, channel_multiplier)
         if dst.dtype.is_integer and dst.dtype.itemsize == 4:
@@ -54,6 +56,7 @@ def affine_select(
     rules.require_tiles(dst=dst, on_true_tile=on_true_tile)
     rules.require_number(on_false_value=on_false_value)
     _check_pattern(dst, pattern)
+    rules.require_int32(offset=offset, channel_multiplier=channel_multiplier)
     compare = getattr(np, "equal" if cmp_op is None else operator_name(cmp_op, COMPARISONS, "cmp_op"))
     if issue(Engine.gpsimd, {"dst": dst}, {"on_true_tile": on_true_tile, "offset": _register(offset)}):
         keep = Values(compare(_affine(dst, pattern, offset, channel_multiplier), 0))
@@ -116,12 +119,14 @@ def select_reduce(
     rules.require_one_outside_psum(on_true=on_true, predicate=predicate)
     rules.require_per_partition(dst.shape[0], None, on_false=on_false)
     largest = Reduction(Engine.vector, dst, reduce_cmd, reduce_op, ["maximum"], reduce_res)
+    largest.require_float_result()
     if issue(
         Engine.vector,
         {"dst": dst, **largest.writes},
         {"predicate": predicate, "on_true": on_true, "on_false": on_false, **largest.reads},
     ):
         largest.finish(dst, choose(_predicate(predicate, reverse_pred), load(on_true), load(on_false)))
+        largest.spoil_if_idle()
 
 
 def _predicate(tile: Tensor, reverse: bool) -> Values:
@@ -152,6 +157,9 @@ def range_select(
     tests = [getattr(np, operator_name(op, allowed, "a comparison")) for op in (comp_op0, comp_op1)]
     fixed = np.float32(on_false_value) == FP32_MIN
     require(fixed, "range-fill", f"on_false_value is {on_false_value}", "leave it at its default")
+    if max(-range_start, range_start + dst.free_size - 1) > _EXACT_IN_FLOAT32:
+        problem = f"the positions start at {range_start:,}, and are compared in float32, which is exact up to 2^24"
+        rules.broken("range-start", problem, "subtract the start from the bounds instead")
     largest = Reduction(Engine.vector, dst, reduce_cmd, reduce_op, ["maximum"], reduce_res)
     if issue(
         Engine.vector,

@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.context import call_stack, current, fail, holds
 from trnlab.sim.state.conversions import narrow
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.dtypes import FLOATS, NARROW_FLOATS, DType, tfloat32
+from trnlab.trace.dtypes import FLOATS, NARROW_FLOATS, DType, float8_e4m3fn, tfloat32
 from trnlab.trace.enums import Space
+from trnlab.trace.findings import describe
 from trnlab.trace.record import Access
 
 Taint = np.ndarray | None
 BY_OTHER, BY_MATMUL = 1, 2
 """What last wrote an element of PSUM."""
 _FLOAT32 = np.dtype(np.float32)
+_ROUNDS_ABOVE_240 = 248
 
 
 class Values(NamedTuple):
@@ -40,6 +42,13 @@ def taint_of(*values: Values) -> Taint:
 def row_taint(*values: Values) -> Taint:
     """For a result that depends on whole rows of the inputs."""
     return taint_of(*(Values(None, v.taint.max(axis=1, keepdims=True)) for v in values if v.taint is not None))
+
+
+def spoiled(values: Values, where: np.ndarray, rule: str, problem: str, remedy: str) -> Values:
+    """`values`, undefined on a device where the mask says so. The rule is broken if those reach an output."""
+    core = current()
+    code = core.machine.origins.code(describe(rule, f"{core.op}: {problem}", remedy, call_stack()))
+    return Values(values.data, taint_of(values, Values(None, where * np.uint8(code))))
 
 
 def choose(condition: Values, chosen: Values, otherwise: Values) -> Values:
@@ -86,7 +95,23 @@ def load(operand: Any) -> Values:
         return Values(np.float32(operand))
     _refuse_packed(operand.dtype)
     values = load_bits(operand, held=True)
-    return values if values.data.dtype is _FLOAT32 else Values(values.data.astype(_FLOAT32, copy=False), values.taint)
+    if values.data.dtype is not _FLOAT32:
+        values = Values(values.data.astype(_FLOAT32, copy=False), values.taint)
+    return _as_legacy_float8(values) if operand.dtype is float8_e4m3fn else values
+
+
+def _as_legacy_float8(values: Values) -> Values:
+    """Before trn3, `float8_e4m3fn` is converted as `float8_e4m3`, whose highest exponent means infinity or NaN."""
+    if not holds("float8-above-240"):
+        return values
+    above = (np.abs(values.data) >= _ROUNDS_ABOVE_240) & (True if values.taint is None else values.taint == 0)
+    if not above.any():
+        return values
+    problem = (
+        f"{np.count_nonzero(above):,} values of float8_e4m3fn are above 240, which {current().target.name} takes for "
+        "infinity or NaN"
+    )
+    return spoiled(values, above, "float8-above-240", problem, "scale the values to at most 240, and use float8_e4m3")
 
 
 def load_as(source: Tensor, dtype: DType) -> Values:
@@ -96,7 +121,7 @@ def load_as(source: Tensor, dtype: DType) -> Values:
     if source.dtype.itemsize == dtype.itemsize and (source.dtype.lane or dtype.lane):
         data, taint = load_bits(source)
         return Values(data.view(dtype.storage), taint)
-    data, taint = load(source)
+    data, taint = _as_legacy_float8(load(source)) if dtype is float8_e4m3fn else load(source)
     return Values(constant(data, dtype), taint)
 
 
@@ -110,6 +135,8 @@ def constant(value: Any, dtype: DType) -> np.ndarray:
 def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None, by: int = BY_OTHER) -> None:
     """Round float32 results once, into an issued destination."""
     dtype = dst.dtype
+    if dtype is float8_e4m3fn:
+        data, taint = _as_legacy_float8(Values(data, taint))
     if dtype.is_integer or dtype is tfloat32 or dtype.lane or where is not None or not dst.memory.allocation.on_chip:
         data = constant(data, dtype)
     store_bits(dst, data, taint, where, by)  # for the other types, NumPy's assignment rounds correctly

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from trnlab.sim.isa.randomness import rand2, rng, set_rng_seed
 from trnlab.sim.isa.values import store_bits
 from trnlab.sim.language.grids import NkiGrid
 from trnlab.sim.language.operators import multiply, right_shift
-from trnlab.sim.state.context import call_stack, current, fail
+from trnlab.sim.state.context import call_stack, current, fail, report
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.memory import InputMemory
 from trnlab.sim.tensor.allocate import ndarray
@@ -53,8 +54,14 @@ def fill(tensor: Tensor, value: Any) -> Tensor:
     return tensor
 
 
+def _filled(new: Tensor, value: Any) -> Tensor:
+    if is_hbm(new.buffer):
+        report("fill-in-hbm", "a filled tensor in HBM is reported not to compile", "fill a tile, and store it")
+    return fill(new, value)
+
+
 def full(shape: Sequence[int], fill_value: Any, dtype: Any, buffer: Any = Space.sbuf, name: str = "") -> Tensor:
-    return fill(ndarray(shape, dtype, buffer, name), fill_value)
+    return _filled(ndarray(shape, dtype, buffer, name), fill_value)
 
 
 def zeros(shape: Sequence[int], dtype: Any, buffer: Any = Space.sbuf, name: str = "") -> Tensor:
@@ -66,7 +73,7 @@ def ones(shape: Sequence[int], dtype: Any, buffer: Any = Space.sbuf, name: str =
 
 
 def zeros_like(x: Tensor, dtype: Any = None, buffer: Any = None, name: str = "") -> Tensor:
-    return fill(empty_like(x, dtype, buffer, name), 0)
+    return _filled(empty_like(x, dtype, buffer, name), 0)
 
 
 def empty_like(
@@ -92,6 +99,8 @@ def shared_constant(constant: Any) -> Tensor:
     array = constant if isinstance(constant, np.ndarray) else np.load(constant)
     dtype, size = require_dtype_name(array.dtype), array.nbytes
     allocation = Allocation(Space.shared_hbm, dtype, array.shape or (1,), call_stack(), "", False, 1, size, size)
+    if current().machine.trace.lnc > 1:
+        current().constants[allocation.stack].append((array.shape, dtype, zlib.crc32(array.tobytes())))
     return Tensor.of(InputMemory(allocation, array))
 
 

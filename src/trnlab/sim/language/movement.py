@@ -68,7 +68,8 @@ def in_sbuf(x: Tensor) -> Tensor:
 def transpose(x: Tensor, dtype: Any = None) -> Tensor:
     """The transpose of a tile, in PSUM unless its type changes."""
     require_operands("transpose", x=x)
-    flipped = ndarray((x.free_size, x.shape[0]), x.dtype, Space.psum)
+    step = 2 if x.dtype in dtypes.FLOAT8 else 1
+    flipped = ndarray((x.free_size, step * x.shape[0]), x.dtype, Space.psum)[:, ::step]
     nc_transpose(flipped, in_sbuf(x), Engine.tensor)
     return converted(flipped, dtype)
 
@@ -80,6 +81,9 @@ def matmul(x: Tensor, y: Tensor, transpose_x: bool = False) -> Tensor:
         problem = "nl.matmul does not compile without transpose_x=True"
         report("matmul-needs-transposed-x", problem, "load x transposed, and pass it")
         x = copy(transpose(x))
+    if x.dtype.itemsize == 2:
+        problem = f"nl.matmul is reported to make its result {x.dtype}, which the Tensor Engine cannot write"
+        report("narrow-matmul-result", problem, "use nisa.nc_matmul with a float32 tile in PSUM")
     result = ndarray((x.free_size, y.free_size), dtypes.float32, Space.psum)
     nc_matmul(result, x, y, accumulate=False)
     return result

@@ -11,6 +11,7 @@ import numpy as np
 from trnlab.sim.isa import elementwise, rules
 from trnlab.sim.isa.activation import activation
 from trnlab.sim.isa.base import issue
+from trnlab.sim.isa.copy import memset
 from trnlab.sim.isa.operators import ALU
 from trnlab.sim.isa.randomness import dropout as dropout_instruction
 from trnlab.sim.isa.selection import tensor_copy_predicated
@@ -48,7 +49,9 @@ def _binary(name: str) -> Function:
         if name == "power" and not isinstance(y, Tensor):
             problem = "nl.power does not compile with a number as the exponent"
             report("scalar-exponent", problem, "pass a tile of exponents, or use nl.square")
-        if per_row or not isinstance(other, Tensor):
+        if name == "power":  # which only tensor_tensor has
+            x, y = (side if isinstance(side, Tensor) else _filled(shape, side) for side in (x, y))
+        if name != "power" and (per_row or not isinstance(other, Tensor)):
             operand = converted(other, dtypes.float32) if per_row and not ALU[name].bitwise else other
             elementwise.tensor_scalar(result, data, function, operand, reverse)
         else:
@@ -57,6 +60,11 @@ def _binary(name: str) -> Function:
         return result
 
     return _named(name, function)
+
+
+def _filled(shape: tuple[int, ...], value: Any) -> Tensor:
+    memset(tile := ndarray(shape, dtypes.float32), value)
+    return tile
 
 
 def _on_chip(name: str, operand: Any) -> Any:

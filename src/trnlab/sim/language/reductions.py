@@ -7,7 +7,8 @@ from typing import Any
 
 from trnlab.sim.isa.reduction import first_reduced_axis, tensor_reduce
 from trnlab.sim.language import operators
-from trnlab.sim.language.movement import broadcast_to, require_operands
+from trnlab.sim.language.movement import broadcast_to, copy, require_operands
+from trnlab.sim.state.context import report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import float32
@@ -17,6 +18,9 @@ def _reduce(function: str, op: Any, x: Tensor, axis: Any, dtype: Any, keepdims: 
     require_operands(function, x=x)
     kept = x.shape[: first_reduced_axis(x, axis)]
     rank = x.ndim if keepdims else len(kept)
+    if rank < 2 and function != "all":  # which has no keepdims
+        problem = f"without keepdims, nl.{function} makes a tile of one axis, which is reported to be refused"
+        report("one-axis-tile", problem, "pass keepdims=True", lenient=True)
     result = ndarray(kept + (1,) * (rank - len(kept)) + (1,) * (rank < 2), dtype or x.dtype)
     tensor_reduce(result, op, x, axis)
     return result
@@ -64,4 +68,11 @@ def rms_norm(
     inner = compute_dtype or float32
     squares = sum(operators.square(x, inner), axis, float32, keepdims=True)
     scale = operators.rsqrt(operators.add(operators.multiply(squares, 1 / n), epsilon))
-    return operators.multiply(operators.multiply(x, scale, inner), broadcast_to(w, x.shape), dtype or x.dtype)
+    return operators.multiply(
+        operators.multiply(x, scale, inner), _from_first_partition(broadcast_to(w, x.shape)), dtype or x.dtype
+    )
+
+
+def _from_first_partition(tile: Tensor) -> Tensor:
+    """So that it lines up with a tile that this module has made."""
+    return copy(tile) if tile.bind().partition else tile

@@ -21,6 +21,7 @@ def check_cores(machine: Machine, definition: Stack, arguments: Arguments) -> se
         remedy = "split the work by nl.program_id(0), or launch it at LNC 1"
         machine.report(describe("no-program-id", problem, remedy, definition))
     _check_iteration_counts(machine)
+    _check_constants(machine)
     raced = set()
     # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
     if machine.arithmetic:
@@ -37,6 +38,15 @@ def check_cores(machine: Machine, definition: Stack, arguments: Arguments) -> se
         for finding in () if raced or suspects or not machine.asked_for_core else check_barrier_tensors(machine.trace):
             machine.report(finding)
     return raced
+
+
+def _check_constants(machine: Machine) -> None:
+    first, second = (core.constants for core in machine.cores)
+    for stack, made in first.items():
+        if any(mine != theirs for mine, theirs in zip(made, second.get(stack, ()), strict=False)):
+            problem = "this shared_constant holds other data on core 1 than on core 0, but the cores share one copy"
+            remedy = "put both cores' data into one constant, and index it by nl.program_id(0)"
+            machine.report(describe("constant-differs", problem, remedy, stack))
 
 
 def _where_changed(suspect: Suspect, arguments: Arguments) -> Suspect:

@@ -21,7 +21,7 @@ from trnlab.sim.launch.arguments import Arguments, Update
 from trnlab.sim.launch.callers import with_callers
 from trnlab.sim.launch.cores import check_cores
 from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
-from trnlab.sim.launch.outputs import check_output
+from trnlab.sim.launch.outputs import check_output, check_scratch
 from trnlab.sim.launch.python_subset import check_source
 from trnlab.sim.state.choice import chosen_release
 from trnlab.sim.state.context import is_host_library
@@ -197,15 +197,16 @@ def _run(
         return returned
 
     returned = run_cores(machine, body)
-    raced = check_cores(machine, kernel.definition, arguments)
     changed_inputs = [tensor for tensor, _ in arguments.inputs if tensor.memory.written]
     results = {label("output", path): leaf for path, leaf in walk(returned) if isinstance(leaf, Tensor)}
     machine.trace.outputs = {name: tensor.memory.allocation for name, tensor in results.items()}
     for finding in check_collectives(machine.trace) if machine.world.has_collectives else ():
         machine.report(finding)
+    raced = check_cores(machine, kernel.definition, arguments)
     for tensor in dict.fromkeys([*results.values(), *changed_inputs]):
         check_output(machine, tensor, raced)
-    for finding in machine.tracing.harmless(machine.findings):
+    check_scratch(machine)
+    for finding in (*machine.tracing.harmless(machine.findings), *machine.origins.unreached()):
         machine.report(finding)
     machine.world.wait_for_all(machine.trace.rank)
     arguments.write_back()

@@ -13,6 +13,7 @@ from trnlab.trace.enums import Space
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
+from trnlab.trace.rules import find
 
 
 def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> None:
@@ -31,6 +32,16 @@ def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> No
             machine.report(finding)
         for finding in _check_written(allocation, tensor.shape, codes, machine):
             machine.report(finding)
+
+
+def check_scratch(machine: Machine) -> None:
+    if not find("shared-scratch").holds(machine.release, machine.trace.target.name):
+        return
+    written = {write.allocation: None for step in machine.trace.instructions for write in step.writes}
+    for tensor in written:
+        if tensor.space is Space.shared_hbm and not tensor.is_input and tensor not in machine.trace.outputs.values():
+            problem = f"{tensor} is in shared_hbm but is not returned, which {machine.trace.target.name} does not allow"
+            machine.report(describe("shared-scratch", problem, "make it with buffer=nl.private_hbm", tensor.stack))
 
 
 def _check_written(

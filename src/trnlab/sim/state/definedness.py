@@ -35,6 +35,7 @@ class Origins:
         self._origins: list[tuple[Finding, Allocation | None]] = []
         self._unreported: Counter[int] = Counter()
         """How many reads have each code."""
+        self._reached: set[tuple[str, str, int]] = set()
 
     def code(self, finding: Finding, allocation: Allocation | None = None, rank: int | None = None) -> int:
         """`rank` made the read, if its values have been through a collective."""
@@ -74,10 +75,21 @@ class Origins:
         tolerated = [code for code, (finding, _) in enumerate(self._origins, 1) if finding.severity == "warning"]
         return self.blame_unwritten(np.where(np.isin(codes, tolerated), np.uint8(UNWRITTEN), codes), allocation)
 
+    def unreached(self) -> Iterator[Finding]:
+        """Warnings for the undefined values that reached no output, where their rule asks for one."""
+        left = [(self.finding(code), count) for code, count in self._unreported.items()]
+        for finding, count in left:
+            place = finding.rule, finding.file, finding.line
+            if finding.entry and finding.entry.warning_if and place not in self._reached:
+                yield replace(
+                    finding.changed_to("warning", "with these inputs, no output depends on them"), count=count
+                )
+
     def reaching(self, codes: int | np.ndarray, excused: Container[Allocation]) -> Iterator[Finding]:
         """The findings for the codes in an output, each once. A race explains reads of `excused` allocations."""
         for code in np.flatnonzero(np.bincount(np.ravel(codes))):
             if 0 < code < UNWRITTEN:
                 finding, allocation = self._origins[code - 1]
                 if allocation not in excused and (count := self._unreported.pop(int(code), 0)):
+                    self._reached.add((finding.rule, finding.file, finding.line))
                     yield replace(finding, count=count)

@@ -134,6 +134,8 @@ class Core:
         """Each engine's running reduction, as a tensor."""
         self.random_states: dict[Engine, Any] = {}
         self.shared_seen: Counter[Any] = Counter()
+        self.constants: defaultdict[Stack, list[Any]] = defaultdict(list)
+        """At LNC 2, a digest of each `shared_constant`, by the calls that made it."""
         self.named: dict[str, Instruction] = {}
         self.in_order: list[Instruction] | None = None
         """Inside `no_reorder`, the instructions so far."""

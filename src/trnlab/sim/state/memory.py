@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +15,18 @@ from trnlab.sim.state.unrounded import Unrounded
 from trnlab.trace.dtypes import NARROW_FLOATS
 from trnlab.trace.record import Access, Allocation
 
-_NAN_BYTE = 0xFF
-"""Unwritten memory reads as NaN in every float type."""
+_unwritten = [0xFF]
+"""The last is the byte that unwritten memory holds. 0xFF reads as NaN in every float type, and as -1."""
+
+
+@contextmanager
+def unwritten_as(byte: int) -> Iterator[None]:
+    """Fill unwritten memory with another byte, to learn whether anything depends on it."""
+    _unwritten.append(byte)
+    try:
+        yield
+    finally:
+        _unwritten.pop()
 
 
 @dataclass
@@ -100,13 +112,14 @@ class Memory:
             budget.take(self.allocation.nbytes)
             self._budget, self._data = budget, np.empty(self.allocation.nbytes, np.uint8)
             if not overwritten:
-                self._data.fill(_NAN_BYTE)
+                self._data.fill(_unwritten[-1])
         return self._data
 
     def snapshot(self, access: Access) -> np.ndarray:
         """A copy of a region, for use outside the launch."""
         if self._data is None or self.skipped:
-            return np.full(access.shape, 0 if self.skipped else -1).astype(access.dtype.bits).view(access.dtype.host)
+            shape, byte = (*access.shape, access.dtype.itemsize), 0 if self.skipped else _unwritten[-1]
+            return np.full(shape, byte, np.uint8).view(access.dtype.host)[..., 0]
         values = self.read_held(access).copy()
         return values if access.dtype.lane is None else values.view(access.dtype.host)
 

@@ -54,7 +54,7 @@ class Tracing:
         errors = {(finding.rule, finding.file, finding.line) for finding in reported}
         for finding in self._findings.values():
             if (finding.rule, finding.file, finding.line) not in errors:
-                harmless = finding.softened("with these inputs, no output depends on them")
+                harmless = finding.changed_to("warning", "with these inputs, no output depends on them")
                 yield dataclasses.replace(harmless, rule="discarded-read")
 
 

@@ -57,6 +57,9 @@ def ndarray(
         if address is not None:
             report("ignored-argument", "address= is not simulated in HBM", "leave it out")
         return Tensor.of(_in_hbm(allocation))
+    if len(sizes) == 1:
+        problem = f"a tile of shape {sizes} has no free axis, but needs at least one"
+        report("one-axis-tile", problem, f"make it ({sizes[0]}, 1) or (1, {sizes[0]}); reshape a vector before nl.load")
     capacity = core.target.sbuf_bytes if space is Space.sbuf else PSUM_BYTES
     if address is not None:
         allocation.address, allocation.pitch = (operator.index(address[0]), operator.index(address[1])), capacity

@@ -47,6 +47,8 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
             if hasattr(first, "as_index"):
                 if run_time is not None:
                     fail("one-dynamic-index", "a view has two run-time indices", "keep one")
+                if axis == 0 and on_chip:
+                    report("run-time-partition", "a run-time index selects partitions of a tile", "index a free axis")
                 run_time, first = (axis, first), 0
             first = _static_index(tensor, axis, first, count)
             if count is None and axis == 0 and on_chip:

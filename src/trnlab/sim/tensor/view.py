@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.state import layout
-from trnlab.sim.state.context import fail, refuse_view, shown
+from trnlab.sim.state.context import fail, refuse_view, report, shown
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.enums import ARGUMENT, ArgumentSpace
 from trnlab.sim.state.layout import Shape
@@ -186,6 +186,8 @@ class Tensor(TensorSyntax, PythonValues):
     def view(self, dtype: object) -> Tensor:
         """The same bytes as another type; the last axis grows or shrinks."""
         new = require_dtype_name(dtype)
+        if self.indirection is not None and self.indirection.kind != "columns":
+            report("view-after-select", ".view() is called after a run-time index", "call it on the tensor first")
         if new.itemsize == self.dtype.itemsize:
             return self.derive(self.shape, self.strides, self.offset, new)
         counts = [self.dtype.itemsize * n for n in (self.offset, self.shape[-1], *self.strides[:-1])]
