@@ -6,6 +6,11 @@ import pytest
 
 from tests.standins.sdk import sdk  # noqa: F401
 
+CHROMIUM_ARGUMENTS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
+
 
 @pytest.fixture(autouse=True)
 def _no_patience(monkeypatch):
@@ -27,9 +32,8 @@ def browser():
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if executable is None:
         pytest.skip("needs chromium on the PATH")
-    quiet = "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu", *quiet.split()])
+        chromium = playwright.chromium.launch(executable_path=executable, args=CHROMIUM_ARGUMENTS)
         yield chromium
         chromium.close()
 

@@ -15,7 +15,7 @@ from tests.timing import kernels
 from trnlab.timing.perfetto import MAX_EVENTS, write_perfetto
 from trnlab.timing.picture import write_png
 from trnlab.timing.results import Span
-from trnlab.timing.tracks import Bar, lay_out
+from trnlab.timing.tracks import Bar, lay_out, occupancy
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,14 @@ def test_the_picture_shows_an_engine_while_it_is_busy(launches, tmp_path):
     pixels = imread(tmp_path / "timeline.png")[..., :3]
     (columns,) = np.nonzero((abs(pixels - to_rgb("#0072b2")).max(axis=2) < 0.02).any(axis=0))
     assert (columns.min(), columns.max()) == pytest.approx((150 + 500, 150 + 750), abs=2)
+
+
+def test_each_engines_share_in_the_picture_is_its_metric(launches):
+    for launch in launches:
+        tracks = occupancy([launch], launch.latency_us, 1000)
+        for engine, share in launch.busy.items():
+            drawn = [lane.mean() for track, lane in tracks.items() if track.engine == engine]
+            assert max(drawn, default=0) == pytest.approx(share)
 
 
 def drawn(launch, tmp_path, latency_us, monkeypatch):

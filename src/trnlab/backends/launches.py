@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,6 +50,22 @@ def price_traces(traces: Iterable[Trace], costs: Costs = None, weights: Iterable
             priced[each] = timing.estimate(each, costs)
         pricing.add(each.name, priced[each], weight)
     return pricing
+
+
+def price_stored(result: Result, read: Callable[[str], bytes | None]) -> Pricing | None:
+    """None if a trace is pruned or damaged, or if the simulator would now give the kernel other instructions.
+
+    `read` fetches one of the result's artifacts.
+    """
+    traces = {}
+    for digest in dict.fromkeys(result.traces):
+        try:
+            traces[digest] = trace.from_bytes(read(trace_artifact(digest)) or b"")
+        except trace.TraceError:
+            return None
+    if not traces or any(each.lowering != sim.LOWERING_REVISION for each in traces.values()):
+        return None
+    return price_traces((traces[digest] for digest in result.traces), weights=result.trace_weights)
 
 
 class Pricing:

@@ -26,6 +26,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--markdown", "markdown_file", type=_FILE, help="Write the Markdown summary.")
 @click.option("--junit", "junit_file", type=_FILE, help="Write JUnit XML.")
 @click.option("--results", "results_file", type=_FILE, help="Write the results as JSON Lines.")
+@click.option(
+    "--front-page", "front_page_file", type=_FILE, help="Write the lab's front page: open regressions and trends."
+)
 @tracking_uri_option
 def report(
     run: str | None,
@@ -33,17 +36,22 @@ def report(
     markdown_file: Path | None,
     junit_file: Path | None,
     results_file: Path | None,
+    front_page_file: Path | None,
     tracking_uri: str | None,
 ) -> None:
     """Show a stored sweep, by default the latest, and write its reports.
 
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
     """
+    from trnlab import settings
     from trnlab.report import html, junit, markdown
     from trnlab.report.summary import Summary
+    from trnlab.sweeps.front_page import front_page
+    from trnlab.sweeps.overview import overview
     from trnlab.sweeps.stored import open_store
 
-    store = open_store(tracking_uri)
+    project = settings.load()
+    store = open_store(tracking_uri, project)
     stored = store.read(run)
     summary = Summary(
         stored.results, stored.sweep, stored.problem, links=stored.links, has_server=store.connection.is_server
@@ -57,6 +65,8 @@ def report(
         _write(junit_file, junit.render(summary))
     if results_file:
         _write(results_file, "".join(result.line() for result in stored.results))
+    if front_page_file:
+        _write(front_page_file, front_page(overview(store, project), store, project))
 
 
 def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:

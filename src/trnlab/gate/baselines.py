@@ -81,6 +81,20 @@ class Baselines:
             streak.append(reading)
         return streak[::-1]
 
+    def course(self, result: Result, names: Names, metric: str) -> list[Reading]:
+        """The serving readings with all that HEAD's history had between and after them, so no step is put later."""
+        if not (serving := self.readings(result, names, metric)):
+            return []
+        line = self._newest_first[::-1]
+        places = {sweep: place for place, sweep in enumerate(line)}
+        if self.is_chosen or not all(reading.sweep in places for reading in serving):
+            return serving + self.regressed_since(names, metric, serving[-1].sweep)
+        first, last = (pick(places[reading.sweep] for reading in serving) for pick in (min, max))
+        merged = set(line[first:last]) - self.default_branch if serving[-1].sweep in self.default_branch else set()
+        readings = (sweep.reading(names, metric) for sweep in line[first:] if sweep not in merged)
+        sound = (r for r in readings if r and r.point.status in (Status.PASSED, Status.REGRESSED))
+        return same_inputs(result, same_model(result, sound))
+
     @cached_property
     def _newest_first(self) -> list[Sweep]:
         if not self._in_git:

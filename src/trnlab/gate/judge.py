@@ -102,10 +102,8 @@ class Gate:
         return next(iter(self.serving(series, metric)), [])
 
     def history(self, result: Result, metric: str) -> list[Reading]:
-        """The results that may serve as the metric's baseline, then the regressions since, oldest first."""
-        names = self._names(result)
-        readings = self._baselines.readings(result, names, metric)
-        return readings and readings + self._baselines.regressed_since(names, metric, readings[-1].sweep)
+        """The results that may serve as the metric's baseline, and those between and after them, oldest first."""
+        return self._baselines.course(result, self._names(result), metric)
 
     def runs_in_use(self, series: Series, metric: str) -> set[str]:
         """Those that set the level, the acceptance that it started from, and the first of any regressions since."""

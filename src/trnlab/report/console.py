@@ -24,7 +24,6 @@ _BAR_WIDTH = 20
 _QUIET_S = 30
 _PRINTED_LINES = 40
 _MOST_EXPLAINED = 50
-_EXPLAINED_REASONS = ("other-inputs", "smaller-output", "other-model")
 _LOG_WIDTH = 1000
 _WORD_STYLES = {"PASSED": "bold green", "NOT CHECKED": "bold yellow", "FAILED": "bold red"}
 
@@ -106,16 +105,10 @@ class SweepConsole:
         self._console.print(inert(_last_line(summary)), style=_WORD_STYLES[summary.word])
 
     def _skips_and_caveats(self, summary: Summary) -> None:
-        notes: dict[str, dict[str, None]] = {}
+        notes = {text: dict.fromkeys(cases) for text, cases in summary.caveats.items()}
         for result in summary.results:
-            texts = [*map(result.details.get, ("caveats", "not_stored"))]
-            texts += [result.message] if result.status in ("skipped", "passed") else []
-            texts += [verdict.message for verdict in result.verdicts if verdict.reason in _EXPLAINED_REASONS][:1]
-            texts += [
-                each.message for each in result.verdicts if each.open_pct and each.outcome in ("unchanged", "improved")
-            ]
-            for text in filter(None, texts):
-                notes.setdefault(f"skipped: {text}" if result.status == "skipped" else text, {})[result.case] = None
+            if result.status == "skipped" and result.message:
+                notes.setdefault(f"skipped: {result.message}", {})[result.case] = None
         if summary.vanished:
             notes["in the baseline, but no longer in the suite"] = dict.fromkeys(s.case for s in summary.vanished)
         for result in summary.results:  # last, so that they crowd nothing out

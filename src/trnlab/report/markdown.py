@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from urllib.parse import quote, urlsplit
 
 from trnlab.cases.result import Result
@@ -42,6 +42,9 @@ def render(summary: Summary, *, inside_ui: bool = False) -> str:
     if warnings := [(finding, cases) for finding, cases in by_line(summary.results) if finding.severity == "warning"]:
         warned = ([code(some_of(cases)), code(shorten(str(one)), MAX_MESSAGE)] for one, cases in warnings[:MAX_ROWS])
         blocks.append(_section("Warnings", ("Case", "Finding"), warned, len(warnings)))
+    if caveats := summary.caveats:
+        noted = ([code(some_of(cases)), code(shorten(text), MAX_MESSAGE)] for text, cases in caveats.items())
+        blocks.append(_section("Caveats", ("Case", "Caveat"), islice(noted, MAX_ROWS), len(caveats)))
     if gone := summary.vanished:
         rows = ([code(series.case), str(series.lnc)] for series in gone[:MAX_ROWS])
         blocks.append(_section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))

@@ -1,18 +1,33 @@
-"""The figures that the report's script draws, kept small enough for thousands of cases."""
+"""The figures that the report's script draws, kept small enough for thousands of cases.
+
+A figure that is printed travels as its text, beside a number to sort and draw by, so that it is rounded only once.
+"""
 
 from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import JsonValue
 
-from trnlab.cases.result import Result, Status, Verdict
-from trnlab.gate import Sweep
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Verdict
+from trnlab.gate.blame import ENGINE_NAMES
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
-from trnlab.report.summary import OUTCOMES, Summary, change, latency, outcome, printable, slowest_kernels
+from trnlab.report.console_findings import shorten
+from trnlab.report.histories import Histories, short
+from trnlab.report.summary import (
+    OUTCOMES,
+    Summary,
+    change,
+    latency,
+    microseconds,
+    outcome,
+    printable,
+    slowest_kernels,
+)
 from trnlab.timing import cost_table
 from trnlab.trace import TARGETS
 
@@ -20,84 +35,132 @@ MAX_MESSAGE = 4000
 MAX_FINDINGS = 10
 MAX_LINES = 5
 HISTORY = 100
-MAX_POINTS = 150_000
+MAX_POINTS = 50_000
 """Over all histories. In a large sweep, those of unchanged cases are shortened to fit."""
+_ESTIMATES = (ESTIMATED_LATENCY, "model_estimate_us")
+"""A device result has its estimate under the second name."""
+_MEASUREMENTS = {f"{DEVICE_LATENCY}_p50_us": "device latency p50", "profile_total_us": "device profile's total"}
+
+Figure = tuple[float | None, str]
 
 
 class PageData:
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
-        self._sweeps: dict[Sweep, int] = {}
+        self._histories = Histories(summary.sweep)
+        self._texts: dict[str, int] = {}
+        self._rows: dict[str, int] = {}
         self._short_history = min(HISTORY, max(10, MAX_POINTS // max(1, len(summary.results))))
 
     def build(self) -> dict[str, Any]:
         cases = [self._case(result) for results in self._summary.by_outcome.values() for result in results]
-        sweeps = [{"run": sweep.run_id, "commit": sweep.commit[:8], "time": sweep.time} for sweep in self._sweeps]
-        return {"outcomes": OUTCOMES, "cases": cases, "sweeps": sweeps, "roofs": self._roofs()}
+        return {
+            "outcomes": list(OUTCOMES.items()),
+            "cases": cases,
+            "texts": list(self._texts),
+            "sweeps": self._histories.sweeps,
+            "roofs": self._roofs(),
+        }
 
-    def _roofs(self) -> list[dict[str, float]]:
+    def _text(self, text: str) -> int:
+        """Many cases share a warning or a caveat."""
+        return self._texts.setdefault(printable(shorten(text), MAX_MESSAGE), len(self._texts))
+
+    def _roofs(self) -> list[dict[str, Any]]:
         """The peak rates per microsecond at each LNC. An instance type starts with its chip's name."""
         setups = sorted({(result.machine.partition(".")[0], result.lnc) for result in self._summary.results})
-        rates = [(lnc, *cost_table(name).chip.peak_rates(lnc)) for name, lnc in setups if name in TARGETS]
-        return [{"lnc": lnc, "bytes": bandwidth, "flops": flops} for lnc, bandwidth, flops in rates]
+        rates = [(name, lnc, *cost_table(name).chip.peak_rates(lnc)) for name, lnc in setups if name in TARGETS]
+        return [dict(zip(("chip", "lnc", "bytes", "flops"), rate, strict=True)) for rate in rates]
 
     def _case(self, result: Result) -> dict[str, Any]:
-        time = latency(result)
+        time, metrics = latency(result), result.metrics
+        verdict = next((each for each in result.verdicts if time and each.metric == time.metric), None)
         profile = sorted(result.profile, key=lambda line: -line.busy_us)[:MAX_LINES]
         case = {
-            "id": printable(result.case),
+            "id": result.case,
+            "row": self._rows.setdefault(result.series.digest, len(self._rows)),
             "lnc": result.lnc,
             "outcome": outcome(result),
-            "message": printable(result.message, MAX_MESSAGE),
-            "findings": [printable(str(finding), MAX_MESSAGE) for finding in result.findings[:MAX_FINDINGS]],
-            "params": {printable(name): _size(value) or json.dumps(value) for name, value in result.params.items()},
-            "clock": time and time.label,
-            "latency": time and _short(time.value_us),
-            "change": next((change(v) for v in result.verdicts if time and v.metric == time.metric), None),
-            "error": _short(result.metrics.get(ERROR)),
-            "bottleneck": result.details.get("bottleneck"),
-            "flops": _short(result.metrics.get("flops")),
-            "bytes": _short(result.metrics.get("hbm_bytes")),
-            "bound": _short(result.metrics.get("roofline_us")),
+            "notes": [self._text(text) for text in _notes(result)],
+            "warnings": sum(finding.severity == "warning" for finding in result.findings) or None,
+            "params": [_parameter(name, value) for name, value in result.params.items()],
+            "clock": time and time.label + " p25" * (time.metric != ESTIMATED_LATENCY),
+            "latency": time and _figure(time.value_us, microseconds),
+            "change": (short(verdict.change_pct), change(verdict)) if verdict and change(verdict) else None,
+            "error": _figure(metrics.get(ERROR), "{:.3g}".format),
+            "budget": _figure(metrics.get("budget_us"), microseconds),
+            "facts": list(_facts(result)),
+            "against": _estimate_and_measurement(result),
+            "flops": short(metrics.get("flops")),
+            "bytes": short(metrics.get("hbm_bytes")),
+            "bound": short(metrics.get("roofline_us")),
             "lines": [
-                [f"{line.file.rpartition('/')[2]}:{line.line}", line.op, line.count, _short(line.busy_us)]
+                [f"{line.file.rpartition('/')[2]}:{line.line}", line.op, line.count, microseconds(line.busy_us)]
                 for line in profile
             ],
-            "kernels": [[printable(name), each.launches, _short(each.us)] for name, each in slowest_kernels(result)],
-            "verdicts": [self._verdict(result, verdict) for verdict in result.verdicts],
+            "kernels": [[name, each.launches, microseconds(each.us)] for name, each in slowest_kernels(result)],
+            "histories": list(filter(None, (self._history(result, each) for each in result.verdicts))),
         }
         return {name: value for name, value in case.items() if value not in (None, "", [], {})}
 
-    def _verdict(self, result: Result, verdict: Verdict) -> dict[str, Any]:
-        shown = {
-            "label": label(result, verdict.metric),
-            "outcome": verdict.outcome,
-            "message": printable(verdict.message, MAX_MESSAGE),
-        }
-        moved = verdict.outcome != "unchanged"
+    def _history(self, result: Result, verdict: Verdict) -> dict[str, Any] | None:
+        moved, gate = verdict.outcome != "unchanged", self._summary.gate
         if verdict.baseline is None or (verdict.metric == ERROR and not moved):
-            return shown
-        return shown | {"plot": self._plot(result, verdict, HISTORY if moved else self._short_history)}
-
-    def _plot(self, result: Result, verdict: Verdict, length: int) -> dict[str, Any]:
-        gate = self._summary.gate
-        readings = gate.history(result, verdict.metric)[-length:] if gate else []
-        values = [*(reading.value for reading in readings), verdict.value]
-        compared = set(verdict.compared_with)
-        return {
-            "unit": "" if verdict.metric == ERROR else "µs",
-            "sweeps": [self._sweeps.setdefault(reading.sweep, len(self._sweeps)) for reading in readings],
-            "values": [_short(value) for value in values],
-            "flagged": [index for index, reading in enumerate(readings) if reading.point.status == Status.REGRESSED],
-            "compared": [index for index, reading in enumerate(readings) if reading.sweep.run_id in compared],
-            "baseline": _short(verdict.baseline),
-            "noise": _short(verdict.noise_pct),
-            "limit": _short(verdict.detectable_pct),
-        }
+            return None
+        readings = gate.history(result, verdict.metric)[-(HISTORY if moved else self._short_history) :] if gate else []
+        plot = self._histories.plot(readings, verdict)
+        return {"label": label(result, verdict.metric), "outcome": verdict.outcome, **plot}
 
 
-def _short(value: float | None) -> float | None:
-    return float(f"{value:.5g}") if value is not None and math.isfinite(value) else None
+def _figure(value: float | None, form: Callable[[float], str]) -> Figure | None:
+    return None if value is None else (short(value), form(value))
+
+
+def _notes(result: Result) -> list[str]:
+    verdicts = (verdict.message for verdict in result.verdicts if verdict.outcome != "regressed")
+    findings = (text for finding in result.findings[:MAX_FINDINGS] if (text := str(finding)) not in result.message)
+    return list(dict.fromkeys(filter(None, [result.message, *verdicts, *findings, result.details.get("caveats")])))
+
+
+def _estimate(result: Result) -> float | None:
+    return next((result.metrics[name] for name in _ESTIMATES if name in result.metrics), None)
+
+
+def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    """Each time under the name of its clock, and what bounds the estimate."""
+    metrics = result.metrics
+    if (estimate := _estimate(result)) is not None:
+        yield "estimated latency", f"{microseconds(estimate)} µs"
+    for clock in (DEVICE_LATENCY, HOST_LATENCY):
+        if (median := metrics.get(f"{clock}_p50_us")) is not None:
+            yield f"{label(result, clock)} p50", f"{microseconds(median)} µs"
+    if "budget_us" in metrics:
+        yield "budget", f"{microseconds(metrics['budget_us'])} µs"
+    if bottleneck := result.details.get("bottleneck"):
+        busy = metrics.get(f"busy_{bottleneck}")
+        yield "bound by", ENGINE_NAMES.get(bottleneck, bottleneck) + ("" if busy is None else f", {busy:.0%} busy")
+
+
+def _estimate_and_measurement(result: Result) -> dict[str, Any] | None:
+    """Only a device's own clock is held against the estimate: not the host's, and not a framework's formula."""
+    estimate, name = _estimate(result), next((name for name in _MEASUREMENTS if name in result.metrics), None)
+    if estimate is None or name is None or result.times_formula:
+        return None
+    measured = result.metrics[name]
+    if not (0 < estimate < math.inf and 0 < measured < math.inf):
+        return None
+    return {
+        "clock": _MEASUREMENTS[name],
+        "measured": _figure(measured, microseconds),
+        "estimated": _figure(estimate, microseconds),
+        "error": _figure(100 * (estimate / measured - 1), "{:+,.1f}%".format),
+    }
+
+
+def _parameter(name: str, value: JsonValue) -> list[Any]:
+    """Its name and its size, and its text unless that is the size."""
+    size, text = _size(value), value if isinstance(value, str) else json.dumps(value)
+    return [name, size] if text == str(size) else [name, size, text]
 
 
 def _size(value: JsonValue) -> float | None:

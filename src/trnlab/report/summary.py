@@ -23,6 +23,7 @@ from trnlab.cases.result import (
 )
 from trnlab.gate import Gate, Headline, Point, Sweep
 from trnlab.gate.rules import label
+from trnlab.report.edits import EditsBetween, no_edits
 
 OUTCOMES = {
     "regressed": "regressed",
@@ -38,6 +39,7 @@ OUTCOMES = {
 }
 """What can become of a case, most pressing first, and how a count of them is worded."""
 FAILING = ("regressed", "failed", "error")
+_EXPLAINED_REASONS = ("other-inputs", "smaller-output", "other-model")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -80,6 +82,11 @@ def change(verdict: Verdict) -> str:
     return f"{verdict.change_pct:+,.1f}%"
 
 
+def microseconds(value: float) -> str:
+    """Rounded once, from the stored figure, as the gate's messages round it."""
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
 def printable(text: str, limit: int | None = None) -> str:
     """The text with what XML or UTF-8 cannot hold spelled out. Past `limit` characters, its middle is left out."""
     if limit is not None and len(text) > limit:
@@ -104,6 +111,7 @@ class Summary:
     loosened_settings: Sequence[str] = ()
     """Against a commit: the settings that let more pass than the commit's did."""
     accept_command: str = ""
+    edits: EditsBetween = no_edits
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:
@@ -118,6 +126,21 @@ class Summary:
         """All that a reviewer should know the change lets pass, besides its vanished cases."""
         tolerances = (f"{result.case}: {change}" for result in self.results for change in result.loosened)
         return [*self.loosened_settings, *dict.fromkeys(tolerances)]
+
+    @cached_property
+    def caveats(self) -> dict[str, list[str]]:
+        """What qualifies a result even if it passed, each with its cases."""
+        notes: dict[str, dict[str, None]] = {}
+        for result in self.results:
+            texts = [*map(result.details.get, ("caveats", "not_stored"))]
+            texts += [result.message] if result.status is Status.PASSED else []
+            texts += [verdict.message for verdict in result.verdicts if verdict.reason in _EXPLAINED_REASONS][:1]
+            texts += [
+                each.message for each in result.verdicts if each.open_pct and each.outcome in ("unchanged", "improved")
+            ]
+            for text in filter(None, texts):
+                notes.setdefault(text, {})[result.case] = None
+        return {text: list(cases) for text, cases in notes.items()}
 
     @property
     def counts(self) -> Counter[str]:

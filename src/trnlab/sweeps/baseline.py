@@ -12,10 +12,11 @@ from pathlib import Path
 
 from trnlab import settings, vcs
 from trnlab.backends.base import Backend
+from trnlab.backends.launches import trace_artifact
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
 from trnlab.cases.reads import LAB, is_installed
-from trnlab.cases.result import Result, Series, Status, whole_suite
+from trnlab.cases.result import Result, Status, whole_suite
 from trnlab.cases.task import Task
 from trnlab.execution import plan
 from trnlab.execution.jobs import Entry
@@ -29,10 +30,11 @@ from trnlab.sweeps import record_files
 from trnlab.sweeps.options import SweepOptions, choose_suites
 from trnlab.sweeps.origins import Origins
 from trnlab.trace.releases import Choice
-from trnlab.tracking import Store, layout
+from trnlab.tracking import Store
 
 _SHORT_COMMIT = 7
-_MOST_PICTURES = 200
+_TRACE_BYTES = 64 << 20
+"""Of a commit's traces, this much is held for the report's timelines."""
 
 
 def find(text: str, store: Store) -> Sweep | str:
@@ -64,7 +66,7 @@ class CommitRunner:
 
         With `narrowly`, it has only the tasks' cases, under their ids, and other suites are not even imported.
         """
-        options, pictures = self.options, dict[tuple[Series, str], bytes]()
+        options, traces, room = self.options, dict[str, bytes](), _TRACE_BYTES
         with vcs.worktree(Path.cwd(), commit, options.settings.root) as tree:
             moved = {"cwd": tree.cwd, "top": tree.root, "paths": tuple(tree.python_path), "original": tree.original}
             place = dataclasses.replace(self.place, **moved)  # type: ignore[arg-type]
@@ -77,9 +79,10 @@ class CommitRunner:
                 with self.console.progress(f"baseline {commit[:8]}", len(queue)) as advance:
                     for task, result in run_all(pool, self.backend, queue):
                         origins.traced(result.reads)
-                        kept = results[_key(task)] = self._vetted(task, result, tree, commit)
-                        if (picture := result.artifacts.get(layout.TIMELINE)) and len(pictures) < _MOST_PICTURES:
-                            pictures[kept.series, layout.TIMELINE] = picture.read_bytes()
+                        results[_key(task)] = self._vetted(task, result, tree, commit)
+                        for name in set(map(trace_artifact, result.traces)) - traces.keys() if room > 0 else ():
+                            traces[name] = result.artifacts[name].read_bytes()
+                            room -= len(traces[name])
                         advance()
         grants = Grants(record_files.at_commit(self.home, commit))
         for result in results.values():
@@ -93,7 +96,7 @@ class CommitRunner:
             full=options.full,
             all_suites=options.all_suites,
             suites={name: source.removeprefix(f"{tree.root}/") for name, source in suites.items()},
-            file=lambda series, name: pictures.get((series, name)),
+            file=lambda series, name: traces.get(name),
         )
 
     def _blank(self, task: Task) -> Result:

@@ -31,6 +31,7 @@ from trnlab.report.console_findings import short_path
 from trnlab.report.summary import Summary, outcome
 from trnlab.sweeps import baseline, origins, record_files, stored
 from trnlab.sweeps.base_commit import BaseCommit
+from trnlab.sweeps.edits import Editions
 from trnlab.sweeps.gating import GateMaker
 from trnlab.sweeps.judging import Judging, judge_late
 from trnlab.sweeps.options import DEFAULT_SEED, DEFAULT_TIMEOUT_S, SweepOptions
@@ -89,7 +90,7 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
             store.start_sweep(provenance, console.note, witness.redactor) as recorder,
         ):
             base = wanted if isinstance(wanted, BaseCommit) else None
-            sweep = _Sweep(options, job, tasks, base, witness, recorder, outputs, console)
+            sweep = _Sweep(options, job, tasks, base, witness, store, recorder, outputs, console)
 
             def make_gate() -> Gate | None:
                 if not recorder.outage:
@@ -117,6 +118,7 @@ class _Sweep:
     tasks: Sequence[Task]
     base: BaseCommit | None
     witness: Witness
+    store: Store
     recorder: Recorder
     outputs: Outputs
     console: SweepConsole
@@ -200,6 +202,7 @@ class _Sweep:
             if self.base
             else (),
             accept_command=self._accept_command(results),
+            edits=Editions(self.store, self.options.settings).between,
         )
 
 

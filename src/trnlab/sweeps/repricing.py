@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from trnlab import sim, trace
-from trnlab.backends.launches import Pricing, estimate_version, price_traces, trace_artifact
+from trnlab.backends.launches import Pricing, estimate_version, price_stored
 from trnlab.cases.result import ESTIMATED_LATENCY, Result, Series
 from trnlab.gate import Point, Sweep
 
@@ -55,16 +54,7 @@ class Repricer:
 
 
 def _price(sweep: Sweep, result: Result) -> Pricing | None:
-    """None if a trace is pruned or damaged, or if the simulator would now give the kernel other instructions."""
-    traces = {}
-    for digest in dict.fromkeys(result.traces):
-        try:
-            traces[digest] = trace.from_bytes(sweep.file(result.series, trace_artifact(digest)) or b"")
-        except trace.TraceError:
-            return None
-    if not traces or any(each.lowering != sim.LOWERING_REVISION for each in traces.values()):
-        return None
-    return price_traces((traces[digest] for digest in result.traces), weights=result.trace_weights)
+    return price_stored(result, partial(sweep.file, result.series))
 
 
 class _Points(Mapping[Series, Point]):

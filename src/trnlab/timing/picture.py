@@ -10,12 +10,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from trnlab.timing.results import Estimate
-from trnlab.timing.tracks import LAUNCH, Bar, lay_out
+from trnlab.timing.tracks import LAUNCH, occupancy
 
 _COLUMNS = 1000
 _LEFT, _RIGHT, _TOP, _BOTTOM, _ROW, _BAR = 150, 50, 40, 55, 28, 22
 """The margins, and the heights of a row and of its bar, in pixels."""
-_MAX_BARS = 40_000
 _COLOURS = {LAUNCH: "#8c8c8c", "tensor": "#0072b2", "vector": "#009e73", "scalar": "#e69f00", "gpsimd": "#cc79a7"}
 _DMA_COLOUR = "#d55e00"
 _FONT, _TITLE_FONT = ImageFont.load_default(13), ImageFont.load_default(16)
@@ -23,13 +22,13 @@ _FONT, _TITLE_FONT = ImageFont.load_default(13), ImageFont.load_default(16)
 
 def write_png(estimates: Sequence[Estimate], path: str | PathLike[str]) -> None:
     """Draw the launches end to end. The stronger the colour, the busier the engine at that time."""
-    tracks = lay_out(estimates, _MAX_BARS)
     total = sum(estimate.latency_us for estimate in estimates)
+    tracks = occupancy(estimates, total, _COLUMNS)
     right, bottom = _LEFT + _COLUMNS, _TOP + _ROW * len(tracks)
     image = Image.new("RGB", (right + _RIGHT, bottom + _BOTTOM), "white")
     draw = ImageDraw.Draw(image)
-    for row, ((core, engine), bars) in enumerate(tracks.items()):
-        busy, middle = _occupancy(bars, total), _TOP + _ROW * row + _ROW // 2
+    for row, ((core, engine), busy) in enumerate(tracks.items()):
+        middle = _TOP + _ROW * row + _ROW // 2
         strength = Image.fromarray(np.tile(np.rint(255 * busy).astype(np.uint8), (_BAR, 1)))
         draw.bitmap((_LEFT, middle - _BAR // 2), strength, _COLOURS.get(engine, _DMA_COLOUR))
         name = "launch overhead" if engine == LAUNCH else f"core {core} {engine}"
@@ -52,12 +51,3 @@ def _ticks(total_us: float) -> range:
     decade = 10 ** math.floor(math.log10(max(1, total_us / 10)))
     step = next(decade * factor for factor in (1, 2, 5, 10) if 10 * decade * factor >= total_us)
     return range(0, math.ceil(total_us), step)
-
-
-def _occupancy(bars: list[Bar], total_us: float) -> np.ndarray:
-    """The share of each column's time that the bars fill."""
-    starts, ends, busy = np.array([bar[:3] for bar in bars]).T
-    times = np.maximum.accumulate(np.column_stack([starts, ends]).ravel())
-    done = np.cumsum(np.column_stack([np.zeros_like(busy), busy]).ravel())
-    edges = np.linspace(0, total_us, _COLUMNS + 1)
-    return np.clip(np.diff(np.interp(edges, times, done)) * _COLUMNS / total_us, 0, 1)

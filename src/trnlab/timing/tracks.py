@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from trnlab.timing.results import Estimate
 
 LAUNCH = "launch"
@@ -37,10 +39,40 @@ def lay_out(estimates: Sequence[Estimate], max_bars: int) -> dict[Track, list[Ba
         for core, engine, op, start, duration, file, line, _ in estimate.timeline:
             rows[core, engine].append(Bar(elapsed + start, elapsed + start + duration, duration, op, file, line))
         elapsed += estimate.latency_us
-    tracks = {Track(*key): sorted(rows[key]) for key in sorted(rows, key=lambda key: (key[0], _ORDER.index(key[1])))}
+    tracks = {Track(*key): sorted(rows[key]) for key in sorted(rows, key=_place)}
     if sum(map(len, tracks.values())) <= max_bars:
         return tracks
     return {track: _merged(bars, elapsed * len(tracks) / max_bars) for track, bars in tracks.items()}
+
+
+def occupancy(estimates: Sequence[Estimate], span_us: float, columns: int) -> dict[Track, np.ndarray]:
+    """For each track from top to bottom, the share of each of `columns` equal parts of the span in which it is busy.
+
+    As in `Estimate.busy`, DMA is busy while descriptors are generated or data moves.
+    """
+    rows: dict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+    elapsed = 0.0
+    for estimate in estimates:
+        rows[0, LAUNCH].append((elapsed, estimate.launch_us))
+        for span in estimate.timeline:
+            rows[span.core, span.engine].append((elapsed + span.start_us, span.duration_us))
+            if span.issues:
+                rows[span.core, "dma"].append((elapsed + span.start_us, span.duration_us))
+        elapsed += estimate.latency_us
+    edges = np.linspace(0, span_us, columns + 1)
+    return {Track(*key): _shares(rows[key], edges) for key in sorted(rows, key=_place)}
+
+
+def _place(track: tuple[int, str]) -> tuple[int, int]:
+    return track[0], _ORDER.index(track[1])
+
+
+def _shares(intervals: list[tuple[float, float]], edges: np.ndarray) -> np.ndarray:
+    """Where intervals overlap, the time counts once."""
+    starts, durations = np.array(sorted(intervals)).T
+    times = np.maximum.accumulate(np.column_stack([starts, starts + durations]).ravel())
+    done = np.cumsum(np.column_stack([np.zeros_like(starts), times[1::2] - times[::2]]).ravel())
+    return np.clip(np.diff(np.interp(edges, times, done)) / np.diff(edges), 0, 1)
 
 
 def _merged(bars: list[Bar], step_us: float) -> list[Bar]:

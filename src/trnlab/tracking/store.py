@@ -113,6 +113,12 @@ class Store:
                 return Provenance.model_validate_json(record)
         raise UsageError(f"run {run} has no {layout.PROVENANCE}; run `trnlab sync` where it ran")
 
+    def source(self, run: str, name: str) -> str | None:
+        """One of the user's files as a sweep stored it."""
+        with self.connection.explained():
+            data = lookup.file(self.connection, lookup.find(self.connection, run).sweep, layout.source_artifact(name))
+        return None if data is None else data.decode(errors="replace")
+
     def results(self, run: str | None, folder: Path | None = None) -> list[Result]:
         """A sweep's finished results, also if it was interrupted. With a folder, their artifacts are fetched too."""
         with self.connection.explained():

@@ -59,6 +59,10 @@ class Tree:
         """Whether HEAD has the file with this content. One in a submodule needs the commit that HEAD names for it."""
         return self._holds(self.top, "HEAD", path, blob)
 
+    def blobs_at(self, commit: str) -> dict[str, str]:
+        """What a commit has, by file name. Nothing if this clone lacks the commit."""
+        return self._entries(self.top, commit)
+
     @cached_property
     def ever_committed(self) -> frozenset[str]:
         """The contents that files have at HEAD, or had in its last 2,000 commits."""
