@@ -73,9 +73,8 @@ def main():
     for index in range(EARLIER):
         lab.sweep(steady, commit=f"{index:08x}", branch="main")
     summary = summarise(lab, sweep(slowed=20))
-    print(
-        f"An empty report takes {len(html.render(Summary([]))) / 1e6:.2f} MB. The load average is {psutil.getloadavg()[0]:.1f}."
-    )
+    empty, load = len(html.render(Summary([]))) / 1e6, psutil.getloadavg()[0]
+    print(f"An empty report takes {empty:.2f} MB. The machine's load average is {load:.1f}.")
     pages = {
         f"{CASES:,} cases at 2 LNCs, 50 regressed, after {EARLIER} sweeps": lambda: html.render(summary),
         "Their front page": lambda: front_page.render(Overview(lab.sweeps)),

@@ -5,9 +5,10 @@ A figure that is printed travels as its text, beside a number to sort and draw b
 
 from __future__ import annotations
 
+import heapq
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pydantic import JsonValue
@@ -28,7 +29,7 @@ from trnlab.report.summary import (
     printable,
     slowest_kernels,
 )
-from trnlab.timing import cost_table
+from trnlab.timing import LineCost, cost_table
 from trnlab.trace import TARGETS
 
 MAX_MESSAGE = 4000
@@ -75,7 +76,7 @@ class PageData:
     def _case(self, result: Result) -> dict[str, Any]:
         time, metrics = latency(result), result.metrics
         verdict = next((each for each in result.verdicts if time and each.metric == time.metric), None)
-        profile = sorted(result.profile, key=lambda line: -line.busy_us)[:MAX_LINES]
+        profile, measured = map(_busiest, (result.profile, result.measured_profile))
         case = {
             "id": result.case,
             "row": self._rows.setdefault(result.series.digest, len(self._rows)),
@@ -94,10 +95,8 @@ class PageData:
             "flops": short(metrics.get("flops")),
             "bytes": short(metrics.get("hbm_bytes")),
             "bound": short(metrics.get("roofline_us")),
-            "lines": [
-                [f"{line.file.rpartition('/')[2]}:{line.line}", line.op, line.count, microseconds(line.busy_us)]
-                for line in profile
-            ],
+            "lines": [_line(line) for line in profile],
+            "measured": list(map(_line, measured)),
             "kernels": [[name, each.launches, microseconds(each.us)] for name, each in slowest_kernels(result)],
             "histories": list(filter(None, (self._history(result, each) for each in result.verdicts))),
         }
@@ -114,6 +113,15 @@ class PageData:
 
 def _figure(value: float | None, form: Callable[[float], str]) -> Figure | None:
     return None if value is None else (short(value), form(value))
+
+
+def _busiest(lines: Sequence[LineCost]) -> list[LineCost]:
+    return heapq.nlargest(MAX_LINES, lines, key=lambda line: line.busy_us)
+
+
+def _line(line: LineCost) -> tuple[str, int, str]:
+    place = f"{line.file.rpartition('/')[2]}:{line.line}" if line.file else "(no line)"
+    return f"{place} {line.op}, {ENGINE_NAMES.get(line.engine, line.engine)}", line.count, microseconds(line.busy_us)
 
 
 def _notes(result: Result) -> list[str]:

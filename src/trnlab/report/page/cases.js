@@ -45,6 +45,8 @@ function figures(title, rows) {
   return rows?.length && [element("h4", {}, title), element("table", { class: "figures" }, rows.map((row) => element("tr", {}, cells(row))))];
 }
 
+const timesOf = (rows) => rows?.map(([name, count, time]) => [name, `× ${count}`, `${time} µs`]);
+
 function caseDetail(item) {
   return element(
     "div",
@@ -53,13 +55,14 @@ function caseDetail(item) {
     (item.notes ?? []).map((index) => element("pre", {}, data.texts[index])),
     (item.histories ?? []).map(historyChart),
     figures("Figures", item.facts),
-    figures(`By kernel, ${item.clock}`, item.kernels?.map(([name, launches, time]) => [name, `× ${launches}`, `${time} µs`])),
-    figures("Busiest lines, estimated", item.lines?.map(([where, op, count, time]) => [`${where} ${op}`, `× ${count}`, `${time} µs`])),
+    figures(`By kernel, ${item.clock}`, timesOf(item.kernels)),
+    figures("Busiest lines, measured on the device", timesOf(item.measured)),
+    figures("Busiest lines, estimated", timesOf(item.lines)),
   );
 }
 
 function setUpCases() {
-  const name = { head: "Case", rising: true, cell: ([{ id }]) => element("code", { class: "name" }, id), key: ([{ id }]) => id };
+  const name = { head: "Case", rising: true, cell: ([{ id }]) => caseName(id), key: ([{ id }]) => id };
   const ratio = {
     head: `LNC ${lncs[1]} speed-up`,
     kind: "number group",

@@ -24,7 +24,11 @@ function groupBy(items, key) {
 const distinct = (values) => [...new Set(values)];
 const extent = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
 const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
-const when = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const dates = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+const when = (seconds) => dates.format(seconds * 1000);
+
+// A case's id, which wraps between its parameters.
+const caseName = (id) => element("code", { class: "name" }, id.split(/(?<=[[,])/).map((part) => [part, element("wbr")]));
 
 // What the reader has chosen. It lives in the browser's history entry, so that Back restores the controls and what
 // they control from one place. The controls have autocomplete="off", or the browser would restore them on its own.

@@ -13,7 +13,7 @@ function setUpRegressions() {
   const details = document.querySelectorAll("template.details");
   const quiet = (text) => text && element("span", { class: "quiet" }, ` ${text}`);
   const columns = [
-    { head: "Case", rising: true, cell: (row) => element("code", { class: "name" }, row.id), key: (row) => row.id },
+    { head: "Case", rising: true, cell: (row) => caseName(row.id), key: (row) => row.id },
     { head: "Change", cell: (row) => [element("span", { class: "badge" }, row.change[1]), quiet(row.metric)], key: (row) => row.change[0] },
     { head: "Age", cell: (row) => element("time", { title: when(row.opened) }, age(row.opened)), key: (row) => -row.opened },
     { head: "Since", rising: true, cell: (row) => [element("code", {}, row.origin), quiet(row.branch && `on ${clip(row.branch, 40)}`)], key: (row) => row.origin },
@@ -24,7 +24,7 @@ function setUpRegressions() {
   const search = element("input", { id: "search", type: "search", placeholder: "Filter by case or commit", "aria-label": "Filter", autocomplete: "off" });
   byId("open").append(element("p", { class: "controls" }, search));
   const detail = (row) => withoutDeadLinks(element("div", {}, details[row.index].content.cloneNode(true)));
-  const table = new Table(byId("open"), { id: "table", rows, columns, cells: 3, detail, page: 15 });
+  const table = new Table(byId("open"), { id: "table", rows, columns, cells: 2, detail, page: 15 });
   const filter = () => table.filter((row) => `${row.id} ${row.origin} ${row.branch}`.toLowerCase().includes(view.search.toLowerCase()));
   bindControl(search, filter);
   filter();

@@ -23,8 +23,8 @@ function historyChart({ label, outcome, unit, values, sweeps, now, baseline, noi
   dots(regressed.filter((index) => !compared.includes(index)), { tone: "bad", shape: "ring", label: "regressed" });
   chart.dots([[last, values[last]]], { tone: TONES[outcome] ?? "ink", size: 10, label: `this run ${now}`, hints: [`${now}\nthis run`] });
 
-  const place = (index) => places[index].replace(/(.*)\+$/, "uncommitted changes to $1");
-  const told = steps.map(([index, change, accepted]) => `${change} at ${place(index)}${accepted && `, ${accepted}`}`);
+  const place = (index) => (places[index].endsWith("+") ? `in uncommitted changes to ${places[index].slice(0, -1)}` : `at ${places[index]}`);
+  const told = steps.map(([index, change, accepted]) => `${change} ${place(index)}${accepted && `, ${accepted}`}`);
   if (told.length) chart.node.append(element("p", { class: "steps small" }, `Steps: ${told.join("; ")}`));
   return chart.node;
 }

@@ -57,7 +57,7 @@ class Table {
   }
 
   tableRow(row) {
-    const cells = this.columns.map((column) => element("td", { class: column.kind ?? "" }, column.cell(row)));
+    const cells = this.columns.map((column) => element("td", { class: column.kind ?? "", "data-head": column.head }, column.cell(row)));
     const line = element("tr", { class: "case", tabindex: 0, "aria-expanded": false }, cells);
     line.onclick = (event) => {
       if (event.target.closest("a[href]")) return;
