@@ -9,6 +9,7 @@ import numpy as np
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.machine import Machine
 from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.collectives import is_collective
 from trnlab.trace.enums import Space
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
@@ -37,9 +38,11 @@ def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> No
 def check_scratch(machine: Machine) -> None:
     if not find("shared-scratch").holds(machine.release, machine.trace.target.name):
         return
-    written = {write.allocation: None for step in machine.trace.instructions for write in step.writes}
-    for tensor in written:
-        if tensor.space is Space.shared_hbm and not tensor.is_input and tensor not in machine.trace.outputs.values():
+    steps = machine.trace.instructions
+    shared = {access.allocation for step in filter(is_collective, steps) for access in step.reads + step.writes}
+    shared.update(machine.trace.outputs.values())
+    for tensor in {write.allocation: None for step in steps for write in step.writes}:
+        if tensor.space is Space.shared_hbm and not tensor.is_input and tensor not in shared:
             problem = f"{tensor} is in shared_hbm but is not returned, which {machine.trace.target.name} does not allow"
             machine.report(describe("shared-scratch", problem, "make it with buffer=nl.private_hbm", tensor.stack))
 
