@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import nki
@@ -10,6 +11,9 @@ import nki.language as nl
 
 from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, reduce_last, sbuf
 from trnlab_kernels.top_p_search import choose_spread, find_cut, load_spread, pieces
+
+with suppress(ImportError):
+    import nki.lnc
 
 GROUPS = 16  # a partition's entries form this many interleaved groups, and each group's largest eight are shortlisted
 RUN = 4  # neighbouring entries that go to one group: 16 bytes, which keeps the Vector Engine's reads at full speed
@@ -87,6 +91,11 @@ def renormalise(probs: Any, pivot: Any, total: Any, result_hbm: Any, spread: int
         nisa.dma_copy(result_hbm.reshape(shape)[:, nl.ds(start, length)], kept_sb)
 
 
+def has_lnc_module() -> bool:
+    """NKI 0.8 adds it, and deprecates registers and the exchanges of `nki.isa`."""
+    return hasattr(nki, "lnc")
+
+
 def share_of(rows: int) -> int:
     return (rows + nl.num_programs(0) - 1) // nl.num_programs(0)
 
@@ -105,7 +114,7 @@ def cut_rows(probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any)
 
 
 def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm: Any, batch: Any) -> None:
-    """Before NKI 0.8 the device's only branch is a loop, so this one runs one iteration or none."""
+    """A loop of one iteration or none: unlike `nl.if_else`, it is in NKI 0.7, and is known to have run on a device."""
 
     if batch == None:  # the compiler may drop an empty loop, and both cores must keep theirs: redo a row, into scratch
         batch = nl.ds(0, 1)
@@ -115,8 +124,11 @@ def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm:
     def body(index: Any) -> None:
         cut_rows(probs, top_p, pivot_hbm, total_hbm, batch)
 
-    iterations = nisa.register_alloc()
-    nisa.register_load(iterations, cast(flag_sb, nl.int32))
+    if has_lnc_module():
+        iterations = nisa.scalar_load(cast(flag_sb, nl.int32))
+    else:
+        iterations = nisa.register_alloc()
+        nisa.register_load(iterations, cast(flag_sb, nl.int32))
     nl.fori_loop(0, iterations, body)
 
 
@@ -146,5 +158,8 @@ def on_either_core(flags_sb: Any) -> Any:
     if nl.num_programs(0) == 1:
         return flags_sb
     other, theirs_sb = 1 - nl.program_id(0), sbuf(flags_sb.shape)
-    nisa.sendrecv(src=flags_sb, dst=theirs_sb, send_to_rank=other, recv_from_rank=other, pipe_id=0)
+    if has_lnc_module():
+        nki.lnc.sendrecv(src=flags_sb, dst=theirs_sb, send_to_rank=other, recv_from_rank=other)
+    else:
+        nisa.sendrecv(src=flags_sb, dst=theirs_sb, send_to_rank=other, recv_from_rank=other, pipe_id=0)
     return combine(flags_sb, nl.maximum, theirs_sb)

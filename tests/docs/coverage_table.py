@@ -13,15 +13,14 @@ INTRODUCTION = """\
 # Coverage
 
 What `import nki` offers on the simulator. `python -m tests.docs.coverage_table` writes this page from the code, and a
-test keeps it current. A name that is not here raises `AttributeError`; a keyword that an instruction does not have is
+test keeps it current. Some names exist only in [some releases](releases.md).
+A name that is not here raises `AttributeError`; a keyword that an instruction does not have is
 an `invalid-argument` finding.
 """
 
 
 def public(module):
-    return {
-        name: value for name, value in sorted(vars(module).items()) if name[0] != "_" and not inspect.ismodule(value)
-    }
+    return {name: value for name, value in inspect.getmembers(module) if name[0] != "_" and not inspect.ismodule(value)}
 
 
 def instruction_row(name, function):
@@ -46,6 +45,8 @@ def render():
         listing("`nki.isa`: enums, constants and classes", [name for name in isa if name not in functions]),
         listing("`nki.language`: data types", dtypes),
         listing("`nki.language`: the rest", [name for name in language if name not in dtypes]),
+        listing("`nki.lnc`", public(nki.lnc)),
+        listing("`nki.compiler`", public(nki.compiler)),
         listing("`nki.collectives`", public(nki.collectives)),
     ]
     return "\n".join(sections)

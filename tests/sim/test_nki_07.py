@@ -15,13 +15,13 @@ RAGGED = np.arange(300 * 600, dtype=np.float32).reshape(300, 600)
 
 
 def outputs(kernel, *args, **options):
-    launch = sim.run(kernel, args, **options)
+    launch = sim.run(kernel, args, nki="0.7", **options)
     assert launch.errors == []
     return launch.outputs
 
 
 def faults(kernel, *args):
-    return [(error.kind, error.rule) for error in sim.run(kernel, args).errors]
+    return [(error.kind, error.rule) for error in sim.run(kernel, args, nki="0.7").errors]
 
 
 def computed(x, formula):
@@ -54,7 +54,7 @@ def test_a_kernel_that_makes_an_int64_tile_gets_its_arguments_whole():
     def formula(i):
         return (i + 2**40) * 3
 
-    launch = sim.run(computed_wide, (np.array([[2**55 + 1]]), formula))
+    launch = sim.run(computed_wide, (np.array([[2**55 + 1]]), formula), nki="0.7")
     assert launch.findings == []
     assert launch.outputs.item() == (2**55 + 1 + 2**40) * 3
 
@@ -92,11 +92,23 @@ def test_a_scalar_bounds_a_loop_whose_index_is_a_scalar():
     np.testing.assert_array_equal(outputs(kernel, X, np.array([[4]], np.int32))[0], X[1] + X[3] + X[5])
 
 
-def test_a_run_time_step_in_a_pattern_is_refused():
+@pytest.mark.parametrize(("step", "count", "offset"), [(1, 64, 0), (3, 5, 7), (0, 2, 1), (1, 0, 0)])
+def test_a_pattern_takes_its_step_count_and_offset_from_registers(step, count, offset):
     def kernel(x):
-        x.ap([[nisa.register_alloc(64), 2], [1, 64]])
+        tile, (by, many, first) = nl.zeros(x.shape, x.dtype), map(nisa.register_alloc, (step, count, offset))
+        nisa.dma_copy(tile.ap([[64, 64], [1, many]]), x.ap([[64, 64], [by, many]], offset=first))
+        return stored(tile)
 
-    assert faults(kernel, X) == [("not-simulated", "dynamic-pattern")]
+    expected = np.zeros_like(X)
+    expected[:, :count] = X[:, offset + step * np.arange(count)]
+    np.testing.assert_array_equal(outputs(kernel, X), expected)
+
+
+def test_a_run_time_count_is_held_to_the_tensor():
+    def kernel(x):
+        nl.load(x.ap([[64, 64], [1, nisa.register_alloc(65)]]))
+
+    assert faults(kernel, X) == [("out-of-bounds", "pattern")]
 
 
 def test_a_grid_clamps_its_last_tiles():

@@ -52,7 +52,7 @@ def lookup(table, ids, offset, count):
     nisa.dma_copy(dst=rows, src=picked, oob_mode=nisa.oob_mode.skip)
     nisa.dma_copy(dst=rows[0:1, :], src=table.ap([[16, 1], [1, 16]], scalar_offset=start))
     nisa.tensor_copy(rows[:, 0:1], rows.ap([[16, 128], [1, 1]], scalar_offset=start, indirect_dim=1))
-    first = nisa.scalar_load(count)
+    first = nisa.scalar_load(nl.load(count))
 
     def body(_):
         nisa.memset(rows[:, 1:2], 0.0)

@@ -9,7 +9,9 @@ import sys
 from types import EllipsisType
 
 from trnlab.sim.launch import legacy
-from trnlab.sim.state.choice import choose
+from trnlab.sim.state.choice import choose, listeners
+from trnlab.sim.state.features import has
+from trnlab.trace.differences import SPANS
 from trnlab.trace.releases import ReleaseName
 
 _PACKAGE = "trnlab.sim.nki"
@@ -34,6 +36,20 @@ def install(nki: ReleaseName | EllipsisType | None = ...) -> None:
     for module in pkgutil.walk_packages(package.__path__, f"{_PACKAGE}."):
         sys.modules["nki" + module.name.removeprefix(_PACKAGE)] = importlib.import_module(module.name)
     sys.modules["nki.dtype"] = package.dtype
+    listeners.add(_offer_modules)
+    _offer_modules()
+
+
+def _offer_modules() -> None:
+    """A module that the release lacks must not be found among those that are imported already."""
+    if sys.modules.get("nki") is not sys.modules[_PACKAGE]:
+        return
+    for name in SPANS:
+        if has(name) and (own := sys.modules.get(_PACKAGE + name.removeprefix("nki"))):
+            sys.modules[name] = own
+        elif name in sys.modules and not has(name):
+            for loaded in [each for each in sys.modules if f"{each}.".startswith(f"{name}.")]:
+                del sys.modules[loaded]
 
 
 def vendor_version() -> str | None:

@@ -28,6 +28,8 @@ class Rule:
     source: str
     releases: tuple[Release, ...] = RELEASES
     """An entry gives them as `since` and `until`, both included."""
+    front_end: bool = False
+    """Whether it follows the front end, so that under `NKI_COMPILER_FRONTEND=custom` it is as in the release before."""
     chips: tuple[str, ...] = tuple(TARGETS)
     code: str = ""
     """What the compiler calls this fault. Several codes are separated by commas."""

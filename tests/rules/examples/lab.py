@@ -23,7 +23,6 @@ def scalar():
     return nisa.scalar_load(tile((1, 1), "int32"))
 
 
-example("dynamic-pattern", lambda bad: hbm().ap([[8, scalar() if bad else 2], [1, 8]]).shape)
 example("grid-data", lambda bad: nl.tiles(hbm((32, 20)), (16, 8))[0, :: 1 + bad].data.shape)
 example("grid-dynamic-index", lambda bad: grid()[scalar() if bad else 0].shape)
 example("placed-int64", lambda bad: nl.ndarray((1, 1), "int64", address=(0, 0) if bad else None).shape)

@@ -13,17 +13,17 @@ INPUTS = {
 }
 
 
-def variant(kind, expected=lambda x: x, lnc=1, target="trn2", related=False):
+def variant(kind, expected=lambda x: x, lnc=1, target="trn2", related=False, nki=None):
     """Turn the kernel into its test. With `related`, the finding must also name the line marked `# other`."""
 
     def decorate(kernel):
         @pytest.mark.parametrize("x", INPUTS.values(), ids=INPUTS.keys())
         def test(x):
-            errors = sim.run(kernel, (x.copy(), True), lnc=lnc, target=target).errors
+            errors = sim.run(kernel, (x.copy(), True), lnc=lnc, target=target, nki=nki).errors
             assert {(error.kind, error.file, error.line) for error in errors} == {(kind, *marked(kernel, "# fault"))}
             if related:
                 assert marked(kernel, "# other")[1] in errors[0].related_lines
-            twin = sim.run(kernel, (x.copy(), False), lnc=lnc, target=target)
+            twin = sim.run(kernel, (x.copy(), False), lnc=lnc, target=target, nki=nki)
             assert twin.findings == []
             np.testing.assert_array_equal(twin.outputs, expected(x))
 

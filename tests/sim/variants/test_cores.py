@@ -104,7 +104,7 @@ def test_core_1_has_one_barrier_more(x, bad):
     return out
 
 
-@variant("deadlock", lnc=2)
+@variant("deadlock", lnc=2, nki="0.7")
 def test_the_cores_use_different_pipes(x, bad):
     out, tile, me = output(), nl.load(x), nl.program_id(0)
     nisa.sendrecv(tile, nl.empty_like(tile), 1 - me, 1 - me, me if bad else 0)  # fault

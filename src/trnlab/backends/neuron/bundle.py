@@ -29,6 +29,8 @@ from trnlab.backends.source_digest import digest_of
 from trnlab.reach import Reach
 from trnlab.reach.owners import NKI_MODULES, is_local, place_of
 from trnlab.reach.walk import SCALARS, cells_of
+from trnlab.sim.isa.ordering import NkiInstruction, Selector
+from trnlab.sim.launch.configs import CompileConfig, SpecializationConfig, given_options
 
 
 class BundleError(Exception):
@@ -107,11 +109,12 @@ class _Pickler(pickle.Pickler):
             return "name", self._nki_names[id(value)]
         if isinstance(value, types.ModuleType):
             return "name", value.__name__
-        if isinstance(value, sim.Kernel) and value.schedule:
-            return "scheduled", sim.Kernel(value.func), list(value.schedule)
         if isinstance(value, sim.Kernel):
-            name = _name_of(value.func)
-            return ("name", name) if getattr(_lookup(name), "func", None) is value.func else ("jit", value.func)
+            return _kernel_id(value)
+        if isinstance(value, CompileConfig | SpecializationConfig):
+            return "call", f"nki.compiler:{type(value).__name__}", given_options(value)
+        if isinstance(value, NkiInstruction) and isinstance(value.reference, Selector):
+            return "call", "nki.isa:instruction", value.reference._asdict()
         if isinstance(value, types.FunctionType) and _lookup(_name_of(value)) is not value:
             return "function", *_describe(value)
         return self._array_id(value)
@@ -129,6 +132,15 @@ class _Pickler(pickle.Pickler):
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
             return "tensor", sim.to_numpy(value)
         return None
+
+
+def _kernel_id(kernel: sim.Kernel) -> tuple[Any, ...]:
+    if kernel.schedule:
+        return "scheduled", sim.Kernel(kernel.func, configs=kernel.configs), list(kernel.schedule)
+    named = _lookup(name := _name_of(kernel.func))
+    if getattr(named, "func", None) is kernel.func and getattr(named, "configs", None) == kernel.configs:
+        return "name", name
+    return "jit", kernel.func, {key: config for key, config in kernel.configs._asdict().items() if config}
 
 
 def _describe(function: types.FunctionType) -> tuple[Any, ...]:
@@ -165,8 +177,8 @@ def _nki_names() -> dict[int, str]:
     public = [
         (f"{module}:{attribute}", value)
         for module in modules
-        for attribute, value in vars(sys.modules[module]).items()
-        if not attribute.startswith("_") and _is_simulators(value)
+        for attribute in dir(sys.modules[module])
+        if not attribute.startswith("_") and _is_simulators(value := getattr(sys.modules[module], attribute))
     ]
     enums: list[tuple[str, Any]] = [
         (name, value.__members__) for name, value in public if isinstance(value, enum.EnumMeta)

@@ -13,6 +13,7 @@ from trnlab.sim.isa.indirection import check_indirection
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.rules import require_generation
 from trnlab.sim.isa.slips import explain
+from trnlab.sim.state.blocks import Flow
 from trnlab.sim.state.context import current, report, shown
 from trnlab.sim.state.layout import runs
 from trnlab.sim.state.machine import Core
@@ -68,7 +69,7 @@ def _name(core: Core, name: str) -> None:
     if name and name in core.named and core.loop is None:  # a device loop's body is compiled once
         problem = f"the instruction of line {core.named[name].site.line} is also named {shown(name)}"
         report("duplicate-name", f"{problem}, which is reported not to compile inside a model", "number the names")
-    core.named[name] = core.latest
+    core.name_latest(name)
 
 
 def _drop_dtype(function: Callable[..., None], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -130,6 +131,12 @@ def issue(
         form = machine.forms[key] = Form(core.op, engine, *by_role, arguments_of(core.call), mode, trigger, alternative)
     stack = machine.stacks.capture(sys._getframe(2), core.entry)  # the caller is the simulator's
     core.latest = Instruction(form, core.index, stack, tuple(accesses[written:]), tuple(accesses[:written]), flops)
+    if core.block is not None:
+        core.block.note(core.latest, tiles)
+        if core.is_skipping:
+            if core.block.enclosing(Flow.loop, Flow.branch) and not machine.is_probing:
+                machine.skipped_stores += (tile for tile in tiles[:written] if not tile.memory.allocation.on_chip)
+            return False
     machine.trace.instructions.append(core.latest)
     if core.in_order is not None:
         core.latest.after, core.in_order = tuple(core.in_order), [core.latest]

@@ -9,6 +9,7 @@ import numpy as np
 
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue, start_step
+from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.values import constant, copy, load, load_as, store, store_bits
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.definedness import UNWRITTEN
@@ -40,6 +41,15 @@ def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> No
             store(dst, *load(src))
         else:
             copy(dst, src)
+
+
+def tensor_copy_dynamic(
+    dst: Tensor, src: Tensor, engine: Engine = Engine.unknown, name: str | None = None
+) -> NkiInstruction:
+    """NKI 0.3's names for a `tensor_copy` with a run-time offset."""
+    problem = "tensor_copy_dynamic_src and tensor_copy_dynamic_dst are removed"
+    report("dynamic-copy", problem, "use tensor_copy, with .ap() and scalar_offset")
+    return tensor_copy(dst, src, engine=engine, name=name)
 
 
 @instruction()

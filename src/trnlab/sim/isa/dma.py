@@ -13,10 +13,13 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import operator_name
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
 from trnlab.sim.isa.values import Values, copy, load, load_as, load_bits, spoiled, store, store_bits, taint_of
+from trnlab.sim.state.blocks import Flow
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import OobMode
+from trnlab.sim.state.features import require_feature
 from trnlab.sim.state.layout import runs
 from trnlab.sim.tensor.view import Tensor
+from trnlab.trace.differences import BATCHED_GATHERS, SMALL_HWDGE_TRANSPOSES
 from trnlab.trace.dtypes import uint32
 from trnlab.trace.enums import DgeMode, Engine, Space
 from trnlab.trace.targets import PARTITIONS
@@ -105,6 +108,9 @@ def dma_compute(
     for src in srcs:
         _require_same_count(dst, src)
     gathers = any(map(_is_gather, (dst, *srcs)))
+    is_dynamic = any(view.indirection and view.indirection.kind == "pattern" for view in (dst, *srcs))
+    problem = f"it has {len(srcs)} sources and a pattern that is made at run time"
+    require(len(srcs) == 1 or not is_dynamic, "dma-compute-pattern", problem, "add them with tensor_tensor")
     _require_index_to_skip(oob_mode, dst, *srcs)
     if gathers:
         problem = "with vector_offset it takes two sources and unique indices"
@@ -112,7 +118,7 @@ def dma_compute(
         if len(srcs) == 2 and not _is_update(dst, *srcs) and not _is_update(dst, *srcs[::-1]):
             problem = "with vector_offset, dst must be one of the two sources, and one side of the sum a tile in SBUF"
             rules.broken("dma-not-in-place", problem, "copy the other source into dst first, and add in place")
-    mode = DgeMode.swdge if gathers else DgeMode.none
+    mode = DgeMode.swdge if gathers or is_dynamic else DgeMode.none
     if issue(Engine.dma, {"dst": dst}, sources, skip=_skips(oob_mode), mode=mode.name):
         terms = [load(src).moved(np.ravel) for src in srcs]
         masks = [np.ravel(mask) for mask in map(_transferred, srcs) if mask is not None]
@@ -152,7 +158,7 @@ def _require_transposed_shape(dst: Tensor, src: Tensor, shape: tuple[int, ...]) 
     problem = f"dst has shape {dst.shape}, but src {src.shape} transposes to {shape}"
     if [size for size in dst.shape if size > 1] != [size for size in shape if size > 1]:
         rules.mismatch(problem, dst, src)
-    report("transpose-rank", f"dma_transpose: {problem}, which NKI 0.4 on refuses", "match the ranks")
+    report("transpose-rank", f"dma_transpose: {problem}", "match the ranks")
 
 
 def _is_gather(tensor: Tensor) -> bool:
@@ -185,7 +191,7 @@ def _descriptor_mode(dge_mode: Any, priority: int | None, *tensors: Tensor) -> D
     if (mode is DgeMode.none and any(t.indirection for t in tensors)) or (mode is DgeMode.hwdge and gathers):
         problem = f"{current().op}: dge_mode.{mode.name} cannot make descriptors for these run-time addresses"
         report("dge-mode", problem, "use dge_mode.swdge, or leave the choice to the compiler")
-    if mode is DgeMode.none and current().loop is not None:
+    if mode is DgeMode.none and (block := current().block) and block.enclosing(Flow.loop):
         problem = "dge_mode.none is used inside a device loop, where compilers are reported to refuse static DMAs"
         rules.broken("static-dma-in-loop", problem, "leave dge_mode out, or use swdge or hwdge")
     return DgeMode.swdge if gathers else mode
@@ -198,6 +204,8 @@ def _check_batching(dst: Tensor, src: Tensor) -> None:
             shape = view.indirection.indices.shape
             problem = f"{view.shape[0]} rows are moved with a vector_offset of shape {shape}"
             fits = view is src and shape[0] == PARTITIONS and dst.is_contiguous()
+            if math.prod(shape) >= view.shape[0]:
+                require_feature(BATCHED_GATHERS)
             remedy = f"use several columns only to gather, with {PARTITIONS} partitions, into a contiguous tile"
             require(fits or math.prod(shape) < view.shape[0], "batched-indices", problem, remedy)
 
@@ -213,6 +221,8 @@ def _check_transpose_limits(src: Tensor, mode: DgeMode) -> None:
         require(src.dtype.itemsize == 2, "transpose-dtype", problem, "use a 16-bit type")
         rules.require_within(1, 128, src.shape[-1], "the last axis of src")
     if mode is DgeMode.hwdge:
+        if (src.shape[0], src.shape[-1]) != (16, 128):
+            require_feature(SMALL_HWDGE_TRANSPOSES)
         rows = src.shape[0] * (src.shape[-2] if src.ndim > 2 else 1)
         problem = f"with hwdge, src {src.shape} must have a first axis that divides 16, and rows in multiples of 16"
         require(16 % src.shape[0] == 0 and rows % 16 == 0, "transpose-rows", problem, "leave dge_mode out")

@@ -13,8 +13,10 @@ from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARI
 from trnlab.sim.isa.values import Values, load, load_bits, store, store_bits, taint_of
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import ReduceCmd
+from trnlab.sim.state.features import note_deprecation
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
+from trnlab.trace.differences import BITWISE_OFF_VECTOR
 from trnlab.trace.enums import Engine, Space
 
 _WORDS = (dtypes.int32, dtypes.uint32)
@@ -32,6 +34,8 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
     rules.require_one_outside_psum(data1=data1, data2=data2)
     operator, tiles = alu_operator(op, _BINARY), (dst, data1, data2)
     engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
+    if operator.bitwise and engine is Engine.gpsimd:
+        note_deprecation(BITWISE_OFF_VECTOR)
     words = not operator.bitwise and all(tile.dtype in _WORDS for tile in tiles)
     if engine is Engine.unknown:
         is_exact = words and all(tile.buffer is Space.sbuf for tile in tiles)
@@ -86,6 +90,8 @@ def tensor_scalar(
         fail("mixed-operators", problem, "use two instructions")
     if on_bits:
         bitwise.require_integers(dst, data, operand0, operand1)
+    if on_bits and engine in (Engine.scalar, Engine.gpsimd) and note_deprecation(BITWISE_OFF_VECTOR):
+        engine = Engine.vector  # the references of earlier releases allow no other
     engine = rules.engine_among(
         engine, *((Engine.vector,) if on_bits else (Engine.vector, Engine.scalar, Engine.gpsimd))
     )

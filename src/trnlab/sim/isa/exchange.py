@@ -19,7 +19,7 @@ from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType
 from trnlab.trace.enums import DmaEngine, Engine, Space
 
-_BARRIER_PIPE, _COMPUTE_PIPE = "barrier", "sendrecv_compute"
+_BARRIER_PIPE = "barrier"
 _GPSIMD_DMA_ELEMENTS = 256
 
 
@@ -38,6 +38,8 @@ def core_barrier(data: Tensor, cores: Sequence[int], engine: Engine = Engine.gps
         report("barrier-space", problem, "name the tensor in shared HBM that it guards")
     engine = rules.engine_among(engine, Engine.gpsimd, Engine.sync, Engine.vector, Engine.scalar, Engine.tensor)
     issue(Engine.gpsimd if engine is Engine.unknown else engine, {"data": data}, {"data": data})
+    if current().is_skipping:
+        return
     if not is_alone and meet_on_stack():
         report("barrier-between-ranks", "at LNC 1, core_barrier has no second core to wait for", "launch it at LNC 2")
         return
@@ -55,20 +57,28 @@ def sendrecv(
     dma_engine: DmaEngine = DmaEngine.dma,
 ) -> None:
     """Send `src` to a core, and wait for a core's tile in `dst`."""
-    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, dma_engine, Space.sbuf)
+    send_and_receive(src, dst, send_to_rank, recv_from_rank, pipe_id, dma_engine)
+
+
+def send_and_receive(src: Tensor, dst: Tensor, receiver: int, sender: int, pipe_id: Any, dma_engine: Any) -> None:
+    computes = _issue_exchange(src, dst, receiver, sender, dma_engine, Space.sbuf)
     sent = load_as(src, dst.dtype).moved(np.copy) if computes else None
-    if received := _exchange(sent, dst, send_to_rank, recv_from_rank, pipe_id):
+    if received := _exchange(sent, dst, receiver, sender, pipe_id):
         store_bits(dst, *received)
 
 
 @instruction(since=3)
 def sendrecv_compute(src: Tensor, dst: Tensor, send_to_rank: int, recv_from_rank: int, reduce_op: Any) -> None:
     """From NKI 0.7: dst = reduce_op(src, the other core's src), both in SBUF or both in private HBM."""
+    send_and_reduce(src, dst, send_to_rank, recv_from_rank, reduce_op)
+
+
+def send_and_reduce(src: Tensor, dst: Tensor, receiver: int, sender: int, reduce_op: Any) -> None:
     operator = alu_operator(reduce_op, ["add", "maximum", "minimum"], "reduce_op")
     space = Space.private_hbm if getattr(src, "buffer", None) is Space.private_hbm else Space.sbuf
-    computes = _issue_exchange(src, dst, send_to_rank, recv_from_rank, DmaEngine.dma, space)
+    computes = _issue_exchange(src, dst, receiver, sender, DmaEngine.dma, space)
     sent = load(src).moved(np.copy) if computes else None
-    if (received := _exchange(sent, dst, send_to_rank, recv_from_rank, _COMPUTE_PIPE)) and sent:
+    if (received := _exchange(sent, dst, receiver, sender)) and sent:
         store(dst, operator.apply(sent.data, received.data), taint_of(sent, received))
 
 
@@ -86,11 +96,16 @@ def _issue_exchange(src: Tensor, dst: Tensor, receiver: int, sender: int, dma_en
     return issue(Engine.dma, {"dst": dst}, {"src": src}, mode=mode.name)
 
 
-def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe: Any) -> Values | None:
-    """The other side's values; None if its arithmetic was skipped."""
+def _exchange(sent: Values | None, dst: Tensor, receiver: int, sender: int, pipe_id: Any = None) -> Values | None:
+    """The other side's values; None if its arithmetic was skipped. The cores' calls pair up in program order."""
+    if (core := current()).is_skipping:
+        return None
     form: tuple[int, int, DType] = dst.shape[0], dst.free_size, dst.dtype
-    what = f"for core {sender} to send on pipe {pipe}"
-    received, their_form = swap((sent, form), receiver, sender, pipe, what)
+    what = f"for a {core.op} of core {sender}"
+    received, their_form, their_id = swap((sent, form, pipe_id), receiver, sender, core.op, what)
+    if None not in (pipe_id, their_id) and pipe_id != their_id and core.index == 0:
+        problem = f"core 0 waits on pipe {shown(pipe_id)}, while core 1 sends on pipe {shown(their_id)}"
+        report("pipe-ids-differ", problem, "give both sides of an exchange one pipe_id")
     if their_form != form:
         rules.mismatch("core {} sends {} x {} {}, but dst holds {} x {} {}".format(sender, *their_form, *form))
     dst.memory.skipped |= received is None

@@ -9,8 +9,10 @@ from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.rules import SBUF, require
 from trnlab.sim.isa.values import Values, load_as, load_bits, spoiled, store_bits, taint_of
 from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.features import note_deprecation
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
+from trnlab.trace.differences import GATHER_WITHOUT_COUNT
 from trnlab.trace.enums import Engine
 from trnlab.trace.record import Access
 
@@ -84,6 +86,8 @@ def local_gather(
     rules.require_extent(src_buffer.shape[0], index.free_size, index=index)
     rules.require_same_dtype(dst=dst, src_buffer=src_buffer)
     rules.require_dtype([dtypes.uint16], index=index)
+    if num_valid_indices is None:
+        note_deprecation(GATHER_WITHOUT_COUNT)
     width, count = num_elem_per_idx, num_valid_indices or GROUP * index.free_size
     problem = f"num_elem_per_idx is {width}"
     require(width in (1, 2, 4, 8, 16, 32), "gather-width", problem, "use a power of two up to 32")

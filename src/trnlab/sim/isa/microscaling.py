@@ -15,8 +15,10 @@ from trnlab.sim.isa.values import Values, load, load_bits, store_bits, taint_of
 from trnlab.sim.state.context import call_stack, current
 from trnlab.sim.state.conversions import pack, unpack
 from trnlab.sim.state.definedness import UNWRITTEN
+from trnlab.sim.state.features import has
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
+from trnlab.trace.differences import DOUBLED_MX_SCALE
 from trnlab.trace.enums import Engine
 from trnlab.trace.findings import describe
 from trnlab.trace.targets import PARTITIONS
@@ -27,7 +29,7 @@ _SCALE_TYPES = (dtypes.float8_e8m0fnu, dtypes.uint8)
 
 @instruction(since=4)
 def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
-    """Quantise 16-bit floats to MXFP8. The scale is twice that of the OCP sample algorithm, as from NKI 0.5."""
+    """Quantise 16-bit floats to MXFP8. From NKI 0.5, the scale is twice that of the OCP sample algorithm."""
     rules.require_space(SBUF, dst=dst, src=src, dst_scale=dst_scale)
     rules.require_dtype((dtypes.bfloat16, dtypes.float16), src=src)
     rules.require_dtype((dtypes.float8_e4m3fn_x4, dtypes.float8_e5m2_x4), dst=dst)
@@ -43,7 +45,7 @@ def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
     groups = load(src).moved(lambda array: array.reshape(rows.size, _GROUP, -1, _LANES))
     largest = Values(np.abs(groups.data), groups.taint).moved(lambda array: array.max(axis=(1, 3)))
     limits = ml_dtypes.finfo(dst.dtype.lane)
-    exponents = np.maximum((largest.data.view(np.int32) >> 23 & 0xFF) - (limits.maxexp - 2), 0)
+    exponents = np.maximum((largest.data.view(np.int32) >> 23 & 0xFF) - (limits.maxexp - 1 - has(DOUBLED_MX_SCALE)), 0)
     scaled = np.ldexp(groups.data, (_BIAS - exponents)[:, None, :, None])
     packed = pack(np.clip(scaled, float(limits.min), float(limits.max)), dst.dtype)
     store_bits(dst, packed, None if largest.taint is None else np.repeat(largest.taint, _GROUP, axis=0))

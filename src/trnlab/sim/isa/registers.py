@@ -10,12 +10,14 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin, instruction, issue
 from trnlab.sim.isa.rules import DMA_SPACES
 from trnlab.sim.isa.values import constant, load_bits, store_bits
-from trnlab.sim.state.context import current, fail, report
+from trnlab.sim.state.context import call_stack, current, fail, report
+from trnlab.sim.state.features import has
 from trnlab.sim.tensor.addressing import read_indices
 from trnlab.sim.tensor.allocate import registers
 from trnlab.sim.tensor.python_values import peek
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
+from trnlab.trace.differences import TRACER
 from trnlab.trace.enums import Engine
 
 
@@ -26,21 +28,31 @@ class VirtualRegister:
         self._cell = registers("a register", 1, dtype)
         self.frozen = False
         """Set for a loop's index and for a scalar, which the kernel may only read."""
+        self.is_register = True
+        """False for a scalar that no release takes where it asks for a register."""
+        self.constant: int | None = None
+        """Its value, if the compiler knows it once it has unrolled a loop."""
 
     def as_index(self) -> Tensor:
         return self._cell
 
     def value(self, use: str) -> int | None:
-        """Its value for steering `use`; None if skipped arithmetic would have given it."""
-        machine = current().machine
-        if not machine.arithmetic:
-            machine.note_data_dependence(use)
-        return None if self._cell.memory.skipped else int(read_indices(self._cell).item())
+        """Its value for steering `use`; None if skipped arithmetic would have given it, or its body is skipped."""
+        cell, core = self.as_index(), current()
+        if self.constant is not None or core.is_skipping:
+            return self.constant
+        if not core.machine.arithmetic:
+            core.machine.note_data_dependence(use)
+        return None if cell.memory.skipped else int(read_indices(cell).item())
 
     def __bool__(self) -> bool:
-        warn_deprecated_loop("a register as a Python condition", "nl.while_loop")
+        note_loop_form("a register as a Python condition", "nl.while_loop")
         mark_branch(condition=self)
-        return bool(self.value("a loop's condition"))
+        core, goes_on = current(), bool(self.value("a loop's condition"))
+        core.iterations[call_stack()] += goes_on
+        if core.block is not None:
+            core.block.is_steered_in_python = True
+        return goes_on
 
     def __index__(self) -> int:
         problem = "a register is used as a Python number, but it has no value when the kernel is compiled"
@@ -50,8 +62,11 @@ class VirtualRegister:
         return f"VirtualRegister({peek(self._cell).item()})"
 
 
-def warn_deprecated_loop(form: str, replacement: str) -> None:
-    report("dynamic-loop-form", f"{form} is refused by NKI 0.7's default front end", f"use {replacement}")
+def note_loop_form(form: str, replacement: str) -> None:
+    machine = current().machine
+    problem = f"{form} is deprecated in NKI's parser, and refused by its tracer"
+    is_parsed = machine.release is not None and not has(TRACER)
+    report("dynamic-loop-form", problem, f"use {replacement}", lenient=is_parsed)
 
 
 def mark_branch(**steering: Any) -> None:
@@ -76,7 +91,7 @@ def register_move(dst: VirtualRegister, src: Any) -> None:
     if source is None and not isinstance(src, int | np.integer):
         problem = f"register_move takes an integer or a register, not a {type(src).__name__}"
         fail("register-source", problem, "use register_load for a tensor")
-    cell.memory.skipped = False
+    cell.memory.skipped &= current().is_skipping
     if issue(Engine.sync, {"dst": cell}, {"src": source}):
         data, taint = (np.int64(src).astype(np.int32), None) if source is None else load_bits(source)
         store_bits(cell, data, taint)
@@ -87,7 +102,7 @@ def register_load(dst: VirtualRegister, src: Tensor) -> None:
     """Set a register from one element of SBUF or HBM. A float's bits are taken as they are."""
     cell = _writable(dst)
     require_one_element(src=src)
-    cell.memory.skipped = False
+    cell.memory.skipped &= current().is_skipping
     if issue(Engine.sync, {"dst": cell}, {"src": src}):
         data, taint = load_bits(src)
         store_bits(cell, (data if src.dtype.is_integer else data.view(src.dtype.bits)).astype(np.int32), taint)

@@ -13,7 +13,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
-from types import EllipsisType
+from types import CodeType, EllipsisType
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ from trnlab.trace.enums import Space
 from trnlab.trace.findings import KernelError
 
 _RETIRED_KEYWORDS = {"mask", "dtype", "dst_rmw_op", "unique_indices", "use_gpsimd_dma", "imm", "shape"}
+passes_through: set[CodeType] = set()
+"""Wrappers that may stand between a kernel and a function whose exceptions are explained."""
 Test = Callable[[Any], object]
 
 
@@ -55,9 +57,9 @@ def _is_key(value: Any) -> bool:
     return all(isinstance(part, Integral | EllipsisType | None) or _is_run_time(part) for part in parts)
 
 
-def _takes_one_argument(value: Any) -> bool:
+def _takes(count: int, value: Any) -> bool:
     try:
-        inspect.signature(value).bind(None)
+        inspect.signature(value).bind(*[None] * count)
     except (TypeError, ValueError):
         return False
     return True
@@ -95,7 +97,8 @@ _BY_NAME: dict[str, tuple[Test, str]] = {
     "address": (lambda value: _are_integers(value) and len(value) == 2, "a pair of integers, (partition, byte)"),
     "buffer": (_is(Space, ArgumentSpace), "nl.sbuf, nl.psum or nl.shared_hbm"),
     "key": (_either(_is_key, _list_of(_is_key)), "integers or slices of integers"),
-    "body_fun": (_takes_one_argument, "a function of one argument"),
+    "body_fun": (functools.partial(_takes, 1), "a function of one argument"),
+    **dict.fromkeys(("then_fn", "else_fn"), (functools.partial(_takes, 0), "a function of no arguments")),
     "constant": (_is(np.ndarray), "a NumPy array, or the path of a .npy file"),
     "fixed_sizes": (
         lambda value: isinstance(value, Mapping) and _are_integers([*value.values()]),
@@ -134,7 +137,8 @@ def explain(
     """Stop the launch with a finding, if the kernel made the call that the caller of this function is handling."""
     if isinstance(raised, KernelError | MemoryError | RecursionError) or not is_kernel_running():
         return
-    frames = [sys._getframe(2), *(frame for frame, _ in traceback.walk_tb(raised.__traceback__))]
+    caller = sys._getframe(3 if sys._getframe(2).f_code in passes_through else 2)
+    frames = [caller, *(frame for frame, _ in traceback.walk_tb(raised.__traceback__))]
     if not is_kernel_code(frames[0].f_code) or any(is_kernel_code(frame.f_code) for frame in frames[1:]):
         return  # an outer call of the simulator's is to be explained, or the body of a loop raised
     signature = inspect.signature(function)

@@ -16,6 +16,7 @@ from trnlab.sim.isa.randomness import rand2, rng, set_rng_seed
 from trnlab.sim.isa.values import store_bits
 from trnlab.sim.language.grids import NkiGrid
 from trnlab.sim.language.operators import multiply, right_shift
+from trnlab.sim.state.blocks import Step
 from trnlab.sim.state.context import call_stack, current, fail, report
 from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.memory import InputMemory
@@ -23,7 +24,7 @@ from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.enums import HBM, ON_CHIP, DgeMode, Engine, Space
-from trnlab.trace.record import Allocation
+from trnlab.trace.record import Allocation, LoopBody
 
 
 def is_sbuf(buffer: Any) -> bool:
@@ -99,6 +100,9 @@ def shared_constant(constant: Any) -> Tensor:
     array = constant if isinstance(constant, np.ndarray) else np.load(constant)
     dtype, size = require_dtype_name(array.dtype), array.nbytes
     allocation = Allocation(Space.shared_hbm, dtype, array.shape or (1,), call_stack(), "", False, 1, size, size)
+    if block := current().block:
+        allocation.loop = LoopBody(block.scope.site)  # one that never ends, since a constant outlives the body
+        block.steps.append(Step(allocation.stack, zlib.crc32(array.tobytes())))
     if current().machine.trace.lnc > 1:
         current().constants[allocation.stack].append((array.shape, dtype, zlib.crc32(array.tobytes())))
     return Tensor.of(InputMemory(allocation, array))

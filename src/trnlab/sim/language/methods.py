@@ -14,7 +14,7 @@ PUBLIC = {
         *("vector_select", "view", "__setitem__"),
     ),
     NkiGrid: ("__getitem__",),
-    NkiInstruction: ("depends_on",),
+    NkiInstruction: ("depends_on", "schedule_after", "schedule_before"),
 }
 
 

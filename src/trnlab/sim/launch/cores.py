@@ -20,7 +20,6 @@ def check_cores(machine: Machine, definition: Stack, arguments: Arguments) -> se
         problem = "the kernel never asks which core it is on, so at LNC 2 both cores do all of the work"
         remedy = "split the work by nl.program_id(0), or launch it at LNC 1"
         machine.report(describe("no-program-id", problem, remedy, definition))
-    _check_iteration_counts(machine)
     _check_constants(machine)
     raced = set()
     # Without arithmetic, run-time addresses are unknown, and so is whether two accesses meet.
@@ -54,12 +53,3 @@ def _where_changed(suspect: Suspect, arguments: Arguments) -> Suspect:
     (memory,) = (t.memory for t, _ in arguments.inputs if t.memory.allocation is suspect.access.allocation)
     assert isinstance(memory, InputMemory)
     return suspect._replace(racing=suspect.racing & memory.ever_changed(suspect.access))
-
-
-def _check_iteration_counts(machine: Machine) -> None:
-    first, second = (core.iterations for core in machine.cores)
-    for site in first | second:
-        if first[site] != second[site]:
-            problem = f"this device loop runs {first[site]} times on core 0 and {second[site]} times on core 1"
-            remedy = "give both cores the same device control flow"
-            machine.report(describe("trip-counts-differ", problem, remedy, site))

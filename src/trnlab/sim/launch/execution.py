@@ -14,17 +14,19 @@ from trnlab.checks.collectives import check_collectives
 from trnlab.checks.races import Suspect
 from trnlab.reach.owners import is_nki
 from trnlab.sim.isa.forms import LOWERING_REVISION
-from trnlab.sim.isa.ordering import apply_schedule
 from trnlab.sim.language import methods, syntax
 from trnlab.sim.language.regions import check_regions_closed
 from trnlab.sim.launch.arguments import Arguments, Update
 from trnlab.sim.launch.callers import with_callers
+from trnlab.sim.launch.control_flow import check_control_flow
 from trnlab.sim.launch.cores import check_cores
 from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
-from trnlab.sim.launch.outputs import check_output, check_scratch
+from trnlab.sim.launch.outputs import check_output, check_scalar_accesses, check_scratch
 from trnlab.sim.launch.python_subset import check_source
+from trnlab.sim.launch.scheduling import apply_schedule
 from trnlab.sim.state.choice import chosen_release
 from trnlab.sim.state.context import is_host_library
+from trnlab.sim.state.features import NotInRelease, require_feature
 from trnlab.sim.state.interleave import run_cores
 from trnlab.sim.state.machine import Core, Machine, Mode
 from trnlab.sim.state.stacks import kernel_frames
@@ -178,18 +180,20 @@ def _run(
     for finding in check_source(kernel.func, (args, kwargs)):
         machine.report(finding)
     if kernel.platform_target:
-        problem = "nki.jit has refused platform_target= since NKI 0.3"
+        problem = "nki.jit no longer takes platform_target="
         remedy = "drop it, and set NEURON_PLATFORM_TARGET_OVERRIDE"
         machine.report(describe("platform-target", problem, remedy, kernel.definition))
+    machine.configs = kernel.configs
     arguments = Arguments(kernel.func, args, kwargs, kernel.definition, machine.report, machine.mode, keep_int64)
     machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
 
     def body(core: Core) -> Any:
         if core.index == 1 and not machine.asked_for_core and machine.cores[0].waiting is None:
             arguments.restore()  # the cores run side by side, so the second starts from the same inputs
+        for entry in kernel.release_entries:
+            require_feature(entry)
         core_args, core_kwargs = arguments.for_one_core()
         returned = kernel.func(*core_args, **core_kwargs)
-        apply_schedule(core, kernel.schedule, kernel.definition)
         check_regions_closed(core)
         for leaf in leaves(returned):
             if isinstance(leaf, Tensor):
@@ -208,6 +212,10 @@ def _run(
     check_scratch(machine)
     for finding in (*machine.tracing.harmless(machine.findings), *machine.origins.unreached()):
         machine.report(finding)
+    for finding in (*check_control_flow(machine), *check_scalar_accesses(machine)):
+        machine.report(finding)
+    for core in machine.cores:
+        apply_schedule(core, kernel.schedule, kernel.definition)
     machine.world.wait_for_all(machine.trace.rank)
     arguments.write_back()
     outputs = map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
@@ -222,6 +230,8 @@ def _describe_exception(raised: Exception, definition: Stack) -> Finding:
         if not is_host_library(frame.f_globals.get("__name__", ""))
     ]
     stack = kernel_frames(calls) or definition.frames
+    if isinstance(raised, NotInRelease):
+        return describe("not-in-release", raised.problem, raised.remedy, Stack(stack))
     if isinstance(raised, AttributeError) and isinstance(raised.obj, Tensor) and raised.name in _VALUE_METHODS:
         problem = f".{raised.name}() asks for a tensor's values, but it has none when the kernel is compiled"
         return describe("tensor-as-value", problem, python_values.REMEDY, Stack(stack))

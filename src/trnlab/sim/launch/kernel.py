@@ -10,14 +10,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
+from trnlab.sim.isa.ordering import Dependency, as_kind
 from trnlab.sim.launch import frameworks, python_warnings
 from trnlab.sim.launch.by_rank import ByRank, count_ranks, paired, split
+from trnlab.sim.launch.configs import CompileConfig, Configs, SpecializationConfig
 from trnlab.sim.launch.execution import Launch, execute
 from trnlab.sim.launch.python_subset import definition_site
 from trnlab.sim.launch.rank_findings import merged_findings
 from trnlab.sim.launch.ranks import execute_ranks, raise_on_error
-from trnlab.sim.state.context import running
+from trnlab.sim.state.context import report, running
 from trnlab.sim.state.environment import lnc_from_environment, rounding_from_environment, target_from_environment
+from trnlab.sim.state.features import require_feature
 from trnlab.sim.state.machine import Mode
 from trnlab.trace.releases import ReleaseName
 from trnlab.trace.sites import Frame, Site, Stack
@@ -43,6 +46,7 @@ class Adapter(Protocol):
     def call(self, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
 
 
+_NO_CONFIGS = Configs()
 adapters: list[Adapter] = []
 _recorders: list[list[Launch]] = []
 _launched = threading.Event()
@@ -64,9 +68,16 @@ class Kernel:
         lnc: int | None = None,
         schedule: Sequence[Any] = (),
         platform_target: str | None = None,
+        configs: Configs = _NO_CONFIGS,
     ) -> None:
         functools.update_wrapper(self, func)
         self.func, self.lnc, self.schedule, self.platform_target = func, lnc, schedule, platform_target
+        self.configs = configs
+
+    @property
+    def release_entries(self) -> list[str]:
+        """What its options use that only some releases have."""
+        return self.configs.entries + ["Kernel.with_schedule(kind=)"] * any(len(edge) > 2 for edge in self.schedule)
 
     @property
     def name(self) -> str:
@@ -89,17 +100,19 @@ class Kernel:
         (count,) = lnc if isinstance(lnc, tuple) and len(lnc) == 1 else (lnc,)
         if count not in (1, 2):
             raise ValueError(f"{self.name}[{lnc!r}]: the launch grid is the LNC, which is 1 or 2")
-        return Kernel(self.func, int(count), self.schedule, self.platform_target)
+        return Kernel(self.func, int(count), self.schedule, self.platform_target, self.configs)
 
-    def with_schedule(self, edges: Sequence[Any]) -> Kernel:
+    def with_schedule(self, edges: Sequence[Any], kind: Dependency | None = None) -> Kernel:
         """The kernel with added order: each edge is (name, name or names that it runs after)."""
-        return Kernel(self.func, self.lnc, (*self.schedule, *edges), self.platform_target)
+        added = edges if kind is None else [(*edge[:2], as_kind(kind)) for edge in edges]
+        return Kernel(self.func, self.lnc, (*self.schedule, *added), self.platform_target, self.configs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for adapter in adapters:  # first, since torch.compile traces this method and cannot follow the rest
             if adapter.takes(args, kwargs):
                 return adapter.call(self, args, kwargs)
-        if running.get() is not None:
+        if (core := running.get()) is not None:
+            self._check_nesting(core.machine.configs)
             return self.func(*args, **kwargs)
         return frameworks.call(self._serve, self.outline, args, kwargs)
 
@@ -112,6 +125,15 @@ class Kernel:
         if launch.exception is not None:
             _recorded(launch).raise_on_error()
         return launch
+
+    def _check_nesting(self, outer: Configs) -> None:
+        for entry in self.configs.entries:
+            require_feature(entry)
+        if option := outer.disagreement(self.configs):
+            allowed = outer.specialization_config and outer.specialization_config.allow_nested_config_override
+            problem = f"{self.name} has another {option} in its compile_config than the kernel that calls it"
+            remedy = "give both one config, or set allow_nested_config_override in the caller's specialization_config"
+            report("nested-config", problem, remedy, lenient=bool(allowed))
 
     def _placement(self) -> tuple[int | None, str]:
         return self.lnc or lnc_from_environment(), target_from_environment(self.platform_target)
@@ -144,12 +166,28 @@ class Kernel:
         return outputs
 
 
-def jit(fn: Callable[..., Any] | None = None, platform_target: str | None = None, **options: Any) -> Any:
+def jit(
+    fn: Callable[..., Any] | None = None,
+    platform_target: str | None = None,
+    *,
+    compile_config: CompileConfig | None = None,
+    specialization_config: SpecializationConfig | None = None,
+    **options: Any,
+) -> Any:
     """Make a function a kernel. Beta 2's `platform_target` is its default chip; the rest steer only AWS's compiler."""
+    configs = Configs(compile_config, specialization_config).checked()
     if fn is None:
-        return functools.partial(jit, platform_target=platform_target)
+        return functools.partial(jit, platform_target=platform_target, **configs._asdict())
     kernel = as_kernel(fn)
-    return Kernel(kernel.func, kernel.lnc, kernel.schedule, platform_target) if platform_target else kernel
+    if not platform_target and not any(configs):
+        return kernel
+    configs = configs if any(configs) else kernel.configs
+    return Kernel(kernel.func, kernel.lnc, kernel.schedule, platform_target or kernel.platform_target, configs)
+
+
+def execute_once(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`nki.execute`: what would run on a device with no framework is simulated."""
+    return as_kernel(kernel)(*args, **kwargs)
 
 
 def as_kernel(function: Callable[..., Any]) -> Kernel:

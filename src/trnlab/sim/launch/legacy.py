@@ -12,15 +12,17 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
-from trnlab.sim.language.control import TileSize
+from trnlab.sim.language.chip import TileSize
 from trnlab.sim.launch.kernel import Kernel
 from trnlab.sim.state.context import MIGRATION_GUIDE, fail, running
+from trnlab.sim.state.features import explain_absence, has
+from trnlab.trace.differences import SPANS
 
 _PARENT, _ROOT = "neuronxcc", "neuronxcc.nki"
 _RETIRED_NAMES = {
     "nki": {"baremetal", "benchmark", "profile", "simulate_kernel", "trace"},
     "nki.language": {"arange", "mgrid", "loop_reduce", "nc", "spmd_dim", "atomic_rmw"},
-    "nki.isa": {"tensor_copy_dynamic_src", "tensor_copy_dynamic_dst"},
+    "nki.isa": set(),
 }
 
 
@@ -76,6 +78,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
+        if fullname in SPANS and not has(fullname):
+            raise ModuleNotFoundError("; ".join(explain_absence(fullname)), name=fullname)
         stands_in = fullname == _PARENT and importlib.machinery.PathFinder.find_spec(_PARENT) is None
         if stands_in or f"{fullname}.".startswith(f"{_ROOT}."):
             return importlib.machinery.ModuleSpec(fullname, self, is_package=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.machine import Machine
+from trnlab.sim.tensor.addressing import locate, overrun
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.collectives import is_collective
 from trnlab.trace.enums import Space
@@ -31,7 +32,7 @@ def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> No
         codes = tensor.memory.shadow.get(tensor.bind())
         for finding in machine.origins.reaching(codes, raced):
             machine.report(finding)
-        for finding in _check_written(allocation, tensor.shape, codes, machine):
+        for finding in _check_written(tensor, codes, machine):
             machine.report(finding)
 
 
@@ -47,13 +48,21 @@ def check_scratch(machine: Machine) -> None:
             machine.report(describe("shared-scratch", problem, "make it with buffer=nl.private_hbm", tensor.stack))
 
 
-def _check_written(
-    output: Allocation, shape: tuple[int, ...], codes: int | np.ndarray, machine: Machine
-) -> Iterator[Finding]:
+def check_scalar_accesses(machine: Machine) -> Iterator[Finding]:
+    for (tensor, stack), op in machine.scalar_accesses.items():
+        if tensor.is_input or tensor in machine.trace.outputs.values():
+            problem = f"{op} uses {tensor}, which the kernel {'is given' if tensor.is_input else 'returns'}"
+            yield describe("scalar-in-argument", problem, "pass the value through a tile, with dma_copy", stack)
+
+
+def _check_written(tensor: Tensor, codes: int | np.ndarray, machine: Machine) -> Iterator[Finding]:
     """Report the elements of a returned tensor that nothing wrote."""
     if not np.any(codes == UNWRITTEN):
         return
+    output, shape = tensor.memory.allocation, tensor.shape
     unwritten = np.broadcast_to(codes == UNWRITTEN, shape)
+    forgotten = unwritten & ~_skipped(tensor, machine)
+    unwritten = forgotten if forgotten.any() else unwritten
     first = tuple(int(index) for index in np.unravel_index(unwritten.argmax(), shape))
     yield describe(
         "output-not-covered",
@@ -61,8 +70,37 @@ def _check_written(
         f"written, the first at {first}",
         "store every element, the ragged last tile included",
         output.stack,
-        lenient=machine.skipped_a_loop or _is_steered_by_data(output, machine.trace),
+        lenient=not forgotten.any() or _is_steered_by_data(output, machine.trace),
     )
+
+
+def _skipped(output: Tensor, machine: Machine) -> np.ndarray:
+    """Which elements a loop or a branch could have stored, had a run-time value not skipped its body."""
+    stores = {
+        (view.dtype, view.shape, view.strides, view.offset, view.indirection and view.indirection[2:4]): view
+        for view in machine.skipped_stores
+        if view.memory is output.memory
+    }
+    covered = np.zeros(output.memory.allocation.nbytes, np.uint8)
+    for view in stores.values():
+        covered |= _reach(view, covered.size)
+    return np.asarray(output.bind().take(covered, output.dtype.bits) != 0)
+
+
+def _reach(view: Tensor, nbytes: int) -> np.ndarray:
+    """Not zero for each byte that a view has, at any value of its run-time index."""
+    index, reached = view.indirection, np.zeros(nbytes, np.uint8)
+    rows = 1 if index and index.kind == "rows" else view.shape[0]
+    start = locate(view.derive((rows, *view.shape[1:]), view.strides, view.offset))
+    if overrun(start) or (index and index.step_bytes < 1):
+        return reached + 1
+    start.put(reached, view.dtype.bits, np.iinfo(view.dtype.bits).max)
+    done = 1
+    while index and done < index.extent:  # each round doubles the values of the index that are covered
+        shift = min(done, index.extent - done) * index.step_bytes
+        reached[shift:] |= reached[:-shift].copy()
+        done *= 2
+    return reached
 
 
 def _is_steered_by_data(output: Allocation, trace: Trace) -> bool:

@@ -1,7 +1,6 @@
 """Python that runs here but that NKI's compiler may refuse, found from the source of a kernel and its helpers.
 
-NKI up to 0.6 compiles a subset of Python; 0.7 traces all of it by default. So only the keyword-only separator, which
-the migration guide refuses and no shipped kernel has, is an error. The rest are warnings about portability.
+NKI's parser, the front end up to 0.6, compiles a subset of Python. Its tracer takes all of it.
 """
 
 from __future__ import annotations
@@ -21,6 +20,8 @@ from trnlab.trace.findings import Finding, describe
 from trnlab.trace.sites import Site
 
 _LOOP = "write a for loop"
+_AT_THE_TOP = "define it at the top of the module, and pass it what it uses"
+_TAKE_BODIES = ("fori_loop", "while_loop", "if_else")
 _CONSTRUCTS: dict[type[ast.AST], tuple[str, str]] = {
     ast.ListComp: ("a list comprehension", _LOOP),
     ast.SetComp: ("a set comprehension", _LOOP),
@@ -60,7 +61,26 @@ def _check_code(code: CodeType, file: str) -> list[Finding]:
     root = definition_of(code)
     if root is None:
         return [_keyword_only(code.co_name, Site(file, code.co_firstlineno))] if code.co_kwonlyargcount else []
-    return [finding for node in _executed_nodes(root) for finding in _check_node(node, file)]
+    nodes = list(_executed_nodes(root))
+    return [*(finding for node in nodes for finding in _check_node(node, file)), *_check_inner_functions(nodes, file)]
+
+
+def _check_inner_functions(nodes: Sequence[ast.AST], file: str) -> Iterator[Finding]:
+    """The first node is the function that has them."""
+    inner = {node.name: node for node in nodes[1:] if isinstance(node, ast.FunctionDef)}
+    unexplained = dict(inner)
+    for call in (node for node in nodes if inner and isinstance(node, ast.Call)):
+        if (callee := ast.unparse(call.func)) in inner:
+            unexplained.pop(callee, None)
+            problem = f"{callee} is defined inside a kernel, so NKI's parser takes it only as the body of a loop"
+            sites = Site(file, call.lineno), Site(file, inner[callee].lineno)
+            yield describe("inner-function-called", problem, _AT_THE_TOP, sites[0], sites[1:])
+        elif callee.endswith(_TAKE_BODIES):
+            for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+                unexplained.pop(ast.unparse(argument), None)
+    for name, node in unexplained.items():
+        problem = f"{name} is defined inside a kernel, which NKI's parser is reported to refuse"
+        yield describe("an inner function", problem, _AT_THE_TOP, Site(file, node.lineno))
 
 
 def _executed_nodes(node: ast.AST, is_root: bool = True) -> Iterator[ast.AST]:
@@ -94,6 +114,11 @@ def _unportable(node: ast.AST) -> Iterator[tuple[str, str]]:
         yield "unpacking in a for statement", "loop with one name, and unpack it in the body"
     if isinstance(node, ast.For | ast.While) and node.orelse:
         yield "else on a loop", "keep a flag"
+    unpacked = [target for target in getattr(node, "targets", ()) if isinstance(target, ast.Tuple | ast.List)]
+    if any(isinstance(item, ast.Subscript) for target in unpacked for item in target.elts):
+        yield "unpacking into subscripts", "assign each in a statement of its own"
+    if isinstance(node, ast.Dict) and any(type(getattr(key, "value", None)) is int for key in node.keys):
+        yield "a dict with integer keys", "use a list, or strings as keys"
     if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.MatMult):
         yield "`@`", "use nisa.nc_matmul"
     if (isinstance(node, ast.keyword) and node.arg is None) or (isinstance(node, ast.Dict) and None in node.keys):

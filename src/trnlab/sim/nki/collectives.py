@@ -25,5 +25,7 @@ from trnlab.sim.isa.collectives.variable import (
     all_to_all_v_trigger,
 )
 from trnlab.sim.isa.slips import guard_exports as _guard_exports
+from trnlab.sim.launch.restrictions import restrict_module as _restrict
 
 _guard_exports(globals(), "nki.collectives")
+_restrict(globals(), "nki.collectives")

@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from trnlab.sim.state.context import running
 from trnlab.trace.releases import NO_CHOICE, Choice, Release, ReleaseName
 
 _choice = NO_CHOICE
+listeners: set[Callable[[], None]] = set()
+"""Called after each change of the choice."""
 
 
 def choose(name: ReleaseName | None) -> None:
     """For every later launch that names no release of its own. An earlier choice that is binding stands."""
-    global _choice
     choice = Choice.of(default=name)
-    _choice = _choice if _choice.is_binding else choice
+    if not _choice.is_binding:
+        _set(choice)
 
 
 @contextmanager
 def choosing(choice: Choice) -> Iterator[None]:
     """This choice for the block, whatever was chosen before. What the block chooses ends with it."""
-    global _choice
-    before, _choice = _choice, choice
+    before = _choice
+    _set(choice)
     try:
         yield
     finally:
-        _choice = before
+        _set(before)
+
+
+def _set(choice: Choice) -> None:
+    global _choice
+    _choice = choice
+    for listener in listeners:
+        listener()
 
 
 def chosen_release() -> Release | None:

@@ -77,7 +77,7 @@ def call_site() -> Site:
 def holds(rule: str) -> bool:
     """Whether a rule holds for this launch's release and chip."""
     machine = current().machine
-    return find(rule).holds(machine.release, machine.trace.target.name)
+    return find(rule).holds(machine.release_for(find(rule)), machine.trace.target.name)
 
 
 def report(rule: str, problem: str, remedy: str, lenient: bool = False) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from trnlab.trace.differences import PARSER, TRACER, lacking
+from trnlab.trace.releases import Release
 from trnlab.trace.targets import target_name
 
 
@@ -29,6 +31,12 @@ def rounding_from_environment() -> bool:
 def shared_hbm_from_environment() -> bool:
     """Whether the two ranks of an HBM stack share their `shared_hbm` scratch at LNC 1."""
     return os.environ.get("NKI_LNC1_SHARED_HBM", "").strip() == "1"
+
+
+def wants_parser(release: Release | None) -> bool:
+    """Whether a release that traces Python by default is told to use the earlier front end, and still has it."""
+    has_both = release is not None and lacking(release).isdisjoint((TRACER, PARSER))
+    return has_both and os.environ.get("NKI_COMPILER_FRONTEND") == "custom"
 
 
 def limit_from_environment(variable: str, default: int) -> int:

@@ -9,19 +9,22 @@ from typing import Any, NamedTuple
 
 from trnlab.checks.races import Suspect
 from trnlab.sim.state.arena import Arena
+from trnlab.sim.state.blocks import Block, Passage
 from trnlab.sim.state.context import call_site, call_stack, current, fail
 from trnlab.sim.state.definedness import Origins
-from trnlab.sim.state.environment import limit_from_environment
+from trnlab.sim.state.environment import limit_from_environment, wants_parser
 from trnlab.sim.state.memory import Budget, Memory
 from trnlab.sim.state.stacks import Stacks
 from trnlab.sim.state.suspects import Tracing
 from trnlab.sim.state.world import World
+from trnlab.trace.differences import LAST_WITH_PARSER
 from trnlab.trace.enums import Engine, Space
 from trnlab.trace.findings import Finding, Findings
 from trnlab.trace.launch import Trace
-from trnlab.trace.record import Form, Instruction, LoopBody
+from trnlab.trace.record import Allocation, Form, Instruction, LoopBody
 from trnlab.trace.releases import Release
-from trnlab.trace.sites import Site, Stack
+from trnlab.trace.rules import Rule
+from trnlab.trace.sites import Stack
 
 MAX_INSTRUCTIONS = 2_000_000
 MAX_BYTES = 8 << 30
@@ -60,6 +63,12 @@ class Machine:
         self.trace = trace
         self.release = release
         """The NKI release whose names and rules apply; None if none is chosen."""
+        self.has_parser = wants_parser(release)
+        """Whether the release's earlier front end reads the kernel, in place of its tracer."""
+        self.is_probing = False
+        """While a loop's body is called only to compare it with its first run, no finding is kept."""
+        self.configs: Any = None
+        """The options of the kernel that was launched."""
         self.mode = mode
         self.has_grid = has_grid
         self.arithmetic = trace.has_values
@@ -78,8 +87,10 @@ class Machine:
         self.stacks = Stacks(definition)
         self.forms: dict[tuple[Any, ...], Form] = {}
         self.asked_for_core = False
-        self.skipped_a_loop = False
-        """Whether a run-time value gave a device loop no iteration at all."""
+        self.skipped_stores: list[Any] = []
+        """The views of HBM that loops and branches would have written, had a run-time value not skipped them."""
+        self.scalar_accesses: dict[tuple[Allocation, Stack], str] = {}
+        """The instruction of each scalar load from HBM, and of each scalar store to it."""
         self.narrowed_int64 = False
         """Whether an int64 argument was narrowed."""
         self._findings = Findings()
@@ -93,12 +104,20 @@ class Machine:
 
     def report(self, finding: Finding) -> None:
         """Keep a finding, as far as its rule holds for this release and chip."""
-        if applied := finding.under(self.release, self.trace.target.name):
+        if not self.is_probing:
+            self.add(finding)
+
+    def add(self, finding: Finding) -> None:
+        """`report`, even while probing."""
+        if applied := finding.under(self.release_for(finding.entry), self.trace.target.name):
             self._findings.add(applied)
+
+    def release_for(self, rule: Rule | None) -> Release | None:
+        return LAST_WITH_PARSER if self.has_parser and rule and rule.front_end else self.release
 
     def report_once(self, finding: Finding) -> None:
         """For a finding that travels in an exception, which the kernel may catch on its way."""
-        if not any(finding is other for other in self._fatal):
+        if not self.is_probing and not any(finding is other for other in self._fatal):
             self._fatal.append(finding)
             self._findings.add(finding)
 
@@ -140,7 +159,20 @@ class Core:
         self.in_order: list[Instruction] | None = None
         """Inside `no_reorder`, the instructions so far."""
         self.loop: LoopBody | None = None
-        self.iterations: Counter[Site] = Counter()
-        """Of each device loop."""
+        self.block: Block | None = None
+        """The body of a loop or a branch that it is in."""
+        self.is_skipping = False
+        """Whether that body is only being read, so that its instructions do nothing and leave no trace."""
+        self.passages: list[Passage] = []
+        self.iterations: Counter[Stack] = Counter()
+        """Of each loop that is written as `while register:`."""
+        self.orders: list[Any] = []
+        """The dependencies and moves that the kernel has asked for."""
         self.regions: list[tuple[str, Stack]] = []
         self.waiting: Wait | None = None
+
+    def name_latest(self, name: str) -> None:
+        """In an unrolled loop, an instruction also has its name with the loop's index."""
+        for each in (name, name + self.block.suffix) if self.block else (name,):
+            if not self.is_skipping or each not in self.named:
+                self.named[each] = self.latest

@@ -7,6 +7,9 @@ import inspect
 from abc import ABCMeta
 from typing import Any
 
+from trnlab.sim.state.features import has
+from trnlab.trace.differences import TRACER
+
 
 class _LenientConstructor(ABCMeta):
     """In NKI a dataclass also takes un-annotated class attributes as keywords, and an omitted field is None."""
@@ -41,3 +44,10 @@ class NKIObject(metaclass=_LenientConstructor):
         vars(self).update(zip(fields, args, strict=False), **kwargs)
         if hasattr(self, "__post_init__"):
             self.__post_init__()
+
+    def __eq__(self, other: object) -> bool:
+        """NKI's parser compares fields, and its tracer leaves it to Python."""
+        by_fields = type(other) is type(self) and self is not other and not has(TRACER)
+        return vars(self) == vars(other) if by_fields else NotImplemented
+
+    __hash__ = object.__hash__

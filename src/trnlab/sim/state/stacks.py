@@ -49,7 +49,7 @@ def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Fram
 
 class Stacks:
     def __init__(self, definition: Stack) -> None:
-        self._definition = definition
+        self.definition = definition
         """Stands in where none of the kernel's own code is running."""
         self._by_position: dict[tuple[int, ...], Stack] = {}
         self._by_frames: dict[tuple[Frame, ...], Stack] = {}
@@ -76,4 +76,4 @@ class Stacks:
             self._codes.append(frame.f_code)
             frame = frame.f_back
         frames = kernel_frames(reversed(calls))
-        return self._by_frames.setdefault(frames, Stack(frames)) if frames else self._definition
+        return self._by_frames.setdefault(frames, Stack(frames)) if frames else self.definition

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from trnlab.sim.state.context import call_site, current, fail, report, stop
+from trnlab.sim.state.context import call_site, call_stack, current, fail, report, stop
 from trnlab.sim.state.layout import Shape, reach
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Access
@@ -22,12 +22,16 @@ if TYPE_CHECKING:
 class Indirection(NamedTuple):
     """A run-time index on a view."""
 
-    kind: Literal["scalar", "rows", "columns"]
-    """One offset for the view, one for each entry of its first axis, or one for each free element."""
+    kind: Literal["scalar", "rows", "columns", "pattern"]
+    """One offset for the view, one for each entry of its first axis, or one for each free element.
+
+    A pattern was built from the value of a register, so its view needs no more moving."""
     indices: Tensor
     step_bytes: int
     extent: int
     """The length of the indexed axis."""
+    made_from: tuple[tuple[Any, int | None], ...] = ()
+    """For a pattern: each register, with the value that it had."""
 
 
 def locate(view: Tensor, shift_bytes: int = 0) -> Access:
@@ -94,6 +98,10 @@ def resolve(view: Tensor, skip: bool, group: int) -> Access:
     """
     indirection = view.indirection
     assert indirection is not None
+    if indirection.kind == "pattern":
+        return _patterned(view, indirection)
+    if current().is_skipping:
+        return _nothing(locate(view))
     if not current().machine.arithmetic:
         current().machine.note_data_dependence("an address")
     indices = read_indices(indirection.indices)
@@ -113,6 +121,17 @@ def read_indices(tile: Tensor) -> np.ndarray:
         origins = current().machine.origins
         stop(origins.finding(int(origins.blame_tolerated(taint, access.allocation).max())))
     return tile.memory.read(access).astype(np.int64).reshape(tile.shape[0], -1)
+
+
+def _patterned(view: Tensor, indirection: Indirection) -> Access:
+    if current().is_skipping or min(view.shape) < 1:
+        return _nothing(locate(view))
+    if any(register.value("a pattern") != value for register, value in indirection.made_from):
+        problem = "a register of this pattern has changed since .ap() was called"
+        fail("dynamic-pattern", problem, "call .ap() after the register is set")
+    access = locate(view)
+    require_inside(access, call_stack())
+    return access._replace(dynamic=True, whole=False)
 
 
 def _shifted(view: Tensor, indirection: Indirection, index: int, skip: bool) -> Access:

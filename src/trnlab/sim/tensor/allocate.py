@@ -17,7 +17,7 @@ from trnlab.sim.state.shadow import Shadow
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import ON_CHIP, Space
-from trnlab.trace.record import Allocation
+from trnlab.trace.record import Allocation, LoopBody
 from trnlab.trace.targets import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
 
 
@@ -160,5 +160,6 @@ def _in_hbm(allocation: Allocation) -> Memory:
     # NKI documents no rule for pairing the cores' shared tensors. Name or line, then order, fits its library.
     identity = allocation.name or allocation.site, allocation.shape, allocation.dtype
     core.shared_seen[identity] += 1
+    allocation.loop = allocation.loop and LoopBody(allocation.loop.site)  # each core leaves the body in its own time
     key, memory = (identity, core.shared_seen[identity]), Memory(allocation)
     return memory if key in core.machine.unshared else core.machine.shared.setdefault(key, memory)

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from trnlab.sim.state.context import call_stack, fail, refuse_view, report
 from trnlab.sim.state.conversions import require_dtype_name
+from trnlab.sim.state.features import require_feature
 from trnlab.sim.tensor import addressing
 from trnlab.sim.tensor.addressing import Indirection
+from trnlab.trace.differences import DYNAMIC_PATTERNS
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import Space
 
@@ -28,8 +30,13 @@ def ap(
 ) -> Tensor:
     """A `[[step, count], ...]` pattern on the whole allocation. `offset` counts from this view's first element."""
     new = tensor.dtype if dtype is None else require_dtype_name(dtype)
-    strides, shape = (tuple(map(_constant, column)) for column in zip(*pattern, strict=True))
-    start = tensor.offset * tensor.dtype.itemsize // new.itemsize + (0 if offset is None else _constant(offset))
+    read: list[tuple[Any, int | None]] = []
+    steps, counts = zip(*pattern, strict=True)
+    strides, shape = (
+        tuple([_number(step, read, 0) for step in steps]),
+        tuple([_number(count, read) for count in counts]),
+    )
+    start = tensor.offset * tensor.dtype.itemsize // new.itemsize + (0 if offset is None else _number(offset, read, 0))
     if offset is not None and tensor.offset:
         problem = "offset= is added to the view's own, as the API reference says; the access-pattern guide replaces it"
         report("offset-on-view", problem, "call .ap() on the whole tensor, or leave offset= out")
@@ -42,6 +49,13 @@ def ap(
             f"{allocation.row_bytes // new.itemsize} elements",
             "make the first step the tile's free size",
         )
+    if read:
+        require_feature(DYNAMIC_PATTERNS)
+        if scalar_offset is not None or vector_offset is not None or indirect_dim or min(shape) < 0:
+            problem = "a pattern with a run-time step or count has a negative count, or a run-time index too"
+            fail("dynamic-pattern-form", problem, "leave out scalar_offset, vector_offset and indirect_dim")
+        view.indirection = Indirection("pattern", read[0][0].as_index(), 0, 0, tuple(read))
+        return view
     if scalar_offset is not None and vector_offset is not None:
         refuse_view("the pattern has both scalar_offset and vector_offset", "keep one")
     if scalar_offset is not None:
@@ -70,6 +84,12 @@ def with_scalar_index(view: Tensor, source: Tensor, axis: int, index: Any) -> Te
     """Make a new view move along an axis of `source` by a run-time value."""
     if not hasattr(index, "as_index") or index.as_index().size != 1:
         refuse_view("a run-time offset must be a register or a tile of one element", "pass a constant as offset=")
+    axis, known = source.checked_axis(axis), getattr(index, "constant", None)
+    if known is not None and view.indirection is None:  # the index of an unrolled loop
+        shift, rest = divmod(known * source.strides[axis] * source.dtype.itemsize, view.dtype.itemsize)
+        moved = view.derive(view.shape, view.strides, view.offset + shift)
+        if 0 <= known < source.shape[axis] and not rest and not addressing.overrun(addressing.locate(moved)):
+            return moved
     return _with_indices(view, "scalar", index.as_index(), source, axis)
 
 
@@ -93,10 +113,13 @@ def _with_indices(view: Tensor, kind: Any, indices: Tensor, source: Tensor, axis
     return view
 
 
-def _constant(value: Any) -> int:
+def _number(value: Any, read: list[tuple[Any, int | None]], unknown: int = 1) -> int:
+    """A step, count or offset. If it is a register, that is added to `read`."""
     if type(value) is int:
         return value
-    if hasattr(value, "as_index"):
-        problem = "the simulator has no patterns whose offset, steps or counts are run-time values"
-        fail("dynamic-pattern", problem, "pass a run-time start as scalar_offset")
-    return operator.index(value)
+    if not hasattr(value, "is_register"):
+        return operator.index(value)
+    if value.constant is not None:
+        return int(value.constant)
+    read.append((value, known := value.value("a pattern")))
+    return unknown if known is None else int(known)

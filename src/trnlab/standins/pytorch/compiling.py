@@ -15,6 +15,7 @@ import torch._dynamo
 from torch.utils._pytree import tree_leaves
 
 from trnlab.sim import Kernel
+from trnlab.sim.launch.configs import Configs
 from trnlab.sim.state.objects import NKIObject
 from trnlab.standins.pytorch.memory import is_on_device
 
@@ -51,7 +52,7 @@ def _neuron(graph: torch.fx.GraphModule, example_inputs: list[Any], **options: A
 
 def trace_call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     inputs: list[Any] = []
-    parts = kernel.func, kernel.lnc, kernel.schedule, kernel.platform_target
+    parts = kernel.func, kernel.lnc, kernel.schedule, kernel.platform_target, tuple(kernel.configs)
     description = _describe((parts, args, kwargs), inputs)
     if any(isinstance(each, np.ndarray) for each in inputs):
         return _call_outside_graph(kernel, args, kwargs)
@@ -95,8 +96,8 @@ def _constant(value: Any) -> int:
 
 @torch.compiler.allow_in_graph
 def _call(description: tuple[Any, ...], *inputs: Any) -> Any:
-    (function, lnc, schedule, target), args, kwargs = _rebuild(description, inputs)
-    return Kernel(function, lnc and int(lnc), schedule, target)(*args, **kwargs)
+    (function, lnc, schedule, target, configs), args, kwargs = _rebuild(description, inputs)
+    return Kernel(function, lnc and int(lnc), schedule, target, Configs(*configs))(*args, **kwargs)
 
 
 def _rebuild(description: tuple[Any, ...], inputs: tuple[Any, ...]) -> Any:

@@ -12,6 +12,7 @@ import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
+import itertools
 import json
 import pickle
 import pkgutil
@@ -112,10 +113,14 @@ class _Unpickler(pickle.Unpickler):
         match pid:
             case "name", name:
                 return pkgutil.resolve_name(name)
-            case "jit", function:
-                return importlib.import_module("nki").jit(function)
+            case "jit", function, configs:
+                return importlib.import_module("nki").jit(function, **configs)
+            case "call", name, options:
+                return pkgutil.resolve_name(name)(**options)
             case "scheduled", kernel, edges:
-                return kernel.with_schedule(edges)
+                for kind, group in itertools.groupby(edges, key=lambda edge: edge[2:]):
+                    kernel = kernel.with_schedule([edge[:2] for edge in group], **({"kind": kind[0]} if kind else {}))
+                return kernel
             case "function", *description:
                 return _rebuild_function(*description)
             case "dtype", dtype:

@@ -166,5 +166,5 @@ def _run_time(value: int, name: str | None, source: VirtualRegister | None = Non
         store_bits(scalar.as_index(), np.int32(value), None)
     core.latest.digest, scalar.frozen = value, True
     if name is not None:
-        core.named[require_name(name)] = core.latest
+        core.name_latest(require_name(name))
     return scalar

@@ -45,7 +45,7 @@ def _arguments() -> None:
 def handle(name: str | None) -> NkiInstruction:
     core = current()
     if name is not None:
-        core.named[require_name(name)] = core.latest
+        core.name_latest(require_name(name))
     return NkiInstruction(core.latest, core.loop)
 
 
@@ -59,9 +59,9 @@ def run(
 ) -> None:
     """`terms` and `settings` are what the members must agree on; only `settings` enter the trace."""
     computes = record(group, writes, reads, **settings)
-    if group is None:  # this rank stays out, and its destinations stay as they are
-        return
     core = current()
+    if group is None or core.is_skipping:  # this rank stays out, and its destinations stay as they are
+        return
     is_joined, is_one = join_cores(group)
     if is_one and core.index == 1:
         _swap_with_other_core(None)

@@ -2,13 +2,12 @@
 
 from trnlab.sim.isa.ordering import no_reorder
 from trnlab.sim.isa.slips import guard_exports as _guard_exports
-from trnlab.sim.language.control import TileSize as _TileSize
+from trnlab.sim.language.chip import TileSize as _TileSize
+from trnlab.sim.language.chip import num_programs, program_id, program_ndim
 from trnlab.sim.language.control import (
     dynamic_range,
     fori_loop,
-    num_programs,
-    program_id,
-    program_ndim,
+    if_else,
     static_range,
     while_loop,
 )
@@ -108,6 +107,8 @@ from trnlab.sim.language.operators import (
 from trnlab.sim.language.reductions import all, max, mean, min, prod, rms_norm, softmax, sum, var
 from trnlab.sim.language.regions import profiler_region_close, profiler_region_open
 from trnlab.sim.launch.legacy import explain_missing as _explain_missing
+from trnlab.sim.launch.restrictions import restrict_class as _restrict_class
+from trnlab.sim.launch.restrictions import restrict_module as _restrict
 from trnlab.sim.state.objects import NKIObject
 from trnlab.sim.tensor.allocate import ndarray, par_dim
 from trnlab.sim.tensor.indexing import ds
@@ -144,3 +145,6 @@ tile_size = _TileSize()
 
 _guard_exports(globals(), "nl")
 __getattr__ = _explain_missing("nki.language")
+_restrict_class(NkiTensor, "NkiTensor")
+_restrict_class(_TileSize, "nki.language.tile_size")
+_restrict(globals(), "nki.language")
