@@ -18,13 +18,14 @@ EXIT_STATUS = {
 }
 
 
-def build_wheel(session: nox.Session, folder: Path) -> Path:
+def build_wheel(session: nox.Session, folder: Path, project: Path = ROOT) -> Path:
+    pattern = nox.project.load_toml(project / "pyproject.toml")["project"]["name"].replace("-", "_") + "-*.whl"
     session.install(*PINNED, "hatchling")
-    for old in folder.glob("trnlab-*.whl"):
+    for old in folder.glob(pattern):
         old.unlink()
-    with session.chdir(ROOT):
+    with session.chdir(project):
         session.run("python", "-m", "hatchling", "build", "--target", "wheel", "--directory", str(folder), silent=True)
-    return next(folder.glob("trnlab-*.whl"))
+    return next(folder.glob(pattern))
 
 
 def install_lab(session: nox.Session, extras: str = "encoder") -> Path:

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.util
-import os
 import sys
 import tempfile
 import time
@@ -22,11 +21,11 @@ def long(rng, number):
 """
 
 
-def seconds(project, *arguments):
+def seconds(project, *arguments, env=None):
     """The whole command, start-up and tracking included."""
     start = time.perf_counter()
     command = ["simulate", "--suite", "mine.py", "--lnc", 1, *arguments]
-    with project.start(*command, env=os.environ | ray_nodes.ENVIRONMENT) as process:
+    with project.start(*command, env=env) as process:
         output, _ = process.communicate()
     if process.returncode:
         raise SystemExit(output)
@@ -35,7 +34,7 @@ def seconds(project, *arguments):
 
 def on_ray(project, count):
     with ray_nodes.cluster(count) as nodes:
-        return seconds(project, "--ray", nodes.address)
+        return seconds(project, "--ray", nodes.address, env=nodes.environment)
 
 
 def main(argv):

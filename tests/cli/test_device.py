@@ -126,6 +126,15 @@ def test_options_that_contradict_each_other_are_wrong_usage(arguments):
     assert trnlab("device", *arguments).exit_code == 2
 
 
+@pytest.mark.parametrize(("setting", "option", "said"), [("0.8", [], "[tool.trnlab]"), ("0.7", ["--nki=0.6"], "--nki")])
+def test_another_release_than_the_installed_one_is_refused_before_the_sweep(sdk, project, setting, option, said):
+    (project / "pyproject.toml").write_text(f'[tool.trnlab]\nnki = "{setting}"\n')
+    ended, results = device(project, *SIZED, *option)
+    assert (ended.exit_code, results, sdk.events()) == (2, [], [])
+    assert f"{said} asks for NKI" in ended.output
+    assert "nki 0.7.0+standin" in ended.output
+
+
 def test_doctor_tries_every_stage_at_each_lnc_on_the_same_cores(sdk, tmp_path):
     ended = trnlab("doctor", "--report", str(tmp_path / "report.md"))
     assert ended.exit_code == 0, ended.output

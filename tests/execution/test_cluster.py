@@ -1,12 +1,21 @@
-import os
+import contextlib
+import shutil
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.backends.neuron.running import KERNELS, toolkit_of
 from tests.cli.project import PASSING, is_running, wait_until
 from tests.execution import ray_nodes
+from trnlab.backends.neuron.backend import Neuron
+from trnlab.cases.task import Task
+from trnlab.execution import shipment
+from trnlab.execution.runner import Runner
+from trnlab.execution.workplace import Workplace
 
 pytest.importorskip("ray")
 
@@ -45,9 +54,9 @@ def test_results_equal_a_local_run_although_a_node_is_killed_and_sigterm_ends_th
     assert len(local.results) == 6
 
     marks.mkdir()
-    with ray_nodes.cluster(2) as nodes:
+    with ray_nodes.cluster(2, client=True) as nodes:
         arguments = ["simulate", "--suite", "mine.py", "--lnc", 1, "--results", "results.jsonl", "--ray", nodes.address]
-        with project.start(*arguments, env=os.environ | ray_nodes.ENVIRONMENT) as process:
+        with project.start(*arguments, env=nodes.environment) as process:
             try:
                 victim = psutil.Process(nodes.raylets[1])
                 (mark,) = wait_until(
@@ -65,7 +74,7 @@ def test_results_equal_a_local_run_although_a_node_is_killed_and_sigterm_ends_th
         assert all("working_dir_files" in Path(path).parts for path in shipped), "the nodes ran shipped copies"
 
         marks.mkdir()
-        with project.start(*arguments, env=os.environ | ray_nodes.ENVIRONMENT) as process:
+        with project.start(*arguments[:-1], nodes.client_address, env=nodes.environment) as process:
             try:
                 worker = psutil.Process(int(wait_until(lambda: list(marks.iterdir()), seconds=200)[0].name))
                 process.terminate()
@@ -74,6 +83,41 @@ def test_results_equal_a_local_run_although_a_node_is_killed_and_sigterm_ends_th
                 process.kill()
         assert (process.returncode, "The sweep is incomplete" in output) == (143, True), output
         wait_until(lambda: not is_running(worker), seconds=30)
+
+        shutil.rmtree(marks)
+        marks.mkdir()
+        # Ray knows `uv run` by the command line of a parent process.
+        project.write("run", '"$@"; exit $?')
+        as_uv = ["uv", "run", sys.executable, "-m", "trnlab", *map(str, arguments)]
+        options = {"executable": "/bin/sh", "env": nodes.environment}
+        with subprocess.Popen(as_uv, cwd=project.folder, stderr=subprocess.PIPE, text=True, **options) as process:
+            try:
+                wait_until(lambda: list(marks.iterdir()) or process.poll() is not None, seconds=200)
+                ray_nodes.kill_tree(nodes.raylets[0])
+                _, output = process.communicate(timeout=200)
+            finally:
+                ray_nodes.kill_tree(process.pid)
+        assert (process.returncode, "this machine's own Ray node is lost" in output) == (3, True), output
+
+
+def test_each_task_gets_the_core_that_ray_granted_it_although_the_worker_is_reused(sdk, tmp_path, monkeypatch):
+    monkeypatch.setattr(shipment, "_PACKAGES", tmp_path)
+    backend, runner = Neuron(toolkit_of(sdk), 120), Runner(Workplace(tmp_path, tmp_path), 120)
+    monkeypatch.setattr(shipment, "_runner", lambda *_: runner)
+    with contextlib.closing(runner):
+        for granted, lnc in ("1", 2), ("3", 1):  # Ray counts a trn2's cores at LNC 2
+            monkeypatch.setenv("NEURON_RT_VISIBLE_CORES", granted)
+            task = Task(
+                source=str(KERNELS),
+                suite=KERNELS.stem,
+                case="device_kernels/plain",
+                params={},
+                lnc=lnc,
+                target="trn2",
+                seed=0,
+            )
+            shipment.run_shipped(backend, shipment.Shipped(task, False, ".", (), 120))
+    assert [event["core"] for event in sdk.events("load")] == [1, 6]
 
 
 def test_a_cluster_that_does_not_answer_is_named_at_once(project):

@@ -184,6 +184,27 @@ def test_every_port_follows_the_listen_setting(server):
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {LOOPBACK}
 
 
+def test_a_client_may_track_straight_to_postgresql_and_s3_once_it_names_the_bucket(server, project, monkeypatch):
+    login = server.environment("mlflow")
+    assert run("psql", "--command=CREATE DATABASE direct", env=login).returncode == 0
+    for name, value in login.items():
+        if name.startswith(("AWS_", "MLFLOW_S3_")):
+            monkeypatch.setenv(name, value)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("TRNLAB_WHEEL", __file__)
+    uri = "postgresql://{PGUSER}:{PGPASSWORD}@{PGHOST}:{PGPORT}/direct".format(**login)
+    project.suite()
+    refused = project.simulate("--tracking-uri", uri)
+    assert (refused.status, "TRNLAB_ARTIFACTS_URI=s3://" in refused.output) == (3, True), refused.output
+    assert "simulate [" not in refused.output
+    monkeypatch.setenv("TRNLAB_ARTIFACTS_URI", "s3://artifacts/direct")
+    assert project.simulate("--tracking-uri", uri, "-k", "rows=256").status == 0
+    project.edit("kernels.py", "WIDTH = 512", "WIDTH = 16")
+    slower = project.simulate("--tracking-uri", uri, "-k", "rows=256")
+    assert [result["status"] for result in slower.results] == ["regressed"], slower.output
+    assert login["PGPASSWORD"] not in refused.output + slower.output
+
+
 def test_users_accept_and_prune_each_others_sweeps_after_a_restart(server, team, monkeypatch):
     server.stop("database")
     server.start("database")

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import logging
-import os
-import signal
+import contextlib
+import itertools
 import socket
 import tempfile
 import threading
 import time
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from trnlab.backends.base import Backend
@@ -19,11 +21,15 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.extras import install_advice
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
-from trnlab.execution.shipment import Cargo, Shipment, run_shipped
+from trnlab.execution import ray_driver
+from trnlab.execution.process import WorkerLost, WorkerProcess
+from trnlab.execution.shipment import Cargo, Shipment
 
-RETRIES = 3
-"""How often Ray starts a task again after its node was lost."""
+T = TypeVar("T")
+
 _CONNECT_S = 10
+_ANSWER_S = 300
+_LEAVE_S = 3
 _NO_NODE_S = 120
 _POLL_S = 0.1
 
@@ -38,24 +44,21 @@ class _Sent(NamedTuple):
 class RayPool:
     def __init__(self, address: str, cargo: Cargo, timeout_s: float, jobs: int | None) -> None:
         self._timeout_s, self._jobs = timeout_s, jobs
-        self._ray = _import_ray()
+        if find_spec("ray") is None:
+            raise UnfitEnvironmentError(f"--ray {install_advice('ray')}")
+        if address.startswith("ray://") and find_spec("grpc") is None:
+            raise UnfitEnvironmentError("a ray:// address needs Ray's client: pip install 'trnlab[ray]'")
         _check_reachable(address)
-        self._folder = tempfile.TemporaryDirectory(prefix="trnlab-ray-")
-        self._shipment = Shipment.pack(cargo, Path(self._folder.name))
-        on_sigterm = signal.getsignal(signal.SIGTERM)
-        try:
-            self._ray.init(
-                address,
-                runtime_env={"working_dir": self._folder.name},
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-            )
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise UnfitEnvironmentError(f"cannot join the Ray cluster at {address}: {error}") from None
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own handler in the command's place
-        self._remote = self._ray.remote(num_cpus=1, max_retries=RETRIES)(run_shipped)
-        self._capacity = self._ray.cluster_resources()
-        self._sent: dict[Any, _Sent] = {}
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="trnlab-ray-"))
+            self._shipment = Shipment.pack(cargo, Path(folder))
+            self._driver = stack.enter_context(contextlib.closing(WorkerProcess(Path.cwd())))
+            self._ask(ray_driver.join, address, folder)
+            self._capacity = self._ask(ray_driver.capacity)
+            self._cleanup = stack.pop_all()
+        self._numbers = itertools.count()
+        self._orders: deque[ray_driver.Order] = deque()
+        self._sent: dict[int, _Sent] = {}
         self._closed = threading.Event()
         self._collector = threading.Thread(target=self._collect, name="trnlab-ray", daemon=True)
         self._collector.start()
@@ -67,63 +70,61 @@ class RayPool:
 
     def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]:
         resources = backend.resources(task) if hasattr(backend, "resources") else {}
-        shipped = self._shipment.for_task(task, self._timeout_s)
-        sent = _Sent(Future(), backend.blank(task), workdir, {"CPU": 1, **resources})
-        self._sent[self._remote.options(resources=resources).remote(backend, shipped)] = sent
+        number, shipped = next(self._numbers), self._shipment.for_task(task, self._timeout_s)
+        sent = self._sent[number] = _Sent(Future(), backend.blank(task), workdir, {"CPU": 1, **resources})
+        self._orders.append(ray_driver.Order(number, backend, shipped, resources))
         return sent.future
 
     def close(self) -> None:
         if not self._closed.is_set():
             self._closed.set()
+            self._collector.join(_LEAVE_S)
+            self._driver.kill()
             self._collector.join()
-            self._ray.shutdown()  # Ray ends this job's processes, and each worker's guard does the rest
-            self._folder.cleanup()
+            self._cleanup.close()
+
+    def _ask(self, function: Callable[..., T], *args: Any) -> T:
+        try:
+            return self._driver.call(_ANSWER_S, function, *args)
+        except WorkerLost as lost:
+            said = self._driver.take_output()[1].strip().rpartition("\n")[2][-500:]
+            raise UnfitEnvironmentError(
+                "Ray's driver ended or fell silent, as it does when the head or this machine's own Ray node is lost: "
+                f"{said or lost}"
+            ) from None
 
     def _collect(self) -> None:
         """Turn each finished task into exactly one result."""
+        try:
+            self._follow()
+            self._driver.call(_LEAVE_S, ray_driver.leave)
+        except Exception as error:
+            failure = UnfitEnvironmentError(f"the Ray cluster cannot run the cases: {error}")
+            while not self._closed.wait(_POLL_S):
+                for number in list(self._sent):
+                    self._sent.pop(number).future.set_exception(failure)
+
+    def _follow(self) -> None:
         last_fit = last_look = time.monotonic()
         while not self._closed.wait(_POLL_S):
-            try:
-                references = list(self._sent)
-                for reference in self._ray.wait(references, num_returns=len(references) or 1, timeout=0)[0]:
-                    self._finish(reference)
-                if (now := time.monotonic()) - last_look > 1:
-                    last_look, self._capacity = now, self._ray.cluster_resources()
-                    if not (lacking := self._lacking()):
-                        last_fit = now
-                    elif now - last_fit > _NO_NODE_S:
-                        raise UnfitEnvironmentError(f"for {_NO_NODE_S} s no node has offered {', '.join(lacking)}")
-            except Exception as error:
-                for reference in list(self._sent):
-                    self._sent.pop(reference).future.set_exception(
-                        UnfitEnvironmentError(f"the Ray cluster cannot run the cases: {error}")
-                    )
+            orders = [self._orders.popleft() for _ in range(len(self._orders))]
+            for number, returned in self._ask(ray_driver.exchange, orders).items():
+                sent = self._sent[number]
+                if isinstance(returned, str):
+                    result = sent.blank.model_copy(update={"message": returned})
+                else:
+                    result = self._shipment.unpack(returned, sent.workdir)
+                self._sent.pop(number).future.set_result(result)
+            if (now := time.monotonic()) - last_look > 1:
+                last_look, self._capacity = now, self._ask(ray_driver.capacity)
+                if not (lacking := self._lacking()):
+                    last_fit = now
+                elif now - last_fit > _NO_NODE_S:
+                    raise UnfitEnvironmentError(f"for {_NO_NODE_S} s no node has offered {', '.join(lacking)}")
 
     def _lacking(self) -> list[str]:
         needs = (need for sent in list(self._sent.values()) for need in sent.resources.items())
         return sorted({name for name, amount in needs if self._capacity.get(name, 0) < amount})
-
-    def _finish(self, reference: Any) -> None:
-        sent, errors = self._sent[reference], self._ray.exceptions
-        try:
-            result = self._shipment.unpack(self._ray.get(reference), sent.workdir)
-        except errors.RayTaskError as error:  # the user's faults come back as results, so this is the node's
-            raise UnfitEnvironmentError(f"{type(error.cause).__name__}: {error.cause}") from None
-        except errors.RuntimeEnvSetupError:
-            raise
-        except errors.RayError as error:
-            result = sent.blank.model_copy(update={"message": f"Ray lost this case {RETRIES + 1} times: {error}"})
-        self._sent.pop(reference).future.set_result(result)
-
-
-def _import_ray() -> Any:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
-    try:
-        import ray
-    except ModuleNotFoundError:
-        raise UnfitEnvironmentError(f"--ray {install_advice('ray')}") from None
-    return ray
 
 
 def _check_reachable(address: str) -> None:

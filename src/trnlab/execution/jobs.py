@@ -65,6 +65,14 @@ def _under_release(source: str, nki: Choice) -> Iterator[None]:
         _suite_choices.setdefault((source, nki), Choice(sim.chosen_release(), nki.is_binding))
 
 
+def set_variables(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if value:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
+
+
 def list_suite(source: str, nki: Choice) -> Listing:
     try:
         with _under_release(source, nki):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,10 +54,13 @@ class Runner:
             _require_room()
             raise UsageError(f"the suite {source} does not import: {lost}") from None
 
-    def run(self, backend: Backend, task: Task, workdir: Path) -> Result:
+    def run(self, backend: Backend, task: Task, workdir: Path, variables: Mapping[str, str] = {}) -> Result:
+        """`variables` go into the worker's environment, where an empty one is removed."""
         workdir.mkdir(parents=True)
         self._start(backend, task.source)
         try:
+            if variables:
+                self._call(_START_S, jobs.set_variables, variables)
             result = self._run(backend, task, workdir)
         except (WorkerLost, UsageError) as problem:
             result = backend.blank(task).model_copy(update={"message": str(problem)})

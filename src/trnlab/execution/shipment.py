@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trnlab.backends.base import Backend
+from trnlab.backends.neuron import cores
 from trnlab.cases import sources
 from trnlab.cases.reads import LAB, UNSEEN, Read, Stamp, stamp
 from trnlab.cases.result import Result
@@ -119,8 +120,9 @@ def run_shipped(backend: Backend, shipped: Shipped) -> Returned:
         task = task.model_copy(update={"source": str(suites / task.source)})
     (suites / shipped.cwd).mkdir(parents=True, exist_ok=True)
     place = Workplace(suites / shipped.cwd, _PACKAGES, tuple(str(_PACKAGES / path) for path in shipped.python_path))
+    grant = {cores.VISIBLE: cores.granted_by_ray(task.target, task.lnc)}
     with tempfile.TemporaryDirectory(prefix="trnlab-") as scratch:
-        result = _runner(place, shipped.timeout_s).run(backend, task, Path(scratch, "case"))
+        result = _runner(place, shipped.timeout_s).run(backend, task, Path(scratch, "case"), grant)
         files = {name: path.read_bytes() for name, path in result.artifacts.items()}
     _own_files.update(read.path for read in result.reads if not read.path.is_relative_to(_PACKAGES))
     if _own_files and has_arrays(result):

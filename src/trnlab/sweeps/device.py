@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +12,7 @@ from trnlab import standins
 from trnlab.backends import framework
 from trnlab.backends.base import Backend
 from trnlab.backends.neuron.backend import Neuron
+from trnlab.backends.neuron.matching import release_of
 from trnlab.backends.neuron.readiness import Toolkit, survey
 from trnlab.cases.errors import UsageError
 from trnlab.report.console import SweepConsole
@@ -20,7 +20,7 @@ from trnlab.sweeps import resuming
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath, Outcome, Outputs
 from trnlab.sweeps.pipeline import Job, run_sweep
-from trnlab.trace.releases import Choice
+from trnlab.trace.releases import RELEASES, Choice
 
 _MEASURING = {"backend", "torch_device", "compile_only", "ignore_findings", "sdk"}
 """The options of its own that decide what a sweep measures."""
@@ -72,12 +72,26 @@ def device(
         backend, toolchain = _make_backend(checked, request)
         if request.torch_device in ("cpu", "cuda"):  # it has no LNC, and cases must not slow each other
             checked = dataclasses.replace(checked, lncs=checked.lncs[:1], jobs=checked.jobs or 1)
-        if checked.nki.release is None:  # the simulator checks each launch first, as this toolchain would
-            with suppress(ValueError):
-                checked = dataclasses.replace(checked, nki=Choice.of(default=toolchain.get("nki")))
+        if "nki" in toolchain:  # the simulator checks each launch first, as this toolchain would
+            checked = dataclasses.replace(checked, nki=_installed_release(toolchain["nki"], checked, request))
         own = {"device": request.model_dump(include=_MEASURING), **resuming.record(checked)}
         job = Job(backend, request.command, toolchain, own)
         return run_sweep(checked, attempt.continued(job, checked, Path(folder)) if attempt else job, outputs)
+
+
+def _installed_release(version: str, options: SweepOptions, request: DeviceRequest) -> Choice:
+    """A device compiles with the NKI that is installed. Only a trial of the latest SDK may depart from the setting."""
+    installed = release_of(version)
+    wanted, source = (options.nki.release, "--nki") if options.nki.is_binding else (None, "")
+    if wanted is None and options.settings.nki and request.sdk == "pinned":
+        wanted, source = options.nki.release, "`nki` in [tool.trnlab]"
+    if wanted not in (None, installed):
+        other = ", or try the newest SDK with --sdk latest" if wanted and wanted > installed else ""
+        raise UsageError(
+            f"{source} asks for NKI {wanted}, but the SDK here has nki {version}, which would compile the kernels: "
+            f"make it {installed}{other}"
+        )
+    return options.nki if wanted else Choice(installed if installed in RELEASES else None)
 
 
 def _make_backend(options: SweepOptions, request: DeviceRequest) -> tuple[Backend, dict[str, str]]:

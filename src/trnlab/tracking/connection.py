@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.privacy import secrets
 from trnlab.settings import DEFAULT_EXPERIMENT
-from trnlab.tracking import embedded, experiments, layout, library, retrying
+from trnlab.tracking import drivers, embedded, experiments, layout, library, retrying
 from trnlab.vcs import Repository, Tree
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PAGE = 500
-_REMOTE_SCHEMES = ("http", "https", "postgresql", "mysql", "mssql", "databricks", "arn")
+_REMOTE_SCHEMES = ("http", "https", *drivers.DATABASES, *drivers.SERVICES)
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,6 @@ class Experiments:
 
     sweeps: str
     cases: str
-
-
-class LocalArtifactsError(UnfitEnvironmentError):
-    """A shared store would leave each client's artifacts on that client's disk."""
 
 
 class Connection:
@@ -55,6 +51,7 @@ class Connection:
             self.label, self.uri = str(self.database), embedded.uri_of(self.database)
         else:
             self.label, self.uri = secrets.split_uri(uri)
+            drivers.require_for_store(self.uri, self.label, experiment)
         self.is_server = self.uri.startswith(("http://", "https://"))
         self.folder = (self.database or self.default).parent
         """Where journals and cached histories are kept."""
@@ -81,12 +78,18 @@ class Connection:
 
     @cached_property
     def _experiments(self) -> dict[str, Experiment]:
-        return {
-            name: experiments.find_or_create(
-                self.client, name, embedded.artifact_location(self.database, name) if self.database else None
-            )
-            for name in (self.experiment, experiments.cases_name(self.experiment))
-        }
+        names = self.experiment, experiments.cases_name(self.experiment)
+        return {name: experiments.find_or_create(self.client, name, self._artifact_location(name)) for name in names}
+
+    def _artifact_location(self, name: str) -> str | None:
+        """For an experiment that is yet to be made. None leaves it to the server."""
+        if self.database:
+            return embedded.artifact_location(self.database, name)
+        if not (root := os.environ.get(drivers.ARTIFACTS_VARIABLE, "").strip().rstrip("/")):
+            return None
+        if (parts := urlsplit(root)).scheme not in drivers.OBJECT_STORES or not parts.netloc or parts.password:
+            raise UsageError(f"{drivers.ARTIFACTS_VARIABLE} must name an object store, as s3://BUCKET/FOLDER does")
+        return f"{root}/{quote(name.strip('/'), safe='')}"
 
     def exists(self) -> bool:
         if self.database and not self.database.exists():
@@ -99,6 +102,7 @@ class Connection:
         if local and not self.database:
             self._refuse(local)
         for name, experiment in self._experiments.items():
+            drivers.require_for_artifacts(experiment.artifact_location)
             if experiment.tags.get(layout.EXPERIMENT) != layout.digest(name):
                 self.client.set_experiment_tag(experiment.experiment_id, layout.EXPERIMENT, layout.digest(name))
 
@@ -109,10 +113,14 @@ class Connection:
             if experiment not in used:
                 self.client.delete_experiment(experiment.experiment_id)
         rename = ". An experiment keeps its location, so then set another `experiment` in [tool.trnlab]" * bool(used)
-        raise LocalArtifactsError(
+        remedy = (
+            "Start the server with --serve-artifacts and --artifacts-destination, and without --default-artifact-root"
+        )
+        if not self.is_server:
+            remedy = f"Name an object store for them, as in {drivers.ARTIFACTS_VARIABLE}=s3://BUCKET/FOLDER"
+        raise drivers.MisconfiguredError(
             f"{self.label} has clients write artifacts to {local[0].artifact_location} on their own disks, where no "
-            "other machine finds them. Start the server with --serve-artifacts and --artifacts-destination, "
-            f"and without --default-artifact-root{rename}"
+            f"other machine finds them. {remedy}{rename}"
         )
 
     def require_sweeps(self) -> None:
@@ -205,13 +213,14 @@ def format_of(run: Run) -> int:
 def _database(uri: str) -> Path | None:
     """The SQLite file that the URI names. A folder, plain or as `file:`, stands for the store inside it."""
     scheme, colon, rest = uri.partition(":")
-    if scheme.split("+")[0] in _REMOTE_SCHEMES:
+    if drivers.scheme_of(uri) in _REMOTE_SCHEMES:
         return None
     if scheme == "sqlite" and rest.startswith("///") and rest[3:] not in ("", ":memory:"):
         return Path(unquote(rest[3:])).expanduser().resolve()
     if colon and scheme != "file" and "/" not in scheme:
         raise UsageError(
-            f"cannot track to {secrets.split_uri(uri)[0]}: give http(s)://HOST:PORT, sqlite:///FILE or a folder"
+            f"cannot track to {secrets.split_uri(uri)[0]}: give a folder, sqlite:///FILE, http(s)://HOST:PORT, "
+            "postgresql://HOST/DATABASE or the ARN of SageMaker's MLflow"
         )
     path = Path(unquote(rest.removeprefix("//")) if scheme == "file" else uri).expanduser().resolve()
     return path if path.suffix == ".db" else path / embedded.DEFAULT.name

@@ -39,6 +39,7 @@ _CAUSES = {
     "out-of-date database schema": "it was written by another version of MLflow; see `mlflow db upgrade`",
     "error code 401": "authentication failed (401); set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD",
     "error code 403": "permission denied (403); check this user's rights and the server's allowed hosts",
+    "Unable to locate credentials": "no AWS credentials were found; set AWS_PROFILE, or the variables of a key",
     "Connection refused": "the server is unreachable (connection refused)",
     "timed out": "the server is unreachable (no answer in time)",
 }
@@ -56,8 +57,10 @@ def load() -> None:
 
 def connect(uri: str) -> MlflowClient:
     load()
-    from mlflow import MlflowClient
+    from mlflow import MlflowClient, set_tracking_uri
 
+    if uri.startswith("arn:"):  # SageMaker's plugin signs for the process's URI, whichever the client has
+        set_tracking_uri(uri)
     client = MlflowClient(uri)
     if uri.startswith("sqlite:"):  # MLflow's pool outlives a client, and may hold a file that has since been replaced
         client._tracking_client.store.engine.dispose()

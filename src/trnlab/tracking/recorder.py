@@ -15,7 +15,8 @@ from trnlab.cases.result import Result, Status
 from trnlab.gate import Sweep
 from trnlab.privacy.redaction import Redactor
 from trnlab.tracking import history, identity, views
-from trnlab.tracking.connection import Connection, LocalArtifactsError
+from trnlab.tracking.connection import Connection
+from trnlab.tracking.drivers import MisconfiguredError
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.provenance import Provenance
 from trnlab.tracking.upload import Upload
@@ -153,7 +154,7 @@ class Recorder:
                 self._upload = Upload(self._connection, self._journal)
                 self._journal.update(gated=True)
         except UnfitEnvironmentError as error:
-            if self._connection.database or isinstance(error, LocalArtifactsError):
+            if self._connection.database or isinstance(error, MisconfiguredError):
                 self._journal.remove()
                 raise
             self._report_outage(error)

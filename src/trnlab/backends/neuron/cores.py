@@ -15,9 +15,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.trace.targets import find_target
 
 PAIR = 2
 POLL_S = 0.05
+VISIBLE = "NEURON_RT_VISIBLE_CORES"
 
 
 def usable_cores(physical_cores: Collection[int], lnc: int) -> list[int]:
@@ -28,11 +30,20 @@ def usable_cores(physical_cores: Collection[int], lnc: int) -> list[int]:
 def visible_cores(physical_cores: Collection[int], lnc: int) -> list[int]:
     """The logical cores that NEURON_RT_VISIBLE_CORES leaves to this process."""
     cores = sorted({core // lnc for core in physical_cores})
-    if visible := os.environ.get("NEURON_RT_VISIBLE_CORES", "").strip():
+    if visible := os.environ.get(VISIBLE, "").strip():
         cores = [core for core in cores if core in _parse_cores(visible)]
         if not cores:
             raise UnfitEnvironmentError(f"NEURON_RT_VISIBLE_CORES={visible} names no core of this host at LNC {lnc}.")
     return cores
+
+
+def granted_by_ray(target: str, lnc: int) -> str:
+    """The cores that Ray gave this task, as they are numbered at `lnc`. Ray counts them at its node's own LNC."""
+    if not (granted := os.environ.get(VISIBLE, "").strip()):
+        return ""
+    own = int(os.environ.get("NEURON_LOGICAL_NC_CONFIG") or max(find_target(target).lncs))
+    physical = (core * own + offset for core in _parse_cores(granted) for offset in range(own))
+    return ",".join(map(str, sorted({core // lnc for core in physical})))
 
 
 @contextlib.contextmanager
