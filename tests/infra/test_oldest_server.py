@@ -29,7 +29,7 @@ def old_server(folder, *options):
         yield port
 
 
-def live_through_a_regression(project, uri):
+def live_through_a_regression(project, uri, prunes=True):
     """Each command that reads or writes the store."""
 
     def trnlab(*arguments, status=0):
@@ -51,14 +51,14 @@ def live_through_a_regression(project, uri):
     trnlab("accept", run, "--reason", "It is worth it")
     trnlab(*sweep)
     assert "kernels.py" in Store(uri).provenance(run).sources
-    trnlab("prune", "--keep", 1)
+    assert ("Freed" if prunes else "Before MLflow 2.19") in trnlab("prune", "--keep", 1, status=0 if prunes else 3).output
     trnlab("sync")
     return project.results()[0]["run_id"]
 
 
 def test_over_http(project, tmp_path):
     with old_server(tmp_path, "--artifacts-destination=artifacts") as port:
-        live_through_a_regression(project, uri := f"http://127.0.0.1:{port}")
+        live_through_a_regression(project, uri := f"http://127.0.0.1:{port}", prunes=False)
         assert f"sweeps: {uri}" in project.trnlab("ui", "--tracking-uri", uri).output
 
 

@@ -83,4 +83,9 @@ def _cause(error: Exception) -> str:
     text = str(error).strip() or type(error).__name__
     if isinstance(error, PermissionError):
         return f"it is read-only for this user ({text})"
+    if "/mlflow-artifacts/" in text and "500 error" in text:
+        return (
+            "it failed on an artifact (500); see its log. Before MLflow 2.19, a server cannot delete a file on its "
+            "own disk, so `trnlab prune` needs a newer one"
+        )
     return next((cause for sign, cause in _CAUSES.items() if sign in text), text.splitlines()[0][:500])
