@@ -51,7 +51,9 @@ def live_through_a_regression(project, uri, prunes=True):
     trnlab("accept", run, "--reason", "It is worth it")
     trnlab(*sweep)
     assert "kernels.py" in Store(uri).provenance(run).sources
-    assert ("Freed" if prunes else "Before MLflow 2.19") in trnlab("prune", "--keep", 1, status=0 if prunes else 3).output
+    assert ("Freed" if prunes else "Before MLflow 2.19") in trnlab(
+        "prune", "--keep", 1, status=0 if prunes else 3
+    ).output
     trnlab("sync")
     return project.results()[0]["run_id"]
 

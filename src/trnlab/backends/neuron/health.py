@@ -39,8 +39,8 @@ def fault_of(bench: Workbench, core: int) -> str | None:
         execution = runtime.execute(trial, compiled.neff, call.inputs, folder, sampling=None)
     except StageError as error:
         error.raise_if_fatal()
-        tried = error.stage != "compile" and error.kind.action is not Action.WAIT
-        return f"[{error.kind.name}] {error.evidence}" if tried else None
+        of_the_core = error.stage != "compile" and error.kind.action in (Action.TEST_CORE, Action.STOP)
+        return f"[{error.kind.name}] {error.evidence}" if of_the_core or error.kind.name == "no-start" else None
     finally:
         bench.artifacts.pop(f"{folder.name}/kernel.neff", None)  # it is not the case's
     return "" if is_exact(execution, call) and execution.deterministic else "its outputs were wrong"
