@@ -6,7 +6,7 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, NamedTuple, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, StrictBool, StrictInt, ValidationError
 from pydantic_core import ErrorDetails
@@ -14,10 +14,11 @@ from pydantic_core import ErrorDetails
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import whole_suite
 from trnlab.gate import Rule, Thresholds
+from trnlab.timing import CostTable, CostTableError, cost_table, load_costs
 from trnlab.trace import Finding, rules
 from trnlab.trace.releases import find_release
 from trnlab.trace.silencing import unsilenced
-from trnlab.trace.targets import TargetName
+from trnlab.trace.targets import TargetName, find_target
 
 DEFAULT_EXPERIMENT = "trnlab"
 KnownRelease = Annotated[str, BeforeValidator(lambda name: str(find_release(name)))]
@@ -44,6 +45,13 @@ class EncoderSettings(BaseModel):
     attn_lengths: tuple[Annotated[StrictInt, Field(gt=0)], ...] = (128, 256, 384, 512, 768, 1024)
 
 
+class ChosenCosts(NamedTuple):
+    """The user's cost table. Both are empty for the bundled one."""
+
+    table: CostTable | None = None
+    path: Path | None = None
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -53,6 +61,8 @@ class Settings(BaseModel):
     target: TargetName = "trn2"
     nki: KnownRelease | None = None
     """The NKI release whose names and rules apply."""
+    costs: str | None = Field(default=None, min_length=1)
+    """A cost table to estimate with, relative to the `pyproject.toml`."""
     default_branch: str | None = None
     ignore_warnings: list[str] = []
     """Kinds or rules of findings. An error cannot be ignored."""
@@ -67,6 +77,20 @@ class Settings(BaseModel):
     def root(self) -> Path:
         """The folder of the `pyproject.toml`, or the starting folder if there is none."""
         return self._root
+
+    def chosen_costs(self, target: str | None = None, given: str | None = None) -> ChosenCosts:
+        """`given` is that of `--costs`. The settings' table is passed over if `target` is another chip."""
+        target = target or self.target
+        if (name := self.costs if given is None else given) is None:
+            return ChosenCosts()
+        path = (self.root if given is None else Path.cwd()) / Path(name.replace("\\", "/")).expanduser()
+        try:
+            table = load_costs(path)
+            if given is None and target != self.target and find_target(target).name != table.target:
+                return ChosenCosts()
+            return ChosenCosts(cost_table(target, table), path)
+        except CostTableError as error:
+            raise UsageError(f"{'--costs' if given is not None else 'tool.trnlab.costs'}: {error}") from None
 
     def unused_patterns(self, cases: Set[str], all_suites: bool) -> Iterator[str]:
         """A remark for each `match` that fits none of these cases, though it is meant for them."""

@@ -47,13 +47,7 @@ def test_a_sweep_at_both_lncs_shares_the_cores_and_is_tracked(sdk, project):
     assert all({"1-scale/kernel.neff", "1-scale/profile.ntff"} <= result.artifacts.keys() for result in stored)
     assert Store().provenance(None).versions["neuronx-cc"] == "2.28.7631.0+standin"
 
-    sdk.set(load_s=0)
-    sdk.plan("latency", "30", "30", "20", "30", "20")  # two cases look slower, and one of them stays so
-    ended, results = device(project, *SIZED, "--lnc", "1", "--jobs", "1")
-    assert ended.exit_code == 1, ended.output
-    statuses = {result["params"]["rows"]: result["status"] for result in results}
-    assert statuses == {1: "regressed", 2: "passed", 3: "passed"}
-    assert (len(sdk.events("compile")), len(sdk.events("load"))) == (6, 6 + 5)
+    assert len(sdk.events("compile")) == len(sdk.events("load")) == 6
 
 
 def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):

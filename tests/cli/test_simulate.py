@@ -92,7 +92,7 @@ def test_each_kind_of_trouble_costs_one_case(project, monkeypatch):
     assert (outcome.status, len(outcome.results)) == (1, 14)
     for how, status, message in [
         ("raises", "error", project.site("mine.py", "x.shape[5]")),
-        ("hangs", "error", project.site("mine.py", "while x.shape") + ": timed out after 6 s"),
+        ("hangs", "error", project.site("mine.py", "while x.shape") + ": timed out after 6 s in the simulation"),
         ("exits", "error", project.site("mine.py", "os._exit") + ": the worker process died with exit code 0"),
         ("garbles", "error", r"ValueError: \udcff"),
         ("crashes", "error", project.site("mine.py", "os.abort()")),

@@ -221,9 +221,18 @@ def test_drift_is_caught_until_it_is_accepted(steady):
     assert outcomes(steady, [measured(value)] * 20) == ["unchanged"] * 20
 
 
-def test_the_wall_clock_gates_only_where_there_is_no_other(lab):
+def test_the_wall_clock_has_a_verdict_and_a_margin_of_its_own(lab):
     lab.run(measured(samples={"device_latency": [10], "host_latency": [100]}))
-    assert lab.run(measured(samples={"device_latency": [10], "host_latency": [900]})).status == "passed"
+    slower = lab.run(measured(samples={"device_latency": [10], "host_latency": [900]}))
+    assert [(v.metric, v.outcome) for v in slower.verdicts] == [
+        ("device_latency", "unchanged"),
+        ("host_latency", "regressed"),
+    ]
+    assert "time outside the device 90.0 -> 890.0 µs" in slower.message
+    for _ in range(9):
+        lab.run(measured(samples={"device_latency": [10], "host_latency": [100]}))
+    assert lab.run(measured(samples={"device_latency": [10], "host_latency": [108]})).status == "passed"
+    assert lab.run(measured(samples={"device_latency": [10], "host_latency": [115]})).status == "regressed"
     lab.run(measured(100, clock="host_latency", backend="torch"))
     assert "framework's host latency +50.0%" in lab.run(measured(150, clock="host_latency", backend="torch")).message
 

@@ -11,7 +11,7 @@ from tests.cli.project import KERNELS
 from tests.tracking.servers import free_port
 from tests.tracking.stores import provenance, record, result
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.sweeps import reproduction
+from trnlab.sweeps import reproduction, stored_tree
 from trnlab.tracking import Store
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.upload import Upload
@@ -73,7 +73,7 @@ def test_a_rerun_gets_the_logged_wheel_and_the_pinned_packages(tmp_path, monkeyp
     facts = provenance(versions={"python": "3.0.0"}, packages={"pinned": "1.0", "withdrawn": "2.0"})
 
     said = []
-    original = reproduction.Original("id", facts, [result()], False, stored)
+    original = stored_tree.Original("id", facts, [result()], False, stored)
     assert [r.case for r in reproduction.rerun(original, said.append, True)] == ["from/the-pin"]
     assert said[0].startswith("Python differs: 3.0.0 then")
     assert said[-1] == "withdrawn differs: 2.0 then, absent now; the pin could not be installed"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum, auto
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from trnlab.cases.case import Case
 from trnlab.cases.result import Result, Status
@@ -42,6 +42,25 @@ class Backend(Protocol):
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         """Run the case. Files that the result names as artifacts go into `workdir`, which is new and its own."""
+
+
+class Repeatable(Protocol):
+    """A case that is ready to be timed again and again."""
+
+    code_hash: str
+
+    def move(self, cpu: int | None) -> None:
+        """Start a new pair, on this CPU."""
+
+    def time(self) -> dict[str, list[float]]:
+        """Take one short turn. Returns microseconds by clock, the gated one first."""
+
+
+@runtime_checkable
+class TimesInWorker(Backend, Protocol):
+    """A backend that times the user's own code, so that its baseline is timed again from source."""
+
+    def repeatable(self, case: Case) -> Repeatable: ...
 
 
 def blank_result(task: Task, *, backend: str, machine: str, method: str) -> Result:

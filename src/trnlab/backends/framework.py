@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.neuron import programs
@@ -17,14 +17,21 @@ from trnlab.backends.neuron.outcomes import conclude, mark_untimed
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling, add_samples, fail, sampling_of
+from trnlab.backends.source_digest import digest_of
 from trnlab.cases.accuracy import compare, nan_problem
-from trnlab.cases.arrays import copy_inputs
+from trnlab.cases.arrays import copy_inputs, is_array
 from trnlab.cases.case import Case
 from trnlab.cases.errors import Skip, UnfitEnvironmentError
 from trnlab.cases.model import Model
 from trnlab.cases.oracles import run_reference
-from trnlab.cases.result import DEVICE_LATENCY, HOST_LATENCY, Result, Status
+from trnlab.cases.phases import phase
+from trnlab.cases.result import HOST_LATENCY, Result, Status
 from trnlab.cases.task import Task
+from trnlab.reach import Reach
+from trnlab.sim.launch.nested import leaves
+
+if TYPE_CHECKING:
+    from trnlab.backends.formulas import Formula
 
 METHODS = {"cpu": "wall clock", "cuda": "CUDA events", "neuron": programs.METHOD}
 LABEL = "the framework's time for the torch formula, not the kernel's"
@@ -49,7 +56,7 @@ class Torch:
 
     def prepare(self) -> None:
         if self.device != "neuron":
-            import_module("torch")
+            import_module("trnlab.backends.formulas")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         sampling = sampling_of(case, task)
@@ -61,22 +68,27 @@ class Torch:
         bench = Workbench.for_task(self.toolkit, task, workdir, self.timeout_s)
         return conclude(result, bench, case, partial(_run_on_neuron, result, bench, case, sampling))
 
+    def repeatable(self, case: Case) -> Formula:
+        if self.device == "neuron":
+            raise Skip("two PyTorch programs cannot share a NeuronCore")
+        from trnlab.backends.formulas import Formula
+
+        program, inputs = timed = _formula(case)
+        arrays = [leaf for leaf in leaves(inputs) if is_array(leaf)]
+        code_hash = digest_of(timed, Reach(timed), arrays)[:16]
+        if isinstance(case.kernel, Model):
+            program = program().eval().to(self.device)
+        return Formula(program, inputs, self.device, code_hash)
+
     def _run_here(self, result: Result, case: Case, sampling: Sampling) -> Result:
         import torch
 
-        from trnlab.backends.neuron.stages import stage_tensors as tensors
-
-        program, inputs = _formula(case)
-        if isinstance(case.kernel, Model):
-            program = program().eval().to(self.device)
-        args, kwargs = tensors.map_tensors(lambda tensor: tensor.to(self.device), inputs)
-        call = partial(program, *args, **kwargs)
-        with torch.no_grad():
-            _check(result, case, tensors.map_tensors(tensors.to_numpy, call()))
-            if self.device == "cuda":
-                add_samples(result, {DEVICE_LATENCY: tensors.time_by_cuda_events(call, *sampling)})
-            synchronize = torch.cuda.synchronize if self.device == "cuda" else torch.cpu.synchronize
-            add_samples(result, {HOST_LATENCY: tensors.time_by_wall_clock(call, synchronize, *sampling)})
+        with phase("while running the formula"):
+            formula = self.repeatable(case)
+            result.code_hash, output = formula.code_hash, formula.output()
+        _check(result, case, output)
+        with phase("while timing"):
+            add_samples(result, formula.samples(sampling))
         result.toolchain = {"torch": str(torch.__version__), "torch threads": str(torch.get_num_threads())}
         return result
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from trnlab import sim, timing, trace
 from trnlab.backends.source_digest import code_hash
 from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, KernelTime, Result
-from trnlab.timing import Costs, Estimate, LineCost
+from trnlab.timing import Costs, CostTable, Estimate, LineCost
 from trnlab.timing.accounts import merge_lines, weighted
 from trnlab.trace import Finding, Findings, Trace
+from trnlab.trace.targets import find_target
 
 if TYPE_CHECKING:
     from trnlab.sim import Launch
@@ -27,9 +28,15 @@ TOTALS = {
 }
 
 
-def estimate_version(target: str) -> str:
+def estimate_version(target: str, costs: Costs = None) -> str:
     """The timing model's version. How the simulator lowers calls to instructions is a part of it once that changes."""
-    return timing.model_version(target) + (f"+lowering{sim.LOWERING_REVISION}" if sim.LOWERING_REVISION > 1 else "")
+    lowering = f"+lowering{sim.LOWERING_REVISION}" if sim.LOWERING_REVISION > 1 else ""
+    return timing.model_version(target, costs) + lowering
+
+
+def estimate_of(launch: Launch, costs: Costs) -> Estimate | None:
+    """None if the kernel could not finish."""
+    return launch.estimate if costs is None or launch.exception else timing.estimate(launch.trace, costs)
 
 
 def trace_artifact(digest: str) -> str:
@@ -52,8 +59,18 @@ def price_traces(traces: Iterable[Trace], costs: Costs = None, weights: Iterable
     return pricing
 
 
-def price_stored(result: Result, read: Callable[[str], bytes | None]) -> Pricing | None:
-    """None if a trace is pruned or damaged, or if the simulator would now give the kernel other instructions.
+def costs_for(target: str, costs: CostTable | None) -> CostTable | None:
+    """A store may hold results of other chips than the user's table is for."""
+    return costs if costs and costs.target == find_target(target).name else None
+
+
+def price_stored(result: Result, read: Callable[[str], bytes | None], costs: CostTable | None = None) -> Pricing | None:
+    traces = stored_traces(result, read)
+    return price_traces(traces, costs_for(traces[0].target.name, costs), result.trace_weights) if traces else None
+
+
+def stored_traces(result: Result, read: Callable[[str], bytes | None]) -> list[Trace]:
+    """Nothing if a trace is pruned or damaged, or if the simulator would now give the kernel other instructions.
 
     `read` fetches one of the result's artifacts.
     """
@@ -62,10 +79,9 @@ def price_stored(result: Result, read: Callable[[str], bytes | None]) -> Pricing
         try:
             traces[digest] = trace.from_bytes(read(trace_artifact(digest)) or b"")
         except trace.TraceError:
-            return None
-    if not traces or any(each.lowering != sim.LOWERING_REVISION for each in traces.values()):
-        return None
-    return price_traces((traces[digest] for digest in result.traces), weights=result.trace_weights)
+            return []
+    is_current = all(each.lowering == sim.LOWERING_REVISION for each in traces.values())
+    return [traces[digest] for digest in result.traces] if is_current else []
 
 
 class Pricing:
@@ -126,21 +142,49 @@ class Pricing:
         return {name: workdir / name for name in ("timeline.json", "timeline.png")}
 
 
+class KeptTraces:
+    """The traces of one case's launches, to be stored with its result."""
+
+    def __init__(self) -> None:
+        self._traces: dict[str, bytes] = {}
+        self._order: list[str] = []
+        self._room = MAX_TRACE_BYTES
+
+    @property
+    def is_full(self) -> bool:
+        return self._room < 0
+
+    def add(self, data: bytes) -> str:
+        self._order.append(digest := trace.digest(data)[:16])
+        self._room -= 0 if digest in self._traces else len(data)
+        self._traces[digest] = data
+        return digest
+
+    def write(self, result: Result, workdir: Path) -> None:
+        """All or none, since a part could not be priced again."""
+        if self.is_full:
+            result.details["not_stored"] = f"the traces are not stored: they take over {MAX_TRACE_BYTES >> 20} MiB"
+            return
+        result.traces = self._order
+        for digest, data in self._traces.items():
+            path = result.artifacts[trace_artifact(digest)] = workdir / trace_artifact(digest)
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(data)
+
+
 class Tally:
     """Keeps the figures of each launch, and lets go of its arrays and instructions."""
 
-    def __init__(self, lnc: int, timed: bool) -> None:
-        self._lnc, self._timed = lnc, timed
+    def __init__(self, lnc: int, timed: bool, costs: Costs = None) -> None:
+        self._lnc, self._timed, self._costs = lnc, timed, costs
         self._caveats: dict[str, None] = {}
         self._kernels: list[Any] = []
         self._counts = dict.fromkeys(("instructions", "peak_sbuf_bytes", "peak_psum_bytes"), 0)
         self._findings = Findings()
         self._pricing = Pricing()
-        self._traces: dict[str, bytes] = {}
+        self.traces = KeptTraces()
         self._estimates: dict[str, Estimate | None] = {}
         """By the digest of the trace: a model's layers make the same few launches again and again."""
-        self._order: list[str] = []
-        self._room = MAX_TRACE_BYTES
         self.names: list[str] = []
 
     def add(self, launch: Launch) -> None:
@@ -152,24 +196,17 @@ class Tally:
             self._counts[peak] = max(self._counts[peak], getattr(launch, peak))
         if launch.lnc != self._lnc:
             self._caveats[f"{launch.name}[{launch.lnc}] ran as its launch grid says, not at LNC {self._lnc}"] = None
-        digest = self._keep(launch.trace) if self._timed and self._room >= 0 else None
+        digest = self.traces.add(launch.trace.to_bytes(Path.cwd())) if self._timed and not self.traces.is_full else None
         if self._timed and not self.errors and (estimate := self._estimate(launch, digest)) is not None:
             self._pricing.add(launch.name, estimate)
             self._caveats |= dict.fromkeys(estimate.caveats)
 
     def _estimate(self, launch: Launch, digest: str | None) -> Estimate | None:
         if digest is None:
-            return launch.estimate
+            return estimate_of(launch, self._costs)
         if digest not in self._estimates:
-            self._estimates[digest] = launch.estimate
+            self._estimates[digest] = estimate_of(launch, self._costs)
         return self._estimates[digest]
-
-    def _keep(self, recorded: Trace) -> str:
-        data = recorded.to_bytes(Path.cwd())
-        self._order.append(digest := trace.digest(data)[:16])
-        self._room -= 0 if digest in self._traces else len(data)
-        self._traces[digest] = data
-        return digest
 
     @property
     def errors(self) -> list[Finding]:
@@ -186,14 +223,3 @@ class Tally:
 
     def write_timeline(self, workdir: Path) -> dict[str, Path]:
         return self._pricing.write_timeline(workdir)
-
-    def write_traces(self, result: Result, workdir: Path) -> None:
-        """All or none, since a part could not be priced again."""
-        if self._room < 0:
-            result.details["not_stored"] = f"the traces are not stored: they take over {MAX_TRACE_BYTES >> 20} MiB"
-            return
-        result.traces = self._order
-        for digest, data in self._traces.items():
-            path = result.artifacts[trace_artifact(digest)] = workdir / trace_artifact(digest)
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(data)

@@ -18,9 +18,11 @@ from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
+from trnlab.cases.phases import phase
 from trnlab.cases.result import ESTIMATE, ESTIMATE_ONLY, ESTIMATED_LATENCY, Result, Status
 from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.task import Task
+from trnlab.timing import CostTable
 from trnlab.trace import Finding, KernelError
 
 UNCHECKED = "estimate only: the arithmetic was skipped, so the output was not checked"
@@ -32,6 +34,7 @@ class Simulator:
     """Without it, large shapes are estimated quickly and their outputs are not checked."""
     timeline: bool = True
     """Whether the timeline and the traces are written."""
+    costs: CostTable | None = None
     name: str = "sim"
     real_nki = False
 
@@ -42,7 +45,7 @@ class Simulator:
     def blank(self, task: Task) -> Result:
         method = ESTIMATE if self.arithmetic else ESTIMATE_ONLY
         result = blank_result(task, backend=self.name, machine=task.target, method=method)
-        result.model_version, result.checked = estimate_version(task.target), self.arithmetic
+        result.model_version, result.checked = estimate_version(task.target, self.costs), self.arithmetic
         return result
 
     def prepare(self) -> None:
@@ -53,7 +56,7 @@ class Simulator:
         return refuse_if_compared(self._run_once(case, task, workdir), partial(self._run_once, case, task))
 
     def _run_once(self, case: Case, task: Task, workdir: Path) -> Result:
-        tally = Tally(task.lnc, task.timed)
+        tally = Tally(task.lnc, task.timed, self.costs)
         inputs = Inputs(case)
         result = self.blank(task)
         if release := sim.chosen_release():
@@ -62,7 +65,7 @@ class Simulator:
         result.kernels = sorted(set(tally.names))
         tally.fill(result)
         if self.timeline:
-            tally.write_traces(result, workdir)
+            tally.traces.write(result, workdir)
         overwritten = [] if tally.errors else inputs.overwritten(output)
         result.findings += overwritten
         if errors := tally.errors + overwritten:
@@ -102,7 +105,7 @@ class Simulator:
                 raise KernelError(*tally.errors)
             return outputs
 
-        with sim.record() as launches, sim.serve(simulate):
+        with sim.record() as launches, sim.serve(simulate), phase("in the simulation"):
             try:
                 return case.kernel(*inputs.args, **inputs.kwargs)
             except BaseException as error:  # not even a skip hides an error finding

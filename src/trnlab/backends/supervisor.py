@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 RESTART_CLOCK = "restart-clock"
 ANNOUNCED = "announced"
+PHASE = "phase"
 SECRETS = "secrets"
 
 connection: Connection | None = None
@@ -19,6 +20,11 @@ def restart_clock() -> None:
     """Start the running case's time limit afresh, after a wait that is no fault of the case."""
     if connection is not None:
         connection.send((RESTART_CLOCK, None))
+
+
+def tell_phase(words: str) -> None:
+    if connection is not None:
+        connection.send((PHASE, words))
 
 
 def announce(site: Site | None, example: str) -> None:

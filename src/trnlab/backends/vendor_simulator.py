@@ -16,6 +16,7 @@ from trnlab.cases.case import Case
 from trnlab.cases.errors import Skip, UnfitEnvironmentError
 from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge
+from trnlab.cases.phases import phase
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
 from trnlab.sim.launch.by_rank import ByRank, count_ranks, split
@@ -57,7 +58,8 @@ class VendorSimulator:
         elif type(kernel).__module__.partition(".")[0] == "nki":
             kernel = import_module("nki").simulate(kernel[task.lnc])  # type: ignore[index]
         inputs = Inputs(case)
-        output = kernel(*inputs.args, **inputs.kwargs)
+        with phase("in the simulation"):
+            output = kernel(*inputs.args, **inputs.kwargs)
         result = judge(self.blank(task), case, output, workdir, launched=None)
         fail_by(result, inputs.overwritten(output, returns_copies=True))
         return result

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from trnlab.backends.launches import TOTALS, add_kernel_time, trace_artifact
 from trnlab.backends.sampling import add_launches, add_samples
-from trnlab.cases.result import ESTIMATED_LATENCY, Result, Status
+from trnlab.cases.result import ESTIMATED_LATENCY, NO_TURNS, TIMING_MODEL, Pairs, Result, Status
 from trnlab.timing.accounts import merge_lines, weighted
 
 _ADDING_UP = (*TOTALS, "launches", "instructions")
@@ -33,9 +33,9 @@ def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
         total.measured_profile = merge_lines(weighted(line, w) for part, w in parts for line in part.measured_profile)
     total.kernels = sorted({name for part, _ in parts for name in part.kernels})
     total.output_elements = sum(part.output_elements for part, _ in parts)
-    total.code_hash = _digest(part.code_hash for part, _ in parts)
+    total.code_hash = digest(part.code_hash for part, _ in parts)
     work = sorted(f"{weight:g} x {part.inputs}" for part, weight in parts)
-    total.inputs = f"those of {len(parts)} cases with the weights {sorted(w for _, w in parts)} ({_digest(work)[:8]})"
+    total.inputs = f"those of {len(parts)} cases with the weights {sorted(w for _, w in parts)} ({digest(work)[:8]})"
     total.details["parts"] = " + ".join(f"{weight:g} x {part.case}" for part, weight in parts)
     bound: Counter[str] = Counter()
     for part, weight in parts:
@@ -50,8 +50,25 @@ def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
             total.traces += part.traces
             total.trace_weights += [weight] * len(part.traces)
             total.artifacts |= {name: part.artifacts[name] for name in map(trace_artifact, part.traces)}
+    if all(part.neffs for part, _ in parts):
+        _add_neffs(total, parts)
     return total
 
 
-def _digest(texts: Iterable[str]) -> str:
+def _add_neffs(total: Result, parts: Sequence[tuple[Result, float]]) -> None:
+    """With the pairs, if each part was timed in turns with its own of the baseline."""
+    for number, (part, _) in enumerate(parts):
+        for launch in part.neffs:
+            total.artifacts[name := f"part-{number}/{launch.neff}"] = part.artifacts[launch.neff]
+            total.neffs.append(launch.model_copy(update={"neff": name, "part": number}))
+        total.details |= {name: part.details[name] for name in (NO_TURNS, TIMING_MODEL) if name in part.details}
+    for clock in (clock for clock in parts[0][0].pairs if all(part.pairs for part, _ in parts)):
+        sides = {
+            side: add_launches([[w * us for us in getattr(part.pairs[clock], side)] for part, w in parts])
+            for side in Pairs.model_fields
+        }
+        total.pairs[clock] = Pairs(**sides)
+
+
+def digest(texts: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]

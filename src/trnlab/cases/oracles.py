@@ -10,6 +10,7 @@ from typing import Any
 from trnlab.cases.answers import CheckOutcome, read_answer
 from trnlab.cases.arrays import copy_inputs
 from trnlab.cases.case import Case
+from trnlab.cases.phases import phase
 from trnlab.cases.sites import describe_exception
 
 
@@ -18,7 +19,8 @@ def run_reference(case: Case) -> Any:
     if case.reference is None:
         return None
     args, kwargs = copy_inputs(case)
-    return case.reference(*args, **_wanted(case.reference, kwargs))
+    with phase("in the reference"):
+        return case.reference(*args, **_wanted(case.reference, kwargs))
 
 
 def for_each_rank(expected: Any, ranks: int | None) -> Any:
@@ -35,7 +37,8 @@ def run_check(case: Case, output: Any) -> CheckOutcome:
     pytest = sys.modules.get("pytest")  # a suite may be a test file too
     failed = (AssertionError, pytest.fail.Exception) if pytest else AssertionError
     try:
-        answer = case.check(output, *args, **_wanted(case.check, kwargs))
+        with phase("in the check"):
+            answer = case.check(output, *args, **_wanted(case.check, kwargs))
     except failed as error:
         return CheckOutcome(f"the check failed at {describe_exception(error)}")
     return read_answer(answer)

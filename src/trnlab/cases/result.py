@@ -18,6 +18,8 @@ FORMAT = 1
 """Of a result's line. Adding a field does not change it."""
 
 ESTIMATED_LATENCY = "estimated_latency_us"
+MODEL_ESTIMATE = "model_estimate_us"
+"""The estimate beside a measurement. It is not gated."""
 DEVICE_LATENCY = "device_latency"
 HOST_LATENCY = "host_latency"
 SKIP = "skipped"
@@ -27,6 +29,10 @@ NOT_COMPARED = "not compared"
 ESTIMATE = "estimate"
 ESTIMATE_ONLY = "estimate, no arithmetic"
 """The two methods of the simulator."""
+NO_TURNS = "not_timed_in_turns"
+"""The detail that says why a case could not be timed in turns with its baseline."""
+TIMING_MODEL = "timing_model"
+"""The detail that holds the version of the model behind a device result's estimates."""
 TRACES = "traces"
 """The folder of a result's artifacts that holds them."""
 
@@ -120,6 +126,36 @@ class KernelTime(BaseModel):
     us: float
 
 
+class Pairs(BaseModel):
+    """Microseconds of the baseline's program and the case's own, timed in turns."""
+
+    baseline: list[float]
+    candidate: list[float]
+
+
+class Turns(BaseModel):
+    """What a verdict from pairs says beside its figures."""
+
+    pairs: int
+    baseline_shift_pct: float
+    """How much longer the baseline's own program takes now than its stored runs did."""
+    slower_machine: bool = False
+    """Whether the run was slower than the stored ones, and passed because the baseline's program is slower too."""
+
+
+class StoredLaunch(BaseModel):
+    """What it takes to time one launch of a device result again. Its inputs are users' data, and are not stored."""
+
+    kernel: str
+    neff: str
+    """Among the result's artifacts."""
+    inputs: dict[str, tuple[str, tuple[int, ...]]]
+    """The type and shape of each."""
+    result_dtypes: list[str]
+    part: int = 0
+    """In a weighted total, the number of the part that made it."""
+
+
 class Verdict(BaseModel):
     """One metric of one result, held against its baseline."""
 
@@ -144,6 +180,8 @@ class Verdict(BaseModel):
     grants: list[str] = Field(default=[], exclude=True)
     """The ids of the record's entries that were used."""
     step: Step | None = None
+    turns: Turns | None = None
+    """Set if the figures come from timing the baseline's program and this one in turns."""
     open_pct: float | None = None
     """Set if the baseline has itself regressed, by this much, and nobody has accepted that."""
     reason: Reason | None = None
@@ -206,6 +244,10 @@ class Result(BaseModel):
     metrics: dict[str, float] = {}
     samples: dict[str, list[float]] = {}
     """Every timed run in microseconds, by clock: `device_latency` or `host_latency`."""
+    pairs: dict[str, Pairs] = {}
+    """By clock, if the case was timed in turns with its baseline."""
+    neffs: list[StoredLaunch] = []
+    """The launches of a device result, in order."""
     profile: list[LineCost] = []
     """Estimated time by source line."""
     measured_profile: list[LineCost] = []

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from trnlab.cases.result import case_digest
+from trnlab.cases.result import StoredLaunch, case_digest
 from trnlab.trace.releases import NO_CHOICE, Choice
+
+
+class BaselineNeffs(BaseModel):
+    """A stored device result's launches, with the files that they name."""
+
+    launches: list[StoredLaunch]
+    files: dict[str, bytes] = Field(repr=False)
+
+    def of_part(self, number: int) -> BaselineNeffs | None:
+        launches = [launch for launch in self.launches if launch.part == number]
+        return BaselineNeffs(launches=launches, files=self.files) if launches else None
 
 
 class Task(BaseModel):
@@ -28,6 +39,8 @@ class Task(BaseModel):
     """False for an example of a property sweep, which is only checked."""
     inputs_of: str = ""
     """The id from which the inputs are drawn, if it is not the case's own."""
+    against: BaselineNeffs | None = None
+    """Set if the case is to be timed in turns with these."""
 
     @property
     def key(self) -> tuple[str, int]:

@@ -61,6 +61,11 @@ nki_option = click.option(
     metavar="RELEASE",
     help="The NKI release whose names and rules apply, such as 0.8. Default: the setting.",
 )
+costs_option = click.option(
+    "--costs",
+    metavar="FILE",
+    help="Estimate with this cost table, as from `trnlab calibrate`. Default: the setting, else the bundled one.",
+)
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
@@ -84,6 +89,7 @@ _SWEEP_OPTIONS = (
     ),
     target_option,
     nki_option,
+    costs_option,
     full_option,
     click.option("--jobs", type=click.IntRange(1), metavar="N", help="Worker processes. Default: one per CPU."),
     timeout_option,
@@ -119,7 +125,7 @@ class SweepCommand(click.Command):
         """Click would silently keep the last."""
         typed = self.make_parser(ctx).parse_args(args)[2]
         for parameter in typed:
-            if parameter.name in ("baseline", "target", "nki") and typed.count(parameter) > 1:
+            if parameter.name in ("baseline", "target", "nki", "costs") and typed.count(parameter) > 1:
                 raise click.UsageError(f"{parameter.opts[0]} is given more than once, and a sweep has only one.", ctx)
 
 

@@ -21,11 +21,11 @@ def reproduce(run: str, no_install: bool, tracking_uri: str | None) -> None:
     stored with it. Nothing is logged. The exit status is 1 if anything differs.
     """
     from trnlab.report.summary import printable
-    from trnlab.sweeps import reproduction
+    from trnlab.sweeps import reproduction, stored_tree
     from trnlab.sweeps.stored import open_store
 
     with tempfile.TemporaryDirectory(prefix="trnlab-reproduce-") as folder:
-        original = reproduction.fetch(open_store(tracking_uri).connection, run, Path(folder))
+        original = stored_tree.fetch(open_store(tracking_uri).connection, run, Path(folder))
         total = len(original.results)
         click.echo(f"Reproducing {total} results of sweep {original.run_id} with seed {original.provenance.seed}")
         again = {result.key: result for result in reproduction.rerun(original, click.echo, not no_install)}

@@ -52,6 +52,7 @@ def run(
 
     suite = _start_suite(record) if record else None
     project = settings.load()
+    project.chosen_costs()  # a faulty table is refused before the script starts
     for remark in project.unknown_warnings():
         click.echo(f"trnlab: {remark}")
     try:
@@ -173,7 +174,7 @@ class _Watcher:
             self._flags[0] = True
             if launch.errors:
                 self._flags[1] = True
-            self._console.print(f"launch {self._count}: {_describe(launch)}", style="bold")
+            self._console.print(f"launch {self._count}: {_describe(launch, self._project)}", style="bold")
             self._print(launch.errors, indent="  ")
             self._warnings.extend(finding for finding in launch.findings if finding.severity == "warning")
 
@@ -189,9 +190,11 @@ class _Watcher:
                 self._console.out(github.annotation(finding))
 
 
-def _describe(launch: Launch) -> str:
+def _describe(launch: Launch, project: Settings) -> str:
+    from trnlab.backends.launches import estimate_of
+
     text = f"{launch.name} on {launch.target} at LNC {launch.lnc}" + f", rank {launch.rank}" * (launch.rank > 0)
-    if launch.errors or (estimate := launch.estimate) is None:
+    if launch.errors or (estimate := estimate_of(launch, project.chosen_costs(launch.target).table)) is None:
         return text
     return (
         f"{text}: estimated {estimate.latency_us:,.1f} µs, bound by {estimate.bottleneck}; "

@@ -22,6 +22,7 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.extras import skip_reason
 from trnlab.cases.labels import describe_example
+from trnlab.cases.phases import phase
 from trnlab.cases.reads import Read
 from trnlab.cases.result import Result, Status
 from trnlab.cases.shapes import describe_arrays
@@ -57,7 +58,7 @@ def start(backend: Backend | None) -> None:
 
 
 @contextmanager
-def _under_release(source: str, nki: Choice) -> Iterator[None]:
+def under_release(source: str, nki: Choice) -> Iterator[None]:
     """A suite may choose a release as it is imported. That holds for its own cases, and for no other suite's."""
     default = Choice(PINNED) if nki.release is None and sources.is_bundled(source) else nki
     with sim.choosing(_suite_choices.get((source, nki), default)):
@@ -75,7 +76,7 @@ def set_variables(variables: Mapping[str, str]) -> None:
 
 def list_suite(source: str, nki: Choice) -> Listing:
     try:
-        with _under_release(source, nki):
+        with under_release(source, nki):
             cases, totals = suite.load(source), suite.load_totals(source)
     except (KeyboardInterrupt, UsageError):
         raise
@@ -93,7 +94,7 @@ def import_suite(source: str, nki: Choice) -> str:
 
 
 def run_task(backend: Backend, task: Task, workdir: Path) -> Result:
-    with _under_release(task.source, task.nki):
+    with under_release(task.source, task.nki):
         return _run_task(backend, task, workdir)
 
 
@@ -112,7 +113,10 @@ def _run_total(backend: Backend, task: Task, parts: Sequence[Part], workdir: Pat
     for number, part in enumerate(parts):
         restart_clock()
         (folder := workdir / str(number)).mkdir()
-        own = task.model_copy(update={"case": part.case, "params": part.row.params, "inputs_of": ""})
+        against = task.against and task.against.of_part(number)
+        own = task.model_copy(
+            update={"case": part.case, "params": part.row.params, "inputs_of": "", "against": against}
+        )
         if (result := run_row(backend, own, part.sweep, part.row, folder)).status is not Status.PASSED:
             return weighted.unfinished(backend.blank(task), result)
         results.append((result, part.weight))
@@ -144,7 +148,8 @@ def launch_settings(lnc: int, target: str) -> Iterator[None]:
 
 
 def _build(task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any]) -> Case:
-    return sweep.build(task.inputs_of or task.case, task.seed, {**row.values, **drawn})
+    with phase("while building the inputs"):
+        return sweep.build(task.inputs_of or task.case, task.seed, {**row.values, **drawn})
 
 
 def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any], workdir: Path) -> Result:

@@ -24,7 +24,7 @@ from trnlab.trace import Site
 
 T = TypeVar("T")
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     # Workers fill the cores between them, and one thread adds in one order, so that results repeat bit for bit.
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
     # Otherwise glibc hands each large tile's pages back to the system, and faults them in again for the next.
@@ -59,7 +59,7 @@ class WorkerProcess:
             self._process = subprocess.Popen(
                 [*_SERVE, *map(str, descriptors)],
                 cwd=cwd,
-                env=standins.without_switches(os.environ) | _ENVIRONMENT,
+                env=standins.without_switches(os.environ) | ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=self._stdout,
                 stderr=self._stderr,
@@ -68,6 +68,7 @@ class WorkerProcess:
             )
         self._connection.send(list(filter(None, sys.path)))
         self._announced: tuple[Site | None, str] = None, ""
+        self._phase = ""
 
     @property
     def alive(self) -> bool:
@@ -75,19 +76,21 @@ class WorkerProcess:
 
     def call(self, limit_s: float, function: Callable[..., T], *args: Any) -> T:
         """`function(*args)` in the worker. After `WorkerLost`, the process is gone."""
-        self._announced = None, ""
+        self._announced, self._phase = (None, ""), ""
         try:
             self._connection.send((function, args))
             kind, deadline = None, time.monotonic() + limit_s
             while kind not in (worker.RETURNED, worker.RAISED):
                 if not self._await_message(deadline):
                     self._dump_stack()
-                    raise self._lost(f"timed out after {limit_s:g} s (--timeout sets the limit)")
+                    raise self._lost(f"timed out after {limit_s:g} s", "(--timeout sets the limit)")
                 kind, value = self._connection.recv()
                 if kind == supervisor.RESTART_CLOCK:
                     deadline = time.monotonic() + limit_s
                 elif kind == supervisor.ANNOUNCED:
                     self._announced = value
+                elif kind == supervisor.PHASE:
+                    self._phase = value
                 elif kind == supervisor.SECRETS:
                     secrets.remember(value)
         except (EOFError, OSError):
@@ -142,13 +145,13 @@ class WorkerProcess:
         hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
         return f"the worker process was killed by signal {-code} ({signal.strsignal(-code)}){hint}"
 
-    def _lost(self, cause: str) -> WorkerLost:
+    def _lost(self, cause: str, advice: str = "") -> WorkerLost:
         self.kill()
         # faulthandler writes ASCII, with other characters as Python escapes.
         frames = _FRAME.findall(_take(self._stacks))
         site = user_site(Site(file.encode().decode("unicode_escape"), int(line)) for file, line in frames)
         announced, example = self._announced
-        parts = example and f"with {example}", site or announced, cause
+        parts = example and f"with {example}", site or announced, " ".join(filter(None, [cause, self._phase, advice]))
         return WorkerLost(": ".join(str(part) for part in parts if part))
 
 

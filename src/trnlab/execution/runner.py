@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
-_START_S = 300
+START_S = 300
 _LEAST_IMPORT_S = 15
 _LEAST_ROOM = 1 << 20
 
@@ -106,9 +106,9 @@ class Runner:
                 self.close()
                 self._process, self._folder = WorkerProcess(self._place.cwd), folder
         try:
-            self._call(_START_S, jobs.start, backend)
+            self._call(START_S, jobs.start, backend)
             if fresh:  # only now, or a user's platform.py would stand in for the one that the lab imports
-                self._call(_START_S, self._place.enter)
+                self._call(START_S, self._place.enter)
         except WorkerLost as lost:
             _require_room()
             last_line = self._take_output()[1].strip().rpartition("\n")[2]

@@ -10,6 +10,7 @@ import sys
 from multiprocessing.connection import Connection
 
 from trnlab.backends import supervisor
+from trnlab.cases import phases
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 
 RETURNED = "returned"
@@ -24,6 +25,7 @@ def serve() -> None:
     socket, stacks = int(sys.argv[1]), int(sys.argv[2])
     os.set_inheritable(socket, False)
     parent = supervisor.connection = Connection(socket)
+    phases.listener = supervisor.tell_phase
     # faulthandler writes from the signal handler itself, so it works even while C code holds the interpreter.
     faulthandler.enable(stacks)
     faulthandler.register(DUMP_STACK, stacks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import product
 from pathlib import PurePath
@@ -57,6 +58,21 @@ def explain(before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bo
     sign = 1 if slower else -1
     worst = _moved(match_lines(before, after), sign)[:MAX_LINES]
     return [_describe(old, new) + _describe_calls(_moved_calls(old, new, sign)) for old, new in worst]
+
+
+def times_by_line(
+    before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bool, least_us: float
+) -> str | None:
+    """The same for a device's own profiles. There the compiler chooses a line's operations, so they do not tell it."""
+    if not (before and after):
+        return None
+    old, new = ([replace(line, op="") for line in side] for side in (before, after))
+    texts = [
+        f"{_place(line) if line.file else 'no line (spills, for one)'} {_busy(then):,.1f} -> {_busy(now):,.1f} µs"
+        for then, now in _moved(match_lines(old, new), 1 if slower else -1)[:MAX_LINES]
+        if (line := now or then) and abs(_busy(now) - _busy(then)) > least_us
+    ]
+    return f"measured by line: {', '.join(texts)}" if texts else None
 
 
 def slowest_stack(before: Sequence[LineCost], after: Sequence[LineCost]) -> tuple[Frame, ...]:

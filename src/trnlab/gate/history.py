@@ -17,11 +17,6 @@ ERROR = "max_abs_err"
 MEASURED = (DEVICE_LATENCY, HOST_LATENCY)
 
 
-def gated_clock(result: Result) -> str:
-    """The clock that gates a measured result. Wall time counts only where there is no other."""
-    return DEVICE_LATENCY if result.samples.get(DEVICE_LATENCY) else HOST_LATENCY
-
-
 class Point(NamedTuple):
     """The little that the gate needs of every earlier result. It holds only JSON values."""
 
@@ -48,9 +43,7 @@ class Point(NamedTuple):
     def of(cls, result: Result) -> Point:
         gated = (ESTIMATED_LATENCY, ERROR) if result.model_version else (ERROR,)
         values = {name: result.metrics[name] for name in gated if name in result.metrics}
-        clock = gated_clock(result)
-        if result.samples.get(clock):
-            values = {clock: typical(result.samples[clock]), **values}
+        values = {clock: typical(result.samples[clock]) for clock in MEASURED if result.samples.get(clock)} | values
         return cls(
             status=result.status.value,
             values={name: value for name, value in values.items() if _comparable(name, value)},

@@ -5,11 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trnlab.cases.result import ESTIMATED_LATENCY, NOT_COMPARED, SKIP, Outcome, Result, Series, Status, Step, Verdict
-from trnlab.gate import explaining
+from trnlab.cases.result import (
+    ESTIMATED_LATENCY,
+    NO_TURNS,
+    NOT_COMPARED,
+    SKIP,
+    Outcome,
+    Pairs,
+    Result,
+    Series,
+    Status,
+    Step,
+    Verdict,
+)
+from trnlab.gate import confirming, explaining
 from trnlab.gate.acceptances import Acceptances, since_restart
 from trnlab.gate.base import Base
 from trnlab.gate.baselines import Baselines, Names, same_model
+from trnlab.gate.confirming import Confirmation, TakenTurns, WantedTurns
 from trnlab.gate.history import MEASURED, Draw, Point, Reading, Sweep, latest_lowest
 from trnlab.gate.levels import Levels, accept_by_record
 from trnlab.gate.lineage import Lineage
@@ -50,20 +63,24 @@ class Gate:
         self._baselines = Baselines(self._current, earlier, lineage, baseline)
         self._acceptances = Acceptances(self._baselines, lineage)
         self._explainer = explaining.Explainer(self._current)
+        self._confirmation = Confirmation(self._verdict, self._explainer)
         self._on_a_branch = lineage is not None and bool(lineage.trunk) and current.commit not in lineage.trunk
         self._listed = catalogue.digests if catalogue else frozenset()
         self.renames = Renames(self._current, self._baselines, catalogue)
 
-    def judge(self, result: Result, second: tuple[Rerun, Result] | None = None) -> Result:
-        """The result with its verdicts. `second` is the run that `wants_rerun` asked for, with its result."""
+    def judge(
+        self, result: Result, second: tuple[Rerun, Result] | None = None, turns: TakenTurns | None = None
+    ) -> Result:
+        """The result with its verdicts. `second` and `turns` are what `wants_rerun` and `wants_turns` asked for."""
         if result.status is Status.SKIPPED and self.base and self.base.runs(result, self._listed):
             verdicts = [self._verdict_on_skip(result)]
         elif result.status is Status.PASSED:
             verdicts = [self._verdict(trial) for trial in self._trials(result)]
         else:
             return result
-        if second is not None:
-            verdicts = [self._reconsidered(verdict, result, *second) for verdict in verdicts]
+        again = second[1] if second else None
+        paired = self._confirmation.by_turns(self._trials(result), verdicts, turns, again) if turns else {}
+        verdicts = [paired.get(v.metric) or (self._reconsidered(v, result, *second) if second else v) for v in verdicts]
         for verdict in verdicts:
             verdict.message = explaining.message(verdict)
         regressions = [verdict.message for verdict in verdicts if verdict.outcome == "regressed"]
@@ -71,6 +88,8 @@ class Gate:
         return result.model_copy(
             update={
                 "verdicts": verdicts,
+                "details": result.details | ({NO_TURNS: turns.why_none} if turns and turns.why_none else {}),
+                "pairs": turns.pairs if turns else result.pairs,
                 "formerly": [series.case for series in names[1:]],
                 "acceptances": sorted({*self._grants.committed(names), *used}),
                 "loosened": self._loosened(result),
@@ -88,6 +107,15 @@ class Gate:
                     return Rerun(reading.series, reading.sweep.seed)
         flagged = any(verdict.metric in MEASURED and verdict.outcome == "regressed" for verdict in judged.verdicts)
         return Rerun(judged.series, self._current.seed) if flagged else None
+
+    def wants_turns(self, judged: Result) -> WantedTurns | None:
+        """If a measurement is in doubt: the earlier result with whose program the case should be timed in turns."""
+        trials = {trial.metric: trial for trial in self._trials(judged)}
+        for verdict in (each for each in judged.verdicts if each.metric in MEASURED and each.baseline):
+            readings = self._baselines.readings(judged, self._names(judged), verdict.metric)
+            if wanted := self._confirmation.wanted(trials[verdict.metric], verdict, readings):
+                return wanted
+        return None
 
     def vanished(self, planned: Iterable[Series]) -> list[Series]:
         present = (name for series in planned for name in self.renames.names(series))
@@ -111,6 +139,8 @@ class Gate:
             return set()
         streak = self._baselines.regressed_since(self.renames.names(series), metric, pool[-1].sweep)
         needed = (pool[-1], latest_lowest(pool), *(reading for reading in pool[:1] if reading.accepted_in), *streak[:1])
+        if metric in MEASURED:
+            needed += (confirming.before_small_steps(pool),)
         return {reading.sweep.run_id for reading in needed}
 
     def lost_baseline(self, series: Series) -> str | None:
@@ -139,7 +169,7 @@ class Gate:
     def _own_draw(self, result: Result) -> Draw:
         return Draw(result.series.digest, self._current.seed)
 
-    def _verdict(self, trial: Trial) -> Verdict:
+    def _verdict(self, trial: Trial, turns: tuple[Pairs, Reading] | None = None) -> Verdict:
         result, metric, names, baselines = trial.result, trial.metric, self._names(trial.result), self._baselines
         readings = baselines.readings(result, names, metric)
         if not readings:
@@ -151,7 +181,7 @@ class Gate:
                 verdict.outcome = outcome
             return verdict
         levels = Levels(names, self._acceptances, self._grants)
-        judgement, streak = levels.judge(trial, readings), []
+        judgement, streak = levels.in_turns(trial, *turns, readings) if turns else levels.judge(trial, readings), []
         if self.base and metric == ESTIMATED_LATENCY:
             judgement = levels.with_history(trial, judgement, self.base.estimates(result, names))
         if judgement.verdict.outcome == "regressed":
@@ -193,11 +223,7 @@ class Gate:
             return first
         second = self._verdict(trial)
         if measured:
-            if second.outcome == "regressed":
-                first.summary += f"; confirmed by a second run ({second.change_pct:+.1f}%)"
-                return first
-            second.summary += f"; a first run at {first.change_pct:+.1f}% did not repeat"
-            return second
+            return confirming.by_second_run(first, second)
         readings = self._baselines.readings(result, self._names(result), first.metric)
         own_inputs = any(reading.draw == self._own_draw(result) for reading in since_restart(readings))
         if second.baseline is None or (own_inputs and (first.outcome == "regressed" or second.outcome != "regressed")):

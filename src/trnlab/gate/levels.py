@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trnlab.cases.result import ESTIMATED_LATENCY, Verdict
+from trnlab.cases.result import ESTIMATED_LATENCY, Pairs, Verdict
 from trnlab.gate.acceptances import Acceptances
 from trnlab.gate.baselines import Names, same_inputs, same_model
 from trnlab.gate.history import Reading
 from trnlab.gate.records import Grant, Grants, raised
-from trnlab.gate.rules import RULES, Judgement, Trial
+from trnlab.gate.rules import RULES, Judgement, Trial, is_within, judge_turns
 from trnlab.gate.swaps import find_swap, given_back
 
 NOTHING = 1e-9
@@ -46,6 +46,23 @@ class Levels:
             if acceptance and self._by_rule(trial, [*readings, *level]).verdict.outcome != "regressed":
                 _accept(verdict, level[0].sweep.run_id, acceptance.by, acceptance.reason)
                 return Judgement(verdict, anchor)
+        return judgement
+
+    def in_turns(self, trial: Trial, pairs: Pairs, anchor: Reading, readings: Sequence[Reading]) -> Judgement:
+        """The same from pairs. What was accepted counts as a ratio, since its times came from another day's machine."""
+        readings = self.grants.with_landed(trial, self.names, readings)
+        judgement = judge_turns(trial, pairs, anchor, self._by_rule(trial, readings).verdict.baseline or anchor.value)
+        if (verdict := judgement.verdict).outcome != "regressed":
+            return judgement
+        if grants := self.grants.credit(trial, self.names, anchor, readings).grants:
+            if is_within(trial, pairs, _accepted_ratio(grants)):
+                accept_by_record(verdict, grants)
+                return judgement
+            verdict.summary += f", which is more than {grants[-1].file} accepts"
+        for level in self.stored.levels(trial.result, self.names, anchor, readings):
+            if (acceptance := level[0].acceptance) and is_within(trial, pairs, _ratio_seen(level[-1])):
+                _accept(verdict, level[0].sweep.run_id, acceptance.by, acceptance.reason)
+                break
         return judgement
 
     def with_history(self, trial: Trial, own: Judgement, history: Sequence[Reading]) -> Judgement:
@@ -111,6 +128,20 @@ class Levels:
 def _level_of(readings: Sequence[Reading], anchor: Reading) -> Sequence[Reading]:
     """An estimate's anchor is its level, also where that lies before the last acceptance."""
     return [anchor] if anchor.metric == ESTIMATED_LATENCY else readings
+
+
+def _accepted_ratio(grants: Sequence[Grant]) -> float:
+    """Each was measured against a baseline that lacks them all, so the largest includes the others."""
+    return max((grant.entry.after / grant.entry.before for grant in grants if grant.entry.before), default=1.0)
+
+
+def _ratio_seen(reading: Reading) -> float:
+    """How many times its own baseline an earlier result took."""
+    result = reading.load()
+    changes = (
+        verdict.change_pct for verdict in (result.verdicts if result else ()) if verdict.metric == reading.metric
+    )
+    return 1 + (next(changes, None) or 0) / 100
 
 
 def accept_by_record(verdict: Verdict, grants: Sequence[Grant]) -> None:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Result, Verdict
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Outcome, Pairs, Result, Turns, Verdict
 from trnlab.gate.acceptances import restarts, since_restart
 from trnlab.gate.baselines import same_inputs
 from trnlab.gate.history import ERROR, Draw, Reading, latest_lowest
-from trnlab.gate.latency import RECENT, SETTLED, judge_level
+from trnlab.gate.latency import RECENT, SETTLED, judge_level, typical
+from trnlab.gate.pairs import judge_pairs
 from trnlab.gate.thresholds import Limits
 
 LABELS = {
@@ -31,6 +32,10 @@ ISOLATED = 0.05
 """Below this ratio of the root-mean-square error to the largest, only a few elements differ."""
 UNSETTLED_PCT = {DEVICE_LATENCY: 10.0, HOST_LATENCY: 25.0}
 """The least effect until there are enough runs to know the noise. A wall clock shares its machine."""
+WALL_CLOCK_PCT = 2.5
+"""The least effect on a wall clock in turns: two processes with the same code can differ by some of this."""
+ACCEPTED_SLACK = 0.1
+"""A slowdown is itself a measurement, so the next may exceed the accepted one by this share of it."""
 
 
 class Trial(NamedTuple):
@@ -53,6 +58,25 @@ def label(result: Result, metric: str) -> str:
     """The metric's name for people. The torch backend times the framework's formula, never the kernel."""
     name = LABELS.get(metric, metric)
     return f"framework's {name}" if result.times_formula and metric in (DEVICE_LATENCY, HOST_LATENCY) else name
+
+
+def program(result: Result) -> str:
+    """What a case is timed in turns with, for people."""
+    return f"the baseline's {'formula' if result.times_formula else 'NEFF'}"
+
+
+def is_beside_device(result: Result, metric: str) -> bool:
+    """Whether the metric is host time that adds the runtime's own work to a device time."""
+    return metric == HOST_LATENCY and bool(result.samples.get(DEVICE_LATENCY))
+
+
+def least_pct(trial: Trial) -> float:
+    limits = trial.limits
+    return max(limits.latency_pct, limits.host_pct * is_beside_device(trial.result, trial.metric))
+
+
+def least_paired_pct(trial: Trial) -> float:
+    return max(least_pct(trial), WALL_CLOCK_PCT * (trial.metric == HOST_LATENCY))
 
 
 def judge_estimate(trial: Trial, readings: Sequence[Reading]) -> Judgement:
@@ -105,7 +129,7 @@ def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
     seen = judge_level(
         _rescaled([reading.value for reading in readings], starts),
         trial.value,
-        least_pct=trial.limits.latency_pct,
+        least_pct=least_pct(trial),
         drift_pct=trial.limits.drift_pct,
         unsettled_pct=UNSETTLED_PCT[trial.metric],
         pinned_from=max(starts, default=0),
@@ -122,6 +146,28 @@ def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
         trial, outcome, seen.baseline, used, message, noise_pct=seen.noise_pct, detectable_pct=seen.detectable_pct
     )
     return Judgement(verdict, used[-1])
+
+
+def judge_turns(trial: Trial, pairs: Pairs, anchor: Reading, level: float) -> Judgement:
+    """The case against the anchor's own program. `level` is what the stored runs say that this takes."""
+    seen = judge_pairs(pairs.baseline, pairs.candidate, least_paired_pct(trial))
+    before = float(np.median(pairs.baseline))
+    after, count = before * (1 + seen.change_pct / 100), len(pairs.baseline)
+    message = (
+        f"{label(trial.result, trial.metric)} {seen.change_pct:+.1f}% ({_us(before)} -> {_us(after)} µs) "
+        f"in {count} turns with {program(trial.result)}; could see {seen.detectable_pct:+.1f}%"
+    )
+    outcome = _outcome(worse=seen.regressed, better=seen.improved)
+    figures = {"noise_pct": seen.noise_pct, "detectable_pct": seen.detectable_pct}
+    verdict = _verdict(trial._replace(value=after), outcome, before, [anchor], message, **figures)
+    verdict.turns = Turns(pairs=count, baseline_shift_pct=100 * (typical(pairs.baseline) / level - 1))
+    return Judgement(verdict, anchor)
+
+
+def is_within(trial: Trial, pairs: Pairs, accepted_ratio: float) -> bool:
+    """Whether the pairs show no more than a slowdown that was accepted."""
+    allowed = [time * accepted_ratio ** (1 + ACCEPTED_SLACK) for time in pairs.baseline]
+    return accepted_ratio > 1 and not judge_pairs(allowed, pairs.candidate, least_paired_pct(trial)).regressed
 
 
 def _rescaled(values: list[float], starts: Sequence[int]) -> list[float]:

@@ -19,6 +19,8 @@ class Limits(BaseModel):
     """How far an estimate may lie over its baseline."""
     latency_pct: Percent = 1.0
     """The least slowdown of a measurement that counts, however quiet the case is."""
+    host_pct: Percent = 10.0
+    """The same for host time, where the device's time is gated beside it."""
     drift_pct: Percent = 3.0
     """The least slow drift of a measurement that counts."""
     error_factor: Annotated[float, Field(ge=1, strict=True)] = 2.0

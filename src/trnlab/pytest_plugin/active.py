@@ -28,6 +28,7 @@ class ActivePlugin:
     def __init__(self, config: pytest.Config) -> None:
         try:
             self._settings = settings.load(config.rootpath)
+            self._costs = self._settings.chosen_costs().table
             self._suites = sources.resolve(self._settings.suites, self._settings.root)
             self._lncs = choose_lncs(config.getoption("trnlab_lnc") or (), self._settings.target)
         except UsageError as error:
@@ -71,6 +72,7 @@ class ActivePlugin:
                 collector,
                 name=f"{obj.name}{row.suffix}-lnc{lnc}",
                 sweep=obj,
+                costs=self._costs,
                 row=row,
                 task=self._task(collector.path, obj, row, lnc),
             )

@@ -13,22 +13,25 @@ from trnlab.cases.result import Status
 from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
 from trnlab.execution.jobs import run_row
+from trnlab.timing import CostTable
 from trnlab.trace import Finding
 
 
 class SweepItem(pytest.Item):
     """One case at one LNC. It is checked, but neither tracked nor gated."""
 
-    def __init__(self, *, sweep: Sweep, row: Row, task: Task, **node: Any) -> None:
+    def __init__(self, *, sweep: Sweep, row: Row, task: Task, costs: CostTable | None, **node: Any) -> None:
         super().__init__(**node)
-        self._sweep, self._row, self._task = sweep, row, task
+        self._sweep, self._row, self._task, self._costs = sweep, row, task, costs
         self.findings: list[Finding] = []
         for marked in (sweep.function, sweep):  # marks may stand below or above the sweep's decorator
             self.own_markers += getattr(marked, "pytestmark", [])
 
     def runtest(self) -> None:
         with tempfile.TemporaryDirectory(prefix="trnlab-") as workdir:
-            result = run_row(Simulator(timeline=False), self._task, self._sweep, self._row, Path(workdir))
+            result = run_row(
+                Simulator(timeline=False, costs=self._costs), self._task, self._sweep, self._row, Path(workdir)
+            )
         self.findings = result.findings
         self.user_properties += result.metrics.items()
         if result.status is Status.SKIPPED:

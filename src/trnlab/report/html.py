@@ -98,7 +98,7 @@ class _Cards:
         if len(self.timelines) >= MAX_TIMELINES or self._priced >= MAX_PRICED:
             return None
         self._priced += result.metrics.get("instructions", 0)
-        if not (both := timelines.before_and_after(baseline, result)):
+        if not (both := timelines.before_and_after(baseline, result, self._summary.costs)):
             return None
         self.timelines.append(both)
         return len(self.timelines) - 1

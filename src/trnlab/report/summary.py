@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import median
 from typing import NamedTuple
 
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
@@ -15,6 +16,7 @@ from trnlab.cases.result import (
     DEVICE_LATENCY,
     ESTIMATED_LATENCY,
     HOST_LATENCY,
+    NO_TURNS,
     KernelTime,
     Result,
     Series,
@@ -24,6 +26,7 @@ from trnlab.cases.result import (
 from trnlab.gate import Gate, Headline, Point, Sweep
 from trnlab.gate.rules import label
 from trnlab.report.edits import EditsBetween, no_edits
+from trnlab.timing import CostTable
 
 OUTCOMES = {
     "regressed": "regressed",
@@ -38,6 +41,7 @@ OUTCOMES = {
     "skipped": "skipped",
 }
 """What can become of a case, most pressing first, and how a count of them is worded."""
+_RATIO = "estimate_ratio"
 FAILING = ("regressed", "failed", "error")
 _EXPLAINED_REASONS = ("other-inputs", "smaller-output", "other-model")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
@@ -112,6 +116,8 @@ class Summary:
     """Against a commit: the settings that let more pass than the commit's did."""
     accept_command: str = ""
     edits: EditsBetween = no_edits
+    costs: CostTable | None = None
+    """The user's table, if it made the estimates."""
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:
@@ -138,6 +144,8 @@ class Summary:
             texts += [
                 each.message for each in result.verdicts if each.open_pct and each.outcome in ("unchanged", "improved")
             ]
+            texts += [each.message for each in result.verdicts if each.turns and each.turns.slower_machine]
+            texts += [f"not timed in turns, since {why}" for why in [result.details.get(NO_TURNS)] if why]
             for text in filter(None, texts):
                 notes.setdefault(text, {})[result.case] = None
         return {text: list(cases) for text, cases in notes.items()}
@@ -192,6 +200,13 @@ class Summary:
             notes.append("Estimated latencies come from a timing model. They are not measurements.")
         if any(result.samples for result in self.results):
             notes.append("The gate judges the lower quartile (p25) of a run's samples.")
+        if any(verdict.turns for result in self.results for verdict in result.verdicts):
+            notes.append("Where a case was timed in turns with its baseline, the change is that of the turns.")
+        if ratios := sorted(result.metrics[_RATIO] for result in self.results if _RATIO in result.metrics):
+            spread = f" in the median ({ratios[0]:.2f} to {ratios[-1]:.2f})" * (len(ratios) > 1)
+            notes.append(f"The estimate is {median(ratios):.2f} times the measured time{spread}.")
+        if self.costs:
+            notes.append(f"The estimates use your own cost table, as timing model {self.costs.version}.")
         if any(result.times_formula for result in self.results):
             notes.append("The torch backend times the framework's formula, not the kernel.")
         return notes

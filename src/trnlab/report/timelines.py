@@ -12,21 +12,22 @@ from trnlab.cases.result import Result
 from trnlab.gate.blame import ENGINE_NAMES
 from trnlab.gate.history import Reading
 from trnlab.report.summary import microseconds
+from trnlab.timing import CostTable
 from trnlab.timing.tracks import LAUNCH, occupancy
 
 COLUMNS = 500
 _ROWS = {LAUNCH: "Launch", **ENGINE_NAMES}
 
 
-def before_and_after(baseline: Reading, result: Result) -> dict[str, Any] | None:
+def before_and_after(baseline: Reading, result: Result, costs: CostTable | None = None) -> dict[str, Any] | None:
     """Both are priced from their traces, so they have one timing model whenever the baseline ran."""
 
     def own_file(name: str) -> bytes | None:
         return path.read_bytes() if (path := result.artifacts.get(name)) and path.is_file() else None
 
-    if not (after := price_stored(result, own_file)):
+    if not (after := price_stored(result, own_file, costs)):
         return None
-    before = price_stored(earlier, baseline.file) if (earlier := baseline.load()) else None
+    before = price_stored(earlier, baseline.file, costs) if (earlier := baseline.load()) else None
     return timelines({"Before": before, "After": after} if before else {"After": after})
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import shutil
+import tempfile
 import time
+import weakref
 from collections import deque
-from collections.abc import Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -16,7 +19,7 @@ from trnlab.backends.launches import trace_artifact
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
 from trnlab.cases.reads import LAB, is_installed
-from trnlab.cases.result import Result, Status, whole_suite
+from trnlab.cases.result import Result, Series, Status, whole_suite
 from trnlab.cases.task import Task
 from trnlab.execution import plan
 from trnlab.execution.jobs import Entry
@@ -31,6 +34,7 @@ from trnlab.sweeps.options import SweepOptions, choose_suites
 from trnlab.sweeps.origins import Origins
 from trnlab.trace.releases import Choice
 from trnlab.tracking import Store
+from trnlab.tracking.journal import stored_name
 
 _SHORT_COMMIT = 7
 _TRACE_BYTES = 64 << 20
@@ -66,24 +70,19 @@ class CommitRunner:
 
         With `narrowly`, it has only the tasks' cases, under their ids, and other suites are not even imported.
         """
-        options, traces, room = self.options, dict[str, bytes](), _TRACE_BYTES
-        with vcs.worktree(Path.cwd(), commit, options.settings.root) as tree:
-            moved = {"cwd": tree.cwd, "top": tree.root, "paths": tuple(tree.python_path), "original": tree.original}
-            place = dataclasses.replace(self.place, **moved)  # type: ignore[arg-type]
-            with LocalPool(place, options.timeout, options.jobs) as pool:
-                origins, suites = Origins(place), self._suites_in(tree, commit, tasks, narrowly)
-                listed = self._tasks_in(tree, pool, origins, suites)
-                listed = self._under_ids_of(tasks, listed) if narrowly else listed
-                results = {_key(task): self._blank(task) for task in listed}
-                queue = deque(self._worth_running(listed, tasks))
-                with self.console.progress(f"baseline {commit[:8]}", len(queue)) as advance:
-                    for task, result in run_all(pool, self.backend, queue):
-                        origins.traced(result.reads)
-                        results[_key(task)] = self._vetted(task, result, tree, commit)
-                        for name in set(map(trace_artifact, result.traces)) - traces.keys() if room > 0 else ():
-                            traces[name] = result.artifacts[name].read_bytes()
-                            room -= len(traces[name])
-                        advance()
+        options, files = self.options, _Files()
+        with self.checked_out(commit) as (tree, place), LocalPool(place, options.timeout, options.jobs) as pool:
+            origins, suites = Origins(place), self._suites_in(tree, commit, tasks, narrowly)
+            listed = self._tasks_in(tree, pool, origins, suites)
+            listed = self._under_ids_of(tasks, listed) if narrowly else listed
+            results = {_key(task): self._blank(task) for task in listed}
+            queue = deque(self._worth_running(listed, tasks))
+            with self.console.progress(f"baseline {commit[:8]}", len(queue)) as advance:
+                for task, result in run_all(pool, self.backend, queue):
+                    origins.traced(result.reads)
+                    kept = results[_key(task)] = self._vetted(task, result, tree, commit)
+                    files.keep(kept.series, result)
+                    advance()
         grants = Grants(record_files.at_commit(self.home, commit))
         for result in results.values():
             result.acceptances = grants.committed([result.series])
@@ -96,8 +95,14 @@ class CommitRunner:
             full=options.full,
             all_suites=options.all_suites,
             suites={name: source.removeprefix(f"{tree.root}/") for name, source in suites.items()},
-            file=lambda series, name: traces.get(name),
+            file=files.read,
         )
+
+    @contextmanager
+    def checked_out(self, commit: str) -> Iterator[tuple[vcs.Worktree, Workplace]]:
+        with vcs.worktree(Path.cwd(), commit, self.options.settings.root) as tree:
+            moved = {"cwd": tree.cwd, "top": tree.root, "paths": tuple(tree.python_path), "original": tree.original}
+            yield tree, dataclasses.replace(self.place, **moved)  # type: ignore[arg-type]
 
     def _blank(self, task: Task) -> Result:
         return self.backend.blank(task).model_copy(update={"case": task.inputs_of})
@@ -185,6 +190,26 @@ class CommitRunner:
         return {
             name: source for name, source in twins.items() if not ((narrowly or options.keywords) and name in unwanted)
         }
+
+
+class _Files:
+    """Those of a commit's results that are still needed: traces for the report, and NEFFs to take turns with."""
+
+    def __init__(self) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="trnlab-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._room = _TRACE_BYTES
+        self._copies: dict[tuple[Series, str], Path] = {}
+
+    def keep(self, series: Series, result: Result) -> None:
+        names = {launch.neff for launch in result.neffs}
+        names |= set(map(trace_artifact, result.traces)) if self._room > 0 else set()
+        for name in names & result.artifacts.keys():
+            copy = self._copies[series, stored_name(name)] = self._folder / str(len(self._copies))
+            self._room -= shutil.copyfile(result.artifacts[name], copy).stat().st_size
+
+    def read(self, series: Series, name: str) -> bytes | None:
+        return copy.read_bytes() if (copy := self._copies.get((series, name))) else None
 
 
 def _key(task: Task) -> tuple[str, int]:

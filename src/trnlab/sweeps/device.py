@@ -45,8 +45,10 @@ class DeviceRequest(Request):
             raise UsageError("--torch-device belongs with --backend torch")
         if self.backend == "torch" and not self.torch_device:
             raise UsageError("--backend torch needs --torch-device cpu, cuda or neuron")
-        if self.backend == "torch" and (self.compile_only or self.ignore_findings):
-            raise UsageError("--backend torch runs no kernel, so --compile-only and --ignore-findings do not apply")
+        if self.backend == "torch" and (self.compile_only or self.ignore_findings or self.costs):
+            raise UsageError(
+                "--backend torch runs no kernel, so --compile-only, --ignore-findings and --costs do not apply"
+            )
 
     @property
     def command(self) -> list[str]:
@@ -106,4 +108,5 @@ def _make_backend(options: SweepOptions, request: DeviceRequest) -> tuple[Backen
         SweepConsole(live=False).note(caution)
     if request.torch_device and toolkit.host:
         return framework.Torch(request.torch_device, toolkit.host.machine, toolkit, options.timeout), toolkit.versions
-    return Neuron(toolkit, options.timeout, request.compile_only, request.ignore_findings), toolkit.versions
+    backend = Neuron(toolkit, options.timeout, request.compile_only, request.ignore_findings, options.costs.table)
+    return backend, toolkit.versions

@@ -35,7 +35,7 @@ class GateMaker:
         stored = recorder.history(choose, {task.case for task in self.tasks})
         if stored is None:
             return None
-        repricer = Repricer()
+        repricer = Repricer(self.commits.options.costs.table)
         renewal = Renewal(self.commits, self.tasks, self.lineage)
         history = renewal.with_acceptances(list(map(repricer.repriced, stored)))
         if isinstance(self.wanted, Sweep):

@@ -1,4 +1,4 @@
-"""From the results of workers to judged ones. Some wait for a second run, for other new ids, or for earlier commits."""
+"""From the results of workers to judged ones. Some wait for a second run, turns, other new ids or earlier commits."""
 
 from __future__ import annotations
 
@@ -6,18 +6,39 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from trnlab.backends.base import Backend
-from trnlab.cases.result import Result
-from trnlab.cases.task import Task
+from trnlab.cases.result import NO_TURNS, Pairs, Result
+from trnlab.cases.task import BaselineNeffs, Task
 from trnlab.execution.pool import Pool, run_all
-from trnlab.gate import Gate, Rerun
+from trnlab.gate import Gate, Rerun, TakenTurns, WantedTurns
 from trnlab.gate.ungated import before_gating, ungated
 from trnlab.sweeps.base_commit import BaseCommit
+from trnlab.sweeps.turns import SourceTurns, neffs_of
 
-Second = tuple[Rerun, Result] | None
+
+@dataclass
+class _Pending:
+    """A result, with what the gate has asked for since, and what of that has come."""
+
+    task: Task
+    result: Result
+    rerun: Rerun | None = None
+    again: Result | None = None
+    wanted: WantedTurns | None = None
+    turns: TakenTurns | None = None
+
+    def judged_by(self, gate: Gate) -> Result:
+        return gate.judge(self.result, (self.rerun, self.again) if self.rerun and self.again else None, self.turns)
+
+    def take_turns(self, pairs: dict[str, Pairs] | str) -> None:
+        """Text says why there are none."""
+        assert self.wanted
+        baseline = self.wanted.baseline
+        self.turns = TakenTurns(baseline, {}, pairs) if isinstance(pairs, str) else TakenTurns(baseline, pairs)
 
 
 @dataclass
@@ -29,10 +50,13 @@ class Judging:
     emit: Callable[[Task, Result], None]
     """Gets each task once, with its final result."""
     say: Callable[[str], None]
+    source_turns: SourceTurns | None = None
+    """Set if the backend times the user's code. Any other takes turns with stored NEFFs, in a second run."""
     _queue: deque[Task] = field(default_factory=deque)
-    _perhaps_renamed: list[tuple[Task, Result]] = field(default_factory=list)
-    _awaiting_rerun: dict[tuple[str, int], tuple[Task, Result, Rerun]] = field(default_factory=dict)
-    _awaiting_commits: list[tuple[Task, Result, Second]] = field(default_factory=list)
+    _perhaps_renamed: list[_Pending] = field(default_factory=list)
+    _awaiting_rerun: dict[tuple[str, int], _Pending] = field(default_factory=dict)
+    _awaiting_turns: list[_Pending] = field(default_factory=list)
+    _awaiting_commits: list[_Pending] = field(default_factory=list)
     _shelf: Path = Path()
 
     def run(self, pool: Pool, backend: Backend, tasks: Sequence[Task], earlier: Iterable[Result]) -> None:
@@ -51,10 +75,11 @@ class Judging:
                 self._drain(pool, backend)
                 self._follow_renames()
                 self._drain(pool, backend)
+                self._take_turns()
                 self._ask_commits()
             except BaseException:
-                for finished in [*self._perhaps_renamed, *(each[:2] for each in self._awaiting_commits)]:
-                    self.emit(*finished)
+                for finished in [*self._perhaps_renamed, *self._awaiting_commits]:
+                    self.emit(finished.task, finished.result)
                 raise
 
     def _drain(self, pool: Pool, backend: Backend) -> None:
@@ -64,41 +89,75 @@ class Judging:
     def _take(self, task: Task, result: Result) -> None:
         if self.gate is None or result.stops_sweep:
             self.emit(task, ungated(result))
-        elif awaited := self._awaiting_rerun.pop(task.key, None):
-            first_task, first, rerun = awaited
-            self._judge(self.gate, first_task, first, (rerun, result))
+        elif pending := self._awaiting_rerun.pop(task.key, None):
+            pending.again = result
+            if task.against:
+                pending.take_turns(result.pairs or result.details.get(NO_TURNS, "the second run gave no pairs"))
+            self._go_on(self.gate, pending)
         elif self.gate.renames.candidates(result):
-            self._perhaps_renamed.append((task, self._shelved(result)))
+            self._perhaps_renamed.append(_Pending(task, self._shelved(result)))
         else:
-            self._judge(self.gate, task, result, None)
+            self._judge(self.gate, task, result)
 
-    def _judge(self, gate: Gate, task: Task, result: Result, second: Second) -> None:
-        judged = gate.judge(result, second)
-        if second is None and (rerun := gate.wants_rerun(judged)):
-            inputs_of = "" if rerun.series == result.series else rerun.series.case
-            if not inputs_of and rerun.seed == task.seed:
-                self.say(f"{task.case} at LNC {task.lnc} looks slower; measuring it again")
-            self._awaiting_rerun[task.key] = task, self._shelved(result), rerun
-            self._queue.append(task.model_copy(update={"seed": rerun.seed, "inputs_of": inputs_of}))
-        elif self.base and self.base.must_look_further(judged):
-            self._awaiting_commits.append((task, self._shelved(result), second))
-        else:
+    def _judge(self, gate: Gate, task: Task, result: Result) -> None:
+        judged = gate.judge(result)
+        rerun, wanted = gate.wants_rerun(judged), gate.wants_turns(judged)
+        if not (rerun or wanted or (self.base and self.base.must_look_further(judged))):
             self.emit(task, judged)
+            return
+        pending = _Pending(task, self._shelved(result), rerun, wanted=wanted)
+        neffs = neffs_of(wanted.baseline) if wanted and not self.source_turns else None
+        if isinstance(neffs, str):
+            pending.take_turns(neffs)
+            neffs = None
+        if rerun or neffs:
+            self._run_again(pending, rerun or Rerun(result.series, task.seed), neffs)
+        else:
+            self._go_on(gate, pending)
+
+    def _run_again(self, pending: _Pending, rerun: Rerun, neffs: BaselineNeffs | None) -> None:
+        task = pending.task
+        inputs_of = "" if rerun.series == pending.result.series else rerun.series.case
+        if neffs:
+            self.say(f"{task.case} at LNC {task.lnc} may be slower; timing it in turns with the baseline's NEFF")
+        elif not inputs_of and rerun.seed == task.seed:
+            self.say(f"{task.case} at LNC {task.lnc} looks slower; measuring it again")
+        self._awaiting_rerun[task.key] = pending
+        self._queue.append(task.model_copy(update={"seed": rerun.seed, "inputs_of": inputs_of, "against": neffs}))
+
+    def _go_on(self, gate: Gate, pending: _Pending) -> None:
+        if pending.wanted and not pending.turns:
+            self._awaiting_turns.append(pending)
+            return
+        judged = pending.judged_by(gate)
+        if self.base and self.base.must_look_further(judged):
+            self._awaiting_commits.append(pending)
+        else:
+            self.emit(pending.task, judged)
 
     def _follow_renames(self) -> None:
         if self.gate:
-            self.gate.renames.follow(result for _, result in self._perhaps_renamed)
+            self.gate.renames.follow(pending.result for pending in self._perhaps_renamed)
             while self._perhaps_renamed:
-                self._judge(self.gate, *self._perhaps_renamed.pop(0), None)
+                pending = self._perhaps_renamed.pop(0)
+                self._judge(self.gate, pending.task, pending.result)
+
+    def _take_turns(self) -> None:
+        """Only now, so that no case runs beside them."""
+        if self.gate and self.source_turns and (waiting := self._awaiting_turns):
+            self.say(f"Timing {len(waiting):,} case{'s' * (len(waiting) > 1)} in turns with the baseline")
+            with closing(self.source_turns) as turns:
+                for pending in waiting:
+                    assert pending.wanted
+                    pending.take_turns(turns.take(pending.task, pending.wanted))
+                    self._go_on(self.gate, pending)
 
     def _ask_commits(self) -> None:
         if self.gate and self.base and (waiting := self._awaiting_commits):
-            self.base.look_further(
-                self.gate, [(task, self.gate.judge(result, second)) for task, result, second in waiting]
-            )
+            self.base.look_further(self.gate, [(each.task, each.judged_by(self.gate)) for each in waiting])
             while waiting:
-                task, result, second = waiting.pop(0)
-                self.emit(task, self.gate.judge(result, second))
+                pending = waiting.pop(0)
+                self.emit(pending.task, pending.judged_by(self.gate))
 
     def _shelved(self, result: Result) -> Result:
         """A worker's files last only until the next result."""

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from trnlab import settings, sim
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
-from trnlab.settings import KnownRelease, Settings
+from trnlab.settings import ChosenCosts, KnownRelease, Settings
 from trnlab.trace.releases import PINNED, Choice
 from trnlab.trace.targets import TargetName, find_target
 
@@ -42,6 +42,7 @@ class Request(BaseModel):
     lnc: Annotated[tuple[Literal[1, 2], ...], BeforeValidator(_several)] = ()
     target: TargetName | None = None
     nki: KnownRelease | None = None
+    costs: Text | None = None
     full: bool = False
     jobs: Annotated[int, Field(ge=1)] | None = None
     timeout: Annotated[float, Field(gt=0)] = DEFAULT_TIMEOUT_S
@@ -79,6 +80,7 @@ class SweepOptions:
     lncs: tuple[int, ...]
     target: str
     nki: Choice
+    costs: ChosenCosts
     full: bool
     jobs: int | None
     timeout: float
@@ -98,10 +100,12 @@ class SweepOptions:
         lncs, suites = choose_lncs(request.lnc, target), choose_suites(request.suites, project)
         for path in (str(Path.cwd()), *suites):
             _require_text(path)
-        same = request.model_dump(include=Request.model_fields.keys() - {"suites", "k", "lnc", "target", "nki"})
+        same = request.model_dump(
+            include=Request.model_fields.keys() - {"suites", "k", "lnc", "target", "nki", "costs"}
+        )
         keywords = request.k if all(request.k) else ()
-        nki = choose_release(request.nki, project, suites)
-        return cls(project, suites, not request.suites, keywords, lncs, target, nki, **same)
+        nki, costs = choose_release(request.nki, project, suites), project.chosen_costs(target, request.costs)
+        return cls(project, suites, not request.suites, keywords, lncs, target, nki, costs, **same)
 
     @property
     def tries_release(self) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from trnlab import vcs
-from trnlab.backends.base import Backend
+from trnlab.backends.base import Backend, TimesInWorker
 from trnlab.cases import sources
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.reads import Read
@@ -36,6 +36,7 @@ from trnlab.sweeps.gating import GateMaker
 from trnlab.sweeps.judging import Judging, judge_late
 from trnlab.sweeps.options import DEFAULT_SEED, DEFAULT_TIMEOUT_S, SweepOptions
 from trnlab.sweeps.outputs import Outcome, Outputs
+from trnlab.sweeps.turns import SourceTurns
 from trnlab.sweeps.witness import Witness
 from trnlab.tracking import Provenance, Recorder, Store, syncing, trimming
 
@@ -90,7 +91,8 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
             store.start_sweep(provenance, console.note, witness.redactor) as recorder,
         ):
             base = wanted if isinstance(wanted, BaseCommit) else None
-            sweep = _Sweep(options, job, tasks, base, witness, store, recorder, outputs, console)
+            turns = SourceTurns(commits, store.connection) if isinstance(job.backend, TimesInWorker) else None
+            sweep = _Sweep(options, job, tasks, base, turns, witness, store, recorder, outputs, console)
 
             def make_gate() -> Gate | None:
                 if not recorder.outage:
@@ -117,6 +119,7 @@ class _Sweep:
     job: Job
     tasks: Sequence[Task]
     base: BaseCommit | None
+    turns: SourceTurns | None
     witness: Witness
     store: Store
     recorder: Recorder
@@ -139,7 +142,7 @@ class _Sweep:
                 if kept.stops_sweep:
                     raise UnfitEnvironmentError(kept.message)
 
-            Judging(gate, self.base, self._receive, emit, self.console.note).run(
+            Judging(gate, self.base, self._receive, emit, self.console.note, self.turns).run(
                 pool, backend, self.tasks, self.job.earlier
             )
 
@@ -198,6 +201,7 @@ class _Sweep:
             links=self.recorder.links(),
             has_server=self.recorder.has_server,
             gate=self.gate,
+            costs=self.options.costs.table,
             loosened_settings=list(self.base.loosened_settings({task.case for task in self.tasks}))
             if self.base
             else (),
@@ -215,6 +219,7 @@ def repeat_command(options: SweepOptions, command: Sequence[str], task: Task, *,
     for flag, value, default in (
         ("--target", task.target, options.settings.target),
         ("--nki", task.nki.release if task.nki.is_binding else None, None),
+        ("--costs", _other_costs(options), None),
         ("--seed", task.seed, DEFAULT_SEED),
         ("--timeout", f"{options.timeout:g}", f"{DEFAULT_TIMEOUT_S:g}"),
         ("--tracking-uri", options.tracking_uri if gated else None, None),
@@ -223,6 +228,12 @@ def repeat_command(options: SweepOptions, command: Sequence[str], task: Task, *,
         if value != default:
             words += [flag, str(value)]
     return shlex.join(words + ["--full"] * task.full)
+
+
+def _other_costs(options: SweepOptions) -> str | None:
+    """The cost table's path, unless the settings choose it."""
+    path, configured = options.costs.path, options.settings.costs
+    return short_path(str(path)) if path and not (configured and path == options.settings.root / configured) else None
 
 
 @contextmanager
@@ -261,6 +272,7 @@ def _provenance(options: SweepOptions, job: Job, checkout: vcs.Checkout | None, 
         git=checkout,
         origin=store.connection.repository.origin,
         toolchain=job.toolchain,
+        costs=options.costs.path,
     )
 
 

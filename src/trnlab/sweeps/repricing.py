@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from trnlab.backends.launches import Pricing, estimate_version, price_stored
-from trnlab.cases.result import ESTIMATED_LATENCY, Result, Series
+from trnlab.backends.launches import Pricing, costs_for, estimate_version, price_stored
+from trnlab.cases.result import ESTIMATED_LATENCY, TIMING_MODEL, Result, Series
 from trnlab.gate import Point, Sweep
+from trnlab.timing import CostTable
+from trnlab.trace.targets import TARGETS
 
 MODEL = "timing-model"
 """Its name among a sweep's versions."""
@@ -18,9 +20,10 @@ MODEL = "timing-model"
 class Repricer:
     """Each distinct sequence of traces is priced once, and only when the gate looks at it."""
 
-    def __init__(self) -> None:
+    def __init__(self, costs: CostTable | None = None) -> None:
+        self._costs = costs
         self._latencies: dict[str, float] = {}
-        self._version = cache(estimate_version)
+        self._version = cache(lambda target: estimate_version(target, costs_for(target, costs)))
 
     def repriced(self, sweep: Sweep) -> Sweep:
         """A result without usable traces keeps its own model's version, which the gate does not compare with."""
@@ -33,7 +36,7 @@ class Repricer:
             return point
         if point.trace_digest not in self._latencies:
             result = sweep.load(series)
-            if (pricing := result and _price(sweep, result)) is None:
+            if (pricing := result and self._price(sweep, result)) is None:
                 return point
             self._latencies[point.trace_digest] = pricing.metrics[ESTIMATED_LATENCY]
         values = {**point.values, ESTIMATED_LATENCY: self._latencies[point.trace_digest]}
@@ -44,17 +47,25 @@ class Repricer:
 
     def _result(self, sweep: Sweep, series: Series) -> Result | None:
         result = sweep.load(series)
+        if result and TIMING_MODEL in result.details:
+            return self._measured(sweep, result)
         if result is None or not self._is_outdated(series, result):
             return result
         result = result.model_copy(update={"profile": []}, deep=True)
-        if pricing := _price(sweep, result):
+        if pricing := self._price(sweep, result):
             pricing.fill(result)
             result.model_version = self._version(series.machine)
         return result
 
+    def _measured(self, sweep: Sweep, result: Result) -> Result:
+        """A device result's estimates by line only explain its times, but lines of two models would all differ."""
+        if result.details[TIMING_MODEL] in map(self._version, TARGETS if self._costs is None else [self._costs.target]):
+            return result
+        pricing = self._price(sweep, result)
+        return result.model_copy(update={"profile": pricing.profile if pricing else []})
 
-def _price(sweep: Sweep, result: Result) -> Pricing | None:
-    return price_stored(result, partial(sweep.file, result.series))
+    def _price(self, sweep: Sweep, result: Result) -> Pricing | None:
+        return price_stored(result, partial(sweep.file, result.series), self._costs)
 
 
 class _Points(Mapping[Series, Point]):

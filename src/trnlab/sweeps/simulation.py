@@ -37,14 +37,16 @@ def simulate(
         checked = SweepOptions.of(request)
         backend: Backend
         if request.simulator == "vendor":
-            if request.estimate_only:
-                raise UsageError("AWS's simulator gives no estimate, so --estimate-only needs --simulator trnlab")
             if request.nki:
                 raise UsageError("AWS's simulator has the release that is installed, so --nki needs --simulator trnlab")
+            if request.estimate_only or request.costs:
+                flag = "--costs" if request.costs else "--estimate-only"
+                raise UsageError(f"AWS's simulator gives no estimate, so {flag} needs --simulator trnlab")
             backend = vendor = VendorSimulator.installed()
             flags, toolchain = ["--simulator", "vendor"], {"nki": vendor.version}
         else:
-            backend = Simulator(arithmetic=not request.estimate_only)
-            flags, toolchain = ["--estimate-only"] * request.estimate_only, {MODEL: estimate_version(checked.target)}
+            backend = Simulator(arithmetic=not request.estimate_only, costs=checked.costs.table)
+            flags = ["--estimate-only"] * request.estimate_only
+            toolchain = {MODEL: estimate_version(checked.target, checked.costs.table)}
         own = {"simulator": request.simulator, "estimate_only": request.estimate_only}
         return run_sweep(checked, Job(backend, ["simulate", *flags], toolchain, own), outputs)

@@ -16,6 +16,7 @@ from trnlab.settings import Settings
 from trnlab.sweeps import record_files
 from trnlab.sweeps.judging import judge_late
 from trnlab.sweeps.repricing import Repricer
+from trnlab.timing import CostTable
 from trnlab.tracking import Store, layout
 
 
@@ -41,6 +42,9 @@ class LateGate:
 
     project: Settings
 
+    def _costs(self) -> CostTable | None:
+        return self.project.chosen_costs().table
+
     def can_judge(self, sweep: Sweep) -> bool:
         root = self.project.root
         is_here = bool(vcs.resolve(root, sweep.commit)) if sweep.commit else vcs.describe(root) is None
@@ -52,7 +56,9 @@ class LateGate:
         lineage = vcs.lineage(self.project.root, self.project.default_branch, sweep.commit or "HEAD")
         grants = Grants(record_files.in_checkout(home(self.project)))
         catalogue = None if sweep.filtered else Catalogue({result.case for result in results()})
-        gate = Gate(sweep, map(Repricer().repriced, earlier), lineage, self.project.gate, None, catalogue, grants)
+        gate = Gate(
+            sweep, map(Repricer(self._costs()).repriced, earlier), lineage, self.project.gate, None, catalogue, grants
+        )
         judged = list(judge_late(gate, results))
         return judged, run_files(Summary(judged, sweep=sweep, gate=gate))
 

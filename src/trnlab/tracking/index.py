@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from trnlab.cases.result import Result, Series, Status
+from trnlab.cases.result import DEVICE_LATENCY, Result, Series, Status
 from trnlab.gate import Point
 from trnlab.tracking import layout
 
@@ -42,7 +42,8 @@ def read(index: Path, results: Callable[[], Path], run_format: int, wanted: Call
     """The rows whose `head` is wanted. An index with unknown fields is passed over for the results themselves."""
     with index.open(encoding="utf-8") as file:
         fields = tuple(json.loads(file.readline()))
-        if fields not in (Point._fields, _FORMAT_1_FIELDS):
+        lacks_host_time = fields == _FORMAT_1_FIELDS and f'"{DEVICE_LATENCY}"' in index.read_text(encoding="utf-8")
+        if lacks_host_time or fields not in (Point._fields, _FORMAT_1_FIELDS):
             yield from (row for row in _rows_of_results(results(), run_format) if wanted(head(row.series.case)))
             return
         for line in file:

@@ -131,7 +131,8 @@ class Journal:
         """Keep the result and copies of its files, as far as they may be stored. Returns it as it is stored."""
         folder, unseen = self.files(position), result.details.get(UNSEEN, "")
         refusals = (
-            (name, self._redactor.copy(path, folder / _inside(name), unseen)) for name, path in result.artifacts.items()
+            (name, self._redactor.copy(path, folder / stored_name(name), unseen))
+            for name, path in result.artifacts.items()
         )
         if left_out := [f"{name} is not stored: {reason}" for name, reason in refusals if reason]:
             notes = "; ".join(filter(None, [result.details.get("not_stored"), *left_out]))
@@ -190,6 +191,6 @@ def _names_in(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def _inside(name: str) -> str:
+def stored_name(name: str) -> str:
     """An artifact's name as a path that stays in its folder and needs no escaping in a URL."""
     return "/".join(layout.key(part) for part in PurePosixPath(name).parts)

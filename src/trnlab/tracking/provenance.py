@@ -7,11 +7,13 @@ import getpass
 import os
 import platform
 import shutil
+import tomllib
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Self
 
+import tomli_w
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field, JsonValue
 
@@ -51,6 +53,8 @@ class Provenance(BaseModel):
     platform: str = ""
     versions: dict[str, str] = {}
     """Python, the toolchain, and the packages that results depend on most."""
+    costs: str = ""
+    """The user's cost table, if one made the estimates, without its comments."""
     packages: dict[str, str] = {}
     """Every installed package."""
     suites: list[str] = []
@@ -97,6 +101,7 @@ class Provenance(BaseModel):
         git: Checkout | None = None,
         origin: Origin | None = None,
         toolchain: Mapping[str, str] = {},
+        costs: Path | None = None,
     ) -> Self:
         """Describe a sweep that is about to run in this process's environment. A `Snapshot` adds its files."""
         packages = installed_packages()
@@ -108,6 +113,8 @@ class Provenance(BaseModel):
             "platform": platform.platform(),
             "versions": {"python": platform.python_version(), **notable, **scrubber.data(dict(toolchain))},
         }
+        if costs:
+            facts["costs"] = tomli_w.dumps(scrubber.data(tomllib.loads(costs.read_text(encoding="utf-8-sig"))))
         if git:
             facts |= {name: getattr(git, name) for name in ("commit", "branch", "commit_time", "author_time")}
             facts |= {"dirty": git.edited, "subject": scrubber.text(git.subject)}

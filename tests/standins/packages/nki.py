@@ -105,6 +105,7 @@ def standalone(request):
         raise RuntimeError("neuronx-cc compilation failed with exit code 70")
     log.write_text("".join(f"INFO Time-aware simulation time: {24000 + 1000 * i}\n" for i in range(request.lnc)))
     facts = {"lnc": request.lnc, "target": request.target, **interface(request)}
+    facts["slower"] = standin.SETTINGS.get("neff_factor", 1)  # unlike `device_us`, this stays with the NEFF
     if not standin.next_fault("keep-neff"):
         standin.write(Path(ARTIFACTS, "kernel.neff"), "program", launch=pickled(request), **facts)
     if not has_runtime:

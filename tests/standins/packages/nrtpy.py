@@ -80,7 +80,7 @@ class NrtpyModel:
         self._path, self._program = path, standin.read(path, "program")
         standin.require(self._program["lnc"] == standin.lnc(), "a NEFF runs only at the LNC that it was compiled for")
         self._us = standin.SETTINGS["device_us" if "launch" in self._program else "formula_us"]
-        self._us = float((not DGE and standin.next_fault("latency")) or self._us)
+        self._us = float((not DGE and standin.next_fault("latency")) or self._us) * self._program.get("slower", 1)
         self._us += ranks.rank if ranks else 0
         self._runs, self._timed = 0, collections.Counter()
         self.input_tensors_info, self.output_tensors_info = (
@@ -127,7 +127,7 @@ class NrtpyModel:
         self._timed[mode] = first + benchmark_iter
         runs = [self._speed() * self._us + (i % 5 - 2) / 10 for i in range(first, first + benchmark_iter)]
         if mode == "host":
-            return SimpleNamespace(durations_ms=[(us + 40) / 1000 for us in runs])
+            return SimpleNamespace(durations_ms=[(us + standin.SETTINGS.get("gap_us", 40)) / 1000 for us in runs])
         # An event for each physical core and subgraph, in no stated order. The second core has less to do.
         parts = standin.SETTINGS.get("subgraphs", 1)
         events = [us * share / parts for us in runs for share in (1, 0.4)[: standin.lnc()] for _ in range(parts)]

@@ -11,7 +11,16 @@ import numpy as np
 
 from trnlab.backends.base import Examples, blank_result
 from trnlab.backends.launches import add_kernel_time
-from trnlab.backends.neuron import ON_DEVICE_VARIABLE, models, profile, programs, runtime, source_lines
+from trnlab.backends.neuron import (
+    ON_DEVICE_VARIABLE,
+    estimates,
+    models,
+    profile,
+    programs,
+    runtime,
+    source_lines,
+    turns,
+)
 from trnlab.backends.neuron.compiler import Compiled
 from trnlab.backends.neuron.kernels import Launches, Served
 from trnlab.backends.neuron.outcomes import conclude, mark_untimed
@@ -23,8 +32,9 @@ from trnlab.backends.source_digest import code_hash
 from trnlab.cases.case import Case
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
-from trnlab.cases.result import DEVICE_LATENCY, Result, Status
+from trnlab.cases.result import DEVICE_LATENCY, MODEL_ESTIMATE, Result, Status
 from trnlab.cases.task import Task
+from trnlab.timing import CostTable
 
 COMPILED = "compiled; not run"
 
@@ -37,6 +47,7 @@ class Neuron:
     timeout_s: float
     compile_only: bool = False
     ignore_findings: bool = False
+    costs: CostTable | None = None
     examples = Examples.FEW
     real_nki = False
 
@@ -58,12 +69,13 @@ class Neuron:
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
         result = self.blank(task)
         bench = Workbench.for_task(self.toolkit, task, workdir, self.timeout_s)
+        bench.costs = self.costs
         run = self._run_model if isinstance(case.kernel, Model) else self._run_kernels
         return conclude(result, bench, case, lambda: run(result, bench, case, task))
 
     def _run_kernels(self, result: Result, bench: Workbench, case: Case, task: Task) -> Result:
         sampling = sampling_of(case, task)
-        launches = Launches(bench, sampling, self.ignore_findings)
+        launches = Launches(bench, sampling, self.ignore_findings, for_turns=task.against is not None)
         try:
             launches.rehearse(case)
             launches.compile()
@@ -84,8 +96,11 @@ class Neuron:
         if untimed := next((launch.timing_error for launch in launches.served if launch.timing_error), None):
             mark_untimed(result, untimed)
         elif launches.served and sampling:
+            estimates.add_estimates(result, bench, [launch.simulated.trace for launch in launches.served])
             _add_times(result, launches.served)
-            if case.torch_reference is not None and result.status is Status.PASSED:
+            if task.against and result.neffs and result.status is Status.PASSED:
+                turns.add_pairs(result, bench, launches.fed, task.against, sampling)
+            elif case.torch_reference is not None and result.status is Status.PASSED:
                 add_speedup(result, bench, case, sampling)
             hold_to_budget(result, DEVICE_LATENCY, case.budget_us)
         return result
@@ -96,7 +111,7 @@ class Neuron:
         programs.require_torch(bench)
         result.toolchain = self._versions("torch")
         result.method = result.method if self.compile_only else programs.METHOD
-        models.simulate_first_batch(result, case, model, self.ignore_findings)
+        models.simulate_first_batch(result, bench, case, model, self.ignore_findings)
         runs = models.run_modules(bench, case, model, sampling_of(case, task), self.compile_only)
         if not self.compile_only:
             return models.judge_model(result, bench, case, model, runs)
@@ -158,12 +173,10 @@ def _add_times(result: Result, served: list[Served]) -> None:
     for launch in served:
         add_kernel_time(result.by_kernel, launch.name, float(np.median(launch.samples[DEVICE_LATENCY])))
     result.metrics["device_samples"] = len(result.samples[DEVICE_LATENCY])
-    # Not `estimated_latency_us`: that clock has its own series.
-    _add_total(result, "model_estimate_us", [launch.simulated.estimate_us for launch in served])
-    if "model_estimate_us" in result.metrics:
-        result.metrics["estimate_ratio"] = (
-            result.metrics["model_estimate_us"] / result.metrics[f"{DEVICE_LATENCY}_p50_us"]
-        )
+    if all(launch.stored for launch in served):
+        result.neffs = [launch.stored for launch in served if launch.stored]
+    if MODEL_ESTIMATE in result.metrics:
+        result.metrics["estimate_ratio"] = result.metrics[MODEL_ESTIMATE] / result.metrics[f"{DEVICE_LATENCY}_p50_us"]
 
 
 def _add_total(result: Result, metric: str, parts: list[float | None]) -> None:

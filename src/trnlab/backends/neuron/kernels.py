@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trnlab import sim
-from trnlab.backends.neuron import ranks, runtime, tracing
+from trnlab.backends.neuron import ranks, runtime, tracing, turns
 from trnlab.backends.neuron.bundle import Bundle
 from trnlab.backends.neuron.compiler import Compiled, compile_launch
 from trnlab.backends.neuron.differences import Difference, compare
@@ -21,6 +21,8 @@ from trnlab.backends.sampling import Sampling
 from trnlab.cases.case import Case
 from trnlab.cases.errors import Skip
 from trnlab.cases.inputs import Inputs
+from trnlab.cases.phases import phase
+from trnlab.cases.result import StoredLaunch
 from trnlab.trace import Findings
 
 COMPILERS_PER_CASE = 4
@@ -42,12 +44,16 @@ class Served:
     timing_error: StageError | None
     traced: tracing.Traced
     differences: list[Difference]
+    stored: StoredLaunch | None
+    """None if it needs several ranks, and so cannot take turns on one core."""
 
 
 class Launches:
     """The launches of one case."""
 
-    def __init__(self, bench: Workbench, sampling: Sampling | None, ignore_findings: bool) -> None:
+    def __init__(
+        self, bench: Workbench, sampling: Sampling | None, ignore_findings: bool, for_turns: bool = False
+    ) -> None:
         self.bench = bench
         self.sampling = sampling
         self.ignore_findings = ignore_findings
@@ -56,6 +62,9 @@ class Launches:
         self.findings = Findings()
         self.compiled: dict[str, Compiled] = {}
         self.served: list[Served] = []
+        self.fed: list[Arrays] = []
+        """With `for_turns`, each served launch's inputs as they were before it. Nothing is traced then."""
+        self._for_turns = for_turns
         self._inputs: Inputs
         self._wanted: dict[str, tuple[str, Bundle]] = {}
         self._simulated: dict[str, Simulated] = {}
@@ -63,7 +72,7 @@ class Launches:
 
     def rehearse(self, case: Case) -> None:
         """Run the case on the simulator. Raises KernelError at an error finding, unless findings are ignored."""
-        with contextlib.suppress(_Unfinished):
+        with contextlib.suppress(_Unfinished), phase("in the simulation"):
             _, overwritten = self._run(case, self._from_simulator)
             self.findings.extend(overwritten)
             if overwritten and not self.ignore_findings:
@@ -76,7 +85,8 @@ class Launches:
 
     def perform(self, case: Case) -> tuple[Any, list[sim.Finding]]:
         """The output with each launch on the device, and the overwritten inputs that the rehearsal did not show."""
-        output, overwritten = self._run(case, self._from_device)
+        with phase("while running on the device"):
+            output, overwritten = self._run(case, self._from_device)
         return output, [finding for finding in overwritten if finding not in self.findings]
 
     def _run(self, case: Case, handler: Callable[[sim.Request], Any]) -> tuple[Any, list[sim.Finding]]:
@@ -104,6 +114,9 @@ class Launches:
             self.bench.retries.append(error.kind.name)
             execution = self._execute(call, simulated, self._compile(key, afresh=True))
         arrays = simulated.name(execution.written, call.inputs)
+        neff = self.compiled[key].neff.relative_to(self.bench.workdir.absolute()).as_posix()
+        if self._for_turns:
+            self.fed.append({name: array.copy() for name, array in call.inputs.items()})
         self.served.append(
             Served(
                 call.name,
@@ -114,6 +127,7 @@ class Launches:
                 execution.timing_error,
                 self._traced.get(key, tracing.Traced()),
                 self._compare(call, arrays, simulated),
+                None if request.ranks else turns.describe(call.name, neff, call.inputs, simulated.result_dtypes),
             )
         )
         return call.deliver(simulated, arrays)
@@ -168,7 +182,7 @@ class Launches:
             samples.write_text(json.dumps(execution.samples))
             self.bench.keep(samples)
         hangs = execution.timing_error and execution.timing_error.kind.action in (Action.RETRY, Action.TEST_CORE)
-        if self.sampling and key not in self._traced and not hangs:
+        if self.sampling and key not in self._traced and not (hangs or self._for_turns):
             self._traced[key] = tracing.trace(self.bench, compiled.neff, execution.feeds, dtypes)
         return execution
 

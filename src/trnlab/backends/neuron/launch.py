@@ -13,6 +13,7 @@ import numpy as np
 from trnlab import sim
 from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import pack
+from trnlab.backends.neuron.estimates import packed
 from trnlab.backends.neuron.runtime import Written
 from trnlab.backends.neuron.stages.stage_files import narrow
 from trnlab.backends.ranks import simulate_request
@@ -54,11 +55,12 @@ class Call:
         }
         changed = {name: array for name, array in after.items() if array.tobytes() != self.inputs[name].tobytes()}
         finished = launch.exception is None
-        estimate_us = launch.estimate.latency_us if launch.estimate else None
         updates = {name: update for update in launch.updates for name in after if update.array is after[name]}
         findings = list(launch.findings)
         files = {site.file for site in launch.trace.statements}
-        return Simulated(launch.outputs, returned | changed, aliases, finished, findings, estimate_us, updates, files)
+        return Simulated(
+            launch.outputs, returned | changed, aliases, finished, findings, packed(launch), updates, files
+        )
 
     def deliver(self, simulated: Simulated, arrays: Arrays) -> Any:
         """Write the inputs that changed, and return the outputs in the form in which the kernel returns them."""
@@ -83,7 +85,7 @@ class Simulated:
     """Output -> input, for the inputs that the kernel returns."""
     finished: bool
     findings: list[sim.Finding]
-    estimate_us: float | None
+    trace: bytes
     updates: dict[str, Update]
     """By the name of the input."""
     files: set[str]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trnlab import sim
-from trnlab.backends.neuron import profile
+from trnlab.backends.neuron import estimates, profile
 from trnlab.backends.neuron.outcomes import mark_untimed
 from trnlab.backends.neuron.programs import ProgramRun, run_program
 from trnlab.backends.neuron.workbench import Workbench
@@ -19,13 +19,14 @@ from trnlab.backends.source_digest import code_hash
 from trnlab.cases.case import Case
 from trnlab.cases.judge import judge
 from trnlab.cases.model import Model
+from trnlab.cases.phases import phase
 from trnlab.cases.result import HOST_LATENCY, Result
 from trnlab.trace import Findings
 
 
-def simulate_first_batch(result: Result, case: Case, model: Model, ignore_findings: bool) -> None:
+def simulate_first_batch(result: Result, bench: Workbench, case: Case, model: Model, ignore_findings: bool) -> None:
     """The other batches launch the same kernels on the same shapes."""
-    kernels, findings, estimates = [], Findings(), []
+    kernels, findings, traces = [], Findings(), []
 
     def simulate(request: sim.Request) -> Any:
         launch = simulate_request(request)
@@ -33,18 +34,17 @@ def simulate_first_batch(result: Result, case: Case, model: Model, ignore_findin
         findings.extend(launch.findings)
         if launch.errors:
             raise sim.KernelError(*launch.errors)
-        estimates.append(launch.estimate.latency_us if launch.estimate else None)
+        traces.append(estimates.packed(launch))
         return launch.outputs
 
     try:
-        with sim.serve(simulate):
+        with sim.serve(simulate), phase("in the simulation"):
             dataclasses.replace(model, stock=None)(case.args[0][:1])
     except sim.KernelError:
         if not ignore_findings:
             raise
     else:
-        if estimates and None not in estimates:
-            result.metrics["model_estimate_us"] = sum(filter(None, estimates))
+        estimates.add_estimates(result, bench, traces)
     finally:
         result.findings = list(findings)
         result.code_hash = code_hash(kernels)

@@ -16,6 +16,7 @@ from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.sdk import warmup_seconds
 from trnlab.backends.supervisor import restart_clock
 from trnlab.cases.task import Task
+from trnlab.timing import CostTable
 
 T = TypeVar("T")
 
@@ -41,6 +42,8 @@ class Workbench:
     suspects: dict[int, StageError] = field(default_factory=dict)
     """The logical cores on which a failure came back that may be the core's own."""
     only_core: int | None = None
+    costs: CostTable | None = None
+    """For the estimates beside the measurements."""
     warmup_s: float = field(default_factory=warmup_seconds)
 
     @classmethod
