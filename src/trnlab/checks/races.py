@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -189,13 +190,18 @@ def _overlaps(
 
 
 def _dump_rows(allocation: Allocation, grain: int, phases: list[list[_Use]]) -> _WriterMap:
+    """The last row, if each core that scatters to it does so several times in one instruction."""
+    last_rows: list[Access] = []
+    repeats: dict[int, bool] = {}
+    for step, access, is_write in chain.from_iterable(phases):
+        if is_write and access.picks is not None:
+            last = access.picks[access.offset + (access.picks + 1) * access.strides[0] >= allocation.nbytes]
+            if last.size:
+                last_rows.append(access._replace(picks=last))
+                repeats[step.core] = repeats.get(step.core, False) or last.size > 1
     marks = _WriterMap(allocation, grain)
-    for uses in phases:
-        for _, access, is_write in uses:
-            if is_write and access.picks is not None:
-                rows, counts = np.unique(access.picks, return_counts=True)
-                is_spare = access.offset + (rows + 1) * access.strides[0] >= allocation.nbytes
-                marks.set(access._replace(picks=rows[(counts > 1) & is_spare]), 1)
+    for access in last_rows if all(repeats.values()) else ():
+        marks.set(access, 1)
     return marks
 
 

@@ -117,11 +117,14 @@ def _(x, bad):
     nl.load(swapped(x, "out" if bad else "board")[0])  # fault
 
 
-@example("unordered-writes", lnc=2)
-def _(x, bad):
-    chosen = (indices(1, 2, 5, 5), indices(5 if bad else 9, 6, 7, 8))[nl.program_id(0)]
-    nisa.dma_copy(rows(x, chosen), tile((4, 64)) if nl.program_id(0) else full(1, (4, 64)))  # fault
-    return x
+for row in (5, 63):  # the last row is no different, if a core sends it one real row
+
+    @example("unordered-writes", lnc=2)
+    def _(x, bad, row=row):
+        me = nl.program_id(0)
+        chosen = (indices(1, 2, row, row), indices(row if bad else 4, 6, 7, 8))[me]
+        nisa.dma_copy(rows(x, chosen), full(me, (4, 64)))  # fault
+        return x
 
 
 @example("constant-differs", lnc=2)

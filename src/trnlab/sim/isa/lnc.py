@@ -6,7 +6,7 @@ from typing import Any
 
 from trnlab.sim.isa import exchange, rules
 from trnlab.sim.isa.base import instruction
-from trnlab.sim.isa.dma import check_priority
+from trnlab.sim.isa.descriptors import check_priority
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.enums import DmaEngine
 

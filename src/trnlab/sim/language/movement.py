@@ -9,7 +9,8 @@ from typing import Any
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin
 from trnlab.sim.isa.copy import nc_stream_shuffle, tensor_copy
-from trnlab.sim.isa.dma import dma_copy, dma_transpose
+from trnlab.sim.isa.dma import dma_copy
+from trnlab.sim.isa.dma_transpose import dma_transpose
 from trnlab.sim.isa.gather import nc_n_gather
 from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
 from trnlab.sim.state.context import fail, report

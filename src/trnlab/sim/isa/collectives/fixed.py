@@ -12,7 +12,7 @@ from trnlab.sim.isa.base import begin
 from trnlab.sim.isa.collectives import operands, payloads, steps
 from trnlab.sim.isa.collectives.groups import MAX_CHANNELS, ReplicaGroup, own_ring
 from trnlab.sim.isa.collectives.operands import ANY_MEMORY
-from trnlab.sim.isa.dma import check_priority
+from trnlab.sim.isa.descriptors import check_priority
 from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.values import Values
 from trnlab.sim.state.context import current, fail, shown

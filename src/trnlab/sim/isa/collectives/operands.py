@@ -10,7 +10,7 @@ from typing import Any
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin
 from trnlab.sim.isa.collectives.groups import own_group
-from trnlab.sim.isa.dma import check_priority
+from trnlab.sim.isa.descriptors import check_priority
 from trnlab.sim.isa.operators import Operator, alu_operator
 from trnlab.sim.state.context import current, fail, shown
 from trnlab.sim.state.world import Group

@@ -4,7 +4,8 @@ from trnlab.sim.isa.activation import activate2, activation, activation_reduce, 
 from trnlab.sim.isa.copy import memset, nc_stream_shuffle, tensor_copy
 from trnlab.sim.isa.copy import tensor_copy_dynamic as tensor_copy_dynamic_dst
 from trnlab.sim.isa.copy import tensor_copy_dynamic as tensor_copy_dynamic_src
-from trnlab.sim.isa.dma import dma_compute, dma_copy, dma_transpose
+from trnlab.sim.isa.dma import dma_compute, dma_copy
+from trnlab.sim.isa.dma_transpose import dma_transpose
 from trnlab.sim.isa.elementwise import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor
 from trnlab.sim.isa.exchange import core_barrier, sendrecv, sendrecv_compute
 from trnlab.sim.isa.gather import local_gather, nc_n_gather
