@@ -16,8 +16,9 @@ TOTAL = sum(XS)
 
 @nki.jit
 def sum_and_own(x, group, copies=1):
+    own = x
     for _ in range(copies):
-        own = staged(x)
+        own = staged(own)
     return summed(own, group), returned(own)
 
 

@@ -162,6 +162,8 @@ def test_warnings_do_not_fail_and_can_be_ignored(project):
     assert outcome.status == 0
     assert [finding["kind"] for finding in outcome["f"]["findings"]] == ["over-budget", "weak-gate"]
     assert "[weak-gate]" in outcome.output
+    low, high = (outcome["f"]["metrics"][f"estimated_latency_{end}_us"] for end in ("low", "high"))
+    assert f"Its range, {low:.1f} to {high:.1f} µs, is all over it" in outcome["f"]["findings"][0]["message"]
     project.write("pyproject.toml", "[tool.trnlab]\nsuites = ['mine.py']\nignore-warnings = ['weak-gate']")
     assert [finding["kind"] for finding in project.simulate(suite=None)["f"]["findings"]] == ["over-budget"]
 

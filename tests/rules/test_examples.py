@@ -32,4 +32,5 @@ def test_the_fault_breaks_its_rule_and_causes_no_other_error(example, tmp_path):
 
 @each_example
 def test_the_twin_has_no_finding(example, tmp_path):
-    assert example.findings(False, tmp_path) == []
+    tolerated = {"unread-result"} - {example.rule.name}  # an example need not use all that it computes
+    assert [finding for finding in example.findings(False, tmp_path) if finding.rule not in tolerated] == []

@@ -32,7 +32,7 @@ def computed(x, formula):
 
 def computed_wide(x, formula):
     tile = nl.ndarray((1, 1), nl.int64)
-    nisa.dma_copy(tile, x)
+    nisa.dma_copy(tile, x)  # nothing reads it
     return computed(x, formula)
 
 
@@ -55,7 +55,7 @@ def test_a_kernel_that_makes_an_int64_tile_gets_its_arguments_whole():
         return (i + 2**40) * 3
 
     launch = sim.run(computed_wide, (np.array([[2**55 + 1]]), formula), nki="0.7")
-    assert launch.findings == []
+    assert [finding.rule for finding in launch.findings] == ["unread-result"]
     assert launch.outputs.item() == (2**55 + 1 + 2**40) * 3
 
 

@@ -76,7 +76,8 @@ def test_asking_what_a_tensor_is_reads_no_values(expression):
 
 def test_a_test_of_a_whole_tile_of_one_element_may_only_ask_whether_it_was_given():
     findings = launch("1 if nl.copy(t[0, 0]) else 2").findings
-    assert [(finding.severity, finding.rule) for finding in findings] == [("warning", "tile-as-condition")]
+    found = [(finding.severity, finding.rule) for finding in findings]
+    assert found == [("warning", "tile-as-condition"), ("warning", "unread-result")]
 
 
 @pytest.mark.parametrize("expression", ["print(t)", "print(f'{t} {x!r}')", "print([t])", "nl.device_print('t', t)"])

@@ -37,11 +37,10 @@ def half(**options):
 
 
 def vector_cycles(body, target):
-    """Less the 60 cycles for each memory that the instruction opens."""
+    """Less the cycles that every instruction adds."""
     launch = sim.run(body, target=target, arithmetic=False)
-    (step,), (line,) = launch.trace.instructions, launch.estimate.lines
-    spaces = {access.allocation.space.name for access in step.reads + step.writes} - {"register"}
-    return line.busy_us * {"trn1": 1120, "trn2": 960}[target] - 60 * len(spaces)
+    (line,), chip = launch.estimate.lines, timing.cost_table(target).chip
+    return line.busy_us * {"trn1": 1120, "trn2": 960}[target] - chip.access_cycles
 
 
 VECTOR = nisa.engine.vector
@@ -50,26 +49,26 @@ DOCUMENTED = {
     "copy from PSUM": (lambda: nisa.tensor_copy(block(), block(buffer=nl.psum), VECTOR), N, N),
     "16-bit copy": (lambda: nisa.tensor_copy(half(), half(), VECTOR), N, N / 4),
     "strided 16-bit copy": (lambda: nisa.tensor_copy(half(), half(step=2), VECTOR), N, N / 2),
-    "short copy": (lambda: nisa.tensor_copy(block(size=8), block(size=8), VECTOR), 64, 64),
-    "add": (lambda: nisa.tensor_tensor(block(), block(), block(), nl.add), 2 * N, 2 * N),
+    "short copy": (lambda: nisa.tensor_copy(block(size=8), block(size=8), VECTOR), 8, 4),
+    "add": (lambda: nisa.tensor_tensor(block(), block(), block(), nl.add), 2 * N, N),
     "add from PSUM": (lambda: nisa.tensor_tensor(block(), block(), block(buffer=nl.psum), nl.add), N, N),
-    "16-bit add": (lambda: nisa.tensor_tensor(half(), half(), half(), nl.add), N, N),
+    "16-bit add": (lambda: nisa.tensor_tensor(half(), half(), half(), nl.add), N, N / 2),
     "strided 16-bit add": (lambda: nisa.tensor_tensor(half(), half(step=2), half(), nl.add), 2 * N, N),
     "packed": (lambda: nisa.scalar_tensor_tensor(half(), half(), nl.subtract, 1.0, nl.multiply, half()), N, N),
-    "not packed": (lambda: nisa.scalar_tensor_tensor(half(), half(), nl.add, 1.0, nl.multiply, half()), 2 * N, 2 * N),
+    "not packed": (lambda: nisa.scalar_tensor_tensor(half(), half(), nl.add, 1.0, nl.multiply, half()), 2 * N, N),
     "16-bit maximum": (lambda: nisa.tensor_reduce(half(size=1), nl.max, half(), 1), N / 2, N / 2),
     "16-bit minimum": (lambda: nisa.tensor_reduce(half(size=1), nl.min, half(), 1), N, N),
     "16-bit zeros": (lambda: nisa.memset(half(), 0.0, VECTOR), N / 2, N / 2),
     "16-bit ones": (lambda: nisa.memset(half(), 1.0, VECTOR), N, N),
-    "predicated": (lambda: nisa.tensor_copy_predicated(block(), block(), block("uint8")), 2 * N, 2 * N),
-    "reciprocal": (lambda: nisa.reciprocal(block(), block()), 8 * N, 8 * N),
+    "predicated": (lambda: nisa.tensor_copy_predicated(block(), block(), block("uint8")), 2 * N, N),
+    "reciprocal": (lambda: nisa.reciprocal(block(), block()), 8 * N, 6 * N),
     "sum": (lambda: nisa.tensor_scalar_reduce(block(), block(), nl.add, 1.0, nl.add, block(size=1)), N + 64, N + 64),
     "bn_aggr": (lambda: nisa.bn_aggr(block(size=2), block()), 13 * N / 3, 13 * N / 3),
 }
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)
-def test_a_vector_instruction_takes_its_documented_cycles(name):
+def test_a_vector_instruction_takes_its_documented_or_measured_cycles(name):
     body, *cycles = DOCUMENTED[name]
     assert [vector_cycles(body, target) for target in ("trn1", "trn2")] == pytest.approx(cycles)
 
@@ -85,8 +84,8 @@ def test_every_instruction_has_a_row_or_is_priced_as_a_transfer_or_a_barrier():
 
 def test_a_changed_cycle_count_moves_the_estimate_and_the_version(table):
     launch = sim.run(lambda: nisa.reciprocal(block(), block()))
-    edited = BUNDLED.replace('"data", cycles_per_element = 8', '"data", cycles_per_element = 9')
-    for text in (edited, 'chip = "trn2"\n[vector.reciprocal]\ncycles_per_element = 9'):
+    edited = BUNDLED.replace('"data", cycles_per_element = 6', '"data", cycles_per_element = 7')
+    for text in (edited, 'chip = "trn2"\n[vector.reciprocal]\ncycles_per_element = 7'):
         slower = timing.estimate(launch.trace, costs=table(text))
         assert slower.latency_us == pytest.approx(launch.estimate.latency_us + 1)
         assert slower.model_version == timing.model_version("trn2", table(edited)) != launch.estimate.model_version
@@ -118,7 +117,10 @@ def test_a_table_is_for_one_chip(table):
         ("constants.semaphore_us = -1", "semaphore_us must be a number from 0"),
         ("constants.semaphore_us = nan", "semaphore_us must be a number"),
         ("constants.vector_mhz = 0", "vector_mhz must be a number above 0"),
-        ("constants.reorder_window = 0", "whole number from 1"),
+        ("constants.adjacent_partitions = 0", "whole number from 1"),
+        ("constants.crowded_sbuf_share = 1.5", "at most 1"),
+        ("range.dma.low = 1.1", "must have the estimate inside it"),
+        ("range.unchecked.checked_ops = 'memset'", "must be a list"),
         ("constants.dma_engines = 16.5", "whole number"),
         ("constants.dma_engines = 200", "must divide"),
         ("constants.dma_engines = 0", "whole number from 1"),
@@ -133,6 +135,15 @@ def test_a_table_is_for_one_chip(table):
 def test_a_bad_table_is_refused_with_its_file_and_entry(table, text, said):
     with pytest.raises(timing.CostTableError, match=f"mine.toml is not a valid cost table: .*{said}"):
         timing.load_costs(table(text if "chip" in text or not text else f'chip = "trn2"\n{text}'))
+
+
+@pytest.mark.parametrize("chip", ["trn1", "trn2", "trn3"])
+def test_a_saved_table_loads_as_it_was_and_notes_the_source_of_what_changed(chip, tmp_path):
+    bundled = timing.cost_table(chip)
+    mine = replace(bundled, chip=replace(bundled.chip, launch_us=1e-5))
+    timing.save_costs(mine, tmp_path / "mine.toml", source='our "lab"\n🙂')
+    assert timing.load_costs(tmp_path / "mine.toml") == mine
+    assert (tmp_path / "mine.toml").read_text(encoding="utf-8").count("source") == 1
 
 
 def test_a_missing_table_is_named(tmp_path):
@@ -154,7 +165,9 @@ def test_stored_traces_give_what_the_launches_gave(tmp_path, table):
     assert again.metrics.items() < live.metrics.items()
     timeline = tally.write_timeline(tmp_path)["timeline.json"].read_bytes()
     assert pricing.write_timeline(tmp_path)["timeline.json"].read_bytes() == timeline
-    later = price_traces(traces, table('chip = "trn2"\nconstants.launch_us = 8.5')).metrics
+    later = price_traces(
+        traces, table(f'chip = "trn2"\nconstants.launch_us = {launches[0].estimate.launch_us + 1}')
+    ).metrics
     assert later["estimated_latency_us"] == pytest.approx(live.metrics["estimated_latency_us"] + 3)
 
 

@@ -1,5 +1,6 @@
 """Dependencies, against a byte-by-byte account of random programs."""
 
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -8,10 +9,16 @@ import pytest
 from tests.timing.kernels import nisa, nki, nl, tile
 from trnlab import sim
 from trnlab.timing import cost_table
-from trnlab.timing.graph import build_graph
-from trnlab.timing.pricing import price_graph
+from trnlab.timing import graph as graphs
+from trnlab.timing.pricing import Kinds, price_graph, price_kinds
 from trnlab.timing.regions import Region
 from trnlab.timing.schedule import run_schedule
+
+TRN2 = cost_table("trn2")
+
+
+def build_graph(trace):
+    return graphs.build_graph(trace, replace(TRN2.chip, crowded_sbuf_share=0.75, spill_buffer_bytes=0))
 
 
 def trace_of(body, *args):
@@ -61,7 +68,8 @@ def random_program(seed, placed):
 def test_instructions_that_share_bytes_run_in_order(seed, placed):
     trace = trace_of(lambda: random_program(seed, placed))
     graph = build_graph(trace)
-    schedule = run_schedule(graph, price_graph(graph, cost_table("trn2")), cost_table("trn2").chip)
+    kinds = Kinds(graph, TRN2)
+    schedule = run_schedule(graph, price_graph(kinds, price_kinds(kinds, TRN2)), TRN2.chip)
     touched = [(bytes_of(step.reads[0]), bytes_of(step.writes[0])) for step in trace.instructions]
     conflicts = [
         (first, second)
@@ -159,7 +167,7 @@ def test_a_new_region_is_compared_with_few_others(columns, monkeypatch):
 def test_each_part_of_a_new_tile_waits_for_the_tile_that_had_its_bytes():
     def body():
         for _ in range(8):
-            nisa.memset(tile((128, 512), buffer=nl.psum), 0.0)
+            nisa.rng(tile((128, 512), buffer=nl.psum))
         wide = tile((128, 2048), buffer=nl.psum)
         for start, stop in [(512, 1024), (0, 512), (1024, 1537)]:
             nisa.memset(wide[:, start:stop], 0.0)
@@ -167,37 +175,50 @@ def test_each_part_of_a_new_tile_waits_for_the_tile_that_had_its_bytes():
     assert build_graph(trace_of(body)).needs[8:] == [[1], [0], [2, 3]]
 
 
-def crowd(kib):
-    """Two tiles that are live together. Of the first, only one element is needed again."""
+def spills(body):
+    return [size / 1024 for size in build_graph(trace_of(body)).spills.values()]
+
+
+def crowd(kib, *parts):
+    """Two tiles that are live together. Of the first, only these KiB are needed again."""
     first, second = tile((128, 256 * kib)), tile((128, 256 * kib))
-    for part in (first, second, first[:, :1]):
-        nisa.memset(part, 0.0)
+    for part in (first, second, *(first[:, 256 * start : 256 * stop] for start, stop in parts)):
+        nisa.rng(part)
 
 
-def test_a_spill_moves_what_does_not_fit_in_208_kib_and_brings_back_what_is_used():
-    def body():
-        crowd(128)
-        crowd(128)
+@pytest.mark.parametrize(
+    ("kib", "parts", "moved"),
+    [
+        (104, [(0, 1)], []),
+        (105, [(0, 1)], [105, 1]),
+        (105, [(0, 2), (4, 6), (0, 1), (1, 5), (2, 4)], [105, 2, 2, 2]),
+    ],
+)
+def test_past_208_kib_a_tile_goes_out_whole_and_each_part_that_is_used_comes_back_once(kib, parts, moved):
+    assert spills(lambda: crowd(kib, *parts)) == moved
 
-    assert [*build_graph(trace_of(body)).spills.values()] == [48 * 1024, 4] * 2
+
+def test_once_tiles_are_spilled_they_get_less_of_sbuf():
+    assert spills(lambda: crowd(80, (0, 1))) == []
+    assert spills(lambda: (crowd(105, (0, 1)), crowd(80, (0, 1)))) == [105, 1, 80, 1]
 
 
 @pytest.mark.parametrize(("top", "left"), [(140, 208 - 140), (200, 208 // 4)])
-def test_tiles_placed_by_hand_leave_what_lies_above_them_and_at_least_a_quarter(top, left):
+@pytest.mark.parametrize("over", [0, 1])
+def test_tiles_placed_by_hand_leave_what_lies_above_them_and_at_least_a_quarter(top, left, over):
     def body():
         nisa.memset(tile((128, 256), address=(0, 1024 * (top - 1))), 0.0)
-        crowd(40)
+        crowd(left // 2 + over, (0, 1))
 
-    assert [*build_graph(trace_of(body)).spills.values()] == [1024 * (80 - left), 4]
+    assert bool(spills(body)) == over
 
 
-def test_a_load_is_no_more_urgent_than_its_first_use():
-    def body(x):
-        late, soon = nl.load(x), nl.load(x)
-        nisa.memset(soon, 0.0)
-        nisa.memset(late, 0.0)
+def test_a_tile_that_holds_a_constant_takes_no_room_until_it_is_used():
+    def body():
+        for block in [nl.zeros((128, 256 * 105), nl.float32) for _ in range(3)]:
+            nisa.reciprocal(block, block)
 
-    assert build_graph(trace_of(body, np.zeros((8, 8), np.float32))).order == [1, 2, 0, 3]
+    assert spills(body) == []
 
 
 def test_blocks_that_are_read_columns_first_wait_only_for_their_own_bytes():

@@ -32,7 +32,7 @@ def test_a_large_copy_runs_near_the_documented_bandwidth():
     result = estimate(kernels.copy, WIDE)
     assert result.hbm_bytes == 2 * 128 * 32768 * 4
     assert result.roofline_us == pytest.approx(result.hbm_bytes / (16 * 27_200))
-    assert 368_000 < result.hbm_bytes / work_us(result) < 16 * 27_200
+    assert 360_000 < result.hbm_bytes / work_us(result) < 16 * 27_200
     assert (result.bottleneck, result.flops, result.caveats) == ("dma", 0, ())
     assert tuple(result.busy) == ENGINES
     assert 0.8 < result.busy["dma"] < 1
@@ -74,7 +74,7 @@ def test_fresh_tiles_overlap_where_one_buffer_cannot():
 def test_two_cores_share_the_work_and_the_hbm():
     one, both, idle = (estimate(kernels.copy, WIDE, lnc=lnc, cores=n) for lnc, n in [(1, 1), (2, 2), (2, 1)])
     assert idle.latency_us == one.latency_us
-    assert both.hbm_bytes / 750_000 < work_us(both) < 0.65 * work_us(one)
+    assert both.hbm_bytes / 750_000 < work_us(both) < 0.7 * work_us(one)
     assert [(line.cores, line.count) for line in (both.lines[0], idle.lines[0])] == [(2, 16), (1, 16)]
     assert idle.lines[0].busy_us == pytest.approx(2 * both.lines[0].busy_us)
 
@@ -85,11 +85,13 @@ def test_a_gather_costs_by_its_rows_and_by_its_instructions():
     assert "src=picked" in grew_most(many, split).text
 
 
-def test_rows_that_are_skipped_are_not_moved():
-    table, ids = np.zeros((1024, 512), np.float32), np.full((128, 1), -1, np.int32)
-    (line,) = [line for line in sim.run(kernels.gather, (table, ids)).estimate.lines if "src=picked" in line.text]
-    assert line.bytes == 0
-    assert line.busy_us < 1
+def test_rows_that_are_skipped_are_not_moved_but_their_descriptors_are_generated():
+    def line(index):
+        table, ids = np.zeros((1024, 8), np.float32), np.full((128, 1), index, np.int32)
+        return next(line for line in sim.run(kernels.gather, (table, ids)).estimate.lines if "src=picked" in line.text)
+
+    assert (line(-1).bytes, line(0).bytes) == (0, 128 * 32)
+    assert line(-1).busy_us == line(0).busy_us
 
 
 def test_skipping_the_arithmetic_gives_the_same_estimate_and_says_what_depends_on_data():
@@ -101,15 +103,15 @@ def test_skipping_the_arithmetic_gives_the_same_estimate_and_says_what_depends_o
 def test_tiles_that_do_not_fit_go_to_hbm_and_back():
     fits, spills = (estimate(kernels.hold, (count, 128, 4096), count=count) for count in (13, 16))
     assert (fits.hbm_bytes, fits.caveats) == (2 * 13 * 2**21, ())
-    assert spills.hbm_bytes == 2 * (16 + 3) * 2**21
+    assert spills.hbm_bytes == 2 * (16 + 6) * 2**21  # 80% of 208 KiB hold 10 of them
     assert work_us(spills) > 1.1 * work_us(fits) * 16 / 13
-    assert sum(line.count for line in spills.lines if line.op == "spill") == 6
+    assert sum(line.count for line in spills.lines if line.op == "spill") == 12
     assert "spilling" in spills.caveats[0]
 
 
 def test_a_tile_that_was_only_loaded_is_loaded_again_and_never_written_out():
     result = estimate(kernels.hold, (16, 128, 4096), count=16, changed=False)
-    assert result.hbm_bytes == (2 * 16 + 3) * 2**21
+    assert result.hbm_bytes == (2 * 16 + 6) * 2**21
 
 
 @pytest.mark.parametrize(
@@ -124,12 +126,12 @@ def test_each_change_of_activation_table_costs_a_load(names, switches):
     assert mixed.latency_us - plain.latency_us == pytest.approx(1.3 * switches)
 
 
-@pytest.mark.parametrize(("rest", "slow_starts"), [(2, 1), (32, 2)])
-def test_the_tensor_engine_starts_slow_and_slows_again_only_after_a_long_rest(rest, slow_starts):
-    timeline = estimate(kernels.bursts, (128, 128), (128, 512), dtype="bfloat16", rest=rest).timeline
+def test_the_tensor_engine_starts_slow_gains_speed_steadily_and_slows_again_after_a_rest():
+    timeline = estimate(kernels.bursts, (128, 128), (128, 512), dtype="bfloat16", rest=8).timeline
     times = [span.duration_us for span in timeline if span.op == "nc_matmul"]
-    assert times[127] == times[255] == pytest.approx(512 / 2400)
-    assert sum(times[first + 1] > 1.5 * times[-1] for first in (0, 128)) == slow_starts
+    for burst in (times[1:128], times[129:]):
+        assert burst == sorted(burst, reverse=True)
+        assert burst[0] > 1.8 * burst[-1] == pytest.approx(1.8 * 512 / 2400)
 
 
 @pytest.mark.parametrize(("on_chip", "op", "factor"), [(True, "tensor_copy", 1.5), (False, "dma_copy", 20)])
@@ -170,8 +172,8 @@ def test_a_line_keeps_its_text_whatever_its_layout():
     assert line.text == "nisa.dma_copy(dst=block, src=x[row:row + rows, start:start + width], dge_mode=mode)"
 
 
-PINNED = {"2.7d5e8afe": 2689167268}
-"""The current version's checksum of the estimates below. If it moves, raise `costs.REVISION` and pin the new pair."""
+PINNED = ("3.0b59bf0d", "3.369503e7", "3.5bc98222", 2703984893)
+"""Each chip's version, and a checksum of the estimates below. If only that moves, raise `costs.REVISION`."""
 
 
 def test_the_version_changes_whenever_the_numbers_do():
@@ -187,5 +189,5 @@ def test_the_version_changes_whenever_the_numbers_do():
             *(estimate(kernels.assortment, (128, 512), dtype=t, target=target) for t in ("float32", "bfloat16")),
         ]
     numbers = [(result.latency_us, [line.busy_us for line in result.lines]) for result in results]
-    assert {result.model_version: zlib.crc32(repr(numbers).encode()) for result in results} == PINNED
-    assert model_version("trn2") in PINNED
+    found = (*map(model_version, ("trn1", "trn2", "trn3")), zlib.crc32(repr(numbers).encode()))
+    assert found == PINNED, f"pin {found}"

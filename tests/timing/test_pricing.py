@@ -1,4 +1,7 @@
-"""The time of single instructions, worked out by hand from the numbers in trn2's cost table."""
+"""The time of single instructions, worked out by hand from trn2's cost table with round constants."""
+
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,10 +15,32 @@ HARDWARE, VECTOR = nisa.dge_mode.hwdge, nisa.engine.vector
 BF16, U32 = nl.bfloat16, nl.uint32
 
 
-def run(body, *arrays):
+TRN2 = timing.cost_table("trn2")
+ROUND = replace(
+    TRN2.chip,
+    launch_us=LAUNCH_US,
+    access_cycles=60,
+    dependent_cycles=100,
+    semaphore_us=0.15,
+    software_issue_us=0.65,
+    hardware_issue_us=0.6,
+    least_issue_us=0.1,
+    run_time_offset_us=0.5,
+    index_us=0.65 / 128,
+    dma_efficiency=0.95,
+    descriptor_us=0.012,
+    hbm_efficiency=1,
+    hbm_run_bytes=0,
+    dma_latency_us=0.9,
+    software_latency_us=0.25,
+)
+
+
+def run(body, *arrays, **constants):
     launch = sim.run(body, arrays, arithmetic=False)
     assert launch.exception is None
-    return launch
+    costs = replace(TRN2, chip=replace(ROUND, **constants))
+    return SimpleNamespace(trace=launch.trace, estimate=timing.estimate(launch.trace, costs))
 
 
 def hbm(shape, dtype=nl.float32):
@@ -44,7 +69,7 @@ def test_a_gpsimd_instruction_takes_the_cycles_of_its_formula_and_moves_no_bytes
 def test_an_instruction_that_counts_no_operand_takes_its_start_up(tmp_path):
     (table := tmp_path / "mine.toml").write_text('chip = "trn2"\nvector.set_rng_seed.start_cycles = 900')
     estimate = timing.estimate(run(lambda: nisa.set_rng_seed(tile((1, 1), U32))).trace, table)
-    assert estimate.lines[0].busy_us == pytest.approx((900 + 60) / 960)
+    assert estimate.lines[0].busy_us == pytest.approx((900 + 15) / 960)
 
 
 def test_the_iterations_of_one_line_are_each_priced_by_their_own_operands():
@@ -224,15 +249,49 @@ def test_gpsimd_is_the_bottleneck_only_if_it_computes_for_longer_than_it_generat
     assert run(body).estimate.bottleneck == bottleneck
 
 
-@pytest.mark.parametrize(("blocked", "overtakes"), [(31, True), (32, False), (33, False)])
-def test_an_engine_looks_for_ready_work_among_the_next_32_instructions(blocked, overtakes):
+@pytest.mark.parametrize("blocked", [1, 100])
+def test_an_engine_takes_ready_work_wherever_it_stands_in_the_source(blocked):
     def body():
         loaded = nl.load(hbm((8, 8)))
         for _ in range(blocked):
             nisa.reciprocal(tile((8, 8)), loaded)
         nisa.memset(tile((8, 8)), 0.0, VECTOR)
 
-    assert (spans(body, "vector")[-1].start_us == LAUNCH_US) == overtakes
+    assert spans(body, "vector")[-1].start_us == LAUNCH_US
+
+
+def test_of_two_ready_instructions_the_one_with_more_work_behind_it_goes_first():
+    def body():
+        idle, needed = tile((8, 8)), tile((8, 8))
+        nisa.memset(idle, 0.0, VECTOR)
+        nisa.memset(needed, 0.0, VECTOR)
+        nisa.activation(needed, nl.exp, needed)
+
+    idle, needed = spans(body, "vector")
+    assert needed.start_us == LAUNCH_US < idle.start_us
+
+
+def test_a_copy_that_names_no_engine_stays_on_vector_however_busy_that_is():
+    def body():
+        nisa.reciprocal(tile((8, 4096)), tile((8, 4096)))
+        nisa.tensor_copy(tile((8, 8)), tile((8, 8)))
+
+    assert {line.engine for line in run(body).estimate.lines} == {"vector"}
+
+
+@pytest.mark.parametrize(("columns", "runs"), [(1000, 1), (2000, 128)])
+def test_each_run_in_hbm_takes_time_to_open(columns, runs):
+    estimate = run(lambda: nisa.dma_copy(tile((128, 1000)), hbm((128, columns))[:, :1000]), hbm_run_bytes=256).estimate
+    assert estimate.timeline[1].duration_us == pytest.approx(by_bytes((512_000 + 256 * runs) / 16))
+
+
+@pytest.mark.parametrize(("mode", "queue", "issue_us"), [("unknown", "gpsimd", 1.15), ("hwdge", "sync", 1.1)])
+def test_a_run_time_offset_adds_to_descriptor_generation(mode, queue, issue_us):
+    def body():
+        row = hbm((8, 100)).ap([[100, 1], [1, 100]], scalar_offset=nl.zeros((1, 1), nl.int32), indirect_dim=0)
+        nisa.dma_copy(tile((1, 100)), row, dge_mode=nisa.dge_mode[mode])
+
+    assert [span.duration_us for span in spans(body, queue)] == pytest.approx([issue_us])
 
 
 @pytest.mark.parametrize(("rows", "issue_us"), [(8, 0.65), (128, 0.65), (512, 4 * 0.65)])

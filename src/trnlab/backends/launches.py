@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from trnlab import sim, timing, trace
 from trnlab.backends.source_digest import code_hash
-from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, KernelTime, Result
+from trnlab.cases.result import (
+    ESTIMATED_HIGH,
+    ESTIMATED_LATENCY,
+    ESTIMATED_LOW,
+    GUESS_METRICS,
+    TRACES,
+    KernelTime,
+    Result,
+)
 from trnlab.timing import Costs, CostTable, Estimate, LineCost
 from trnlab.timing.accounts import merge_lines, weighted
 from trnlab.trace import Finding, Findings, Trace
@@ -23,6 +31,8 @@ MAX_TRACE_BYTES = 16 << 20
 """For the distinct traces of one case, together."""
 TOTALS = {
     ESTIMATED_LATENCY: "latency_us",
+    ESTIMATED_LOW: "low_us",
+    ESTIMATED_HIGH: "high_us",
     "estimated_launch_us": "launch_us",
     **{name: name for name in ("roofline_us", "hbm_bytes", "flops")},
 }
@@ -112,6 +122,8 @@ class Pricing:
             for engine, share in estimate.busy.items():
                 name, part = f"busy_{engine.lower()}", weight * estimate.latency_us / metrics[ESTIMATED_LATENCY]
                 metrics[name] = metrics.get(name, 0.0) + share * part
+            for guess, us in estimate.guesses.items():
+                metrics[GUESS_METRICS[guess]] = metrics.get(GUESS_METRICS[guess], 0.0) + weight * us
         return metrics
 
     @property
@@ -128,7 +140,8 @@ class Pricing:
     def fill(self, result: Result) -> None:
         """Put the metrics, the bottleneck and the profile into a result, in place of any that it has."""
         if self.estimates:
-            result.metrics |= self.metrics
+            kept = {name: value for name, value in result.metrics.items() if name not in GUESS_METRICS.values()}
+            result.metrics = kept | self.metrics
             result.details["bottleneck"] = self.bottleneck
             result.profile, result.by_kernel = self.profile, self._by_kernel
 

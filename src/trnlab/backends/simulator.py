@@ -19,7 +19,15 @@ from trnlab.cases.inputs import Inputs
 from trnlab.cases.judge import judge, launch_problem
 from trnlab.cases.model import Model
 from trnlab.cases.phases import phase
-from trnlab.cases.result import ESTIMATE, ESTIMATE_ONLY, ESTIMATED_LATENCY, Result, Status
+from trnlab.cases.result import (
+    ESTIMATE,
+    ESTIMATE_ONLY,
+    ESTIMATED_HIGH,
+    ESTIMATED_LATENCY,
+    ESTIMATED_LOW,
+    Result,
+    Status,
+)
 from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.task import Task
 from trnlab.timing import CostTable
@@ -127,5 +135,10 @@ def _hold_against_budget(result: Result, case: Case) -> None:
     if case.budget_us is not None:
         result.metrics["budget_us"] = case.budget_us
         if estimate > case.budget_us:
-            message = f"the estimate, {estimate:.1f} µs, is over the budget of {case.budget_us:g} µs. Measure it."
+            low, high = result.metrics[ESTIMATED_LOW], result.metrics[ESTIMATED_HIGH]
+            stands = "is all over it" if low > case.budget_us else "includes the budget"
+            message = (
+                f"the estimate, {estimate:.1f} µs, is over the budget of {case.budget_us:g} µs. Its range, "
+                f"{low:.1f} to {high:.1f} µs, {stands}. Measure it."
+            )
             result.findings.append(Finding("over-budget", "warning", *case.site, message, rule="over-budget"))

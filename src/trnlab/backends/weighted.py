@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from trnlab.backends.launches import TOTALS, add_kernel_time, trace_artifact
 from trnlab.backends.sampling import add_launches, add_samples
-from trnlab.cases.result import ESTIMATED_LATENCY, NO_TURNS, TIMING_MODEL, Pairs, Result, Status
+from trnlab.cases.result import ESTIMATED_LATENCY, GUESS_METRICS, NO_TURNS, TIMING_MODEL, Pairs, Result, Status
 from trnlab.timing.accounts import merge_lines, weighted
 
 _ADDING_UP = (*TOTALS, "launches", "instructions")
@@ -26,6 +26,9 @@ def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
     for name in _ADDING_UP:
         if all(name in part.metrics for part, _ in parts):
             total.metrics[name] = sum(weight * part.metrics[name] for part, weight in parts)
+    for name in GUESS_METRICS.values():
+        if us := sum(weight * part.metrics.get(name, 0) for part, weight in parts):
+            total.metrics[name] = us
     clocks = set.intersection(*(set(part.samples) for part, _ in parts))
     add_samples(total, {c: add_launches([[w * each for each in part.samples[c]] for part, w in parts]) for c in clocks})
     total.profile = merge_lines(weighted(line, weight) for part, weight in parts for line in part.profile)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, Po
 
 from trnlab.cases.reads import Read
 from trnlab.timing import LineCost
+from trnlab.timing.results import GUESSES
 from trnlab.trace import Finding, Frame
 
 FORMAT = 1
@@ -20,6 +21,10 @@ FORMAT = 1
 ESTIMATED_LATENCY = "estimated_latency_us"
 MODEL_ESTIMATE = "model_estimate_us"
 """The estimate beside a measurement. It is not gated."""
+ESTIMATED_LOW, ESTIMATED_HIGH = "estimated_latency_low_us", "estimated_latency_high_us"
+"""The estimate's range."""
+GUESS_METRICS = {guess: f"guess_{guess}_us" for guess in GUESSES}
+"""The estimate's time that rests on each guess about the compiler. A result has only those that are not 0."""
 DEVICE_LATENCY = "device_latency"
 HOST_LATENCY = "host_latency"
 SKIP = "skipped"

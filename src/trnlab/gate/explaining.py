@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from trnlab.cases.result import Result, Step, Verdict
 from trnlab.gate import blame, measured_causes, steps
 from trnlab.gate.baselines import same_model
+from trnlab.gate.guesses import guesses_behind
 from trnlab.gate.history import ERROR, MEASURED, Reading, Sweep
 from trnlab.gate.rules import Judgement, Trial, is_beside_device
 from trnlab.timing import LineCost
@@ -100,6 +101,7 @@ def _changed_work(before: Result, result: Result, verdict: Verdict) -> list[str]
         lines = lines or ["no line has more work, but less of it overlaps"] * slower
         if bottleneck := blame.bottleneck_change(before.details, result.details):
             lines.insert(1, bottleneck)
+        lines[1:1] = guesses_behind(before, result)
     if kernels := blame.by_kernel(before.by_kernel, result.by_kernel, slower=slower):
         lines.insert(1, kernels)
     return lines

@@ -36,17 +36,17 @@ class Accounts:
         self._calls: dict[tuple[Stack, str, str], tuple[_Tally, _Tally]] = {}
         """Each call's tally, with its line's."""
 
-    def charge(self, step: Instruction, op: str, engine: str, core: int, busy_us: float, nbytes: int) -> None:
+    def charge(self, step: Instruction, op: str, engine: str, count: int, busy_us: float, nbytes: int) -> None:
+        """Add `count` instructions like `step`, each with this time and these bytes."""
         stack = step.stack
         tallies = self._calls.get((stack, op, engine))
         if tallies is None:
             tallies = self._calls[stack, op, engine] = _Tally(), self._lines[stack.site, op, engine]
         for tally in tallies:
-            tally.count += 1
-            tally.nbytes += nbytes
-            tally.busy_us[core] += busy_us
-        for access in step.writes + step.reads:
-            tallies[1].operand_bytes += access.nbytes
+            tally.count += count
+            tally.nbytes += count * nbytes
+            tally.busy_us[step.core] += count * busy_us
+        tallies[1].operand_bytes += count * sum(access.nbytes for access in step.writes + step.reads)
 
     def costs(self) -> tuple[tuple[LineCost, ...], tuple[CallCost, ...]]:
         said, calls = self._trace.statements, []

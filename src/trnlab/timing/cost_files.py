@@ -1,17 +1,19 @@
-"""Reading cost tables from TOML: the bundled ones, and a user's, which replaces any of their numbers."""
+"""Reading and writing cost tables as TOML: the bundled ones, and a user's, which replaces any of their numbers."""
 
 from __future__ import annotations
 
+import json
 import math
 import tomllib
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
 from difflib import get_close_matches
 from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from trnlab.files import write_atomically
 from trnlab.timing.costs import Chip, CostTable, CostTableError
 from trnlab.trace.targets import PARTITIONS, TARGETS, find_target
 
@@ -22,10 +24,22 @@ Costs = CostTable | str | PathLike[str] | None
 _COMPLETE = "trn2"
 """The chip whose file has every entry. The others borrow from it."""
 _ENGINES = ("tensor", "vector", "scalar", "gpsimd", "sync")
-_DIVISORS = ("mhz", "speed", "speedup", "per_us", "efficiency", "start", "pass", "launch_us", "float32", "onezero")
+_DIVISORS: tuple[str, ...] = (
+    "mhz",
+    "speed",
+    "speedup",
+    "per_us",
+    "efficiency",
+    "start",
+    "pass",
+    "launch_us",
+    "float32",
+    "onezero",
+)
+_DIVISORS += ("sbuf_share", "low", "high", "factor")
 """The ends of the names of numbers that cannot be zero."""
 _WHOLE = {field.name for field in fields(Chip) if field.type == "int"}
-_LEAST = {"dma_engines": 1, "reorder_window": 1, "full_issue_rows": 2}
+_LEAST = {"dma_engines": 1, "adjacent_partitions": 1, "full_issue_rows": 2}
 _Document = dict[str, Any]
 
 
@@ -54,6 +68,34 @@ def load_costs(path: str | PathLike[str]) -> CostTable:
         raise CostTableError(f"cannot read the cost table {path}: {problem.strerror}") from None
     except ValueError as problem:
         raise CostTableError(f"{path} is not a valid cost table: {problem}") from None
+
+
+def save_costs(table: CostTable, path: str | PathLike[str], source: str = "") -> None:
+    """Write a table with all its numbers. `source` is noted beside each constant that is not the bundled one."""
+    bundled = asdict(_bundled(table.target).chip)
+    functions: dict[str, list[str]] = {}
+    for function, name in table.activation_tables.items():
+        functions.setdefault(name or "any", []).append(function)
+    constants = {
+        name: {"value": value, "source": source} if source and value != bundled[name] else value
+        for name, value in asdict(table.chip).items()
+    }
+    sections: dict[str, Mapping[str, Any]] = {"constants": constants, "activation_tables": functions}
+    sections |= {**table.rows, "range": table.ranges}
+    lines = [f"chip = {_toml(table.target)}"]
+    for section, entries in sections.items():
+        lines += ["", f"[{section}]", *(_toml_entry(name, value) for name, value in entries.items())]
+    write_atomically(Path(path), [f"{line}\n" for line in lines])
+
+
+def _toml_entry(name: str, value: Any) -> str:
+    return f"{name if name.isidentifier() and name.isascii() else _toml(name)} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(_toml_entry(*entry) for entry in value.items())} }}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _read(path: Path) -> _Document:
@@ -110,7 +152,29 @@ def _table(document: _Document) -> CostTable:
     if PARTITIONS % chip.dma_engines:
         raise CostTableError(f"constants.dma_engines must divide the {PARTITIONS} partitions")
     rows = {engine: _rows(engine, document[engine]) for engine in _ENGINES}
-    return CostTable(document["chip"], chip, rows, _activation_tables(document["activation_tables"]))
+    if chip.crowded_sbuf_share > 1:
+        raise CostTableError("constants.crowded_sbuf_share must be at most 1")
+    tables = _activation_tables(document["activation_tables"])
+    return CostTable(document["chip"], chip, rows, tables, _ranges(document["range"]))
+
+
+def _ranges(section: _Document) -> dict[str, _Document]:
+    ranges = {}
+    for name, row in section.items():
+        ranges[name] = {
+            key: _names(value, f"range.{name}.{key}") if key == "checked_ops" else _number(value, f"range.{name}", key)
+            for key, value in row.items()
+            if key != "source"
+        }
+        if row.get("low", 1) > 1 or row.get("high", 1) < 1 or row.get("factor", 1) < 1:
+            raise CostTableError(f"range.{name} must have the estimate inside it")
+    return ranges
+
+
+def _names(value: Any, where: str) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise CostTableError(f"{where} must be a list of names")
+    return value
 
 
 def _rows(engine: str, section: _Document) -> dict[str, _Document]:
@@ -132,8 +196,5 @@ def _number(value: Any, where: str, name: str) -> Any:
 
 
 def _activation_tables(section: _Document) -> dict[str, str | None]:
-    tables = {name: functions for name, functions in section.items() if name != "source"}
-    for name, functions in tables.items():
-        if not isinstance(functions, list) or not all(isinstance(function, str) for function in functions):
-            raise CostTableError(f"activation_tables.{name} must be a list of functions' names")
+    tables = {name: _names(each, f"activation_tables.{name}") for name, each in section.items() if name != "source"}
     return {function: None if name == "any" else name for name, functions in tables.items() for function in functions}

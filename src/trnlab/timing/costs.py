@@ -11,11 +11,8 @@ from typing import Any
 
 from trnlab.trace.targets import PARTITIONS
 
-REVISION = 2
+REVISION = 3
 """Raise this when a change to the code moves any estimate. A change to a table is noticed by itself."""
-
-_EARLIER_NAMES = dict.fromkeys(("4f591010", "efe0048d", "2d425783"), "7d5e8afe")
-"""The checksums of the tables whose numbers trnlab 0.1.0 held in code, with the name that its stored runs give them."""
 
 Row = Mapping[str, Any]
 
@@ -35,39 +32,60 @@ class Chip:
     sync_mhz: float
     eight_bit_speedup: float
     access_cycles: float
+    scalar_access_cycles: float
     dependent_cycles: float
-    array_depth_cycles: float
+    activation_cycles: float
+    semaphore_us: float
     strided_bytes: int
     strided_slowdown: float
     table_load_us: float
 
-    dma_engines: int
-    dma_peak_bytes_per_us: float
-    hbm_bytes_per_us: float
-    descriptor_us: float
-    hardware_issue_us: float
-    dma_latency_us: float
-    hbm_transpose_speed: float
-    sbuf_transpose_speed: float
-    accumulate_speed: float
-    rendezvous_us: float
-
-    launch_us: float
-    scalar_access_cycles: float
-    dma_efficiency: float
-    software_issue_us: float
-    least_issue_us: float
-    full_issue_rows: int
-    software_latency_us: float
-    semaphore_us: float
-    reorder_window: int
+    array_depth_cycles: float
     stationary_cycles: float
+    float32_stationary_cycles: float
     warm_up_us: float
     pause_us: float
     throttled_speed: float
 
+    software_issue_us: float
+    hardware_issue_us: float
+    static_issue_us: float
+    transpose_issue_us: float
+    least_issue_us: float
+    full_issue_rows: int
+    run_time_offset_us: float
+    index_us: float
+
+    dma_engines: int
+    adjacent_partitions: int
+    dma_peak_bytes_per_us: float
+    dma_efficiency: float
+    descriptor_us: float
+    hbm_bytes_per_us: float
+    hbm_efficiency: float
+    hbm_run_bytes: float
+    hbm_transpose_speed: float
+    sbuf_transpose_speed: float
+    accumulate_speed: float
+    dma_latency_us: float
+    software_latency_us: float
+    hbm_line_bytes: float
+    shared_line_us: float
+
+    exchange_issue_us: float
+    exchange_latency_us: float
+    gpsimd_dma_bytes_per_us: float
+    gpsimd_dma_latency_us: float
+    rendezvous_us: float
+    branch_us: float
+
+    launch_us: float
+    profiler_us: float
+
     reload_window: int
     reload_issue_share: float
+    crowded_sbuf_share: float
+    spill_buffer_bytes: int
 
     def peak_rates(self, lnc: int) -> tuple[float, float]:
         """The roofs for `lnc` cores: HBM bytes and bfloat16 FLOPs per microsecond."""
@@ -83,6 +101,8 @@ class CostTable:
     """By engine, then by instruction, with the engine's defaults filled in."""
     activation_tables: Mapping[str, str | None]
     """The table that the Scalar Engine needs for a function. None is any; one not listed has its own."""
+    ranges: Mapping[str, Row]
+    """How far a measurement may lie from the estimate. It moves no estimate, and so is no part of the version."""
 
     def row(self, engine: str, op: str) -> Row:
         try:
@@ -95,4 +115,4 @@ class CostTable:
         """The model's version: the revision of the scheduling code, and a checksum of this table's numbers."""
         text = json.dumps([asdict(self.chip), self.rows, self.activation_tables], sort_keys=True)
         checksum = f"{zlib.crc32(json.dumps(json.loads(text, parse_int=float)).encode()):08x}"  # 2 and 2.0 are alike
-        return f"{REVISION}.{_EARLIER_NAMES.get(checksum, checksum)}"
+        return f"{REVISION}.{checksum}"

@@ -9,6 +9,7 @@ from trnlab.timing.costs import CostTable, Row
 from trnlab.trace.dtypes import bfloat16, float16, float32
 from trnlab.trace.enums import Space
 from trnlab.trace.record import Access, Form, Instruction
+from trnlab.trace.targets import PARTITIONS
 
 Operands = dict[str, Access]
 
@@ -24,6 +25,8 @@ def tensor_cycles(step: Instruction, costs: CostTable) -> float:
     if operands["stationary"].dtype is float32 or operands["moving"].dtype is float32:
         is_hinted = arguments.get("is_stationary_onezero") or arguments.get("is_moving_onezero")
         cycles *= row.get("onezero" if is_hinted else "float32", 1)
+        if not step.form.mode and operands["stationary"].shape[0] <= PARTITIONS // 2:
+            cycles *= row.get("half_rows_float32", 1)
     return cycles
 
 

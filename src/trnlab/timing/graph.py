@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from trnlab.timing.costs import Chip
 from trnlab.timing.regions import Ledger
-from trnlab.timing.residence import Residence, Tile
+from trnlab.timing.residence import Residence, Tile, peak_bytes
 from trnlab.trace.enums import ON_CHIP, Engine, Space
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation, Instruction
@@ -18,85 +20,101 @@ class Graph:
     """Task `i` is instruction `i` of the trace. The tasks after those are spills, and joins, which take no time."""
 
     trace: Trace
+    steps: dict[int, Instruction]
+    """The instructions that the compiler keeps, by task. The others take no time."""
     needs: list[list[int]]
     positions: list[int]
     """Each task's place in the trace: its own, or that of the instruction that caused it."""
     followers: list[list[int]] = field(default_factory=list)
     """The reverse of `needs`."""
-    order: list[int] = field(default_factory=list)
-    """The instructions and spills, most urgent first."""
     spills: dict[int, int] = field(default_factory=dict)
     """The bytes per partition that each spill moves."""
 
 
-def build_graph(trace: Trace) -> Graph:
-    graph = Graph(trace, [[] for _ in trace.instructions], list(range(len(trace.instructions))))
+def build_graph(trace: Trace, chip: Chip) -> Graph:
+    """Of the chip's constants, only those for spills count here."""
+    steps = dict(enumerate(trace.instructions))
+    for position in trace.unread:
+        del steps[position]
+    graph = Graph(trace, steps, [[] for _ in trace.instructions], list(range(len(trace.instructions))))
     for core in range(trace.lnc):
-        _CoreBuilder(graph, core).build()
+        _CoreBuilder(graph, core, chip).build()
     _add_stated_order(graph)
-    graph.followers = [[] for _ in graph.needs]
+    followers = graph.followers = [[] for _ in graph.needs]
     for task, needs in enumerate(graph.needs):
         for need in needs:
-            graph.followers[need].append(task)
-    graph.order = _by_urgency(graph)
+            followers[need].append(task)
     return graph
 
 
-def _by_urgency(graph: Graph) -> list[int]:
-    """Program order, except that a DMA into SBUF ranks just before the first task that waits for it."""
-    steps, positions = graph.trace.instructions, graph.positions
-    ranks = [float(position) for position in positions]
-    for task in graph.spills:
-        ranks[task] -= 0.25
-    for task, step in enumerate(steps):
-        if (
-            step.form.engine is Engine.dma
-            and graph.followers[task]
-            and step.writes[0].allocation.on_chip
-            and not step.partner
-        ):
-            ranks[task] = max(task, min(map(positions.__getitem__, graph.followers[task])) - 0.5)
-    return sorted([*range(len(steps)), *graph.spills], key=ranks.__getitem__)
+def _in_order_of_need(steps: list[tuple[int, Instruction]]) -> list[tuple[int, Instruction]]:
+    """Program order, except that a new tile is filled with a constant only when it is first used."""
+    ordered: list[tuple[int, Instruction]] = []
+    waiting: dict[Allocation, tuple[int, Instruction]] = {}
+    seen = {write.allocation for _, step in steps for other in step.after for write in other.writes}  # these stay put
+    for entry in steps:
+        step = entry[1]
+        if waiting and step.form.op == "branch":
+            ordered += waiting.values()
+            waiting.clear()
+        elif waiting:
+            ordered += [waiting.pop(a.allocation) for a in step.reads + step.writes if a.allocation in waiting]
+        for write in step.writes:
+            tile = write.allocation
+            if tile not in seen and step.form.op == "memset" and write.whole and not tile.address:
+                waiting[tile] = entry
+                seen.add(tile)
+                break
+            seen.add(tile)
+        else:
+            ordered.append(entry)
+    return ordered + list(waiting.values())
 
 
 class _CoreBuilder:
     """The cores meet only at barriers and exchanges, so each keeps its own account of shared HBM."""
 
-    def __init__(self, graph: Graph, core: int) -> None:
+    def __init__(self, graph: Graph, core: int, chip: Chip) -> None:
         self._graph, self._position = graph, 0
-        self._steps = [(task, step) for task, step in enumerate(graph.trace.instructions) if step.core == core]
+        self._steps = _in_order_of_need([entry for entry in graph.steps.items() if entry[1].core == core])
         self._ledgers: dict[Allocation, Ledger] = {}
         self._tiles: dict[Allocation, tuple[Tile, Residence]] = {}
-        self._survey()
+        self._survey(chip)
 
-    def _survey(self) -> None:
+    def _survey(self, chip: Chip) -> None:
         """Find each tile's uses. A tensor in HBM needs a ledger only if it is both read and written."""
         uses: dict[Allocation, list[int]] = defaultdict(list)
         read, written = set(), set()
-        for task, step in self._steps:
+        for turn, (_, step) in enumerate(self._steps):
             for access in step.reads:
-                uses[access.allocation].append(task)
+                uses[access.allocation].append(turn)
                 read.add(access.allocation)
             for access in step.writes:
-                uses[access.allocation].append(task)
+                uses[access.allocation].append(turn)
                 written.add(access.allocation)
-        placed = [allocation for allocation in uses if allocation.address]
-        sbuf = self._residence(Space.sbuf, self._graph.trace.target.usable_sbuf_bytes, placed)
-        psum = self._residence(Space.psum, PSUM_BYTES, placed)
         by_hand = {space: Ledger(self._join) for space in ON_CHIP}
-        for allocation, tasks in uses.items():
+        tiles: dict[Space, dict[Allocation, Tile]] = {space: {} for space in ON_CHIP}
+        for allocation, turns in uses.items():
             if allocation.address:
                 self._ledgers[allocation] = by_hand[allocation.space]
             elif allocation.space in ON_CHIP:
                 self._ledgers[allocation] = Ledger(self._join)
-                self._tiles[allocation] = Tile(allocation, tasks), sbuf if allocation.space is Space.sbuf else psum
+                tiles[allocation.space][allocation] = Tile(allocation, turns)
             elif allocation in read and allocation in written:
                 self._ledgers[allocation] = Ledger(self._join)
+        placed = [allocation for allocation in uses if allocation.address]
+        for space, own in tiles.items():
+            memory = self._residence(space, placed, own.values(), chip)
+            self._tiles |= {allocation: (tile, memory) for allocation, tile in own.items()}
 
-    def _residence(self, space: Space, capacity: int, placed: list[Allocation]) -> Residence:
+    def _residence(self, space: Space, placed: list[Allocation], tiles: Collection[Tile], chip: Chip) -> Residence:
         """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
+        whole = self._graph.trace.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
         top = max((t.address[1] + t.row_bytes for t in placed if t.address and t.space is space), default=0)
-        return Residence(max(capacity - top, capacity // 4), self._spill)
+        capacity = max(whole - top, whole // 4)
+        if space is Space.psum or peak_bytes(tiles, len(self._steps)) <= capacity:
+            return Residence(capacity, 0, self._spill)
+        return Residence(round(chip.crowded_sbuf_share * capacity), chip.spill_buffer_bytes, self._spill)
 
     def _join(self, tasks: list[int]) -> int:
         self._graph.needs.append(tasks)
@@ -111,9 +129,9 @@ class _CoreBuilder:
     def build(self) -> None:
         iteration: list[int] = []
         branch: list[int] = []
-        for task, step in self._steps:
+        for turn, (task, step) in enumerate(self._steps):
             needs = self._graph.needs[task]
-            self._add_operands(task, step, needs)
+            self._add_operands(turn, task, step, needs)
             needs += branch
             if step.form.op == "branch":  # every engine takes it, so the iterations of a device loop do not overlap
                 needs += iteration
@@ -125,13 +143,14 @@ class _CoreBuilder:
         self._ledgers.clear()  # both refer back to this builder, which holds the whole trace
         self._tiles.clear()
 
-    def _add_operands(self, task: int, step: Instruction, needs: list[int]) -> None:
+    def _add_operands(self, turn: int, task: int, step: Instruction, needs: list[int]) -> None:
         self._position = task
         ledgers, tiles, held = self._ledgers, self._tiles, []
         for access in step.reads + step.writes:
             if entry := tiles.get(access.allocation):
                 tile, memory = entry
-                memory.enter(tile, access, task, needs)
+                if tile.waits or not tile.held or tile.pieces is not None:
+                    memory.enter(tile, access, turn, needs)
                 held.append(entry)
         for access in step.reads:
             if ledger := ledgers.get(access.allocation):
@@ -139,9 +158,8 @@ class _CoreBuilder:
         for access in step.writes:
             if ledger := ledgers.get(access.allocation):
                 ledger.write(access, task, needs)
-                if entry := tiles.get(access.allocation):
-                    entry[0].writer = task
-                    entry[0].computed |= not self._loads_constants(step)
+                if (entry := tiles.get(access.allocation)) and not entry[0].changed:
+                    entry[0].changed = not self._loads_constants(step)
         for tile, memory in held:
             memory.leave(tile, task)
         while task in needs:  # an instruction that works in place

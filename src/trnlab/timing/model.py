@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import gc
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from trnlab.timing.accounts import Accounts
 from trnlab.timing.cost_files import Costs, cost_table
-from trnlab.timing.costs import Chip, CostTable
+from trnlab.timing.costs import CostTable
 from trnlab.timing.cycles import tensor_cycles
+from trnlab.timing.doubt import assess
 from trnlab.timing.graph import Graph, build_graph
-from trnlab.timing.pricing import Work, price_graph
+from trnlab.timing.pricing import Kinds, Work, price_graph, price_kinds
 from trnlab.timing.results import ENGINES, Estimate, Span
 from trnlab.timing.schedule import Schedule, run_schedule
 from trnlab.trace.dtypes import float32
@@ -38,14 +39,21 @@ def estimate(trace: Trace, costs: Costs = None) -> Estimate:
 
 def _estimate(trace: Trace, costs: CostTable) -> Estimate:
     chip = costs.chip
-    graph = build_graph(trace)
-    works = price_graph(graph, costs)
+    graph = build_graph(trace, chip)
+    kinds = Kinds(graph, costs)
+    prices = price_kinds(kinds, costs)
+    works = price_graph(kinds, prices)
     schedule = run_schedule(graph, works, chip)
     latency = chip.launch_us + schedule.end_us
-    timeline, accounts = _account(graph, works, schedule, chip)
-    lines, calls = accounts.costs()
+    timeline = _timeline(graph, works, schedule, chip.launch_us)
+    lines, calls = _accounts(kinds, prices).costs()
     busy = {engine: time / latency for engine, time in _busy_us(timeline, trace.lnc).items()}
-    hbm_bytes = sum(work.transfer.hbm_bytes for work in works if work and work.transfer)
+    counts = Counter(kinds.of_task)
+    hbm_bytes = sum(counts[place] * work.transfer.hbm_bytes for place, work in enumerate(prices) if work.transfer)
+    matmuls = [
+        (kind.step, counts[place]) for place, kind in enumerate(kinds.kinds) if kind.step.flops and not kind.spilled
+    ]
+    doubt = assess(kinds, works, schedule, costs)
     return Estimate(
         latency_us=latency,
         launch_us=chip.launch_us,
@@ -53,36 +61,51 @@ def _estimate(trace: Trace, costs: CostTable) -> Estimate:
         busy=busy,
         bottleneck=_bottleneck(busy, timeline),
         hbm_bytes=hbm_bytes,
-        flops=sum(step.flops for step in trace.instructions),
-        roofline_us=_roofline_us(trace, hbm_bytes, costs),
+        flops=sum(count * step.flops for step, count in matmuls),
+        roofline_us=_roofline_us(matmuls, hbm_bytes, trace.lnc, costs),
         lines=lines,
         calls=calls,
         timeline=tuple(timeline),
-        caveats=(*trace.caveats, *_caveats(graph)),
+        caveats=(*trace.caveats, *_caveats(graph, costs)),
+        low_us=latency * doubt.low,
+        high_us=latency * doubt.high,
+        bound_by=doubt.bound_by,
+        guesses=doubt.guesses,
     )
 
 
-def _account(graph: Graph, works: list[Work | None], schedule: Schedule, chip: Chip) -> tuple[list[Span], Accounts]:
-    """A line is charged what its instructions cost, not what they waited, so it moves only when the line does."""
-    steps, launch = graph.trace.instructions, chip.launch_us
-    timeline: list[Span] = []
-    accounts = Accounts(graph.trace)
-    for task, work in enumerate(works):
+def _timeline(graph: Graph, works: list[Work | None], schedule: Schedule, launch_us: float) -> list[Span]:
+    steps, timeline = graph.trace.instructions, []
+    for task, (work, position, start, hold) in enumerate(
+        zip(works, graph.positions, schedule.starts, schedule.holds, strict=True)
+    ):
         if work is None:
             continue
-        step, core, transfer = steps[work.position], work.core, work.transfer
-        op = step.form.op if task == work.position else "spill"
+        step = steps[position]
+        op = step.form.op if task == position else "spill"
         file, line = step.stack.site
-        start, hold = launch + schedule.starts[task], schedule.holds[task]
-        if transfer is None:
-            timeline.append(Span(core, work.queue, op, start, hold, file, line))
-            accounts.charge(step, op, work.queue, core, work.hold_us or work.delay_us, 0)
+        timeline.append(Span(work.core, work.queue, op, launch_us + start, hold, file, line, bool(work.transfer)))
+        if work.transfer:
+            begun, ended, _ = schedule.moves[task]
+            timeline.append(Span(work.core, "dma", op, launch_us + begun, ended - begun, file, line))
+    return timeline
+
+
+def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:
+    """A line is charged what its instructions cost, not what they waited, so it moves only when the line does."""
+    steps, accounts = kinds.graph.trace.instructions, Accounts(kinds.graph.trace)
+    keys = list(zip([steps[position].stack for position in kinds.graph.positions], kinds.of_task, strict=True))
+    positions = dict(zip(keys, kinds.graph.positions, strict=True))
+    for (stack, place), count in Counter(keys).items():
+        if place < 0:
             continue
-        begun, ended = schedule.moves[task]
-        timeline.append(Span(core, work.queue, op, start, hold, file, line, issues=True))
-        timeline.append(Span(core, "dma", op, launch + begun, ended - begun, file, line))
-        accounts.charge(step, op, "dma", core, max(hold, transfer.duration_us), transfer.nbytes)
-    return timeline, accounts
+        step, work = steps[positions[stack, place]], prices[place]
+        op = "spill" if kinds.kinds[place].spilled else step.form.op
+        if transfer := work.transfer:
+            accounts.charge(step, op, "dma", count, max(work.hold_us, transfer.duration_us), transfer.nbytes)
+        else:
+            accounts.charge(step, op, work.queue, count, work.hold_us or work.delay_us, 0)
+    return accounts
 
 
 def _busy_us(timeline: list[Span], lnc: int) -> dict[str, float]:
@@ -112,10 +135,10 @@ def _covered(intervals: Iterable[tuple[float, float]]) -> float:
     return total
 
 
-def _roofline_us(trace: Trace, hbm_bytes: int, costs: CostTable) -> float:
+def _roofline_us(matmuls: list[tuple[Instruction, int]], hbm_bytes: int, lnc: int, costs: CostTable) -> float:
     """The least time for the launch's FLOPs or its HBM traffic, at the peak rates of all of its cores."""
-    bandwidth, peak_flops = costs.chip.peak_rates(trace.lnc)
-    flops = sum(step.flops / _relative_peak(step, costs) for step in trace.instructions if step.flops)
+    bandwidth, peak_flops = costs.chip.peak_rates(lnc)
+    flops = sum(count * step.flops / _relative_peak(step, costs) for step, count in matmuls)
     return max(hbm_bytes / bandwidth, flops / peak_flops)
 
 
@@ -128,10 +151,11 @@ def _relative_peak(step: Instruction, costs: CostTable) -> float:
     return costs.chip.eight_bit_speedup if dtype.itemsize == 1 or dtype.lane is not None else 1
 
 
-def _caveats(graph: Graph) -> list[str]:
+def _caveats(graph: Graph, costs: CostTable) -> list[str]:
     caveats = []
     if graph.spills:
         caveats.append("the tiles do not fit on chip, and the cost of spilling them is a rough guess")
-    if graph.trace.target.name != "trn2":
-        caveats.append(f"the model has not been checked against measurements on {graph.trace.target.name}")
+    if least := costs.ranges["unchecked"]["least_share"]:
+        extent = "no" if least >= 1 else "few"
+        caveats.append(f"the model has been checked against {extent} measurements on {graph.trace.target.name}")
     return caveats

@@ -8,16 +8,13 @@ from typing import NamedTuple
 from trnlab.timing.costs import CostTable
 from trnlab.timing.cycles import compute_cycles, tensor_cycles
 from trnlab.timing.graph import Graph
-from trnlab.timing.transfers import Transfer, price_issue, price_spill, price_transfer, transfer_form
+from trnlab.timing.transfers import Transfer, price_arrival, price_issue, price_spill, price_transfer, transfer_form
 from trnlab.trace.dtypes import float32
-from trnlab.trace.enums import Engine, Space
-from trnlab.trace.launch import Trace
+from trnlab.trace.enums import Engine
 from trnlab.trace.record import Allocation, Instruction
 
 
 class Work(NamedTuple):
-    position: int
-    """Of the instruction in the trace; for a spill, of the one that caused it."""
     core: int
     queue: str
     """An engine, or "scalar dge", the descriptor unit that works beside the Scalar Engine."""
@@ -30,115 +27,60 @@ class Work(NamedTuple):
     transfer: Transfer | None = None
 
 
-def price_graph(graph: Graph, costs: CostTable) -> list[Work | None]:
-    """One entry for each task; None for a join."""
-    pricer, chip = _Pricer(graph.trace, costs), costs.chip
-    steps = graph.trace.instructions
-    works: list[Work | None] = [pricer.price(position, step) for position, step in enumerate(steps)]
-    works += [None] * (len(graph.needs) - len(works))
-    for task, size in graph.spills.items():
-        position, delay = graph.positions[task], chip.dma_latency_us
-        works[task] = Work(
-            position, steps[position].core, "sync", chip.least_issue_us, delay, delay, price_spill(size, chip)
-        )
-    return works
+class Kind(NamedTuple):
+    """Instructions that cost the same under any table."""
+
+    step: Instruction
+    """The first of them."""
+    setting: str
+    """What the instructions before it add or save: "repeated load", "new stationary", "new table", or nothing."""
+    spilled: int = 0
+    """For the setting "spill", which stands for the spills that the instruction causes: the bytes per partition."""
 
 
-def _compute_form(step: Instruction) -> object:
-    """Equal for two instructions only if they cost the same, so that a loop's are priced once."""
-    form: list[object] = [step.form]
-    for access in step.writes + step.reads:
-        form += access.shape, access.strides, access.dtype, access.allocation.space, access.dynamic
-    return tuple(form)
+class Kinds:
+    """A graph's instructions by kind, so that a loop's are priced once, and a fit prices only the kinds again."""
 
-
-class _Pricer:
-    def __init__(self, trace: Trace, costs: CostTable) -> None:
+    def __init__(self, graph: Graph, costs: CostTable) -> None:
         self._costs = costs
-        self._chip = chip = costs.chip
-        self._clocks = {
-            "vector": chip.vector_mhz,
-            "scalar": chip.scalar_mhz,
-            "gpsimd": chip.gpsimd_mhz,
-            "sync": chip.sync_mhz,
-        }
-        self._load: list[dict[str, float]] = [defaultdict(float) for _ in range(trace.lnc)]
         self._fresh: dict[Allocation, int] = defaultdict(int)
         """Writes to each tile that no matmul has waited for yet."""
         self._tables: dict[int, str] = {}
         """The activation table that each core holds."""
-        self._dma_prices: dict[object, tuple[str, float, Transfer]] = {}
-        self._compute_prices: dict[object, list[tuple[str, float]]] = {}
         self._loaded: dict[object, int] = {}
-        self._writes: Counter[Allocation] = Counter(
-            [access.allocation for step in trace.instructions for access in step.writes]
-        )
-        self._array_tiles: dict[object, set[object]] = defaultdict(set)
-        for step in trace.instructions:
-            if step.form.mode and step.form.engine is Engine.tensor:
-                self._array_tiles[step.form.mode[1]].add(step.form.mode[0])
+        self._writes = Counter([access.allocation for step in graph.steps.values() for access in step.writes])
+        self.graph = graph
+        self.kinds: list[Kind] = []
+        self.of_task = [-1] * len(graph.needs)
+        """The place in `kinds` of each task; -1 for those that take no time."""
+        places: dict[object, int] = {}
+        for turn, (task, step) in enumerate(graph.steps.items()):
+            setting = self._setting(turn, step)
+            key = setting, transfer_form(step) if step.form.engine is Engine.dma else _compute_form(step)
+            place = places.get(key)
+            if place is None:
+                place = places[key] = len(self.kinds)
+                self.kinds.append(Kind(step, setting))
+            self.of_task[task] = place
+        for task, size in graph.spills.items():
+            step = graph.steps[graph.positions[task]]
+            self.of_task[task] = places.setdefault((step.core, size), len(self.kinds))
+            if self.of_task[task] == len(self.kinds):
+                self.kinds.append(Kind(step, "spill", size))
 
-    def price(self, position: int, step: Instruction) -> Work:
-        chip, engine = self._chip, step.form.engine
-        if step.form.op in ("core_barrier", "branch"):
-            return Work(position, step.core, engine.name, 0.0, chip.rendezvous_us, chip.rendezvous_us)
-        if engine is Engine.tensor:
-            return self._price_matmul(position, step)
+    def _setting(self, turn: int, step: Instruction) -> str:
+        form = step.form
+        if form.engine is Engine.tensor:
+            stationary = step.reads[0].allocation
+            if not self._fresh[stationary]:
+                return ""
+            self._fresh[stationary] -= 1
+            return "new stationary"
         for access in step.writes:
             self._fresh[access.allocation] += 1
-        if engine is Engine.dma:
-            return self._price_dma(position, step)
-        return self._price_compute(position, step)
-
-    def _price_dma(self, position: int, step: Instruction) -> Work:
-        chip, form = self._chip, transfer_form(step)
-        prices = self._dma_prices.get(form)
-        if prices is None:
-            prices = self._dma_prices[form] = *price_issue(step, chip), price_transfer(step, chip)
-        queue, hold, transfer = prices
-        if self._is_reload(position, step):
-            hold *= chip.reload_issue_share
-        self._load[step.core][queue] += hold
-        delay = chip.dma_latency_us + (chip.software_latency_us if queue == "gpsimd" else 0)
-        return Work(position, step.core, queue, hold, delay, delay, transfer)
-
-    def _price_matmul(self, position: int, step: Instruction) -> Work:
-        """Loading the stationary tile hides behind the matmul before, except just after a wait for that tile."""
-        chip, cycles, stationary = self._chip, tensor_cycles(step, self._costs), step.reads[0]
-        if self._fresh[stationary.allocation]:
-            self._fresh[stationary.allocation] -= 1
-            passes = self._costs.row("tensor", "nc_matmul")["float32"] if stationary.dtype is float32 else 1
-            cycles += chip.stationary_cycles * stationary.free_size * passes
-        side_by_side = len(self._array_tiles[step.form.mode[1]]) if step.form.mode else 1
-        delay = chip.array_depth_cycles / chip.tensor_mhz + chip.semaphore_us
-        return Work(position, step.core, "tensor", cycles / side_by_side / chip.tensor_mhz, 0.0, delay)
-
-    def _price_compute(self, position: int, step: Instruction) -> Work:
-        """Where the compiler may choose, the engine that has had less to do so far gets the instruction."""
-        chip, load, key = self._chip, self._load[step.core], _compute_form(step)
-        choices = self._compute_prices.get(key)
-        if choices is None:
-            engines = filter(None, (step.form.engine, step.form.alternative))
-            choices = self._compute_prices[key] = [(engine.name, self._hold(step, engine.name)) for engine in engines]
-        (queue, hold), (other, other_hold) = choices[0], choices[-1]
-        if load[other] + other_hold < load[queue] + hold:
-            queue, hold = other, other_hold
-        if step.form.mode and queue == "scalar" and self._switches_table(step):
-            hold += chip.table_load_us
-        load[queue] += hold
-        own_delay = chip.dependent_cycles / self._clocks[queue]
-        return Work(position, step.core, queue, hold, own_delay, own_delay + chip.semaphore_us)
-
-    def _hold(self, step: Instruction, queue: str) -> float:
-        cycles = compute_cycles(step, queue, self._costs)
-        if self._is_strided(step):
-            cycles *= self._chip.strided_slowdown
-        if queue == "vector":
-            spaces = [access.allocation.space for access in step.writes + step.reads]
-            cycles += self._chip.access_cycles * (2 if Space.psum in spaces and Space.sbuf in spaces else 1)
-        elif queue == "scalar":
-            cycles += self._chip.scalar_access_cycles
-        return cycles / self._clocks[queue]
+        if form.engine is Engine.dma:
+            return "repeated load" if self._is_reload(turn, step) else ""
+        return "new table" if form.mode and form.engine is Engine.scalar and self._switches_table(step) else ""
 
     def _switches_table(self, step: Instruction) -> bool:
         """In program order. The first table is loaded before the kernel needs it."""
@@ -148,6 +90,96 @@ class _Pricer:
         held, self._tables[step.core] = self._tables.get(step.core, table), table
         return held != table
 
+    def _is_reload(self, turn: int, step: Instruction) -> bool:
+        """Whether it fills a tile that nothing else writes with constant data that was loaded a moment ago."""
+        if len(step.reads) != 1:
+            return False
+        dst, src = step.writes[0], step.reads[0]
+        if not dst.whole or dst.allocation.address or self._writes[dst.allocation] > 1 or self._writes[src.allocation]:
+            return False
+        key = step.core, step.form.op, src.allocation, src.offset, src.shape, src.strides, dst.dtype
+        if key in self._loaded and turn - self._loaded[key] <= self._costs.chip.reload_window:
+            return True
+        self._loaded[key] = turn
+        return False
+
+
+def price_kinds(kinds: Kinds, costs: CostTable) -> list[Work]:
+    return list(map(_Pricer(kinds, costs).price, kinds.kinds))
+
+
+def price_graph(kinds: Kinds, prices: list[Work]) -> list[Work | None]:
+    """One entry for each task; None for a join, and for an instruction that the compiler drops."""
+    return list(map([*prices, None].__getitem__, kinds.of_task))
+
+
+def _compute_form(step: Instruction) -> object:
+    form: list[object] = [step.form, step.core]
+    for access in step.writes + step.reads:
+        form += access.shape, access.strides, access.dtype, access.allocation.space, access.dynamic
+    return tuple(form)
+
+
+class _Pricer:
+    def __init__(self, kinds: Kinds, costs: CostTable) -> None:
+        self._costs = costs
+        self._chip = chip = costs.chip
+        self._clocks = {
+            "vector": chip.vector_mhz,
+            "scalar": chip.scalar_mhz,
+            "gpsimd": chip.gpsimd_mhz,
+            "sync": chip.sync_mhz,
+        }
+        self._array_tiles: dict[object, set[object]] = defaultdict(set)
+        for step, _, _ in kinds.kinds:
+            if step.form.mode and step.form.engine is Engine.tensor:
+                self._array_tiles[step.form.mode[1]].add(step.form.mode[0])
+
+    def price(self, kind: Kind) -> Work:
+        chip, (step, setting, spilled) = self._chip, kind
+        engine = step.form.engine
+        if setting == "spill":
+            delay = chip.dma_latency_us
+            return Work(step.core, "sync", chip.static_issue_us, delay, delay, price_spill(spilled, chip))
+        if step.form.op in ("core_barrier", "branch"):
+            delay = chip.branch_us if step.form.op == "branch" else chip.rendezvous_us
+            return Work(step.core, engine.name, 0.0, delay, delay)
+        if engine is Engine.tensor:
+            return self._price_matmul(step, is_new=bool(setting))
+        if engine is Engine.dma:
+            return self._price_dma(step, is_repeated=bool(setting))
+        return self._price_compute(step, switches_table=bool(setting))
+
+    def _price_dma(self, step: Instruction, is_repeated: bool) -> Work:
+        chip = self._chip
+        queue, hold = price_issue(step, chip)
+        if is_repeated:
+            hold *= chip.reload_issue_share
+        delay = price_arrival(step, queue, chip)
+        return Work(step.core, queue, hold, delay, delay, price_transfer(step, chip))
+
+    def _price_matmul(self, step: Instruction, is_new: bool) -> Work:
+        """Loading the stationary tile hides behind the matmul before, except just after a wait for that tile."""
+        chip, cycles, stationary = self._chip, tensor_cycles(step, self._costs), step.reads[0]
+        if is_new:
+            each = chip.float32_stationary_cycles if stationary.dtype is float32 else chip.stationary_cycles
+            cycles += each * stationary.free_size
+        side_by_side = len(self._array_tiles[step.form.mode[1]]) if step.form.mode else 1
+        delay = chip.array_depth_cycles / chip.tensor_mhz + chip.semaphore_us
+        return Work(step.core, "tensor", cycles / side_by_side / chip.tensor_mhz, 0.0, delay)
+
+    def _price_compute(self, step: Instruction, switches_table: bool) -> Work:
+        """Little of an instruction's fixed cost holds its engine. The rest delays its result."""
+        chip, queue = self._chip, step.form.engine.name
+        cycles = compute_cycles(step, queue, self._costs)
+        if self._is_strided(step):
+            cycles *= chip.strided_slowdown
+        cycles += {"vector": chip.access_cycles, "scalar": chip.scalar_access_cycles}.get(queue, 0)
+        hold = cycles / self._clocks[queue] + chip.table_load_us * switches_table
+        is_activation = queue == "scalar" and step.form.mode
+        own_delay = (chip.activation_cycles if is_activation else chip.dependent_cycles) / self._clocks[queue]
+        return Work(step.core, queue, hold, own_delay, own_delay + chip.semaphore_us)
+
     def _is_strided(self, step: Instruction) -> bool:
         limit = self._chip.strided_bytes
         for access in step.writes + step.reads:
@@ -156,17 +188,4 @@ class _Pricer:
                 axis -= 1
             if axis and not -limit <= access.strides[axis] <= limit:
                 return True
-        return False
-
-    def _is_reload(self, position: int, step: Instruction) -> bool:
-        """Whether it fills a tile that nothing else writes with constant data that was loaded a moment ago."""
-        if len(step.reads) != 1:
-            return False
-        dst, src = step.writes[0], step.reads[0]
-        if not dst.whole or dst.allocation.address or self._writes[dst.allocation] > 1 or self._writes[src.allocation]:
-            return False
-        key = step.core, step.form.op, src.allocation, src.offset, src.shape, src.strides, dst.dtype
-        if key in self._loaded and position - self._loaded[key] <= self._chip.reload_window:
-            return True
-        self._loaded[key] = position
         return False

@@ -1,17 +1,17 @@
 """How the compiler shares SBUF or PSUM among tiles.
 
 A new tile takes the memory that has been free longest, so loops are buffered as deeply as the capacity allows. When
-none is free, part of the tile that is needed last goes out to HBM, and comes back piece by piece as it is used.
-A tile that was only loaded is not written out, since HBM still has its data.
-The compiler plans spills ahead, so the way out waits only for the tile's last write. That errs towards too fast.
+none is free, the tile that is needed last goes out to HBM whole, and comes back piece by piece as it is used. What has
+not changed since it came from HBM is not written out.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
+from itertools import accumulate
 
 from trnlab.trace.enums import Space
 from trnlab.trace.record import Access, Allocation
@@ -22,30 +22,46 @@ Spill = Callable[[int, list[int]], int]
 
 
 class Tile:
-    __slots__ = ("absent", "computed", "ends", "size", "uses", "waits", "writer")
+    __slots__ = ("changed", "ends", "held", "pieces", "size", "stored", "user", "uses", "waits")
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
         unit = PSUM_BANK_BYTES if allocation.space is Space.psum else 1
         self.size = -(-allocation.row_bytes // unit) * unit
         self.uses = uses[::-1]
-        """The positions in the trace of the accesses still to come, the next one last."""
-        self.absent = 0
-        """Bytes per partition that are spilled."""
-        self.computed = False
-        """Whether it holds more than a copy of data that stays in HBM."""
-        self.writer: int | None = None
+        """When the accesses still to come take place, the next one last."""
+        self.user: int | None = None
+        """The task of the latest access."""
+        self.held = 0
+        """Bytes per partition that are on chip."""
+        self.changed = False
+        """Whether those are more than a copy of what is in HBM."""
         self.ends: list[int] = []
-        """The tile's memory comes in pieces; this is where each ends. Empty until the first use."""
+        """The tile's memory comes in parts; this is where each ends. Empty until the first use."""
         self.waits: list[int | None] = []
-        """The task after which each piece is the tile's."""
+        """The task after which each part is the tile's."""
+        self.pieces: list[tuple[int, int, int]] | None = None
+        """Once it has been spilled: the start, stop and task of each piece that has come back, in order."""
+        self.stored: int | None = None
+        """The task after which HBM has it."""
+
+
+def peak_bytes(tiles: Iterable[Tile], turns: int) -> int:
+    """The most that is in use at once, before any tile has been entered."""
+    changes = [0] * (turns + 1)
+    for tile in tiles:
+        changes[tile.uses[-1]] += tile.size
+        changes[tile.uses[0] + 1] -= tile.size
+    return max(accumulate(changes))
 
 
 class Residence:
-    """One memory of one core."""
+    """One memory of one core. Spills are planned ahead, so that `spare` bytes beyond its `capacity` are always free."""
 
-    def __init__(self, capacity: int, spill: Spill) -> None:
-        self._free: deque[tuple[int, int | None]] = deque([(capacity, None)])
+    def __init__(self, capacity: int, spare: int, spill: Spill) -> None:
+        self._free: deque[tuple[int, int | None]] = deque([(capacity + spare, None)])
         """Sizes, each with its last user."""
+        self._room = capacity
+        """How much of that may be taken."""
         self._spill = spill
         self._idle: list[tuple[int, int, Tile]] = []
         """A heap of the tiles in use, the one needed last on top. Entries that are out of date stay in it."""
@@ -53,15 +69,14 @@ class Residence:
         """The tiles whose place in that heap has changed."""
         self._entries = 0
 
-    def enter(self, tile: Tile, access: Access, position: int, needs: list[int]) -> None:
-        """Bring a tile in for the instruction at `position`, and add what that has to wait for to `needs`."""
+    def enter(self, tile: Tile, access: Access, now: int, needs: list[int]) -> None:
+        """Bring a tile in for the instruction of turn `now`, and add what that has to wait for to `needs`."""
+        if tile.pieces is not None:
+            self._bring_back(tile, tile.pieces, access, now, needs)
+            return
         if first_use := not tile.ends:
-            tile.ends, tile.waits = self._claim(tile.size, position)
-        elif tile.absent:
-            size = min(tile.absent, access.stop - access.start)
-            tile.absent -= size
-            waits = tile.waits + self._claim(size, position)[1]
-            tile.ends, tile.waits = [tile.size], [self._spill(size, [task for task in waits if task is not None])]
+            tile.ends, tile.waits = self._claim(tile.size, now)
+            tile.held = min(tile.size, tile.ends[-1])
         waits = tile.waits
         if len(waits) > 1 and not (access.dynamic or access.whole):
             waits = waits[bisect_right(tile.ends, access.start) : bisect_left(tile.ends, access.stop) + 1]
@@ -74,34 +89,61 @@ class Residence:
     def leave(self, tile: Tile, task: int) -> None:
         tile.uses.pop()
         if tile.uses:
+            tile.user = task
             self._touched[tile] = None
         else:
             self._touched.pop(tile, None)
-            self._free.append((tile.size - tile.absent, task))
+            self._release(tile, task)
 
-    def _claim(self, size: int, position: int) -> tuple[list[int], list[int | None]]:
-        """The ends of the pieces that make up `size` bytes, and their last users."""
+    def _release(self, tile: Tile, user: int) -> None:
+        if tile.held:
+            self._free.append((tile.held, user))
+            self._room += tile.held
+            tile.held = 0
+
+    def _bring_back(
+        self, tile: Tile, pieces: list[tuple[int, int, int]], access: Access, now: int, needs: list[int]
+    ) -> None:
+        start, stop = (0, tile.size) if access.dynamic else (access.start, access.stop)
+        first = bisect_right(pieces, start, key=lambda piece: piece[1])
+        last = bisect_left(pieces, stop, key=lambda piece: piece[0])
+        met = pieces[first:last]
+        waits = [task for _, _, task in met]
+        if met:
+            start, stop = min(start, met[0][0]), max(stop, met[-1][1])
+        if missing := stop - start - sum(end - begin for begin, end, _ in met):
+            ends, users = self._claim(missing, now)
+            tile.held += min(missing, ends[-1])
+            waits = [self._spill(missing, waits + [task for task in (tile.stored, *users) if task is not None])]
+            pieces[first:last] = [(start, stop, waits[0])]
+        needs += waits
+
+    def _claim(self, size: int, now: int) -> tuple[list[int], list[int | None]]:
+        """The ends of the parts that make up `size` bytes, or as many as can be had, and their last users."""
+        while self._room < size and self._evict(now):
+            pass
         ends, users, taken = [], [], 0
-        while taken < size and (self._free or self._evict(size - taken, position)):
+        while taken < size and self._free:
             available, user = self._free.popleft()
             if taken + available > size:
                 self._free.appendleft((taken + available - size, user))
             taken += available
             ends.append(taken)
             users.append(user)
-        return ends or [size], users
+        self._room -= min(taken, size)
+        return ends or [0], users
 
-    def _evict(self, size: int, position: int) -> bool:
+    def _evict(self, now: int) -> bool:
         for tile in self._touched:
             self._entries += 1
             heappush(self._idle, (-tile.uses[-1], self._entries, tile))
         self._touched.clear()
-        while self._idle and -self._idle[0][0] > position:
-            tile = self._idle[0][2]
-            if size_out := min(size, tile.size - tile.absent):
-                tile.absent += size_out
-                written = [] if tile.writer is None else [tile.writer]
-                self._free.append((size_out, self._spill(size_out, written) if tile.computed else tile.writer))
+        while self._idle and -self._idle[0][0] > now:
+            tile = heappop(self._idle)[2]
+            if tile.held and tile.user is not None:
+                if tile.changed:
+                    tile.user = tile.stored = self._spill(tile.held, [tile.user])
+                self._release(tile, tile.user)
+                tile.changed, tile.pieces = False, []
                 return True
-            heappop(self._idle)
         return False

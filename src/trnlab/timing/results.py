@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trnlab.trace.sites import Frame
 
 ENGINES = ("dma", "tensor", "vector", "scalar", "gpsimd")
+GUESSES = {
+    "tile_reuse": "a tile that is written again waits for its earlier uses, though the compiler may give it new memory",
+    "activation_tables": "activations run in the source's order, though the compiler may group them by table",
+    "repeated_loads": "a load that repeats a recent one is cheap, since the compiler often drops it",
+    "spills": "tiles that do not fit go to HBM and back, though the compiler may choose others",
+}
+"""What the model takes the compiler to do, where that is not published."""
 
 
 @dataclass(frozen=True)
@@ -88,3 +96,10 @@ class Estimate:
     """The same costs by call stack, in the order of the kernel's source."""
     timeline: tuple[Span, ...]
     caveats: tuple[str, ...] = ()
+    low_us: float = 0.0
+    high_us: float = math.inf
+    """About 80% of device times lie between the two."""
+    bound_by: str = ""
+    """What most of the critical path is spent on: "launch", "tensor", "compute", "dma", "waits" or "spills"."""
+    guesses: dict[str, float] = field(default_factory=dict)
+    """The time on the critical path that rests on each of `GUESSES`, where there is any."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from trnlab.trace.findings import Finding
+from trnlab.trace.liveness import find_unread
 from trnlab.trace.record import Allocation, Instruction
 from trnlab.trace.sites import Site
 from trnlab.trace.statements import Statement, read_statements
@@ -51,6 +52,11 @@ class Contents:
         """What each line of the instructions' stacks says. The source is read at the first use."""
         stacks = dict.fromkeys([step.stack for step in self.instructions])
         return read_statements(frame.site for stack in stacks for frame in stack.frames)
+
+    @cached_property
+    def unread(self) -> list[int]:
+        """The positions of the instructions whose results nothing reads. It is for a finished trace."""
+        return find_unread(self.instructions, self.outputs.values())
 
     def __repr__(self) -> str:
         return f"<trace of {self.name} on {self.target.name} at LNC {self.lnc}: {len(self.instructions)} instructions>"

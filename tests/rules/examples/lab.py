@@ -65,3 +65,10 @@ def _(bad, folder):
     inputs = Inputs(trnlab.Case(kernel=copied, args=(X.copy(),), reference=np.copy))
     inputs.args[0][...] += bad
     return inputs.overwritten(inputs.args[0].copy(), returns_copies=True)
+
+
+@example("unread-result")
+def _(x, bad):
+    block = nl.load(x)
+    inverse = nl.reciprocal(block)  # fault
+    return stored(block if bad else inverse)

@@ -24,7 +24,7 @@ def variant(kind, expected=lambda x: x, lnc=1, target="trn2", related=False, nki
             if related:
                 assert marked(kernel, "# other")[1] in errors[0].related_lines
             twin = sim.run(kernel, (x.copy(), False), lnc=lnc, target=target, nki=nki)
-            assert twin.findings == []
+            assert [finding for finding in twin.findings if finding.rule != "unread-result"] == []
             np.testing.assert_array_equal(twin.outputs, expected(x))
 
         return test

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from trnlab.checks.capacity import check_capacity, find_peak
 from trnlab.checks.collectives import check_collectives
 from trnlab.checks.races import Suspect
+from trnlab.checks.unread import check_unread
 from trnlab.reach.owners import is_nki
 from trnlab.sim.isa.forms import LOWERING_REVISION
 from trnlab.sim.language import methods, syntax
@@ -165,6 +166,9 @@ def run_machine(
     peaks = {space: find_peak(machine.trace, space) for space in ON_CHIP}
     for space, peak in peaks.items():
         for finding in check_capacity(machine.trace, space, peak):
+            machine.report(finding)
+    if exception is None and not any(finding.severity == "error" for finding in machine.findings):
+        for finding in check_unread(machine.trace):
             machine.report(finding)
     sbuf, psum = (peak.nbytes if peak else 0 for peak in peaks.values())
     trace = machine.trace

@@ -1,0 +1,49 @@
+"""The critical path: the chain of work and waits that decides when a launch ends."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from trnlab.timing.pricing import Work
+from trnlab.timing.schedule import NOTHING, Schedule
+
+
+class Link(NamedTuple):
+    task: int
+    part: Literal["hold", "transfer", "delay"]
+    """The task's time on its queue, its DMA's transfer, or the time until its result can be used."""
+    us: float
+
+
+def critical_path(works: list[Work | None], schedule: Schedule) -> list[Link]:
+    """From the end backwards. The links add up to the schedule's end, less the first load of an activation table."""
+    starts, holds, moves = schedule.starts, schedule.holds, schedule.moves
+    links: list[Link] = []
+    task, now = schedule.last, schedule.end_us
+    needs_result = True
+    while task != NOTHING:
+        if needs_result:
+            end = moves[task].end_us if task in moves else starts[task] + holds[task]
+            links.append(Link(task, "delay", now - end))
+            now = end
+            while task in moves:
+                before = moves[task].behind
+                began = starts[task] + holds[task] if before == NOTHING else min(now, moves[before].end_us)
+                links.append(Link(task, "transfer", now - began))
+                now = began
+                if before == NOTHING:
+                    break
+                task = before
+        links.append(Link(task, "hold", now - starts[task]))
+        now = starts[task]
+        needs_result = now <= schedule.ready[task]
+        task = last_need(works, schedule, task) if needs_result else schedule.previous[task]
+    return links
+
+
+def last_need(works: list[Work | None], schedule: Schedule, task: int) -> int:
+    """The instruction or spill whose result the task got last."""
+    need = schedule.last_needs[task]
+    while need != NOTHING and works[need] is None:
+        need = schedule.last_needs[need]
+    return need

@@ -1,0 +1,106 @@
+"""How far an estimate can be trusted, going by what its critical path is made of."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from trnlab.timing.costs import CostTable
+from trnlab.timing.critical import Link, critical_path, last_need
+from trnlab.timing.graph import Graph
+from trnlab.timing.pricing import Kind, Kinds, Work
+from trnlab.timing.schedule import NOTHING, Schedule
+from trnlab.trace.enums import Engine
+
+LEAST_SPILL_SHARE = 0.05
+"""From this share of the critical path on, spills decide the error, whatever else there is."""
+OVERTAKERS = 4
+"""A task with more than these ahead of it waits for its queue, and not for its tile."""
+
+
+class Doubt(NamedTuple):
+    low: float
+    high: float
+    """The ends of the range, as multiples of the estimate."""
+    bound_by: str
+    guesses: dict[str, float]
+
+
+def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, costs: CostTable) -> Doubt:
+    """The range is that of measured kernels with the same bound, widened by the share of unchecked costs."""
+    chip, unchecked = costs.chip, costs.ranges["unchecked"]
+    is_checked = [_is_checked(kind, costs) for kind in kinds.kinds]
+    spent: dict[str, float] = defaultdict(float, launch=chip.launch_us)
+    guesses: dict[str, float] = defaultdict(float)
+    unchecked_us = 0.0
+    path = critical_path(works, schedule)
+    for link in path:
+        place, work = kinds.of_task[link.task], works[link.task]
+        assert work is not None
+        setting = kinds.kinds[place].setting
+        spent[_bound(link, work, setting)] += link.us
+        if not is_checked[place]:
+            unchecked_us += link.us
+        if setting == "spill":
+            guesses["spills"] += link.us
+        elif link.part == "hold" and setting == "new table":
+            guesses["activation_tables"] += chip.table_load_us
+        elif link.part == "hold" and setting == "repeated load":
+            guesses["repeated_loads"] += link.us
+    for task in dict.fromkeys(link.task for link in path):
+        if _reuses_a_tile(kinds.graph, last_need(works, schedule, task), task):
+            guesses["tile_reuse"] += _stall_us(schedule, task)
+    total = chip.launch_us + schedule.end_us
+    bound_by = "spills" if spent["spills"] >= LEAST_SPILL_SHARE * total else max(spent, key=spent.__getitem__)
+    widening = unchecked["factor"] ** max(unchecked_us / total, unchecked["least_share"])
+    ends = costs.ranges[bound_by]
+    guessed = {name: min(us, schedule.end_us) for name, us in sorted(guesses.items()) if us > 0}
+    return Doubt(ends["low"] / widening, ends["high"] * widening, bound_by, guessed)
+
+
+def _bound(link: Link, work: Work, setting: str) -> str:
+    if setting == "spill":
+        return "spills"
+    if link.part == "delay":
+        return "waits"
+    return "dma" if work.transfer else "tensor" if work.queue == "tensor" else "compute"
+
+
+def _is_checked(kind: Kind, costs: CostTable) -> bool:
+    """Whether measured kernels spend their time on instructions like this."""
+    step = kind.step
+    if kind.spilled:
+        return True
+    accesses = step.writes + step.reads
+    if step.form.engine is Engine.gpsimd or any(access.gathered for access in accesses):
+        return False
+    if step.form.engine is Engine.tensor and (step.form.mode or step.reads[0].dtype.itemsize == 1):
+        return False
+    return step.op in costs.ranges["unchecked"]["checked_ops"]
+
+
+def _reuses_a_tile(graph: Graph, task: int, waiter: int) -> bool:
+    """Whether the waiter takes nothing from the task, and waits only to overwrite a tile that the compiler places."""
+    first, second = graph.steps.get(task), graph.steps.get(waiter)
+    if first is None or second is None:
+        return False
+    written, needed = {write.allocation for write in first.writes}, {read.allocation for read in second.reads}
+    read = {access.allocation for access in first.reads}
+    return not written & needed and any(
+        (tile := write.allocation).on_chip
+        and not tile.address
+        and tile not in needed
+        and (tile in read or (write.whole and tile in written))
+        for write in second.writes
+    )
+
+
+def _stall_us(schedule: Schedule, task: int) -> float:
+    """How long its queue had been idle when it became ready, the tasks that only just overtook it aside."""
+    starts, holds, ready, before = schedule.starts, schedule.holds, schedule.ready[task], schedule.previous[task]
+    for _ in range(OVERTAKERS + 1):
+        idle_since = 0 if before == NOTHING else starts[before] + holds[before]
+        if idle_since <= ready:
+            return ready - idle_since
+        before = schedule.previous[before]
+    return 0

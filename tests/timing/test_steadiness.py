@@ -1,0 +1,108 @@
+"""Edits that change no result move the estimate by under 1%."""
+
+import runpy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.timing.kernels import nisa, nl, tile
+from trnlab import sim
+
+STEPS = {
+    "exp": "nisa.activation({0}, nl.exp, {1})",
+    "scale": "nisa.tensor_scalar({0}, {1}, nl.multiply, 2.0)",
+    "copy": "nisa.tensor_copy({0}, {1})",
+    "reciprocal": "nisa.reciprocal({0}, {1})",
+    "add": "nisa.tensor_tensor({0}, {1}, {2}, nl.add)",
+    "matmul": "nisa.tensor_copy({0}, nl.matmul({1}[:, :128], {2}, transpose_x=True))",
+}
+HEAD = """from trnlab.sim.nki import isa as nisa, language as nl
+def new(width): return nl.ndarray((128, width), nl.float32)
+"""
+
+
+@st.composite
+def programs(draw):
+    """A loop's statements, each with what it defines and what it needs. Every value is stored or used."""
+    statements = [(f"t{n}", (), f"nisa.dma_copy({{0}}, x[i, {n}])") for n in range(draw(st.integers(2, 3)))]
+    for _ in range(draw(st.integers(2, 6))):
+        text, names = STEPS[draw(st.sampled_from(list(STEPS)))], [name for name, _, _ in statements]
+        needs = tuple(draw(st.sampled_from(names)) for _ in range(1 + ("{2}" in text)))
+        statements.append((f"t{len(names)}", needs, text))
+    used = {name for _, needs, _ in statements for name in needs}
+    ends = [name for name, _, _ in statements if name not in used]
+    return statements + [(f"s{n}", (name,), f"nisa.dma_copy(out[i, {n}], {{1}})") for n, name in enumerate(ends)]
+
+
+def reordered(statements, random):
+    done, left = [], list(statements)
+    while left:
+        done.append(random.choice([each for each in left if set(each[1]) <= {name for name, _, _ in done}]))
+        left.remove(done[-1])
+    return done
+
+
+def latency(folder, statements, width, trips, prefix="", helpers=False):
+    definitions, body = [], []
+    for name, needs, text in statements:
+        names = [prefix + each for each in (name, *needs)]
+        body += [f"{names[0]} = new({width})"] * name.startswith("t")
+        if helpers:
+            given = ", ".join(dict.fromkeys(["x", "out", "i", *names[name.startswith("s") :]]))
+            definitions.append(f"def make_{name}({given}): {text.format(*names)}")
+        body.append(f"make_{name}({given})" if helpers else text.format(*names))
+    stores = sum(name.startswith("s") for name, _, _ in statements)
+    lines = [
+        f"def {prefix}kernel(x):",
+        f"    out = nl.ndarray(({trips}, {stores}, 128, {width}), x.dtype, nl.shared_hbm)",
+    ]
+    lines += [f"    for i in range({trips}):", *(f"        {line}" for line in body), "    return out"]
+    path = folder / f"kernel_{len(list(folder.iterdir()))}.py"
+    path.write_text("\n".join([HEAD, *definitions, *lines]))
+    kernel = runpy.run_path(str(path))[f"{prefix}kernel"]
+    launch = sim.run(kernel, (np.zeros((trips, 3, 128, width), np.float32),), arithmetic=False)
+    assert (launch.errors, launch.trace.unread) == ([], [])
+    return launch.estimate.latency_us
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(programs(), st.sampled_from([128, 512]), st.sampled_from([1, 4, 16]), st.randoms(use_true_random=True))
+def test_reordering_renaming_and_helpers_move_the_estimate_by_under_one_percent(
+    tmp_path_factory, statements, width, trips, random
+):
+    folder = tmp_path_factory.mktemp("kernels")
+    plain = latency(folder, statements, width, trips)
+    assert latency(folder, statements, width, trips, prefix="other_", helpers=True) == plain
+    assert latency(folder, reordered(statements, random), width, trips) == pytest.approx(plain, rel=0.01)
+
+
+def exponentials(x, unread=False, one_tile=False, second=nl.exp):
+    out, a, b = tile(x.shape, buffer=nl.shared_hbm), tile((128, 512)), tile((128, 512))
+    for i in range(x.shape[0]):
+        a, b = (a, b) if one_tile else (tile((128, 512)), tile((128, 512)))
+        nisa.dma_copy(dst=a, src=x[i])
+        nisa.activation(b, second if i % 2 else nl.exp, a)
+        if unread:
+            nisa.reciprocal(tile((128, 512)), a)
+        nisa.dma_copy(dst=out[i], src=b)
+    return out
+
+
+def launch_of(**switches):
+    return sim.run(exponentials, (np.zeros((16, 128, 512), np.float32),), switches, arithmetic=False)
+
+
+def test_work_whose_result_nothing_reads_is_left_out():
+    plain, padded = launch_of().estimate, launch_of(unread=True).estimate
+    assert (padded.latency_us, padded.lines, plain.guesses) == (plain.latency_us, plain.lines, {})
+
+
+@pytest.mark.parametrize(
+    ("switches", "guess"), [({"one_tile": True}, "tile_reuse"), ({"second": nl.rsqrt}, "activation_tables")]
+)
+def test_a_cost_that_the_compiler_may_remove_is_charged_and_marked_as_a_guess(switches, guess):
+    plain, slower = launch_of().estimate, launch_of(**switches).estimate
+    assert list(slower.guesses) == [guess]
+    assert slower.guesses[guess] > 0.5 * (slower.latency_us - plain.latency_us) > 1
