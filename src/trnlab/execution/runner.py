@@ -60,7 +60,7 @@ class Runner:
         self._start(backend, task.source)
         try:
             if variables:
-                self._call(_START_S, jobs.set_variables, variables)
+                self._call(START_S, jobs.set_variables, variables)
             result = self._run(backend, task, workdir)
         except (WorkerLost, UsageError) as problem:
             result = backend.blank(task).model_copy(update={"message": str(problem)})
