@@ -48,6 +48,7 @@ def test_a_sweep_at_both_lncs_shares_the_cores_and_is_tracked(sdk, project):
     assert Store().provenance(None).versions["neuronx-cc"] == "2.28.7631.0+standin"
 
     assert len(sdk.events("compile")) == len(sdk.events("load")) == 6
+    assert "Not stored" not in ended.output, "a core's lock is no file of the user's"
 
 
 def test_an_interrupted_sweep_is_finished_with_its_own_options(sdk, project):

@@ -13,7 +13,6 @@ from trnlab.execution.shipment import Returned, Shipped, run_shipped
 RETRIES = 3
 """How often Ray starts a task again after its node was lost."""
 _DEFAULTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
-_TOKEN_ADVICE = "Copy the head's ~/.ray/auth_token to this machine, or set RAY_AUTH_TOKEN."
 
 
 class Order(NamedTuple):
@@ -38,9 +37,7 @@ def join(address: str, working_folder: str) -> None:
     try:
         ray.init(address, runtime_env={"working_dir": working_folder}, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # Ray lets through those of gRPC, and has its own for a token
-        said = str(error).strip()
-        advice = f"\n{_TOKEN_ADVICE}" if "token" in said.lower() else ""
-        raise UnfitEnvironmentError(f"cannot join the Ray cluster at {address}: {said}{advice}") from None
+        raise UnfitEnvironmentError(f"cannot join the Ray cluster at {address}: {error}") from None
     _ray, _remote = ray, ray.remote(num_cpus=1, max_retries=RETRIES)(run_shipped)
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from trnlab.backends import supervisor
+from trnlab.backends.neuron.folders import cache_folder, lock_folder
 from trnlab.cases.reads import LAB, Read, Stamp, is_installed, stamp
 from trnlab.execution.callers import callers
 from trnlab.execution.unseen import Unseen
@@ -166,6 +167,8 @@ def _is_an_input(path: Path, top: Path, own_packages: Collection[str]) -> bool:
     """Outside the project, libraries read the system's files and hidden folders for their own caches and logins."""
     if any(part.endswith((".dist-info", ".egg-info")) for part in path.parts):
         return False
+    if path.is_relative_to(cache_folder() / "neff") or (path.parent == lock_folder() and path.suffix == ".lock"):
+        return False  # the device backend's own
     if is_installed(path):
         return any(f"-packages/{package}/" in str(path) for package in own_packages)
     if path.is_relative_to(top):

@@ -56,6 +56,7 @@ MESSAGES = {
     "out-of-bounds": ["NRT Error NRT_EXEC_OOB(1006): Failed to execute model", "failed due to out-of-bound access"],
     "nan-produced": ["NRT Error NRT_EXEC_COMPLETED_WITH_NUM_ERR(1003)"],
     "hang": [TIME_OUT, "inference timeout (600000 ms) on Neuron Device 0"],
+    "no-timing": [NO_EVENTS],
     "trace-overflow": [f"Failure: NRT_EXEC_SW_NQ_OVERFLOW in nrt_execute()\n{TIME_OUT}"],
     "does-not-fit": ["[NCC_INLA001] Allocated memory out of bound {x}@SB"],
     "graph-break": ["torch._dynamo.exc.Unsupported: Op not supported by the Neuron backend\nSet TORCHDYNAMO_VERBOSE=1"],

@@ -15,10 +15,11 @@ from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
 
 from trnlab.backends.neuron import failures
 from trnlab.backends.neuron.bundle import Bundle
+from trnlab.backends.neuron.folders import cache_folder
 from trnlab.backends.neuron.matching import release_of
 from trnlab.backends.neuron.process import LOG_NAME, PROMPT
 from trnlab.backends.neuron.readiness import compiler_settings
-from trnlab.backends.neuron.sdk import Environment, cache_folder
+from trnlab.backends.neuron.sdk import Environment
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.supervisor import restart_clock
 

@@ -10,10 +10,10 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from trnlab.backends.neuron.folders import lock_folder
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.trace.targets import find_target
 
@@ -66,8 +66,7 @@ def reserve(cores: list[int], lnc: int, while_waiting: Callable[[], None]) -> It
 
 
 def _lock(pair: int) -> FileLock:
-    # Not TMPDIR, which differs between CI jobs; and open to all, since all of the host's users share its cores.
-    folder = Path(os.environ.get("TRNLAB_LOCK_DIR") or "/tmp/trnlab-cores")
+    folder = lock_folder()  # open to all, since all of the host's users share its cores
     with contextlib.suppress(FileExistsError):
         folder.mkdir(parents=True)
         folder.chmod(0o777)

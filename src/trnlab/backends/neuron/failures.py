@@ -123,6 +123,12 @@ KINDS = (
         "Look for a barrier that one core misses, or a device loop that never ends.",
     ),
     Kind(
+        "no-timing",
+        r"No nc_exec_running events captured|the runtime's \w+ timer gave",
+        Action.ERROR,
+        "The runtime's timer needs SDK 2.32 or later. `trnlab doctor` shows whether it works for a small kernel.",
+    ),
+    Kind(
         "out-of-memory",
         r"NRT_RESOURCE|mc_alloc: device mempool|NCC_(EOOM00[12]|EVRF009|EXSP001)",
         Action.FAIL,

@@ -9,7 +9,7 @@ from pathlib import Path
 from trnlab.backends.neuron import health
 from trnlab.backends.neuron.bundle import BundleError
 from trnlab.backends.neuron.failures import Action, StageError
-from trnlab.backends.neuron.sdk import cache_folder
+from trnlab.backends.neuron.folders import cache_folder
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import add_message
 from trnlab.cases.case import Case

@@ -13,7 +13,7 @@ import numpy as np
 from trnlab.backends.neuron import profile, runtime
 from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.failures import StageError
-from trnlab.backends.neuron.sdk import cache_folder
+from trnlab.backends.neuron.folders import cache_folder
 from trnlab.backends.neuron.stages.stage_files import read_array
 from trnlab.backends.neuron.workbench import Workbench
 from trnlab.backends.sampling import Sampling

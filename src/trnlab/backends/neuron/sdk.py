@@ -14,6 +14,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from trnlab.backends.neuron import failures
+from trnlab.backends.neuron.folders import cache_folder
 from trnlab.backends.neuron.host import LIBRARY_FOLDER, TOOLS_FOLDER
 from trnlab.backends.neuron.matching import compiler_mismatch
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
@@ -51,12 +52,6 @@ NEVER_INHERITED = (
 EXECUTION_LIMIT_S = 30
 WARMUP_S = 3  # about as long as AWS's spectral DNS sample saw the cores of a trn1 and an inf2 gather speed
 LONGEST_WARMUP_S = 60
-
-
-def cache_folder() -> Path:
-    """Where the SDK's environments and compiled NEFFs are kept."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trnlab"
-    return Path(os.environ.get("TRNLAB_CACHE_DIR") or default).absolute()
 
 
 def sdk_variables(variables: Mapping[str, str]) -> dict[str, str]:
