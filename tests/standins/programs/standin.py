@@ -38,17 +38,18 @@ VARIABLES = {
 }
 _held = []
 wait, _monotonic = time.sleep, time.monotonic
-_skipped = [0.0]
+pauses = []
+"""The seconds that this stage has asked to sleep."""
 
 
 def skip_waits():
     """A stage's own pauses take no time, but its clock moves on as if they had."""
-    time.sleep = lambda seconds: _skipped.append(_skipped.pop() + seconds)
-    time.monotonic = lambda: _monotonic() + _skipped[0]
+    time.sleep = pauses.append
+    time.monotonic = lambda: _monotonic() + waited_s()
 
 
 def waited_s():
-    return _skipped[0]
+    return sum(pauses)
 
 
 def log(step, **facts):

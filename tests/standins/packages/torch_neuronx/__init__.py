@@ -62,7 +62,7 @@ def _backend(graph, example_inputs):
         standin.require(
             not first or any(id(tensor) in STATE.moved for tensor in inputs), "inputs must be on the device"
         )
-        if standin.waited_s() and (fault := standin.next_fault("torch-timed")):
+        if standin.pauses and (fault := standin.next_fault("torch-timed")):
             raise RuntimeError(fault)
         outputs = graph(*inputs)
         STATE.fallbacks.update(standin.next_fault("fallback").split())
