@@ -10,6 +10,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from trnlab_kernels.tiles import BANK, P_MAX, cast, load
+from trnlab_kernels.top_p import has_lnc_module
 
 
 @nki.jit
@@ -76,7 +77,7 @@ def _scratch(shape: tuple[int, ...], dtype: Any, name: str) -> Any:
 
 def _wait_for_other_core(data_hbm: Any) -> None:
     if nl.num_programs(0) > 1:
-        nisa.core_barrier(data=data_hbm, cores=(0, 1))
+        (nki.lnc if has_lnc_module() else nisa).core_barrier(data=data_hbm, cores=(0, 1))
 
 
 def _blocks(start: int, stop: int, size: int) -> list[slice]:

@@ -168,13 +168,15 @@ class _Watcher:
             self.report()
 
     def report(self) -> None:
+        from trnlab.backends.ranks import as_one, take_ranks
+
         while self._launches:
-            launch = self._launches.pop(0)
+            launch = as_one(ranks := take_ranks(self._launches))
             self._count += 1
             self._flags[0] = True
             if launch.errors:
                 self._flags[1] = True
-            self._console.print(f"launch {self._count}: {_describe(launch, self._project)}", style="bold")
+            self._console.print(f"launch {self._count}: {_describe(launch, len(ranks), self._project)}", style="bold")
             self._print(launch.errors, indent="  ")
             self._warnings.extend(finding for finding in launch.findings if finding.severity == "warning")
 
@@ -190,10 +192,10 @@ class _Watcher:
                 self._console.out(github.annotation(finding))
 
 
-def _describe(launch: Launch, project: Settings) -> str:
+def _describe(launch: Launch, ranks: int, project: Settings) -> str:
     from trnlab.backends.launches import estimate_of
 
-    text = f"{launch.name} on {launch.target} at LNC {launch.lnc}" + f", rank {launch.rank}" * (launch.rank > 0)
+    text = f"{launch.name} on {launch.target} at LNC {launch.lnc}" + f" on {ranks} ranks" * (ranks > 1)
     if launch.errors or (estimate := estimate_of(launch, project.chosen_costs(launch.target).table)) is None:
         return text
     return (

@@ -20,7 +20,14 @@ Pair = tuple[LineCost | None, LineCost | None]
 MAX_LINES = 3
 MIN_SHARE = 0.1
 """A line is named if it moved by at least this share of what the worst line did."""
-ENGINE_NAMES = {"dma": "DMA", "tensor": "Tensor", "vector": "Vector", "scalar": "Scalar", "gpsimd": "GpSimd"}
+ENGINE_NAMES = {
+    "dma": "DMA",
+    "tensor": "Tensor",
+    "vector": "Vector",
+    "scalar": "Scalar",
+    "gpsimd": "GpSimd",
+    "collective": "Collective",
+}
 _VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!=[^=])")
 """A name that is neither an attribute nor a keyword argument."""
 

@@ -26,8 +26,8 @@ from trnlab.sim import ByRank, Kernel
 from trnlab.sim.state.objects import NKIObject
 from trnlab.trace.dtypes import find_dtype
 
-_NKI_ALIASES = {"nki.language": "nl", "nki.isa": "nisa"}
-_TAKEN = {"HERE", "Path", "SimpleNamespace", "fill_in", "nisa", "nki", "nl", "np", "rng", "sys", "trnlab"}
+_NKI_ALIASES = {"nki.language": "nl", "nki.isa": "nisa", "nki.collectives": "ncc"}
+_TAKEN = {"HERE", "Path", "SimpleNamespace", "fill_in", "ncc", "nisa", "nki", "nl", "np", "rng", "sys", "trnlab"}
 
 
 def quoted(text: str) -> str:

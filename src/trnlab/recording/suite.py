@@ -25,6 +25,7 @@ _IMPORTS = {
     "Path": "from pathlib import Path",
     "SimpleNamespace": "from types import SimpleNamespace",
     "nki": "import nki",
+    "ncc": "import nki.collectives as ncc",
     "nisa": "import nki.isa as nisa",
     "nl": "import nki.language as nl",
 }

@@ -79,6 +79,15 @@ class Chip:
     rendezvous_us: float
     branch_us: float
 
+    collective_us: float
+    collective_hop_us: float
+    sbuf_collective_hop_us: float
+    one_pass_share: float
+    permute_us: float
+    peer_bytes_per_us: float
+    link_bytes_per_us: float
+    link_efficiency: float
+
     launch_us: float
     profiler_us: float
 

@@ -10,6 +10,7 @@ from trnlab.timing.critical import Link, critical_path, last_need
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Kind, Kinds, Work
 from trnlab.timing.schedule import NOTHING, Schedule
+from trnlab.trace.collectives import COLLECTIVE
 from trnlab.trace.enums import Engine
 
 LEAST_SPILL_SHARE = 0.05
@@ -61,6 +62,8 @@ def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, costs: Co
 def _bound(link: Link, work: Work, setting: str) -> str:
     if setting == "spill":
         return "spills"
+    if work.queue == COLLECTIVE:
+        return "collectives"
     if link.part == "delay":
         return "waits"
     return "dma" if work.transfer else "tensor" if work.queue == "tensor" else "compute"

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from trnlab.timing.accounts import Accounts
+from trnlab.timing.collectives import collective_caveats, payload_bytes
 from trnlab.timing.cost_files import Costs, cost_table
 from trnlab.timing.costs import CostTable
 from trnlab.timing.cycles import tensor_cycles
@@ -15,6 +16,7 @@ from trnlab.timing.graph import Graph, build_graph
 from trnlab.timing.pricing import Kinds, Work, price_graph, price_kinds
 from trnlab.timing.results import ENGINES, Estimate, Span
 from trnlab.timing.schedule import Schedule, run_schedule
+from trnlab.trace.collectives import COLLECTIVE, is_collective
 from trnlab.trace.dtypes import float32
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Instruction
@@ -66,7 +68,7 @@ def _estimate(trace: Trace, costs: CostTable) -> Estimate:
         lines=lines,
         calls=calls,
         timeline=tuple(timeline),
-        caveats=(*trace.caveats, *_caveats(graph, costs)),
+        caveats=(*trace.caveats, *_caveats(kinds, costs)),
         low_us=latency * doubt.low,
         high_us=latency * doubt.high,
         bound_by=doubt.bound_by,
@@ -104,7 +106,8 @@ def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:
         if transfer := work.transfer:
             accounts.charge(step, op, "dma", count, max(work.hold_us, transfer.duration_us), transfer.nbytes)
         else:
-            accounts.charge(step, op, work.queue, count, work.hold_us or work.delay_us, 0)
+            nbytes = payload_bytes(step) if work.queue == COLLECTIVE else 0
+            accounts.charge(step, op, work.queue, count, work.hold_us or work.delay_us, nbytes)
     return accounts
 
 
@@ -115,7 +118,8 @@ def _busy_us(timeline: list[Span], lnc: int) -> dict[str, float]:
         intervals[engine, core].append((start, duration))
         if issues:
             intervals["dma", core].append((start, duration))
-    return {engine: max(_covered(intervals[engine, core]) for core in range(lnc)) for engine in ENGINES}
+    engines = (*ENGINES, COLLECTIVE) if any(engine == COLLECTIVE for engine, _ in intervals) else ENGINES
+    return {engine: max(_covered(intervals[engine, core]) for core in range(lnc)) for engine in engines}
 
 
 def _bottleneck(busy: dict[str, float], timeline: list[Span]) -> str:
@@ -151,8 +155,9 @@ def _relative_peak(step: Instruction, costs: CostTable) -> float:
     return costs.chip.eight_bit_speedup if dtype.itemsize == 1 or dtype.lane is not None else 1
 
 
-def _caveats(graph: Graph, costs: CostTable) -> list[str]:
-    caveats = []
+def _caveats(kinds: Kinds, costs: CostTable) -> list[str]:
+    graph = kinds.graph
+    caveats = collective_caveats([kind.step for kind in kinds.kinds if is_collective(kind.step)], graph.trace)
     if graph.spills:
         caveats.append("the tiles do not fit on chip, and the cost of spilling them is a rough guess")
     if least := costs.ranges["unchecked"]["least_share"]:

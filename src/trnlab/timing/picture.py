@@ -11,11 +11,19 @@ from PIL import Image, ImageDraw, ImageFont
 
 from trnlab.timing.results import Estimate
 from trnlab.timing.tracks import LAUNCH, occupancy
+from trnlab.trace.collectives import COLLECTIVE
 
 _COLUMNS = 1000
 _LEFT, _RIGHT, _TOP, _BOTTOM, _ROW, _BAR = 150, 50, 40, 55, 28, 22
 """The margins, and the heights of a row and of its bar, in pixels."""
-_COLOURS = {LAUNCH: "#8c8c8c", "tensor": "#0072b2", "vector": "#009e73", "scalar": "#e69f00", "gpsimd": "#cc79a7"}
+_COLOURS = {
+    LAUNCH: "#8c8c8c",
+    "tensor": "#0072b2",
+    "vector": "#009e73",
+    "scalar": "#e69f00",
+    "gpsimd": "#cc79a7",
+    COLLECTIVE: "#56b4e9",
+}
 _DMA_COLOUR = "#d55e00"
 _FONT, _TITLE_FONT = ImageFont.load_default(13), ImageFont.load_default(16)
 

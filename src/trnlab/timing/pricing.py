@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from trnlab.timing import collectives
 from trnlab.timing.costs import CostTable
 from trnlab.timing.cycles import compute_cycles, tensor_cycles
 from trnlab.timing.graph import Graph
 from trnlab.timing.transfers import Transfer, price_arrival, price_issue, price_spill, price_transfer, transfer_form
+from trnlab.trace.collectives import COLLECTIVE
 from trnlab.trace.dtypes import float32
 from trnlab.trace.enums import Engine
 from trnlab.trace.record import Allocation, Instruction
@@ -33,7 +35,8 @@ class Kind(NamedTuple):
     step: Instruction
     """The first of them."""
     setting: str
-    """What the instructions before it add or save: "repeated load", "new stationary", "new table", or nothing."""
+    """What the instructions before it add or save: "repeated load", "new stationary", "new table", or nothing.
+    A collective that both cores run as one has "once"."""
     spilled: int = 0
     """For the setting "spill", which stands for the spills that the instruction causes: the bytes per partition."""
 
@@ -79,6 +82,8 @@ class Kinds:
         for access in step.writes:
             self._fresh[access.allocation] += 1
         if form.engine is Engine.dma:
+            if form.mode == COLLECTIVE:
+                return "once" if collectives.runs_once(step) else ""
             return "repeated load" if self._is_reload(turn, step) else ""
         return "new table" if form.mode and form.engine is Engine.scalar and self._switches_table(step) else ""
 
@@ -122,7 +127,7 @@ def _compute_form(step: Instruction) -> object:
 
 class _Pricer:
     def __init__(self, kinds: Kinds, costs: CostTable) -> None:
-        self._costs = costs
+        self._costs, self._trace = costs, kinds.graph.trace
         self._chip = chip = costs.chip
         self._clocks = {
             "vector": chip.vector_mhz,
@@ -146,6 +151,8 @@ class _Pricer:
             return Work(step.core, engine.name, 0.0, delay, delay)
         if engine is Engine.tensor:
             return self._price_matmul(step, is_new=bool(setting))
+        if step.form.mode == COLLECTIVE:
+            return Work(step.core, COLLECTIVE, collectives.price_collective(step, self._trace, chip), 0.0, 0.0)
         if engine is Engine.dma:
             return self._price_dma(step, is_repeated=bool(setting))
         return self._price_compute(step, switches_table=bool(setting))

@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.timing.results import Estimate
 
 LAUNCH = "launch"
-_ORDER = (LAUNCH, "tensor", "vector", "scalar", "gpsimd", "sync", "scalar dge", "dma")
+_ORDER = (LAUNCH, "tensor", "vector", "scalar", "gpsimd", "sync", "scalar dge", "dma", "collective")
 
 
 class Track(NamedTuple):

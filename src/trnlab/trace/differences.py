@@ -33,16 +33,22 @@ def _keywords(function: str, names: str) -> list[str]:
 
 
 _NEED_THE_TRACER = [TRACER, *_in("nki.isa", "NkiScalar scalar_load scalar_store")]
+_FIRST_COLLECTIVES = (
+    *("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "all_to_all_v"),
+    *("collective_permute", "collective_permute_implicit", "collective_permute_implicit_reduce"),
+)
 _ADDED = {
     "0.4": [
         *_in("nki.isa", "activate2 dma_compute(oob_mode=)"),
         *_in("nki.language", "abs_max abs_min bypass prelu"),
         *_in("nki.language.tile_size", "sbuf_size_bytes sbuf_fmax sbuf_fmax_bytes psum_bank_fmax psum_bank_fmax_bytes"),
+        *(f"nki.collectives.{name}(priority=)" for name in _FIRST_COLLECTIVES),
     ],
     "0.5": [
         *_in("NkiTensor", "slice select permute broadcast expand_dim squeeze_dim reshape_dim flatten_dims rearrange"),
         *_in("NkiTensor", "vector_select is_contiguous is_indirect indirect"),
         *_in("nki.language", "float8_e8m0fnu tile_size.psum_num_banks"),
+        *(f"nki.collectives.{name}(name=)" for name in (*_FIRST_COLLECTIVES, "rank_id")),
         DOUBLED_MX_SCALE,
     ],
     "0.6": [

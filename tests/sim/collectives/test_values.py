@@ -224,3 +224,23 @@ def test_variable_sizes(op, options, split, space, lnc):
         assert launch.errors == []
         assert launch.outputs[0].ravel().tolist() == expected.tolist()
         assert launch.outputs[1].reshape(4, 3).tolist() == [counts[rank], starts[rank], received, places]
+
+
+@pytest.mark.parametrize("lnc", [1, 2])
+def test_collectives_on_a_branch_that_only_some_ranks_take(lnc):
+    def kernel(x):
+        both = staged(x)
+        metadata = staged(nl.zeros((3, 2), nl.uint32))
+
+        def pair_up():
+            ncc.all_reduce([both], [both], ncc.ReplicaGroup([[0, 1], [2]]), nl.add)
+
+        def never():
+            ncc.all_to_all_v_trigger(ncc.all_to_all_v_prepare([both], [buffer(x.shape)], halves, metadata))
+
+        nl.if_else(ncc.rank_id() < 2, pair_up)
+        nl.if_else(ncc.rank_id() > 3, never)
+        return returned(both)
+
+    xs, halves = inputs(4), ncc.ReplicaGroup([[0, 1], [2, 3]])
+    assert_equal(outputs(kernel, xs, lnc=lnc, nki="0.8"), [xs[0] + xs[1]] * 2 + xs[2:])

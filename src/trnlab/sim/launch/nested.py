@@ -73,6 +73,8 @@ def _mapped(function: Callable[[Any], Any], value: Any, records: dict[int, Any])
 
 def _items(value: Any) -> list[tuple[Any, Any]] | None:
     """What a container holds; None for anything else."""
+    if type(value) is int:  # a replica group has one for each rank, and every rank is given it
+        return None
     if isinstance(value, tuple | list):
         return list(enumerate(value))
     if isinstance(value, Mapping):

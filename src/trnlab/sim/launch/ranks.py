@@ -141,7 +141,10 @@ def _with_common_arrays_protected(calls: Sequence[Call]) -> list[Call]:
     def address(array: Any) -> int:
         return int(to_numpy(array).ctypes.data)
 
-    users = Counter(key for call in calls for key in {address(leaf) for leaf in leaves(call) if is_array(leaf)})
+    by_rank = [[*args, *kwargs.values()] for args, kwargs in calls]
+    distinct = {id(value): value for values in by_rank for value in values}
+    held = {key: {address(leaf) for leaf in leaves(value) if is_array(leaf)} for key, value in distinct.items()}
+    users = Counter(each for values in by_rank for each in set().union(*(held[id(value)] for value in values)))
 
     def protected(leaf: Any) -> Any:
         if not is_array(leaf) or users[address(leaf)] < 2:

@@ -83,18 +83,24 @@ def _own(divide: Callable[[Lists], dict[int, Group]], value: Any, wanted: str) -
     core = current()
     world = core.machine.world
     try:
-        lists = tuple([tuple(map(operator.index, each)) for each in value])
+        given = tuple(map(tuple, value))
+        groups = world.groups.get((divide, given))
+        lists = () if groups else tuple(tuple(map(operator.index, each)) for each in given)
     except TypeError:
-        lists = ()
-    if not lists or not all(lists) or (divide is _by_ring and {*map(len, lists)} != {2}):
-        fail("replica-group", f"{core.op} cannot take {shown(value)} as its ranks", f"pass {wanted}")
-    if (groups := world.groups.get((divide, lists))) is None:
-        if missing := sorted({rank for each in lists for rank in each if not 0 <= rank < world.size}):
-            problem = f"{core.op} names {name_ranks(missing)}, but the launch has only {name_ranks(range(world.size))}"
-            several = "launch it on several ranks, with trnlab.sim.run_ranks or trnlab.ByRank arguments"
-            fail("missing-rank", problem, several if world.size == 1 else "name only ranks of the launch")
+        groups, lists = None, ()
+    if groups is None:
+        if not lists or not all(lists) or (divide is _by_ring and {*map(len, lists)} != {2}):
+            fail("replica-group", f"{core.op} cannot take {shown(value)} as its ranks", f"pass {wanted}")
+        _require_in_launch(lists, world.size)
         groups = world.groups[divide, lists] = divide(lists)
     return groups.get(core.machine.trace.rank)
+
+
+def _require_in_launch(lists: Lists, size: int) -> None:
+    if missing := sorted({rank for each in lists for rank in each if not 0 <= rank < size}):
+        problem = f"{current().op} names {name_ranks(missing)}, but the launch has only {name_ranks(range(size))}"
+        several = "launch it on several ranks, with trnlab.sim.run_ranks or trnlab.ByRank arguments"
+        fail("missing-rank", problem, several if size == 1 else "name only ranks of the launch")
 
 
 def _by_list(lists: Lists) -> dict[int, Group]:

@@ -180,11 +180,13 @@ def _prepare(call: _Call, name: str | None) -> NkiInstruction:
     rules.require(core.target.generation < _TRN3, "collective-topology", problem, f"call {call.op}")
     slot = registers("the prepared collective", 1, int32)
     steps.record(call.group, {"slot": slot}, {"metadata_tensor": call.metadata}, priority=call.priority)
-    if call.group:
+    plan = None
+    if call.group and not core.is_skipping:
         steps.join_cores(call.group)
+        plan = _read_plan(call)
     steps.handle(name)
     prepared = _Prepared(core.latest, core.loop)
-    prepared.call, prepared.plan, prepared.slot = call, _read_plan(call) if call.group else None, slot
+    prepared.call, prepared.plan, prepared.slot = call, plan, slot
     return prepared
 
 
