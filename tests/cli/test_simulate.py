@@ -47,6 +47,10 @@ def f(rng, how):
     return doubling(rng, kernel=KERNELS[how])
 
 @trnlab.sweep()
+def bad_oracle(rng):
+    return doubling(rng, reference=lambda x: os.kill(os.getpid(), 9))
+
+@trnlab.sweep()
 def skips(rng):
     raise trnlab.Skip("not today")
 """
@@ -89,7 +93,7 @@ def test_each_kind_of_trouble_costs_one_case(project, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     outcome = project.simulate("--timeout", 6, "--seed", 7)
     results = {result["params"].get("how"): result for result in outcome.results}
-    assert (outcome.status, len(outcome.results)) == (1, 14)
+    assert (outcome.status, len(outcome.results)) == (1, 15)
     for how, status, message in [
         ("raises", "error", project.site("mine.py", "x.shape[5]")),
         ("hangs", "error", project.site("mine.py", "while x.shape") + ": timed out after 6 s in the simulation"),
@@ -106,6 +110,7 @@ def test_each_kind_of_trouble_costs_one_case(project, monkeypatch):
         assert message in results[how]["message"]
         assert message in outcome.output
     assert (outcome["skips"]["status"], outcome["skips"]["message"]) == ("skipped", "not today")
+    assert outcome["bad_oracle"]["message"].partition("\n")[0].endswith("in the reference")
     assert "1 skipped" in outcome.output
     assert "| [red]hello" in outcome.output
     line = project.site("mine.py", "(129, 4)").partition(":")[2]

@@ -1,10 +1,16 @@
 """A measured slowdown from end to end: on the stand-in SDK, whose times are made up, and with torch on this CPU."""
 
+import json
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
+from tests.gate.results import measured
 from trnlab.backends.neuron import turns
 from trnlab.cases.task import BaselineNeffs
+from trnlab.gate import Point
+from trnlab.tracking import index
 
 FORMULA = """\
 import time
@@ -84,3 +90,13 @@ def test_the_baselines_launches_get_the_cases_own_inputs_after_a_rename_and_a_fu
 def test_indices_are_never_made_up(tmp_path):
     with pytest.raises(turns._Unfed, match="nothing to give gather as ids"):
         feed(tmp_path, [fed("gather", ids=np.arange(3, dtype="int32"))], [fed("gather", x=np.ones(3, "float32"))])
+
+
+def test_a_device_sweep_of_format_1_is_a_baseline_for_host_time_too(tmp_path):
+    result = measured(samples={"device_latency": [20], "host_latency": [60]})
+    (results := tmp_path / "results.jsonl").write_text(result.line())
+    point = ["passed", {"device_latency": 20}, "", {}, [], None]
+    lines = [json.dumps(Point._fields[:6]), f"key\t0\t{json.dumps(astuple(result.series)[:5])}\t{json.dumps(point)}"]
+    (old := tmp_path / "index.jsonl").write_text("\n".join(lines))
+    (row,) = index.read(old, lambda: results, 1, bool)
+    assert Point(*json.loads(row.point)).values == {"device_latency": 20, "host_latency": 60}

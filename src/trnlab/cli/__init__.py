@@ -23,6 +23,7 @@ COMMANDS = {
     "list": ("trnlab.cli.list_cases:list_cases", "Print the ids of the cases."),
     "rules": ("trnlab.cli.rules:rules", "Print the rules that findings name, or one of them in full."),
     "run": ("trnlab.cli.run:run", "Run a script on the simulator, and print each launch's findings and estimate."),
+    "calibrate": ("trnlab.cli.calibrate:calibrate", "Fit the estimate's cost table to the store's device results."),
     "ui": ("trnlab.cli.ui:ui", "Open the MLflow UI on the store."),
     "report": ("trnlab.cli.report:report", "Show a stored sweep."),
     "accept": ("trnlab.cli.accept:accept", "Accept a sweep's regressions as the new level."),

@@ -50,6 +50,6 @@ def judge_pairs(baseline: Sequence[float], candidate: Sequence[float], least_pct
         improved=change < -least and high < -least / 2,
         change_pct=100 * math.expm1(change),
         noise_pct=100 * math.expm1((high - low) / (2 * DEVIATIONS)),
-        detectable_pct=100 * math.expm1(max(least, least / 2 + change - low)),
+        detectable_pct=100 * math.expm1(least if high < least else max(least, least / 2 + change - low)),
         is_clear=not low <= least <= high,
     )

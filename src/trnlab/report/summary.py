@@ -201,10 +201,12 @@ class Summary:
         if any(result.samples for result in self.results):
             notes.append("The gate judges the lower quartile (p25) of a run's samples.")
         if any(verdict.turns for result in self.results for verdict in result.verdicts):
-            notes.append("Where a case was timed in turns with its baseline, the change is that of the turns.")
+            notes.append("A verdict from turns with the baseline compares the times of those turns.")
         if ratios := sorted(result.metrics[_RATIO] for result in self.results if _RATIO in result.metrics):
             spread = f" in the median ({ratios[0]:.2f} to {ratios[-1]:.2f})" * (len(ratios) > 1)
-            notes.append(f"The estimate is {median(ratios):.2f} times the measured time{spread}.")
+            notes.append(
+                f"The estimate is {median(ratios):.2f} times the measured time{spread}; see `trnlab calibrate`."
+            )
         if self.costs:
             notes.append(f"The estimates use your own cost table, as timing model {self.costs.version}.")
         if any(result.times_formula for result in self.results):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from trnlab import settings, vcs
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
@@ -46,6 +47,8 @@ class BaseCommit:
     def loosened_settings(self, cases: Iterable[str]) -> Iterator[str]:
         for name in sorted({*self._today.ignore_warnings} - {*self._settings.ignore_warnings}):
             yield f"ignore_warnings now has {name}"
+        if (costs := self._commits.options.costs.path) and not self._had(costs):
+            yield f"the estimates of both sides use {costs.name}, a cost table that the baseline's commit did not use"
         limits: dict[str, list[str]] = {}
         for case in sorted(cases):
             for change in self._today.gate.for_case(case).looser_than(self._settings.gate.for_case(case)):
@@ -53,6 +56,10 @@ class BaseCommit:
         for change, (first, *others) in limits.items():
             more = f" and {len(others):,} more" * bool(others)
             yield f"{change} for {first}{more}; the stricter limit applies until this is merged"
+
+    def _had(self, costs: Path) -> bool:
+        then = vcs.files_at(self._today.root, self.commit, self._settings.costs) if self._settings.costs else {}
+        return costs.read_text(encoding="utf-8").split() in (text.split() for text in then.values())
 
     def must_look_further(self, judged: Result) -> bool:
         """A skip counts only if the commit runs the case here, and a small step only with the steps before it."""
