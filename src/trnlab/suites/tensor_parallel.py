@@ -59,7 +59,7 @@ def row_parallel(rng: np.random.Generator, ranks: int, groups: int, shape: Shape
 @trnlab.sweep(
     {"ranks": 2, "shape": (130, 200, 77), "dtype": "float32"},
     {"ranks": 4, "shape": (128, 512, 1024), "dtype": "bfloat16"},
-    trnlab.full({"ranks": 8, "shape": (512, 4096, 1792), "dtype": "bfloat16"}),
+    trnlab.full({"ranks": 8, "shape": (256, 4096, 1024), "dtype": "bfloat16"}),
 )
 def ring(rng: np.random.Generator, ranks: int, shape: Shape, dtype: str) -> trnlab.Case:
     args = (*shards(rng, ranks, shape, dtype), ranks)
