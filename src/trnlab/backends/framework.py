@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -89,7 +90,8 @@ class Torch:
         _check(result, case, output)
         with phase("while timing"):
             add_samples(result, formula.samples(sampling))
-        result.toolchain = {"torch": str(torch.__version__), "torch threads": str(torch.get_num_threads())}
+        result.toolchain = _library_versions(case)
+        result.toolchain |= {"torch": str(torch.__version__), "torch threads": str(torch.get_num_threads())}
         return result
 
 
@@ -121,6 +123,13 @@ def _formula(case: Case) -> tuple[Callable[..., Any], tuple[Any, Any]]:
     if case.torch_reference is None:
         raise Skip("the case has no torch_reference")
     return case.torch_reference, copy_inputs(case)
+
+
+def _library_versions(case: Case) -> dict[str, str]:
+    """Both sides of a pair use today's libraries, so a slower one must not be taken for a slower machine."""
+    names = Reach(case.kernel.stock if isinstance(case.kernel, Model) else case.torch_reference).libraries
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in names - sys.stdlib_module_names}
+    return {name: str(version) for name, version in sorted(versions.items()) if isinstance(version, str)}
 
 
 def _run_on_neuron(result: Result, bench: Workbench, case: Case, sampling: Sampling) -> Result:

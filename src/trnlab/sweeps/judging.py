@@ -78,7 +78,7 @@ class Judging:
                 self._take_turns()
                 self._ask_commits()
             except BaseException:
-                for finished in [*self._perhaps_renamed, *self._awaiting_commits]:
+                for finished in [*self._perhaps_renamed, *self._awaiting_turns, *self._awaiting_commits]:
                     self.emit(finished.task, finished.result)
                 raise
 
@@ -147,10 +147,11 @@ class Judging:
         if self.gate and self.source_turns and (waiting := self._awaiting_turns):
             self.say(f"Timing {len(waiting):,} case{'s' * (len(waiting) > 1)} in turns with the baseline")
             with closing(self.source_turns) as turns:
-                for pending in waiting:
+                while waiting:
+                    pending = waiting[0]
                     assert pending.wanted
                     pending.take_turns(turns.take(pending.task, pending.wanted))
-                    self._go_on(self.gate, pending)
+                    self._go_on(self.gate, waiting.pop(0))
 
     def _ask_commits(self) -> None:
         if self.gate and self.base and (waiting := self._awaiting_commits):

@@ -48,6 +48,8 @@ class SourceTurns:
 
     def take(self, task: Task, wanted: WantedTurns) -> dict[str, Pairs] | str:
         """The pairs, or why there are none. Each baseline's source is put in place once."""
+        if not wanted.baseline.point.code_hash:
+            return "the baseline did not record which code it ran"
         if (sweep := wanted.baseline.sweep) not in self._places:
             try:
                 self._places[sweep] = self._stack.enter_context(self._place_of(sweep))
