@@ -360,3 +360,22 @@ def test_the_default_branch_may_have_any_name(tmp_path, name):
     branch(clone)
     lab.run(50)
     assert baseline(lab) == 100
+
+
+def test_a_history_has_each_step_at_its_own_commit_and_nothing_of_merged_branches(repo, lab):
+    def history():
+        judged = lab.run(150)
+        return [(each.sweep.commit, each.value) for each in lab.gate.history(judged, "estimated_latency_us")]
+
+    expected = [(lab.sweeps[0].commit, 100)]
+    branch(repo)
+    for accepted in (False, True, False):
+        repo.commit()
+        assert history() == expected
+        expected.append((lab.sweeps[-1].commit, 150))
+        if accepted:
+            lab.accept()
+    repo.git("switch", "main")
+    repo.git("merge", "--no-ff", "--no-edit", "feature")
+    lab.run(150)
+    assert history() == [expected[0], (lab.sweeps[-2].commit, 150)]

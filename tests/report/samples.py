@@ -33,6 +33,11 @@ def sized(name, estimate, size, lnc=1, transfers=64):
     )
 
 
+def budgeted(budget):
+    metrics = {"estimated_latency_low_us": 80, "estimated_latency_high_us": 130, "budget_us": budget}
+    return result(100, case=f"suite/f[budget={budget}]", metrics=metrics)
+
+
 def every_outcome(**rest):
     lab = Lab()
     for slow in (200, 200, 100, 100):

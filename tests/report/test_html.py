@@ -5,7 +5,7 @@ import pytest
 
 import trnlab
 from tests.gate.results import Lab, measured, result
-from tests.report.samples import HOSTILE, drawn, every_outcome, hostile, points, sized, summarise
+from tests.report.samples import HOSTILE, budgeted, drawn, every_outcome, hostile, points, sized, summarise
 from trnlab.backends.launches import Tally
 from trnlab.report import html, markdown
 from trnlab.report.summary import Summary
@@ -85,16 +85,17 @@ def test_after_an_acceptance_the_step_stands_at_its_own_commit(show):
     assert "bbbbbbbb" in drawn(report.locator("tr.detail .chart"))["x_names"]
 
 
-def test_warnings_and_caveats_are_in_view_on_a_pass(show):
+def test_warnings_caveats_and_ranges_are_in_view_on_a_pass(show):
     warning = Finding("over-budget", "warning", "k.py", 3, "too slow", rule="over-budget")
     doubted = [result(9, case=f"s/{n}", findings=[warning], details={"caveats": "tiles spill"}) for n in "ab"]
-    summary = Summary([*doubted, result(9)])
+    summary = Summary([*doubted, budgeted(95)])
     report = show(summary)
     assert summary.word == "PASSED"
     for section, text in (("#warnings", str(warning)), ("#caveats", "tiles spill")):
         assert report.locator(f"{section} li").inner_text().split() == f"{text} in s/a and 1 more".split()
         assert report.locator(section).evaluate("section => section.getBoundingClientRect().bottom < innerHeight")
     assert "| `s/a and 1 more` | `tiles spill` |" in markdown.render(summary)
+    assert "100.0 80.0 to 130.0 95.0 may be over" in " ".join(report.locator("tr.case").last.inner_text().split())
     report.locator("#outcome").select_option("warnings")
     assert names(report) == ["s/a", "s/b"]
 

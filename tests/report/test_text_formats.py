@@ -4,8 +4,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.gate.results import Lab, result
-from tests.report.samples import HOSTILE, every_outcome, hostile
+from tests.report.samples import HOSTILE, budgeted, every_outcome, hostile
 from trnlab.report import junit, markdown
+from trnlab.report.console import SweepConsole
 from trnlab.report.summary import Summary
 
 
@@ -80,3 +81,15 @@ def test_markdown_of_a_huge_sweep_fits_a_job_summary():
     text = markdown.render(Summary(Lab().sweep(results)))
     assert len(text.encode()) < 2**20
     assert "more are in the HTML report" in text
+
+
+@pytest.mark.parametrize(
+    ("budget", "standing"), [(70, "over"), (95, "may be over"), (110, "may be over"), (130, "within")]
+)
+def test_an_estimate_stands_against_a_budget_with_its_range(budget, standing, capsys):
+    summary = Summary([budgeted(budget), budgeted(None)])
+    assert f"| 100.0 | 80.0 to 130.0 | {budget}.0 | {standing} |" in markdown.render(summary)
+    (output,) = parsed(summary).findall(".//system-out")
+    assert output.text == f"estimated 100.0 µs (range 80.0 to 130.0) against a budget of {budget}.0 µs: {standing}"
+    SweepConsole().conclude(summary)
+    assert f"100.0 80.0 to 130.0 {budget}.0" in " ".join(capsys.readouterr().out.split())

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Status
+from trnlab.report.budgets import against_budget
 from trnlab.report.console_findings import inert
 from trnlab.report.summary import FAILING, change, outcome
 
@@ -86,6 +87,8 @@ def _columns(results: Sequence[Result]) -> dict[str, Callable[[Result], str]]:
         "LNC": lambda result: str(result.lnc),
         "max error": _metric("max_abs_err", "{:.2g}"),
         "estimated µs": _metric(ESTIMATED_LATENCY, "{:,.1f}"),
+        "range µs": lambda result: budget.range if (budget := against_budget(result)) else "",
+        "budget µs": _metric("budget_us", "{:,.1f}"),
         f"{who}device p50 µs": _metric(f"{DEVICE_LATENCY}_p50_us", "{:,.1f}"),
         f"{who}host p50 µs": _metric(f"{HOST_LATENCY}_p50_us", "{:,.1f}"),
         "speed-up": _metric("speedup", "{:.2f}x"),

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from trnlab.cases.result import Result, Status
+from trnlab.report.budgets import against_budget
 from trnlab.report.summary import Summary, printable
 
 ELEMENTS = {Status.FAILED: "failure", Status.REGRESSED: "failure", Status.ERROR: "error", Status.SKIPPED: "skipped"}
@@ -63,6 +64,7 @@ def _case(result: Result) -> Element:
     if tag := ELEMENTS.get(result.status, None if result.checked else "skipped"):
         first_line = printable(result.message.partition("\n")[0], 1000)
         SubElement(case, tag, type=result.status.value, message=first_line).text = printable(result.message, MAX_TEXT)
-    if notes := [*(verdict.message for verdict in result.verdicts), *map(str, result.findings)]:
+    remarks = filter(None, [against_budget(result), *result.findings])
+    if notes := [*(verdict.message for verdict in result.verdicts), *map(str, remarks)]:
         SubElement(case, "system-out").text = printable("\n".join(notes), MAX_TEXT)
     return case

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from trnlab.cases.result import Result
 from trnlab.gate.rules import label
+from trnlab.report.budgets import against_budget
 from trnlab.report.console_findings import by_line, shorten, some_of
 from trnlab.report.summary import Summary, change, latency, main_verdict, printable
 
@@ -45,6 +46,7 @@ def render(summary: Summary, *, inside_ui: bool = False) -> str:
     if caveats := summary.caveats:
         noted = ([code(some_of(cases)), code(shorten(text), MAX_MESSAGE)] for text, cases in caveats.items())
         blocks.append(_section("Caveats", ("Case", "Caveat"), islice(noted, MAX_ROWS), len(caveats)))
+    blocks.append(_budgets(summary))
     if gone := summary.vanished:
         rows = ([code(series.case), str(series.lnc)] for series in gone[:MAX_ROWS])
         blocks.append(_section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))
@@ -85,6 +87,16 @@ def _section(title: str, header: Row, rows: Iterable[Row], total: int) -> str:
     table = "\n".join([f"| {' | '.join(header)} |", "|" + "---|" * len(header), *shown])
     more = f"\n\n{total - len(shown):,} more are in the HTML report." if total > len(shown) else ""
     return f"### {title} ({total:,})\n\n{table}{more}"
+
+
+def _budgets(summary: Summary) -> str:
+    held = [(budget, result) for result in summary.results if (budget := against_budget(result))]
+    rows = (
+        [code(result.case), str(result.lnc), budget.estimate, budget.range, budget.budget, budget.standing]
+        for budget, result in sorted(held, key=lambda pair: -pair[0].share)[:MAX_ROWS]
+    )
+    header = ("Case", "LNC", "Estimated µs", "Range µs", "Budget µs", "Standing")
+    return _section("Estimates against budgets", header, rows, len(held)) if held else ""
 
 
 def _changed(result: Result) -> Row:

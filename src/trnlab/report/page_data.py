@@ -17,6 +17,7 @@ from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY,
 from trnlab.gate.blame import ENGINE_NAMES
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
+from trnlab.report.budgets import against_budget, estimate_range
 from trnlab.report.console_findings import shorten
 from trnlab.report.histories import Histories, short
 from trnlab.report.summary import (
@@ -74,7 +75,7 @@ class PageData:
         return [dict(zip(("chip", "lnc", "bytes", "flops"), rate, strict=True)) for rate in rates]
 
     def _case(self, result: Result) -> dict[str, Any]:
-        time, metrics = latency(result), result.metrics
+        time, metrics, budget = latency(result), result.metrics, against_budget(result)
         verdict = next((each for each in result.verdicts if time and each.metric == time.metric), None)
         profile, measured = map(_busiest, (result.profile, result.measured_profile))
         case = {
@@ -90,6 +91,8 @@ class PageData:
             "change": (short(verdict.change_pct), change(verdict)) if verdict and change(verdict) else None,
             "error": _figure(metrics.get(ERROR), "{:.3g}".format),
             "budget": _figure(metrics.get("budget_us"), microseconds),
+            "range": budget and budget.range,
+            "standing": budget and budget.standing,
             "facts": list(_facts(result)),
             "against": _estimate_and_measurement(result),
             "flops": short(metrics.get("flops")),
@@ -139,6 +142,8 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     metrics = result.metrics
     if (estimate := _estimate(result)) is not None:
         yield "estimated latency", f"{microseconds(estimate)} µs"
+    if span := estimate_range(result):
+        yield "the estimate's range", f"{span} µs"
     for clock in (DEVICE_LATENCY, HOST_LATENCY):
         if (median := metrics.get(f"{clock}_p50_us")) is not None:
             yield f"{label(result, clock)} p50", f"{microseconds(median)} µs"

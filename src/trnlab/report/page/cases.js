@@ -21,10 +21,11 @@ function lncColumns(lnc) {
   };
   const clock = (item) => clocks.length > 1 && element("div", { class: "quiet small" }, item.clock);
   const range = (item) => item.range && element("div", { class: "quiet small" }, item.range);
+  const standing = (item) => item.standing && element("div", { class: `small ${item.standing === "within" ? "quiet" : "badge warning"}` }, item.standing);
   return [
     status,
     figure(`${clocks.length === 1 ? clocks[0] : "latency"}, µs`, "latency", (item) => [clock(item), range(item)]),
-    data.cases.some((item) => item.budget) && figure("budget, µs", "budget"),
+    data.cases.some((item) => item.budget) && figure("budget, µs", "budget", standing),
     figure("change", "change"),
     figure("largest error", "error"),
   ].filter(Boolean);

@@ -82,11 +82,6 @@ class Chart {
     return this.add("scatter", coordinates(points), style, { tone, label, hints, key: shape });
   }
 
-  // Each is [x0, y0, x1, y1].
-  segments(segments, { tone, alpha = 1, label }) {
-    return this.add("segment", columnsOf(segments, "x0", "y0", "x1", "y1"), { line_alpha: alpha }, { tone, label, key: "solid" });
-  }
-
   // Each is [left, right, bottom, top, alpha].
   boxes(boxes, { tone, label, hints }) {
     const columns = columnsOf(boxes, "left", "right", "bottom", "top", "fill_alpha");

@@ -18,13 +18,10 @@ function dotsByLnc(chart, items, point, hint) {
 
 function againstChart([clock, items]) {
   const [measured, estimated] = ["measured", "estimated"].map((name) => (item) => item.against[name][0]);
-  const ranged = items.filter((item) => item.against.range);
-  const times = [...items.map(measured), ...items.map(estimated), ...ranged.flatMap((item) => item.against.range)];
+  const times = [...items.map(measured), ...items.map(estimated)];
   const x = logAxis(times, { title: `measured: ${clock}, µs` });
   const chart = new Chart({ title: "estimated latency, µs", x, y: logAxis(times), height: 320 });
   chart.line(x.range.map((time) => [time, time]), { tone: "quiet", dashed: true, label: "estimate equals measurement" });
-  const bar = (item) => [measured(item), item.against.range[0], measured(item), item.against.range[1]];
-  chart.segments(ranged.map(bar), { tone: "quiet", alpha: 0.6, label: "the estimate's range" });
   const hint = ({ against }) => `estimated ${against.estimated[1]} µs (${against.error[1]})\n${clock} ${against.measured[1]} µs`;
   dotsByLnc(chart, items, (item) => [measured(item), estimated(item)], (item) => caseHint(item, hint(item)));
   const errors = items.map((item) => item.against.error).sort((a, b) => Math.abs(a[0]) - Math.abs(b[0]));
