@@ -134,13 +134,14 @@ def test_the_timelines_share_a_scale_and_agree_with_the_metrics(show, tmp_path):
 
 def test_a_measured_history_shows_its_noise(show):
     lab = Lab()
-    for value in np.random.default_rng(0).normal(100, 1, 12):
+    for value in [*np.random.default_rng(0).normal(100, 1, 12), 102.5, 97]:
         lab.run(measured(value))
     report = show(summarise(lab, [measured(100)]))
     report.locator("tr.case").click()
     (label, band), *_ = drawn(report.locator("tr.detail .chart"))["marks"]
     assert label.startswith("noise ±")
     assert 95 < band["bottom"][0] < 99.9 < 100.1 < band["top"][0] < 105
+    assert report.locator(".steps").count() == 0
     assert "could see" in report.locator("tr.detail").inner_text()
 
 
@@ -150,16 +151,20 @@ def test_an_estimate_is_plotted_against_the_devices_clock_alone(show):
 
     formula = timed("formula", "device_latency", model_estimate_us=5).model_copy(update={"times_formula": True})
     results = [
-        timed("a", "device_latency", model_estimate_us=80, host_latency_p50_us=900),
+        timed("<b>a</b> @x $y", "device_latency", model_estimate_us=80, host_latency_p50_us=900),
         timed("b", "device_latency", estimated_latency_us=105),
         timed("host", "host_latency", model_estimate_us=7),
         timed("no estimate", "device_latency"),
         formula,
     ]
-    figure = show(Summary(results)).locator("#against .chart")
+    report = show(Summary(results))
+    figure = report.locator("#against .chart")
     assert points(figure, "LNC 1") == [(100, 80), (100, 105)]
     for part in ("estimated latency, µs", "measured: device latency p50, µs", "1 of 2", "-20.0%"):
         assert part in figure.inner_text()
+    dot = "({chart: {view: {frame}}}) => ({x: frame.x_scale.compute(100), y: frame.y_scale.compute(80)})"
+    figure.locator(".canvas").hover(position=figure.evaluate(dot))
+    assert report.locator(".bk-tooltip-content").inner_text().startswith("s/<b>a</b> @x $y, LNC 1\nestimated 80.0 µs")
 
 
 def test_any_text_stays_text(show):

@@ -9,7 +9,7 @@ from typing import Any
 
 from trnlab.cases.result import Status, Verdict
 from trnlab.gate import Sweep
-from trnlab.gate.history import ERROR, Reading
+from trnlab.gate.history import ERROR, MEASURED, Reading
 from trnlab.report.summary import microseconds
 
 MAX_STEPS = 4
@@ -70,6 +70,9 @@ def _steps(values: Sequence[float], readings: Sequence[Reading], verdict: Verdic
     limit = math.inf if verdict.detectable_pct is None else verdict.detectable_pct
     changes = {index: 100 * (new / old - 1) for index, (old, new) in enumerate(pairwise(values), 1) if old}
     starts = [index for index, change in changes.items() if abs(change) > max(limit, 1e-6)]
+    if verdict.metric in MEASURED:  # two runs may differ that much by noise alone
+        judged = [*(each.metric in each.point.flagged for each in readings), verdict.outcome != "unchanged"]
+        starts = [index for index in starts if judged[index] or judged[index - 1]]
     notes = [*map(_acceptance, readings), f"accepted by {verdict.accepted_by}" * (verdict.outcome == "accepted")]
     return [
         (start, f"{changes[start]:+,.1f}%", max(notes[start:end], key=len) if changes[start] > 0 else "")

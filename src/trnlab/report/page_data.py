@@ -115,7 +115,7 @@ class PageData:
 
 
 def _figure(value: float | None, form: Callable[[float], str]) -> Figure | None:
-    return None if value is None else (short(value), form(value))
+    return None if value is None else (value if math.isfinite(value) else None, form(value))
 
 
 def _busiest(lines: Sequence[LineCost]) -> list[LineCost]:
