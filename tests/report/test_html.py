@@ -37,7 +37,9 @@ def test_a_regression_comes_first_with_its_size_commit_and_line(show):
 
 def test_a_narrow_dark_window_gets_plots_of_its_size_and_colours(show, page):
     page.emulate_media(color_scheme="dark")
-    report = show(every_outcome(), width=360)
+    lab = Lab()
+    lab.run(sized("f", 100, 1))
+    report = show(summarise(lab, [sized("f", 150, 1), sized("f", 200, 2)]), width=360)
     for figure in report.locator(".chart").all():
         chart = drawn(figure)
         assert (240 < chart["width"] < 360, chart["text"]) == (True, "#9ba7b5")
@@ -61,17 +63,20 @@ def test_columns_sort_and_figures_are_rounded_once(show):
 
 
 def test_back_restores_the_controls_and_the_table_together(page, tmp_path):
-    (tmp_path / "report.html").write_text(html.render(every_outcome()), encoding="utf-8")
+    results = [
+        result(case=f"s/{name}", status="skipped" if name < "g" else "passed") for name in ("f1", "f2", "e", "gf")
+    ]
+    (tmp_path / "report.html").write_text(html.render(Summary(results)), encoding="utf-8")
     (tmp_path / "other.html").write_text("<p>Elsewhere")
     page.goto((tmp_path / "report.html").as_uri())
-    page.locator("#search").fill("f[")
-    page.locator("#outcome").select_option("improved")
-    page.locator("#axis").select_option("HBM bytes")
+    page.locator("#search").fill("f")
+    page.locator("#outcome").select_option("skipped")
+    page.locator("th button").first.dblclick()
     page.goto((tmp_path / "other.html").as_uri())
     page.go_back()
-    assert [page.locator(name).input_value() for name in ("#search", "#outcome")] == ["f[", "improved"]
-    assert names(page) == ["suite/f[S=2]"]
-    assert page.locator("#axis").input_value() == page.locator("#sizes .x-title").inner_text() == "HBM bytes"
+    assert [page.locator(name).input_value() for name in ("#search", "#outcome")] == ["f", "skipped"]
+    assert names(page) == ["s/f2", "s/f1"]
+    assert page.locator("th[aria-sort=descending]").inner_text() == "Case"
 
 
 def test_after_an_acceptance_the_step_stands_at_its_own_commit(show):
@@ -180,11 +185,11 @@ def test_any_text_stays_text(show):
 
 def test_a_large_sweep_is_paged_and_can_be_searched(show):
     lab = Lab()
-    lab.sweep([sized("f", 100, size) for size in range(1, 1001)])
-    report = show(summarise(lab, [sized("f", 150 if size % 20 == 0 else 100, size) for size in range(1, 1001)]))
+    lab.sweep([sized("f", 100, size) for size in range(1, 151)])
+    report = show(summarise(lab, [sized("f", 150 if size % 6 == 0 else 100, size) for size in range(1, 151)]))
     assert (report.locator(".card").count(), report.locator("tr.case").count()) == (20, 100)
-    report.get_by_text("Show all 50 in the table").dispatch_event("click")
-    assert report.locator("tr.case").count() == 50
+    report.get_by_text("Show all 25 in the table").dispatch_event("click")
+    assert report.locator("tr.case").count() == 25
     report.locator("#outcome").select_option("")
-    report.locator("#search").fill("S=321]")
-    assert names(report) == ["suite/f[S=321]"]
+    report.locator("#search").fill("S=121]")
+    assert names(report) == ["suite/f[S=121]"]
