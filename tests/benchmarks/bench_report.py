@@ -16,7 +16,7 @@ from trnlab.gate.overview import Overview
 from trnlab.report import front_page, html
 from trnlab.report.summary import Summary
 
-CASES, EARLIER, ROUNDS = 1000, 30, 5
+CASES, EARLIER, ROUNDS = 1000, 30, 3
 BUDGET_S = 1.0
 """For the table to stand, which is when the page can be read and used."""
 

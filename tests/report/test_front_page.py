@@ -64,5 +64,14 @@ def test_a_failure_is_listed_and_any_text_stays_text(show):
     assert (front.locator("script").count(), front.locator("img, b").count()) == (3, 0)
 
 
+def test_a_commits_failure_does_not_hide_the_lines_of_its_slowdown():
+    page = front_page.render(history([sized("a", 100, 1), result(1)], [sized("a", 150, 1), result(status="error")]))
+    cards = page.partition("<template")[0].split("<article")[1:]
+    assert sorted(("1 failure" in card, "nisa.dma_copy(a, b)" in card) for card in cards) == [
+        (False, True),
+        (True, False),
+    ]
+
+
 def test_an_empty_store_is_not_shown_as_clean():
     assert "<h1>trnlab: no sweeps yet</h1>" in front_page.render(Overview([]))

@@ -2,11 +2,13 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 from tests.gate.results import Lab, result
 from tests.report.samples import HOSTILE, budgeted, every_outcome, hostile
 from trnlab.report import junit, markdown
 from trnlab.report.console import SweepConsole
+from trnlab.report.console_table import tables
 from trnlab.report.summary import Summary
 
 
@@ -93,3 +95,6 @@ def test_an_estimate_stands_against_a_budget_with_its_range(budget, standing, ca
     assert output.text == f"estimated 100.0 µs (range 80.0 to 130.0) against a budget of {budget}.0 µs: {standing}"
     SweepConsole().conclude(summary)
     assert f"100.0 80.0 to 130.0 {budget}.0" in " ".join(capsys.readouterr().out.split())
+    Console(width=70).print(*tables(summary.results, 70))
+    narrow = capsys.readouterr().out
+    assert ("range 80.0 to 130.0 µs" in narrow, f"budget {budget}.0 µs" in narrow) == (True, True)

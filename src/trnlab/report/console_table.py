@@ -28,6 +28,8 @@ STYLES = {
 _MOST_ROWS = 400
 _LONGEST_ID = 160
 _BETWEEN_PARAMETERS = re.compile(r",(?=\w+=)")
+_BUDGET_COLUMNS = ("range µs", "budget µs")
+"""On a narrow terminal they stand under the case."""
 _CLOCKS = (ESTIMATED_LATENCY, DEVICE_LATENCY, HOST_LATENCY)
 
 
@@ -63,6 +65,8 @@ def _by_case(results: Sequence[Result], width: int) -> Table:
     ids = [inert(result.case, _LONGEST_ID) for result in results]
     columns = [["regressed"], ids, *([heading, *texts] for heading, texts in cells.items())]
     narrow = sum(max(map(len, column), default=0) + 2 for column in columns) > width
+    if narrow:
+        cells = {heading: texts for heading, texts in cells.items() if heading not in _BUDGET_COLUMNS}
     table = _table()
     table.add_column("status", no_wrap=True)
     table.add_column("case", overflow="fold")
@@ -77,6 +81,8 @@ def _by_case(results: Sequence[Result], width: int) -> Table:
         above = function
         name = shown_status(result)
         shown = _BETWEEN_PARAMETERS.sub(" ", parameters) if narrow and parameters else case
+        if narrow and (budget := against_budget(result)):
+            shown += f"\nrange {budget.range} µs" * bool(budget.range) + f"\nbudget {budget.budget} µs"
         table.add_row(Text(name, STYLES[name]), Text(shown), *map(Text, texts))
     return table
 
@@ -88,7 +94,7 @@ def _columns(results: Sequence[Result]) -> dict[str, Callable[[Result], str]]:
         "max error": _metric("max_abs_err", "{:.2g}"),
         "estimated µs": _metric(ESTIMATED_LATENCY, "{:,.1f}"),
         "range µs": lambda result: budget.range if (budget := against_budget(result)) else "",
-        "budget µs": _metric("budget_us", "{:,.1f}"),
+        "budget µs": lambda result: budget.budget if (budget := against_budget(result)) else "",
         f"{who}device p50 µs": _metric(f"{DEVICE_LATENCY}_p50_us", "{:,.1f}"),
         f"{who}host p50 µs": _metric(f"{HOST_LATENCY}_p50_us", "{:,.1f}"),
         "speed-up": _metric("speedup", "{:.2f}x"),

@@ -22,7 +22,7 @@ from trnlab.report.summary import change
 MAX_FETCHED = 300
 """The open regressions whose results are read. The others are listed without their size."""
 MAX_COMMITS = 10
-"""Those that get a card."""
+"""Those that get a card. A commit's failures have one of their own, so that they hide no slowdown."""
 MAX_CLOSED = 20
 _SCRIPTS = ("table.js", "front.js")
 
@@ -33,10 +33,11 @@ def render(overview: Overview, edits: EditsBetween = no_edits, links: Link | Non
     """`links` gives a regression's address in the MLflow UI."""
     ranked = sorted(overview.open, key=lambda each: not each.on_default_branch)
     items = [_item(each, fetch=index < MAX_FETCHED, links=links) for index, each in enumerate(ranked)]
-    by_commit: dict[tuple[str, bool], list[dict[str, Any]]] = {}
+    by_commit: dict[tuple[str, bool, bool], list[dict[str, Any]]] = {}
     for item in items:
-        first = item["regression"].first.sweep
-        by_commit.setdefault((first.commit or first.run_id, first.ran_edits), []).append(item)
+        regression = item["regression"]
+        key = _key(regression.first.sweep), regression.uncommitted, regression.is_failure
+        by_commit.setdefault(key, []).append(item)
     groups = [sorted(group, key=lambda item: -item["size"]) for group in by_commit.values()]
     items = [item for group in groups for item in group]
     closed = [each for each in overview.regressions if each.state is not State.OPEN]
@@ -47,7 +48,7 @@ def render(overview: Overview, edits: EditsBetween = no_edits, links: Link | Non
         overview=overview,
         items=items,
         cards=[_card(group, overview, edits) for group in groups[:MAX_COMMITS]],
-        more_commits=max(0, len(groups) - MAX_COMMITS),
+        has_more=len(groups) > MAX_COMMITS,
         closed=sorted(closed, key=lambda each: -_closed_at(each))[:MAX_CLOSED],
         date=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
         origin=_origin,

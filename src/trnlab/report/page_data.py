@@ -13,7 +13,8 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Verdict
+from trnlab.backends.launches import costs_for
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, MODEL_ESTIMATE, Result, Verdict
 from trnlab.gate.blame import ENGINE_NAMES
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
@@ -39,7 +40,7 @@ MAX_LINES = 5
 HISTORY = 100
 MAX_POINTS = 50_000
 """Over all histories. In a large sweep, those of unchanged cases are shortened to fit."""
-_ESTIMATES = (ESTIMATED_LATENCY, "model_estimate_us")
+_ESTIMATES = (ESTIMATED_LATENCY, MODEL_ESTIMATE)
 """A device result has its estimate under the second name."""
 _MEASUREMENTS = {f"{DEVICE_LATENCY}_p50_us": "device latency p50", "profile_total_us": "device profile's total"}
 
@@ -71,7 +72,10 @@ class PageData:
     def _roofs(self) -> list[dict[str, Any]]:
         """The peak rates per microsecond at each LNC. An instance type starts with its chip's name."""
         setups = sorted({(result.machine.partition(".")[0], result.lnc) for result in self._summary.results})
-        rates = [(name, lnc, *cost_table(name).chip.peak_rates(lnc)) for name, lnc in setups if name in TARGETS]
+        chips = {
+            name: cost_table(name, costs_for(name, self._summary.costs)).chip for name, _ in setups if name in TARGETS
+        }
+        rates = [(name, lnc, *chips[name].peak_rates(lnc)) for name, lnc in setups if name in chips]
         return [dict(zip(("chip", "lnc", "bytes", "flops"), rate, strict=True)) for rate in rates]
 
     def _case(self, result: Result) -> dict[str, Any]:
