@@ -4,21 +4,24 @@ from trnlab.report import html
 
 
 @pytest.fixture(scope="module")
-def context(browser):
-    context = browser.new_context(viewport={"width": 1280, "height": 800})
-    yield context
-    context.close()
-
-
-@pytest.fixture
-def page(context):
-    """It fails the test if the page logs or throws anything, or loads anything but a file of the test's."""
-    page, trouble = context.new_page(), []
+def tab(browser):
+    """One page for a module, since a new one costs more than most tests, and what went wrong in it."""
+    page, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request.url))
-    yield page
+    yield page, trouble
     page.close()
+
+
+@pytest.fixture
+def page(tab):
+    """It fails the test if the page logs or throws anything, or loads anything but a file of the test's."""
+    page, trouble = tab
+    trouble.clear()
+    yield page
+    page.goto("about:blank")
+    page.emulate_media(color_scheme="light")
     assert trouble == []
 
 

@@ -120,7 +120,7 @@ def copied(folder, columns):
     tally, outcome = Tally(1, timed=True), result()
     tally.add(trnlab.sim.run(copy, (np.zeros((128, 512), np.float32),)))
     tally.fill(outcome)
-    tally.write_traces(outcome, folder)
+    tally.traces.write(outcome, folder)
     return outcome
 
 
