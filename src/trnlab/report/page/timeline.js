@@ -1,6 +1,6 @@
 // Estimated timelines, one above the other on one time scale. A lane has a digit from 0 to 9 for each column.
 
-const ENGINE_TONES = { launch: "quiet", dma: "c1", tensor: "c0", vector: "c2", scalar: "c5", gpsimd: "c3" };
+const ENGINE_TONES = { launch: "quiet", dma: "c1", tensor: "c0", vector: "c2", scalar: "c5", gpsimd: "c3", collective: "c6" };
 
 function timelineCharts({ span, columns, cores, panels }) {
   const charts = panels.map(({ title, rows, end }, index) => {
@@ -14,7 +14,7 @@ function timelineCharts({ span, columns, cores, panels }) {
         const time = (column) => Math.min(end, (column * span) / columns);
         return stretches.map((run) => [time(run.index), time(run.index + run[0].length), top + 0.85 / lanes.length - 0.05, top, run[1] / 9]);
       });
-      chart.boxes(boxes, { tone: ENGINE_TONES[engine] });
+      chart.boxes(boxes, { tone: ENGINE_TONES[engine] ?? "c7" });
     });
     if (end < span) chart.line([[end, 0], [end, rows.length]], { tone: "quiet", dashed: true, label: "its end" });
     return chart.node;
