@@ -9,8 +9,7 @@ import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.tiles import BANK, P_MAX, cast, load
-from trnlab_kernels.top_p import has_lnc_module
+from trnlab_kernels.tiles import BANK, P_MAX, cast, has_lnc_module, load
 
 
 @nki.jit

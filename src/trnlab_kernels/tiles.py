@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
+import nki
 import nki.isa as nisa
 import nki.language as nl
+
+with suppress(ImportError):
+    import nki.lnc
 
 P_MAX = 128
 BANK = 512  # float32 values in a partition of one PSUM bank, and so the widest matmul
@@ -13,6 +18,11 @@ EXPONENT_BITS = 0x7F800000
 VECTOR = nisa.engine.vector  # named, so that a chain of small steps does not hop between engines
 AHEAD = nisa.dge_mode.none
 """Descriptors made before the launch, so that a DMA need not queue on GpSimd. Not for use inside a device loop."""
+
+
+def has_lnc_module() -> bool:
+    """NKI 0.8 adds `nki.lnc`, and deprecates registers and the exchanges of `nki.isa`."""
+    return hasattr(nki, "lnc")
 
 
 def is_trn1() -> bool:

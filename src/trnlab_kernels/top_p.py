@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from trnlab_kernels.tiles import P_MAX, apply_and_combine, cast, combine, filled, load, reduce_last, sbuf
+from trnlab_kernels.tiles import (
+    P_MAX,
+    apply_and_combine,
+    cast,
+    combine,
+    filled,
+    has_lnc_module,
+    load,
+    reduce_last,
+    sbuf,
+)
 from trnlab_kernels.top_p_search import choose_spread, find_cut, load_spread, pieces
-
-with suppress(ImportError):
-    import nki.lnc
 
 GROUPS = 16  # a partition's entries form this many interleaved groups, and each group's largest eight are shortlisted
 RUN = 4  # neighbouring entries that go to one group: 16 bytes, which keeps the Vector Engine's reads at full speed
@@ -89,11 +95,6 @@ def renormalise(probs: Any, pivot: Any, total: Any, result_hbm: Any, spread: int
         kept_sb = apply_and_combine(probs_sb, nl.greater_equal, pivot_sb, nl.multiply, probs_sb)
         nisa.activation(kept_sb, nl.copy, kept_sb, scale=factor_sb)
         nisa.dma_copy(result_hbm.reshape(shape)[:, nl.ds(start, length)], kept_sb)
-
-
-def has_lnc_module() -> bool:
-    """NKI 0.8 adds it, and deprecates registers and the exchanges of `nki.isa`."""
-    return hasattr(nki, "lnc")
 
 
 def share_of(rows: int) -> int:
