@@ -56,17 +56,20 @@ def test_narrower_dmas(judge):
 
 def test_a_load_moved_into_a_loop(judge):
     passed_on = ("return Section(keys_sb, values_sb, count)", "return Section(keys_sb, values_sb, count, v)")
-    field = ("key tiles, head]\n    count: int", "key tiles, head]\n    count: int\n    v: Any")
+    field = ("terms, head]\n    count: int", "terms, head]\n    count: int\n    v: Any")
     reloaded = (
-        "        values_sb = row.section.values_sb[0 : weights_sb.shape[0], tile, :]",
-        """        values_sb = nl.ndarray((P_MAX, out.shape[0]), dtype=weights_sb.dtype, buffer=nl.sbuf)
-        nisa.dma_copy(dst=values_sb, src=row.section.v[nl.ds(tile * P_MAX, P_MAX), :])""",
+        "        values_sb = row.section.values_sb[0 : weights_sb.shape[0], tile, :, :].flatten_dims(1, 2)",
+        """        values_sb = nl.ndarray((P_MAX, terms * head), dtype=nl.bfloat16, buffer=nl.sbuf)
+        nisa.tensor_copy(dst=values_sb[:, head:], src=row.section.values_sb[:, tile, 1, :])
+        nisa.dma_copy(dst=values_sb[:, :head], src=row.section.v[nl.ds(tile * P_MAX, P_MAX), :])""",
     )
     assert "row.section.v[" in blamed(*judge("attention", passed_on, field, reloaded))
 
 
 def test_float32_matmuls(judge):
-    assert "nc_matmul" in blamed(*judge("attention", ("tfloat32: bool = True", "tfloat32: bool = False")))
+    assert "nc_matmul" in blamed(
+        *judge("attention", ("terms_for(matrix, (rows,), count, dtype)", "sbuf((rows, 2, count))"))
+    )
 
 
 def test_one_core_idle(judge):

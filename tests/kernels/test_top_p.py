@@ -109,6 +109,17 @@ def test_other_chips(target, monkeypatch):
     assert_exact(suite.draw(np.random.default_rng(0), "exponential", 4, 32_000), 0.9)
 
 
+@pytest.mark.parametrize("release", ["0.7", "0.8"])
+def test_a_core_without_rows_keeps_a_body_in_its_device_loop(release):
+    from trnlab_kernels.top_p import top_p_pivot
+
+    probs = suite.draw(np.random.default_rng(0), "exponential", 1, 131_072)
+    launch = sim.run(top_p_pivot, (probs, np.float32([[0.9]])), lnc=2, nki=release)
+    assert launch.findings == []
+    in_loop = [{step.op for step in launch.trace.instructions if step.core == core} for core in range(2)]
+    assert {"branch", "nc_matmul"} <= in_loop[0] & in_loop[1]
+
+
 def test_every_form_of_the_arguments_gives_the_same():
     probs = torch.from_numpy(suite.draw(np.random.default_rng(0), "exponential", 10, 4)).T
     guesses = torch.tensor([0.05, 0.02, 0.01])

@@ -202,6 +202,21 @@ def test_what_a_body_changes_in_python_happens_once(loop, count):
     assert (launch.findings, total[0, 0], state, SEEN) == ([], 3 * count, [1, ["step1"]], [1])
 
 
+@each_loop
+def test_an_inner_loop_may_go_round_otherwise_in_each_iteration(loop):
+    def kernel():
+        total = tile()
+
+        def outer(index):
+            nl.fori_loop(0, index, lambda _: nisa.tensor_scalar(total, total, nl.add, 1.0) and None)
+
+        loop(4, outer)
+        return stored(total)
+
+    launch = sim.run(kernel)
+    assert (launch.errors, launch.outputs[0, 0]) == ([], 10 if loop is conditional else 6)
+
+
 def test_a_while_loop_that_python_would_end_stops_with_an_error():
     def kernel():
         conditions = [0, 1, 1]

@@ -5,7 +5,7 @@ import pytest
 
 from tests.sim.variants.pairs import INPUTS
 from tests.sim.variants.tiles import output, stored
-from trnlab import sim
+from trnlab import sim, trace
 from trnlab.sim.nki import collectives
 from trnlab.sim.nki import isa as nisa
 from trnlab.sim.nki import language as nl
@@ -102,6 +102,7 @@ def test_a_pattern_takes_its_step_count_and_offset_from_registers(step, count, o
     expected = np.zeros_like(X)
     expected[:, :count] = X[:, offset + step * np.arange(count)]
     np.testing.assert_array_equal(outputs(kernel, X), expected)
+    assert trace.from_bytes(sim.run(kernel, (X,)).trace.to_bytes()).finished
 
 
 def test_a_run_time_count_is_held_to_the_tensor():

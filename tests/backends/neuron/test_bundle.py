@@ -1,4 +1,5 @@
 import importlib
+import io
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from trnlab.backends.neuron.bundle import pack
 from trnlab.backends.neuron.launch import Call
 from trnlab.backends.neuron.runtime import Written
 from trnlab.backends.neuron.sdk import STAGES
+from trnlab.backends.neuron.stages import stage_bundle
 
 KERNEL = """
 import nki
@@ -135,6 +137,20 @@ def test_the_simulators_objects_travel_by_their_names_in_nki(project):
     assert b"trnlab" not in packed
     for name in b"nki.language:bfloat16", b"nki.language:sbuf", b"nki.isa:dge_mode.swdge", b"nki.isa:dma_copy":
         assert name in packed
+
+
+def test_a_kernel_keeps_its_config_and_the_kinds_of_its_dependencies(project):
+    import nki
+
+    config = nki.compiler.CompileConfig(allocation=nki.compiler.Allocation.LINEAR, prefetch_auto=True)
+    edges = [("store", nki.isa.instruction("load"))]
+    kernel = nki.jit(project[1].func, compile_config=config).with_schedule(edges, kind=nki.isa.dependency.schedule)
+    packed = pack(kernel).value
+    assert b"trnlab" not in packed
+    arrived, _ = stage_bundle._Unpickler(io.BytesIO(packed)).load()
+    ((consumer, producer, kind),) = arrived.schedule
+    assert (arrived.func, arrived.configs) == (kernel.func, kernel.configs)
+    assert (consumer, producer.reference.name, kind) == ("store", "load", nki.isa.dependency.schedule)
 
 
 def test_outputs_of_a_launch_that_simulation_cannot_finish_take_an_inputs_dtype(project):

@@ -119,8 +119,10 @@ def issue(
                 tiles.append(tile)
                 roles.append(role)
                 accesses.append(_bind(core, tile, engine, skip, unaligned))
+    is_empty = False  # a count in a register may be 0
     for position, tile in enumerate(tiles):
         if tile.indirection:
+            is_empty |= not tile.size
             check_indirection(engine, roles[position], position < written, dict(zip(roles, tiles, strict=False)), tile)
             roles.append("index")
             accesses.append(tile.indirection.indices.bind())
@@ -137,6 +139,8 @@ def issue(
             if core.block.enclosing(Flow.loop, Flow.branch) and not machine.is_probing:
                 machine.skipped_stores += (tile for tile in tiles[:written] if not tile.memory.allocation.on_chip)
             return False
+    if is_empty:
+        return False
     machine.trace.instructions.append(core.latest)
     if core.in_order is not None:
         core.latest.after, core.in_order = tuple(core.in_order), [core.latest]

@@ -6,7 +6,7 @@ against the first, and calls a body that the device skips once, with no effect o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from typing import Any
@@ -28,8 +28,7 @@ class ControlFlow:
         self.passage = Passage(flow, call_stack(), len(core.machine.trace.instructions))
         self.runs_differ = False
         self._has_scope, self._is_branch = has_scope, is_branch
-        self._first: list[tuple[Any, ...]] | None = None
-        self._first_steps: list[Step] = []
+        self._first: list[Step] | None = None
         if flow is not Flow.inline and core.in_order is not None:
             report("loop-in-no-reorder", f"a {flow.value} is inside no_reorder", "move it out of the block")
         if flow is Flow.loop and (outer := core.block and core.block.enclosing(Flow.loop)):
@@ -70,29 +69,26 @@ class ControlFlow:
             outer.is_steered_in_python |= block.is_steered_in_python
         if self._first is None or self._is_branch:
             self._read(block)
-        elif not self.runs_differ and not block.is_steered_in_python:
-            self._compare(block, compare_offsets)
+            return
+        is_compared = not (self.runs_differ or block.is_steered_in_python)
+        if is_compared and (step := _first_difference(self._first, block, compare_offsets)):
+            self._report_difference(step)
 
     def _read(self, block: Block) -> None:
-        self._first, self._first_steps = _outline(block), block.steps
+        self._first = block.steps
         if block.outer is not None:
             block.outer.steps += [Step(self.passage.stack, self.passage.flow), *block.steps]
         if self.passage.flow is not Flow.inline:
             self._check_psum(block)
 
-    def _compare(self, block: Block, compare_offsets: bool) -> None:
-        assert self._first is not None
-        for position, (first, now) in enumerate(zip_longest(self._first, _outline(block))):
-            if not _agree(first, now, compare_offsets):
-                self.runs_differ = True
-                step = (block.steps if now else self._first_steps)[position]
-                problem = (
-                    f"the body of the loop of line {block.scope.site.line} changes Python state, so this differs "
-                    "between iterations; the compiler reads the body once, and every iteration does what the first does"
-                )
-                remedy = "keep what changes in a tile and choose it by the loop's index, or loop with range"
-                self._core.machine.add(describe("body-traced-once", problem, remedy, step.stack, [block.scope.site]))
-                return
+    def _report_difference(self, step: Step) -> None:
+        self.runs_differ, site = True, self.passage.stack.site
+        problem = (
+            f"the body of the loop of line {site.line} changes Python state, so this differs between iterations; the "
+            "compiler reads the body once, and every iteration does what the first does"
+        )
+        remedy = "keep what changes in a tile and choose it by the loop's index, or loop with range"
+        self._core.machine.add(describe("body-traced-once", problem, remedy, step.stack, [site]))
 
     def _check_psum(self, block: Block) -> None:
         flow = self.passage.flow
@@ -150,28 +146,28 @@ class Body:
             machine.is_probing = was_probing
 
 
-def _outline(block: Block) -> list[tuple[Any, ...]]:
-    """Its steps, with the tiles that it makes numbered, and without registers, which come and go by themselves."""
-    own: dict[Allocation, int] = {}
+def _first_difference(first: Sequence[Step], block: Block, compare_offsets: bool) -> Step | None:
+    """Tiles that the body makes are new in each run, so those of two runs must only pair up."""
     sites = {scope.site for scope in block.scopes}  # a shared tensor may have the other core's scope
-    return [
-        (
-            step.what,
-            [
-                (own.setdefault(tile, len(own)) if tile.loop and tile.loop.site in sites else tile, *view)
-                for tile, *view in step.views
-                if tile.space is not Space.register
-            ],
-        )
-        for step in block.steps
-    ]
+    twins: dict[Allocation, Allocation] = {}
+    stop = None if compare_offsets else -1
 
+    def agree(then: tuple[Any, ...], now: tuple[Any, ...]) -> bool:
+        are_own = all(tile.loop and tile.loop.site in sites for tile in (then[0], now[0]))
+        is_same_tile = then[0] is now[0] or (are_own and twins.setdefault(then[0], now[0]) is now[0])
+        return is_same_tile and then[1:stop] == now[1:stop]
 
-def _agree(first: Any, now: Any, compare_offsets: bool) -> bool:
-    if first == now or first is None or now is None:
-        return bool(first == now)
-    width = None if compare_offsets else -1
-    return _in_words(first[0]) == _in_words(now[0]) and [v[:width] for v in first[1]] == [v[:width] for v in now[1]]
+    for then, now in zip_longest(first, block.steps):
+        if then == now:
+            continue
+        if then is None or now is None or len(then.views) != len(now.views):
+            return now or then
+        is_same = then.what is now.what or _in_words(then.what) == _in_words(now.what)
+        if not is_same or not all(
+            one == other or agree(one, other) for one, other in zip(then.views, now.views, strict=True)
+        ):
+            return now
+    return None
 
 
 def _in_words(what: Any) -> str:

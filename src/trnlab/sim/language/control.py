@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from trnlab.sim.isa.ordering import NkiInstruction
 from trnlab.sim.isa.registers import VirtualRegister, mark_branch, note_loop_form, register_move
 from trnlab.sim.isa.scalars import NkiScalar, loop_index, require_everywhere
 from trnlab.sim.language.bodies import Body, ControlFlow
@@ -169,7 +170,8 @@ def if_else(cond: Any, then_fn: Callable[[], Any], else_fn: Callable[[], Any] | 
 
 
 def _call_branch(function: Callable[[], Any] | None) -> None:
-    if function is not None and function() is not None:
+    """A lambda that is one instruction returns its handle, with nothing meant by it."""
+    if function is not None and not isinstance(function(), NkiInstruction | None):
         report("body-returns", "a function of if_else returns a value", "write the result into a tile made before it")
 
 

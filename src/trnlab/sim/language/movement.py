@@ -13,7 +13,7 @@ from trnlab.sim.isa.dma import dma_copy
 from trnlab.sim.isa.dma_transpose import dma_transpose
 from trnlab.sim.isa.gather import nc_n_gather
 from trnlab.sim.isa.matmul import nc_matmul, nc_transpose
-from trnlab.sim.state.context import fail, report
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.python_values import peek
 from trnlab.sim.tensor.view import Tensor
@@ -131,4 +131,5 @@ def gather_flattened(data: Tensor, indices: Tensor, axis: int = 0, dtype: Any = 
 
 def device_print(print_prefix: str, tensor: Tensor) -> None:
     """Print a tensor's values at this point."""
-    print(print_prefix, peek(tensor) if isinstance(tensor, Tensor) else tensor)
+    if not current().is_skipping:
+        print(print_prefix, peek(tensor) if isinstance(tensor, Tensor) else tensor)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
+from trnlab.trace.enums import Space
 from trnlab.trace.record import Instruction, LoopBody
 from trnlab.trace.sites import Stack
 
@@ -69,10 +70,13 @@ class Block:
         return self.outer and self.outer.enclosing(*flows)
 
     def note(self, instruction: Instruction, tiles: Sequence[Any]) -> None:
+        if instruction.op == "branch":  # an inner loop has one for each of its iterations
+            return
         views = [
             (tile.memory.allocation,)
             if tile.indirection and tile.indirection.kind == "pattern"
             else (tile.memory.allocation, tile.dtype, tile.shape, tile.strides, tile.offset)
             for tile in tiles
+            if tile.memory.allocation.space is not Space.register  # which come and go by themselves
         ]
         self.steps.append(Step(instruction.stack, instruction.form, views))

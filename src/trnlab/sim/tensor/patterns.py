@@ -11,6 +11,7 @@ from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.features import require_feature
 from trnlab.sim.tensor import addressing
 from trnlab.sim.tensor.addressing import Indirection
+from trnlab.sim.tensor.python_values import peek
 from trnlab.trace.differences import DYNAMIC_PATTERNS
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import Space
@@ -122,4 +123,6 @@ def _number(value: Any, read: list[tuple[Any, int | None]], unknown: int = 1) ->
     if value.constant is not None:
         return int(value.constant)
     read.append((value, known := value.value("a pattern")))
+    if known is None and value.as_index().memory.written:  # in a skipped body, it may have to fit another operand
+        return max(unknown, int(peek(value.as_index()).item()))
     return unknown if known is None else int(known)
