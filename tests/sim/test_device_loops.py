@@ -136,6 +136,16 @@ def test_a_skipped_loop_excuses_only_its_own_stores(loop):
         assert errors(kernel, X, True, at_index) == []
 
 
+@each_loop
+def test_what_only_a_skipped_body_reads_is_still_needed(loop):
+    def kernel(x):
+        total, gain = nl.load(x), nl.exp(nl.load(x))
+        loop(0, lambda _: nisa.tensor_tensor(total, total, gain, nl.add) and None)
+        return stored(total)
+
+    assert "unread-result" not in [finding.rule for finding in sim.run(kernel, (X,)).findings]
+
+
 def counting_attribute():
     state = SimpleNamespace(count=0)
 

@@ -149,7 +149,7 @@ def test_a_kernel_keeps_its_config_and_the_kinds_of_its_dependencies(project):
     assert b"trnlab" not in packed
     arrived, _ = stage_bundle._Unpickler(io.BytesIO(packed)).load()
     ((consumer, producer, kind),) = arrived.schedule
-    assert (arrived.func, arrived.configs) == (kernel.func, kernel.configs)
+    assert (arrived.name, arrived.configs) == (kernel.name, kernel.configs)
     assert (consumer, producer.reference.name, kind) == ("store", "load", nki.isa.dependency.schedule)
 
 

@@ -40,6 +40,7 @@ def _in_line(count: _Count) -> Iterator[VirtualRegister]:
             with loop.run():
                 yield loop_index(value)
         if not count.values and loop.passage.flow is Flow.loop:
+            count.mark()
             with loop.run(skipped=True):
                 yield loop_index(0)
 
@@ -60,6 +61,8 @@ def fori_loop(
             count.mark()
             body.run(partial(call, value), value if unroll else None)
         if not count.values:
+            if loop.passage.flow is Flow.loop:  # the device tests the bound, and what the body would read stays alive
+                count.mark()
             with loop.run(skipped=True):
                 call(count.values.start)
 
