@@ -42,6 +42,19 @@ def test_one_array_stands_for_every_rank(run):
     assert run(case(lambda xs, group: [sum(xs)], nki.jit(summed))).status == "failed"
 
 
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_one_tuple_stands_for_every_rank_s_outputs(run, ranks):
+    @nki.jit
+    def kernel(x, y):
+        return summed(x, everyone(ranks)), returned(y)
+
+    def with_reference(reference):
+        return run(lambda: trnlab.Case(kernel=kernel, args=(ByRank(XS[:ranks]), TOTAL), reference=reference))
+
+    assert with_reference(lambda xs, y: (sum(xs), y)).status == "passed"
+    assert with_reference(lambda xs, y: (sum(xs), -y)).message.startswith("output[0][1] is wrong")
+
+
 def test_a_tolerance_by_rank(run):
     def off_on_rank_1(xs, group):
         return [TOTAL, TOTAL + 0.25, TOTAL]

@@ -26,7 +26,9 @@ from trnlab.sim.launch.by_rank import ByRank
 
 def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequence[str] | None) -> Result:
     """A copy of `result` that passed or failed. `launched` names each launch's kernel; with None, none is needed."""
-    expected = for_each_rank(run_reference(case), len(output) if isinstance(output, ByRank) else None)
+    expected = run_reference(case)
+    if isinstance(output, ByRank):
+        expected = for_each_rank(expected, len(output), len(flatten(output)))
     if case.reference is None:
         comparison = Comparison(nan_problem(output))
     else:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trnlab.cases.answers import CheckOutcome, read_answer
-from trnlab.cases.arrays import copy_inputs
+from trnlab.cases.arrays import copy_inputs, flatten
 from trnlab.cases.case import Case
 from trnlab.cases.phases import phase
 from trnlab.cases.sites import describe_exception
@@ -23,9 +23,14 @@ def run_reference(case: Case) -> Any:
         return case.reference(*args, **_wanted(case.reference, kwargs))
 
 
-def for_each_rank(expected: Any, ranks: int | None) -> Any:
-    """Where there are several ranks, one array or dict is what every rank must give."""
-    return expected if not ranks or isinstance(expected, tuple | list | None) else [expected] * ranks
+def for_each_rank(expected: Any, ranks: int | None, outputs: int) -> Any:
+    """On several ranks, one rank's answer is what each must give. `outputs` counts the arrays of all ranks."""
+    if not ranks or expected is None:
+        return expected
+    is_one_rank_s = (
+        not isinstance(expected, tuple | list) or 1 < len(expected) == len(flatten(expected)) == outputs / ranks
+    )
+    return [expected] * ranks if is_one_rank_s else expected
 
 
 def run_check(case: Case, output: Any) -> CheckOutcome:

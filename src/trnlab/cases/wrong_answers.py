@@ -75,7 +75,8 @@ def _for_shuffled_inputs(case: Case, right: Arrays, rng: np.random.Generator, on
         args = (*args[:only], _shuffled(rng, args[only]), *args[only + 1 :])
     with np.errstate(all="ignore"):
         answer = run_reference(replace(case, args=args, kwargs=kwargs))
-    return dict(zip(right, flatten(for_each_rank(answer, count_ranks(args, kwargs))).values(), strict=True))
+    answer = for_each_rank(answer, count_ranks(args, kwargs), len(right))
+    return dict(zip(right, flatten(answer).values(), strict=True))
 
 
 def _shuffled(rng: np.random.Generator, array: Any) -> Any:

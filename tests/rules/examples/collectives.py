@@ -77,6 +77,13 @@ def swapped_buffers(x, bad, odd):
         ncc.all_reduce([each], [each], PAIR, nl.add)  # fault
 
 
+@example("collective-order", lenient=True)
+def swapped_permutes(x, bad, odd):
+    dsts = buffer((2, *x.shape))
+    for index in (1, 0) if odd else (0, 1):
+        ncc.collective_permute([staged(x)], [dsts[index]], ((0, 1), (1, 0)))  # fault
+
+
 @example("groups-differ", ranks=4)
 def other_group(x, bad, odd):
     group = ncc.ReplicaGroup([[0, 1], [2, 3]]) if odd else FOUR

@@ -48,6 +48,10 @@ def test_a_call_with_arguments_by_rank_returns_results_by_rank():
     assert_equal(results, [sum(xs)] * 3)
 
 
+def test_equal_groups_are_one_key():
+    assert len({ncc.ReplicaGroup([[0, 1]]), ncc.ReplicaGroup(((0, 1),)), ncc.ReplicaGroup([[1, 0]])}) == 2
+
+
 def test_keywords_by_rank():
     xs = inputs(2)
     alone = [{"group": ncc.ReplicaGroup([[rank]])} for rank in range(2)]
@@ -87,6 +91,8 @@ X, Y = inputs(2)
 @pytest.mark.parametrize(
     ("calls", "message"),
     [
+        (None, "a list or a dict of each rank's"),
+        ([((X, 1), {}), ((Y,), {})], r"per_rank_inputs\[1\] does not fit the kernel: .* 'group'"),
         ([((X, 1), {})], "has 1 entries, but world_size is 2"),
         ({0: ((X, 1), {}), 2: ((X, 1), {})}, "one key for each rank from 0 to 1"),
         ([(X, 1), (Y, 1)], r"per_rank_inputs\[0\] must be a pair"),
@@ -107,6 +113,9 @@ def test_multi_rank_simulate_takes_only_one_program(calls, message):
         (lambda: nki.multi_rank_simulate(summed, world_size=10**9, per_rank_inputs=[]), "1 to 512 ranks"),
         (lambda: sim.run_ranks(summed, [X, Y]), r"args_by_rank\[0\] is a tuple of the kernel's arguments"),
         (lambda: sim.run_ranks(summed, [(X,), (Y,)], [{}]), "a dict for each of the 2 ranks"),
+        (lambda: sim.run_ranks(summed, [(X,), (Y,)], 3), "a dict for each of the 2 ranks"),
+        (lambda: nki.multi_rank_simulate(summed, world_size=2.0, per_rank_inputs=[]), "world_size is the number"),
+        (lambda: ncc.ReplicaGroup.from_partition_op(4, "div", 2), "a member of rg_partition_op"),
         (lambda: sim.run(summed, (ByRank([X, Y]), 1)), "use run_ranks"),
         (lambda: nki.jit(summed)(ByRank([X, Y]), ByRank([1])), "disagree on the number of ranks: 1, 2"),
     ],

@@ -56,8 +56,8 @@ def paired(args_by_rank: Any, kwargs: Any) -> list[Call]:
     if not isinstance(args_by_rank, Sequence):
         raise TypeError(f"args_by_rank is a list with a tuple for each rank, not a {type(args_by_rank).__name__}")
     require_rank_count(ranks := len(args_by_rank))
-    keywords = [kwargs or {}] * ranks if kwargs is None or isinstance(kwargs, Mapping) else list(kwargs)
-    if len(keywords) != ranks or not all(isinstance(each, Mapping) for each in keywords):
+    keywords = [kwargs or {}] * ranks if kwargs is None or isinstance(kwargs, Mapping) else kwargs
+    if not isinstance(keywords, Sequence) or [isinstance(each, Mapping) for each in keywords] != [True] * ranks:
         raise TypeError(f"kwargs is one dict, or a list with a dict for each of the {ranks} ranks")
     for rank, args in enumerate(args_by_rank):
         if not isinstance(args, tuple | list):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import inspect
-import operator
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from trnlab.sim.launch.by_rank import ByRank, Call, require_rank_count
@@ -18,11 +18,13 @@ def multi_rank_simulate(
     kernel: Callable[..., Any], *, world_size: int, per_rank_inputs: Mapping[int, Call] | Sequence[Call]
 ) -> list[Any]:
     """Each rank's result. The ranks run one compiled program, so only the contents of their arrays may differ."""
+    if not isinstance(world_size, Integral):
+        raise TypeError(f"world_size is the number of ranks, not {world_size!r}")
     jitted = copy.copy(as_kernel(kernel))
-    jitted.ranks = operator.index(world_size)
+    jitted.ranks = int(world_size)
     require_rank_count(jitted.ranks)
     signature = inspect.signature(jitted.func)
-    first, *_ = calls = [signature.bind(*args, **kwargs) for args, kwargs in _in_order(per_rank_inputs, world_size)]
+    first, *_ = calls = [_bound(signature, *each) for each in enumerate(_in_order(per_rank_inputs, world_size))]
     for rank, call in enumerate(calls):
         _require_one_program(rank, call.arguments, first.arguments)
 
@@ -37,6 +39,10 @@ def _in_order(inputs: Mapping[int, Call] | Sequence[Call], world_size: int) -> l
     if isinstance(inputs, Mapping):
         if set(inputs) != set(range(world_size)):
             raise ValueError(f"per_rank_inputs needs one key for each rank from 0 to {world_size - 1}")
+    elif not isinstance(inputs, Sequence):
+        raise TypeError(
+            f"per_rank_inputs is a list or a dict of each rank's (args, kwargs), not {type(inputs).__name__}"
+        )
     elif len(inputs) != world_size:
         raise ValueError(f"per_rank_inputs has {len(inputs)} entries, but world_size is {world_size}")
     calls = [inputs[rank] for rank in range(world_size)]
@@ -45,6 +51,13 @@ def _in_order(inputs: Mapping[int, Call] | Sequence[Call], world_size: int) -> l
         if not (is_pair and isinstance(call[0], tuple | list) and isinstance(call[1], Mapping)):
             raise TypeError(f"per_rank_inputs[{rank}] must be a pair (args, kwargs) of a tuple and a dict")
     return calls
+
+
+def _bound(signature: inspect.Signature, rank: int, call: Call) -> inspect.BoundArguments:
+    try:
+        return signature.bind(*call[0], **call[1])
+    except TypeError as error:
+        raise TypeError(f"per_rank_inputs[{rank}] does not fit the kernel: {error}") from None
 
 
 def _require_one_program(rank: int, arguments: Mapping[str, Any], first: Mapping[str, Any]) -> None:

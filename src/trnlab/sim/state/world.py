@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from greenlet import greenlet
 
 from trnlab.sim.state.context import call_stack, current
 from trnlab.sim.state.definedness import Origins
+from trnlab.sim.state.lineage import Lineage, Marks
 from trnlab.trace.findings import Finding
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
@@ -41,6 +43,7 @@ class Arrival(NamedTuple):
     stack: Stack
     terms: dict[str, Any]
     """What every member must say alike, by name."""
+    marks: Marks
     operands: tuple[Allocation, ...]
     payload: list[Any]
     """Emptied when the last member comes, so that it is not kept as long as the results."""
@@ -60,8 +63,8 @@ class Meeting:
     """For each member in turn; None if the members disagree, or the arithmetic was skipped."""
     dispute: tuple[str, str, str, list[Site]] | None = None
     """If they disagree: the rule, the problem, the remedy and their lines."""
-    swapped: dict[int, str] = field(default_factory=dict)
-    """The problem, for each rank whose calls seem to be in another order than a partner's."""
+    swap: tuple[str, list[Site]] | None = None
+    """If they agree, but are at different calls of one form: the problem and its lines."""
 
     @property
     def absent(self) -> list[int]:
@@ -87,8 +90,14 @@ class World:
         """The rank that made each of those."""
         self.groups: dict[Hashable, dict[int, Group]] = {}
         """Each rank's group under the replica groups and pairs that have been checked."""
-        self.pairings: set[Hashable] = set()
-        """The different buffers that two ranks have brought to one collective."""
+        self.strays: defaultdict[tuple[str, int, int, int], dict[Hashable, Site]] = defaultdict(dict)
+        """By operation, core, rank and partner: the marks of the rank's calls that met one with other marks."""
+        self._lineages: dict[int, Lineage] = {}
+
+    def lineage(self, trace: Trace) -> Lineage:
+        if trace.rank not in self._lineages:
+            self._lineages[trace.rank] = Lineage(trace)
+        return self._lineages[trace.rank]
 
     def let_others_run(self, rank: int) -> bool:
         """For a rank whose cores all wait. True once one of them can go on; False if no other rank could help."""

@@ -45,6 +45,9 @@ class ReplicaGroup(NKIObject):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ReplicaGroup) and [*map(list, self.value)] == [*map(list, other.value)]
 
+    def __hash__(self) -> int:
+        return hash(tuple(map(tuple, self.value)))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """By its constructor, so that AWS's class can take its place when it is sent to a device."""
         return type(self), (self.value,)
@@ -55,6 +58,8 @@ class ReplicaGroup(NKIObject):
     @staticmethod
     def from_partition_op(world_size: int, op: rg_partition_op, operand: int) -> ReplicaGroup:
         """Ranks for which `op(rank, operand)` is the same form one list."""
+        if not isinstance(op, rg_partition_op):
+            raise TypeError(f"op is a member of rg_partition_op, such as rg_partition_op.div, not {op!r}")
         apply = {"div": operator.floordiv, "mod": operator.mod, "and": operator.and_}[op.value]
         lists = defaultdict(list)
         for rank in range(world_size):

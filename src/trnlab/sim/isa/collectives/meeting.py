@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from trnlab.sim.isa import rules
+from trnlab.sim.isa.collectives.order import find_swap
 from trnlab.sim.state.context import current, stop
 from trnlab.sim.state.interleave import wait_until
+from trnlab.sim.state.lineage import Marks, origin
 from trnlab.sim.state.world import Arrival, Group, Meeting, name_ranks
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Allocation
@@ -23,14 +24,16 @@ _KINDS_NAMED = 4
 _SAME_ORDER = "make every rank call the same collectives in the same order"
 
 
-def meet(group: Group, terms: dict[str, Any], payload: Any, combine: Callable[[list[Any]], list[Any]]) -> Any:
+def meet(
+    group: Group, terms: dict[str, Any], marks: Marks, payload: Any, combine: Callable[[list[Any]], list[Any]]
+) -> Any:
     """Wait for the other members, and return this one's result; None if some member's arithmetic was skipped."""
     core = current()
     world, rank, step = core.machine.world, core.machine.trace.rank, core.latest
     key = core.op, core.index, group
     meeting = world.meetings.setdefault(key, Meeting(core.op, group))
     operands = tuple(access.allocation for access in step.reads + step.writes)
-    meeting.arrivals[rank] = Arrival(core.machine.trace, step.stack, terms, operands, [payload])
+    meeting.arrivals[rank] = Arrival(core.machine.trace, step.stack, terms, marks, operands, [payload])
     if len(meeting.arrivals) == len(group.members):
         del world.meetings[key]
         _conclude(meeting, combine)
@@ -43,8 +46,12 @@ def meet(group: Group, terms: dict[str, Any], payload: Any, combine: Callable[[l
     if meeting.dispute is not None:
         rule, problem, remedy, sites = meeting.dispute
         stop(describe(rule, problem, remedy, step.stack, sites))
-    if swapped := meeting.swapped.get(rank):
-        rules.broken("collective-order", swapped, _SAME_ORDER)
+    if meeting.swap is not None:
+        problem, sites = meeting.swap
+        is_permute = core.op.startswith("collective_permute")  # neighbours may send each other opposite edges
+        core.machine.report(
+            describe("collective-order", f"{core.op}: {problem}", _SAME_ORDER, step.stack, sites, is_permute)
+        )
     return None if meeting.results is None else meeting.results[group.members.index(rank)]
 
 
@@ -54,7 +61,7 @@ def meet_on_stack() -> bool:
     first = machine.trace.rank & ~1
     if machine.trace.lnc > 1 or first + 1 >= machine.world.size:
         return False
-    meet(Group((first, first + 1)), {}, None, list)
+    meet(Group((first, first + 1)), {}, Marks(), None, list)
     return True
 
 
@@ -64,9 +71,7 @@ def _conclude(meeting: Meeting, combine: Callable[[list[Any]], list[Any]]) -> No
     if odd := next((other for other in others if other.terms != first.terms), None):
         meeting.dispute = _dispute(meeting.op, arrivals, odd)
     else:
-        for other in others:
-            if problem := _swapped(first, other):
-                meeting.swapped |= dict.fromkeys((first.rank, other.rank), problem)
+        meeting.swap = find_swap(meeting.op, arrivals)
         if all(payload is not None for payload in payloads):
             meeting.results = combine(payloads)
     meeting.is_over = True
@@ -74,7 +79,7 @@ def _conclude(meeting: Meeting, combine: Callable[[list[Any]], list[Any]]) -> No
 
 def _origins(allocations: Iterable[Allocation]) -> tuple[object, ...]:
     """What tells a call's buffers from those of another call, on any rank."""
-    return tuple((allocation.stack.frames, allocation.name) for allocation in allocations)
+    return tuple(map(origin, allocations))
 
 
 def _dispute(op: str, arrivals: Sequence[Arrival], odd: Arrival) -> tuple[str, str, str, list[Site]]:
@@ -98,19 +103,4 @@ def _are_two_calls(first: Arrival, other: Arrival) -> bool:
     has_the_other_source_too = _origins(first.operands)[0] in _origins(other.trace.allocations)
     return first.stack.frames != other.stack.frames or (
         has_the_other_source_too and _origins(first.operands)[0] != _origins(other.operands)[0]
-    )
-
-
-def _swapped(first: Arrival, other: Arrival) -> str:
-    """Two calls of one form that are swapped on one rank do not hang. Each exchanges the other's data."""
-    ours, theirs = _origins(first.operands), _origins(other.operands)
-    if ours == theirs:
-        return ""
-    pairings = current().machine.world.pairings
-    pairings.add((first.rank, other.rank, ours, theirs))
-    if (first.rank, other.rank, theirs, ours) not in pairings:
-        return ""
-    return (
-        f"rank {first.rank} at line {first.stack.site.line} and rank {other.rank} at line {other.stack.site.line} "
-        f"bring {first.operands[0]} and {other.operands[0]}, after an earlier call had them the other way round"
     )

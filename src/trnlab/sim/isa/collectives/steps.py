@@ -71,7 +71,8 @@ def run(
         _swap_with_other_core(None)  # neither stores before both have loaded
     terms = {**terms, **settings, "calls per rank": 1 if is_one else core.machine.trace.lnc}
     terms.pop("priority", None)
-    result = meet(group, terms, payload, transfer.combine)
+    marks = core.machine.world.lineage(core.machine.trace).marks(core.latest)
+    result = meet(group, terms, marks, payload, transfer.combine)
     if result is not None:
         transfer.receive(result)
     for tile in writes.values():
