@@ -24,6 +24,7 @@ from trnlab.trace.enums import Engine, Space
 from trnlab.trace.record import Access, Form, Instruction
 
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
+_GPSIMD = Engine.gpsimd  # looking up an enum's member is slow
 _FREE_AXES = 4
 _NOTHING: Mapping[str, Any] = {}
 _INDEX_WORK_ELEMENTS = 1 << 14
@@ -112,6 +113,7 @@ def issue(
     tiles: list[Tensor] = []
     roles: list[str] = []
     accesses: list[Access] = []
+    has_index = False
     for operands in (writes, reads):
         written = len(tiles)
         for role, tile in operands.items():
@@ -119,8 +121,9 @@ def issue(
                 tiles.append(tile)
                 roles.append(role)
                 accesses.append(_bind(core, tile, engine, skip, unaligned))
+                has_index = has_index or tile.indirection is not None
     is_empty = False  # a count in a register may be 0
-    for position, tile in enumerate(tiles):
+    for position, tile in enumerate(tiles) if has_index else ():
         if tile.indirection:
             is_empty |= not tile.size
             check_indirection(engine, roles[position], position < written, dict(zip(roles, tiles, strict=False)), tile)
@@ -156,7 +159,9 @@ def _is_index_work(tile: Tensor) -> bool:
 
 
 def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Sequence[Tensor]) -> Access:
-    access = tile.bind(skip, 32 if engine is Engine.tensor else 16)
+    access = tile.access
+    if access is None or tile.indirection is not None:
+        access = tile.bind(skip, 32 if engine is Engine.tensor else 16)
     allocation = access.allocation
     if allocation.loop is not None and allocation.loop.finished:
         report(
@@ -165,7 +170,7 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
             "that iteration",
             "make it before the loop",
         )
-    if engine is Engine.gpsimd and allocation.space is Space.psum:
+    if engine is _GPSIMD and allocation.space is Space.psum:
         report(
             "gpsimd-psum",
             f"{core.op} runs on the GpSimd Engine here, which cannot reach {allocation} in PSUM",

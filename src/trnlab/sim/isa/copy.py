@@ -19,7 +19,7 @@ from trnlab.trace.enums import ON_CHIP, Engine, Space
 
 _QUADRANT = 32
 _KEEP = 255
-_HALVES = (bfloat16, float16)
+_HALVES = frozenset((bfloat16, float16))
 
 
 @instruction()

@@ -19,8 +19,8 @@ from trnlab.trace import dtypes
 from trnlab.trace.differences import BITWISE_OFF_VECTOR
 from trnlab.trace.enums import Engine, Space
 
-_WORDS = (dtypes.int32, dtypes.uint32)
-_BINARY = [name for name, operator in ALU.items() if not operator.unary]
+_WORDS = frozenset((dtypes.int32, dtypes.uint32))
+_BINARY = dict.fromkeys(name for name, operator in ALU.items() if not operator.unary)
 _EXACT = {name: getattr(np, name) for name in ("add", "subtract", "multiply", "maximum", "minimum", *COMPARISONS)}
 _ON_SCALAR_ENGINE = (["multiply", "add"], ["multiply"], ["add"])
 Stage = tuple[Operator, Any, bool]
@@ -36,7 +36,7 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
     engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
     if operator.bitwise and engine is Engine.gpsimd:
         note_deprecation(BITWISE_OFF_VECTOR)
-    words = not operator.bitwise and all(tile.dtype in _WORDS for tile in tiles)
+    words = not operator.bitwise and _WORDS.issuperset((dst.dtype, data1.dtype, data2.dtype))
     if engine is Engine.unknown:
         is_exact = words and all(tile.buffer is Space.sbuf for tile in tiles)
         engine = Engine.gpsimd if operator.name == "power" or is_exact else Engine.vector
@@ -52,8 +52,8 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
         rules.broken(
             "float-equal-on-gpsimd", "nl.equal on floats is reported not to compile there", "leave engine= out"
         )
-    computes = issue(engine, {"dst": dst}, {"data1": data1, "data2": data2})
-    rules.require_same_start(data1=data1, data2=data2)
+    computes = issue(engine, {"dst": dst}, reads := {"data1": data1, "data2": data2})
+    rules.require_same_start(reads)
     if not computes:
         return
     if words and engine is Engine.gpsimd and operator.name in _EXACT:
@@ -133,7 +133,7 @@ def scalar_tensor_tensor(
     check_operators(Engine.vector, first, second)
     reads = {"data": data, "operand0": operand0, "operand1": operand1}
     computes = issue(Engine.vector, {"dst": dst, **total.writes}, reads | total.reads)
-    rules.require_same_start(**reads)
+    rules.require_same_start(reads)
     if computes:
         total.finish(dst, apply_stages(data, [(first, operand0, reverse0), (second, operand1, reverse1)]))
 

@@ -32,6 +32,7 @@ from trnlab.trace.enums import ON_CHIP, Engine, Space
 from trnlab.trace.targets import PARTITIONS, PSUM_ALIGNMENT, PSUM_BANK_BYTES, PSUM_BYTES
 
 _SINGLE = (dtypes.float32, dtypes.tfloat32)
+_USUAL = frozenset((dtypes.float32, dtypes.bfloat16, dtypes.float16))
 _VECTOR_TRANSPOSE = 32
 Tiling = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -55,7 +56,7 @@ def nc_matmul(
     depth = _rows_per_partition(perf_mode, stationary, moving, tile_size)
     rows, columns = stationary.free_size // depth, moving.free_size // depth
     tiling = check_matmul(dst, stationary, moving, rows, columns, tile_position, tile_size)
-    if dtypes.tfloat32 in (stationary.dtype, moving.dtype):
+    if stationary.dtype is dtypes.tfloat32 or moving.dtype is dtypes.tfloat32:
         remedy = "use float32, or split it into two bfloat16 parts"
         rules.broken(
             "tfloat32-matmul", "the compiler refuses tfloat32 operands, though the reference lists them", remedy
@@ -297,6 +298,8 @@ def _check_tiling(position: Any, size: Any) -> Tiling | None:
 
 
 def _check_dtypes(dst: Tensor, stationary: Tensor, moving: Tensor, is_transpose: bool) -> None:
+    if stationary.dtype is moving.dtype and moving.dtype in _USUAL and dst.dtype is dtypes.float32:
+        return
     rules.require_dtype(dtypes.FLOATS, stationary=stationary, moving=moving)
     kinds = {stationary.dtype, moving.dtype}
     if dtypes.float8_e4m3fn in kinds:

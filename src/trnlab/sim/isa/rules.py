@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum
 from numbers import Real
 from typing import Any, NoReturn, TypeVar
@@ -63,8 +63,8 @@ def require_space(allowed: Collection[Space], **tiles: Any) -> None:
 def require_tiles(**tiles: Any) -> None:
     """On-chip operands with the same number of partitions and of elements in each."""
     require_space(ON_CHIP, **tiles)
-    (first_name, first), *others = tiles.items()
-    for name, tile in others:
+    first_name, first = next(iter(tiles.items()))
+    for name, tile in tiles.items():
         if tile.shape != first.shape and (tile.shape[0] != first.shape[0] or tile.size != first.size):
             mismatch(f"{name} has shape {tile.shape} and {first_name} has {first.shape}", tile, first)
 
@@ -116,18 +116,22 @@ def require_same_dtype(**tiles: Tensor) -> None:
 
 
 def require_one_outside_psum(**tiles: Any) -> None:
-    if all(isinstance(tile, Tensor) and tile.buffer is Space.psum for tile in tiles.values()):
-        problem = f"{current().op}: {' and '.join(tiles)} are both in PSUM, which has one read port"
-        report("two-psum-inputs", problem, "copy one of them to SBUF first")
+    for tile in tiles.values():
+        if type(tile) is not Tensor or tile.memory.allocation.space is not Space.psum:
+            return
+    problem = f"{current().op}: {' and '.join(tiles)} are both in PSUM, which has one read port"
+    report("two-psum-inputs", problem, "copy one of them to SBUF first")
 
 
-def require_same_start(**tiles: Any) -> None:
-    """The inputs that are in SBUF start on one partition."""
-    starts = {
-        name: tile.access.partition
-        for name, tile in tiles.items()
-        if isinstance(tile, Tensor) and tile.access and tile.access.allocation.space is Space.sbuf
-    }
+def require_same_start(tiles: Mapping[str, Any]) -> None:
+    """The issued inputs that are in SBUF start on one partition."""
+    for tile in tiles.values():
+        if type(tile) is Tensor and tile.access and tile.access.partition:
+            break
+    else:
+        return
+    accesses = {name: tile.access for name, tile in tiles.items() if isinstance(tile, Tensor) and tile.access}
+    starts = {name: access.partition for name, access in accesses.items() if access.allocation.space is Space.sbuf}
     if len(set(starts.values())) > 1:
         problem = " and ".join(f"{name} starts on partition {start}" for name, start in starts.items())
         broken("inputs-start-apart", f"{problem}, but inputs in SBUF must start together", "move one with tensor_copy")
