@@ -23,8 +23,9 @@ def launch(body, *inputs, outputs=(), target="trn2", lnc=1):
 
 
 def findings_of(result):
-    """Without the remarks on this harness's own Python."""
-    return [f for f in result.findings if (f.kind, f.severity) != ("unsupported-python", "warning")]
+    """Without the remarks on this harness's own Python, and on the inputs that it loads for nothing."""
+    remarks = {("unsupported-python", "warning"), ("unread-result", "warning")}
+    return [f for f in result.findings if (f.kind, f.severity) not in remarks]
 
 
 def compute(body, *inputs, shape=None, dtype="float32", target="trn2"):
