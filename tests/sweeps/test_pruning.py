@@ -52,7 +52,7 @@ def test_baselines_stay_whole_and_users_files_stay_everywhere(repo):
 def trim(keep, store=None):
     """The sweeps that are left."""
     connection = (store or Store()).connection
-    trimming.trim(connection, partial(stored.needed_in_cache, settings.load()), keep=keep)
+    trimming.trim(connection, partial(stored.needed_in_cache, settings.load()), keep={keep})
     return {run.info.run_id for run in connection.sweeps()}
 
 

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from tests.tracking.stores import record, result, sync
+from trnlab import settings
 from trnlab.gate import Acceptance
+from trnlab.sweeps.overview import publish
 from trnlab.tracking import Store, acceptance, layout, pruning
 
 
@@ -39,6 +41,23 @@ def test_it_serves_as_a_baseline(old_store, index_fields):
     _, (judged,) = record(old_store, [result(latency=154, transfers=600)])
     assert "+10.0%" in judged.message
     assert "512 -> 600 transfers" in judged.message
+
+
+def test_it_gets_the_states_and_loses_nothing(old_store):
+    connection = old_store.connection
+    before = {run.info.run_id: run.data for run in [*connection.sweeps(), *connection.cases()]}
+    (regression,) = publish(old_store, settings.load(), pytest.fail).regressions
+    assert (regression.state, regression.lines[0].count) == ("accepted", (64, 512))
+    assert next(connection.sweeps()).info.run_name.startswith("#2 ACCEPTED")
+    (case,) = connection.cases("tags.regression = 'accepted'")
+    assert len(list(connection.cases(f"tags.`{layout.CASE}` = '{case.data.tags[layout.CASE]}'"))) == 2
+    for run_id, old in before.items():
+        new = connection.client.get_run(run_id).data
+        assert old.tags.pop(layout.DESCRIPTION) in new.tags[layout.DESCRIPTION]
+        for caption in (layout.NAME, "worst"):
+            old.tags.pop(caption, None)
+        for kind in ("tags", "params", "metrics"):
+            assert {name: getattr(new, kind).get(name) for name in getattr(old, kind)} == getattr(old, kind)
 
 
 def test_its_journal_is_uploaded(old_store):

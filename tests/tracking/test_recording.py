@@ -46,7 +46,8 @@ def test_a_case_run_holds_its_metrics_findings_samples_and_files(store, tmp_path
         sweep.finish()
 
     client, run = library.connect(store.connection.uri), only_case(store)
-    assert run.data.metrics == {**logged.metrics, "sweep_no": 1}
+    plain = {name: value for name, value in run.data.metrics.items() if not name.startswith("history/")}
+    assert plain == {**logged.metrics, "sweep_no": 1, "severity": 4}
     assert run.data.params == {"rows": "128", "lnc": "1"}
     assert run.info.status == "FAILED"
     assert (run.data.tags["findings"], run.data.tags["cause"]) == ("sbuf-overflow", "k.py:41 sbuf-overflow")
@@ -70,14 +71,15 @@ def test_a_sweep_run_holds_its_provenance_and_verdict(store):
     run = client.get_run(run_id)
     assert slower.run_id == run_id
     assert (run.info.run_name, run.info.status) == ("#2 REGRESSED sim c0ffeec0 main", "FAILED")
-    assert run.data.params == {"seed": "7", "version.neuronx-cc": "2.27"}
+    listed = '["140.0 µs REGRESSED lnc1 [rows=128]"]'
+    assert run.data.params == {"seed": "7", "version.neuronx-cc": "2.27", "cases.suite.double": listed}
     assert run.data.tags["mlflow.source.git.commit"] == facts["commit"]
     assert "kernel.py:84" in run.data.tags["mlflow.note.content"]
     assert {"wheel", "report.html", "results.jsonl", "requirements.txt"} < {
         a.path for a in client.list_artifacts(run_id)
     }
     (case,) = store.connection.cases("tags.verdict = 'regressed'")
-    assert case.info.run_name == "REGRESSED +40.0% suite/double[rows=128] lnc1 #2"
+    assert case.info.run_name == "REGRESSED +40.0% suite/double[rows=128] lnc1 #2 c0ffeec0"
     assert case.data.metrics["delta_pct"] == pytest.approx(40)
     assert list(Path("mlruns/journal").iterdir()) == []
 

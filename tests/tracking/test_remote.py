@@ -5,11 +5,14 @@ import uuid
 
 import pytest
 
+from tests.tracking.browsing import fresh_page, live_through_a_regression
 from tests.tracking.servers import PASSWORD, USER, Relay, free_port, tracking_server
 from tests.tracking.stores import artifact, provenance, record, result, sync
+from tests.tracking.teams import Team
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.gate import Acceptance
 from trnlab.tracking import Store, acceptance, library, pruning, retrying
+from trnlab.tracking.server import entry_links
 
 CASES = [f"suite/f[n={n}]" for n in range(3)]
 
@@ -44,6 +47,13 @@ def run_into_outage(store, results, **facts):
             sweep.finish()
     assert len(warnings) == 1
     return sweep.run_id, warnings[0] + str(raised.value)
+
+
+def test_the_life_of_a_regression_in_the_server_s_own_ui(server, browser, tmp_path):
+    address = f"127.0.0.1:{server[0]}"
+    team = Team(tmp_path, f"http://{USER}:{PASSWORD}@{address}", "life")
+    with fresh_page(browser, tmp_path, http_credentials={"username": USER, "password": PASSWORD}) as page:
+        live_through_a_regression(page, team, lambda: entry_links(team.store.connection, f"http://{address}")["sweeps"])
 
 
 def test_a_second_checkout_gates_accepts_and_prunes(remote, tmp_path, monkeypatch):

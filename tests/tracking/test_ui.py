@@ -4,13 +4,16 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.tracking.browsing import PATIENCE_MS, follow, fresh_page, lists, live_through_a_regression, shows
 from tests.tracking.servers import free_port, running
 from tests.tracking.stores import new_store, record, result
+from tests.tracking.teams import Team
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Status
 from trnlab.report.summary import Summary
@@ -19,7 +22,6 @@ from trnlab.tracking import Store, server
 
 SLOWER = "attention/forward[S=4096]"
 HOSTILE = "s/f[a='\"<script>alert(1)</script> `x` 100% 函数 **b**]"
-PATIENCE_MS = 90_000
 
 
 def reports(results, sweep, gate):
@@ -29,7 +31,7 @@ def reports(results, sweep, gate):
 @pytest.fixture(scope="module")
 def ui(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ui") / "my kérnels 100%20"
-    store = Store(new_store(folder))
+    store = Store(new_store(folder), root=folder)
     for number in range(3):
         steady = [result(SLOWER, 200 - number), result("attention/forward[S=128]"), result(HOSTILE)]
         record(store, steady, commit=str(number) * 40, branch="main")
@@ -41,32 +43,13 @@ def ui(browser, tmp_path_factory):
     with running(command, port, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         links = store.read(run_id).links | dict(re.findall(r"(\w+): (\S+)", process.stdout.readline()))
         links = {label: link.replace(":5000", f":{port}") for label, link in links.items()}
-        yield SimpleNamespace(links=links, port=port, process=process)
+        yield SimpleNamespace(links=links, store=store, port=port, process=process)
 
 
 @pytest.fixture
 def page(browser, ui, tmp_path):
-    """A fresh browser. No script of a user's may run in it."""
-    context = browser.new_context(viewport={"width": 1700, "height": 900})
-    context.set_default_timeout(PATIENCE_MS)
-    dialogs = []
-    context.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
-    yield context.new_page()
-    context.pages[-1].screenshot(path=tmp_path / "page.png")
-    context.close()
-    assert dialogs == []
-
-
-def shows(place, *texts):
-    for text in texts:
-        expect(place.get_by_text(text).first).to_be_visible(timeout=PATIENCE_MS)
-
-
-def follow(page, name):
-    """Links in descriptions open a new tab."""
-    with page.context.expect_page() as opened:
-        page.get_by_role("link", name=name, exact=True).first.click()
-    return opened.value
+    with fresh_page(browser, tmp_path) as page:
+        yield page
 
 
 def test_one_click_from_the_bare_address_gives_the_case_the_size_the_commit_and_the_line(ui, page):
@@ -74,16 +57,32 @@ def test_one_click_from_the_bare_address_gives_the_case_the_size_the_commit_and_
     shows(page, "#3 passed sim 22222222 main")
     page.get_by_role("link", name="#4 FAILED sim badc0de0 main").click()
     shows(page, SLOWER, "+50.0%", "badc0de000", "kernel.py:84 dma_copy: 64 -> 512 transfers", HOSTILE)
+    shows(page, "Show more")
+    shows(follow(page, "2nd"), f"REGRESSED +50.0% {SLOWER} lnc1 #4 badc0de0")
 
 
-def test_the_regressions_view_has_the_columns_and_leads_to_the_history_chart(ui, page):
+def test_the_life_of_a_regression(ui, page, tmp_path):
+    team = Team(tmp_path, ui.store.connection.uri, "life")
+    live_through_a_regression(page, team, lambda: server.entry_links(team.store.connection, ui.links["UI"])["sweeps"])
+
+
+def test_two_sweeps_cases_stand_side_by_side_and_a_deleted_sweep_takes_its_cases_along(ui, page):
+    extra, _ = record(ui.store, [result(SLOWER, 123)], commit="5" * 40, branch="main")
     page.goto(ui.links["UI"])
-    page = follow(page, "Regressions")
-    shows(page, "since_commit", "badc0de000", "kernel.py:84 dma_copy")
-    expect(page.get_by_role("link", name="attention/forward")).to_have_count(1)
-    page.get_by_role("link", name=f"REGRESSED +50.0% {SLOWER}").click()
-    page = follow(page, "history")
-    expect(page.locator(".scatterlayer .point")).to_have_count(4, timeout=PATIENCE_MS)
+    boxes = page.locator(".ag-row .ag-selection-checkbox input:visible")
+    boxes.nth(0).click()
+    boxes.nth(1).click()
+    page.get_by_role("button", name="Compare").click()
+    cells = page.get_by_role("row", name="cases.attention.forward").get_by_role("cell")
+    expect(cells).to_contain_text(["123.0 µs lnc1 [S=4096]", "297.0 µs REGRESSED lnc1 [S=4096]"], timeout=PATIENCE_MS)
+    page.go_back()
+    boxes.nth(0).click()
+    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while any(ui.store.connection.cases(f"tags.sweep_id = '{extra}'")):
+        assert time.monotonic() < deadline
+        page.wait_for_timeout(200)
 
 
 def test_the_console_links_lead_to_the_report_and_to_hostile_names_as_text(ui, page):
@@ -93,7 +92,7 @@ def test_the_console_links_lead_to_the_report_and_to_hostile_names_as_text(ui, p
     shows(page, "badc0de000", "kernel.py:84 dma_copy")
     page = page.context.new_page()
     page.goto(ui.links["cases"])
-    shows(page, "badc0de000")
+    lists(page, "FAILED s/f", f"REGRESSED +50.0% {SLOWER}", "attention/forward[S=128]")
     page.get_by_role("link", name=f"FAILED {HOSTILE}").click()
     shows(page, "<img src=x onerror=alert(2)> ``` [x](javascript:alert(3))")
 
@@ -105,4 +104,4 @@ def test_it_is_one_process_on_loopback(ui):
 
 def test_a_busy_port_is_named(store):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UnfitEnvironmentError, match="in use"):
-        server.serve(store.connection, taken.getsockname()[1], print)
+        server.serve(store.connection, taken.getsockname()[1], print, print)

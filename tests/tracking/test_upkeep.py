@@ -30,7 +30,7 @@ def test_an_acceptance_records_who_and_why_and_restarts_the_level(store):
     (acceptance,) = set(store.sweep(run_id).acceptances.values())
     assert (acceptance.by, acceptance.reason) == ("Ada", "it's <b>wider</b>")
     shown = [run.info.run_name for run in store.connection.cases("tags.accepted_by = 'Ada'")]
-    assert sorted(shown) == ["ACCEPTED +40.0% s/a lnc1 #2", "ACCEPTED +40.0% s/b lnc1 #2"]
+    assert sorted(shown) == [f"ACCEPTED +40.0% s/{case} lnc1 #{number}" for case in "ab" for number in (2, 3)]
     assert statuses(store, both(140)) == ["passed"] * 2
     assert statuses(store, both(150)) == ["regressed"] * 2
 

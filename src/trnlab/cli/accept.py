@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from trnlab.cli.options import example, keyword_option, tracking_uri_option
+from trnlab.cli.options import example, keyword_option, tracking_uri_option, warn
 
 
 @click.command(epilog=example('trnlab accept 3f9a1c --reason "the new mask costs one more pass"'))
@@ -25,7 +25,9 @@ def accept(
     from trnlab.report.summary import printable
     from trnlab.sweeps import accepting
 
-    accepted = accepting.accept(run, reason=reason, by=by, keywords=k, token=record, tracking_uri=tracking_uri)
+    accepted = accepting.accept(
+        run, reason=reason, by=by, keywords=k, token=record, tracking_uri=tracking_uri, say=warn
+    )
     for entry in accepted.entries:
         click.echo(printable(f"accepted {entry.case} at LNC {entry.lnc} ({entry.metric} {entry.change}".strip() + ")"))
     then = (

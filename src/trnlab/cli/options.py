@@ -144,3 +144,7 @@ def call_sweep(function: Callable[..., Any], given: dict[str, Any]) -> None:
     if outcome.problem:
         click.echo(f"Error: {outcome.problem}", err=True)
     context.exit(outcome.exit_status)
+
+
+def warn(text: str) -> None:
+    click.echo(text, err=True)

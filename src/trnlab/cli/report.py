@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from trnlab.cases.errors import UsageError
-from trnlab.cli.options import example, tracking_uri_option
+from trnlab.cli.options import example, tracking_uri_option, warn
 from trnlab.files import replace_output
 
 if TYPE_CHECKING:
     from trnlab.cases.result import Series
-    from trnlab.gate import Acceptance
+    from trnlab.gate.regressions import Fate
     from trnlab.report.summary import Summary
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -47,7 +47,7 @@ def report(
     from trnlab.report import html, junit, markdown
     from trnlab.report.summary import Summary
     from trnlab.sweeps.front_page import front_page
-    from trnlab.sweeps.overview import overview
+    from trnlab.sweeps.overview import overview, publish
     from trnlab.sweeps.stored import open_store
 
     project = settings.load()
@@ -56,7 +56,8 @@ def report(
     summary = Summary(
         stored.results, stored.sweep, stored.problem, links=stored.links, has_server=store.connection.is_server
     )
-    _show(summary, stored.acceptances)
+    found = publish(store, project, warn) or overview(store, project)
+    _show(summary, next((own for sweep, own in found.fates().items() if sweep.run_id == stored.sweep.run_id), {}))
     if html_file:  # the stored page has the histories and timelines as they were when it was judged
         _write(html_file, stored.report() or html.render(summary))
     if markdown_file:
@@ -66,10 +67,10 @@ def report(
     if results_file:
         _write(results_file, "".join(result.line() for result in stored.results))
     if front_page_file:
-        _write(front_page_file, front_page(overview(store, project), store, project))
+        _write(front_page_file, front_page(found, store, project))
 
 
-def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
+def _show(summary: Summary, fates: Mapping[Series, Fate]) -> None:
     from trnlab.report.console import make_console
     from trnlab.report.console_findings import inert
     from trnlab.report.console_table import tables
@@ -83,8 +84,9 @@ def _show(summary: Summary, acceptances: Mapping[Series, Acceptance]) -> None:
         for result in summary.by_outcome.get(name, ()):
             lines += ["", f"{name.upper()} {result.case} at LNC {result.lnc}"]
             lines += [f"  {line}" for line in result.message.splitlines()]
-            if acceptance := acceptances.get(result.series):
-                lines.append(f"  later accepted by {acceptance.by}: {acceptance.reason}")
+            if fate := fates.get(result.series):
+                lines += [f"  later accepted by {each.by}: {each.reason}" for each in fate.acceptances]
+                lines += [f"  later {fate.state}, in sweep #{fate.ended.number}"] if fate.ended else []
     lines += ["", *filter(None, [f"{summary.word}: {summary.headline}", summary.fault])]
     lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
     for line in lines:

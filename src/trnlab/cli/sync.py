@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from trnlab.cli.options import example, tracking_uri_option
+from trnlab.cli.options import example, tracking_uri_option, warn
 
 
 @click.command(epilog=example("trnlab sync"))
@@ -20,16 +20,19 @@ def sync(tracking_uri: str | None) -> None:
     from trnlab import settings
     from trnlab.cases.errors import UnfitEnvironmentError
     from trnlab.sweeps import stored
+    from trnlab.sweeps.overview import publish
     from trnlab.tracking import syncing
 
     project, problems = settings.load(), list[str]()
-    connection = stored.open_store(tracking_uri, project).connection
+    store = stored.open_store(tracking_uri, project)
     redirect = bool(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"))
-    uploads = 0
-    for synced in syncing.sync(connection, redirect, stored.LateGate(project), problems.append):
-        uploads += 1
+    uploaded_to: set[str] = set()
+    for synced in syncing.sync(store.connection, redirect, stored.LateGate(project), problems.append):
+        uploaded_to.add(synced.store)
         click.echo(synced)
+    for label in uploaded_to:
+        publish(store if label == store.label else stored.open_store(label, project), project, warn)
     if problems:
         raise UnfitEnvironmentError("\n".join(problems))
-    if not uploads:
+    if not uploaded_to:
         click.echo("Nothing to upload.")

@@ -75,8 +75,7 @@ class Evidence:
         found = [grant.acceptance for grant in self._grants(sighting) if grant.file == where]
         found += self.sweeps[where].notes.get(sighting.series, ()) if where in self.sweeps else ()
         if not found and (verdict := sighting.verdict(self.metric)):
-            file = where if where.endswith(".toml") else ""
-            found = [Acceptance(verdict.accepted_by, verdict.accepted_reason, file=file)]
+            found = [Acceptance.of(verdict)]
         return distinct(found)
 
     def _grants(self, sighting: Sighting) -> Iterator[Grant]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Series, Status, Verdict
 from trnlab.gate.latency import typical
 from trnlab.gate.lineage import Code
 
@@ -83,6 +83,12 @@ class Acceptance:
     file: str = ""
     """The record in the repository, if it is known from one."""
 
+    @classmethod
+    def of(cls, verdict: Verdict) -> Acceptance:
+        """The one that excused it. Format 1 named it only in the message."""
+        file = where if (where := verdict.accepted_in or "").endswith(".toml") else ""
+        return cls(verdict.accepted_by or "someone", verdict.accepted_reason or verdict.message, file=file)
+
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
@@ -97,6 +103,7 @@ class Sweep:
     author_time: float = 0.0
     code: Code | None = None
     """None if it was not recorded."""
+    backend: str = ""
     number: int = 0
     user: str = ""
     folder: str = ""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from trnlab.cases.result import Series
 from trnlab.gate import lives, trends
 from trnlab.gate.commits import Commits
 from trnlab.gate.history import Sweep
 from trnlab.gate.records import Grants
-from trnlab.gate.regressions import Regression, State
+from trnlab.gate.regressions import Fate, Regression, Sighting, State
 from trnlab.gate.succession import Succession
 
 
@@ -46,6 +47,17 @@ class Overview:
     @cached_property
     def trends(self) -> list[trends.Trend]:
         return trends.trends(self._succession.default_branch)
+
+    def fates(self, may_stand_for_it: Callable[[Sighting], bool] = bool) -> dict[Sweep, dict[Series, Fate]]:
+        """Of every result that saw a regression. Where one saw several, an open one counts before the others."""
+        found: dict[Sweep, dict[Series, Fate]] = {}
+        for regression in sorted(self.regressions, key=lambda each: list(State).index(each.state)):
+            latest = next(filter(may_stand_for_it, [regression.latest, *reversed(regression.sightings)]), None)
+            for sighting in regression.sightings:
+                own, fate = found.setdefault(sighting.sweep, {}), Fate.of(regression, sighting == latest)
+                if (other := own.get(sighting.series)) is None or (fate.is_latest and other.state is fate.state):
+                    own[sighting.series] = fate
+        return found
 
     def age(self, regression: Regression) -> float:
         """In seconds."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -22,6 +22,12 @@ class State(StrEnum):
     FIXED = "fixed"
     GONE = "gone"
     """Nothing shows it any more, and nothing has shown a fix: its case or its branch was removed, for example."""
+
+
+def overall(states: Iterable[State | None]) -> State | None:
+    """That of several regressions together: the one that matters most to a reader."""
+    present = set(states)
+    return next((state for state in State if state in present), None)
 
 
 @dataclass(frozen=True)
@@ -135,3 +141,32 @@ class Regression:
             return self.verdict.step.lines
         before = self.baseline.result if self.baseline else None
         return steps.growth(before.profile, self.result.profile)[: steps.MAX_LINES] if before and self.result else []
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What has become of one result, as far as it is shown beside that result."""
+
+    state: State | None = None
+    """None for a sound result, and for one whose sweep has not ended."""
+    is_latest: bool = False
+    """Whether the result stands for its regression in lists, which one of its sightings does."""
+    commit: str = ""
+    uncommitted: bool = False
+    opened: float = 0.0
+    acceptances: tuple[Acceptance, ...] = ()
+    ended: Sweep | None = None
+    why: str = ""
+
+    @classmethod
+    def of(cls, regression: Regression, is_latest: bool) -> Fate:
+        state, ended, why, acceptances = regression.ending
+        origin = regression.commit, regression.uncommitted, regression.opened
+        return cls(state, is_latest, *origin, tuple(acceptances), ended, why)
+
+    @classmethod
+    def at_first_sight(cls, result: Result, sweep: Sweep) -> Fate:
+        """As the result's own verdicts have it."""
+        commit = next((verdict.since_commit for verdict in result.verdicts if verdict.since_commit), "")
+        excuses = dict.fromkeys(Acceptance.of(verdict) for verdict in result.verdicts if verdict.accepted_by)
+        return cls(commit=commit, uncommitted=sweep.dirty and commit == sweep.commit, acceptances=tuple(excuses))

@@ -36,6 +36,7 @@ from trnlab.sweeps.gating import GateMaker
 from trnlab.sweeps.judging import Judging, judge_late
 from trnlab.sweeps.options import DEFAULT_SEED, DEFAULT_TIMEOUT_S, SweepOptions
 from trnlab.sweeps.outputs import Outcome, Outputs
+from trnlab.sweeps.overview import publish
 from trnlab.sweeps.turns import SourceTurns
 from trnlab.sweeps.witness import Witness
 from trnlab.tracking import Provenance, Recorder, Store, syncing, trimming
@@ -108,8 +109,10 @@ def run_sweep(options: SweepOptions, job: Job, outputs: Outputs) -> Outcome:
             finally:
                 pool.close()  # the workers end before the last uploads
             ended = sweep.conclude(make_gate)
+    shown = None if recorder.outage else publish(store, project, console.note)
     if options.trim_store:
-        trimming.trim(store.connection, partial(stored.needed_in_cache, project), keep=ended.run_id)
+        open_ends = {end.sweep.run_id for each in (shown.open if shown else ()) for end in (each.first, each.latest)}
+        trimming.trim(store.connection, partial(stored.needed_in_cache, project), keep={ended.run_id, *open_ends})
     return ended
 
 

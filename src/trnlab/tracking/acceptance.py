@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from trnlab.cases.errors import UsageError
 from trnlab.cases.labels import matches
-from trnlab.cases.result import Result, Status
-from trnlab.gate import Acceptance
-from trnlab.tracking import captions, identity, layout, lookup
-from trnlab.tracking.connection import Connection, format_of, tag_is
+from trnlab.cases.result import Result, Series, Status
+from trnlab.gate import Acceptance, Sweep
+from trnlab.gate.regressions import Fate
+from trnlab.privacy.secrets import scrub
+from trnlab.tracking import identity, layout, lookup
+from trnlab.tracking.connection import Connection, format_of
 from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
+
+_LONGEST = {"by": 200, "reason": 1000, "file": 300}
 
 
 def accept(
@@ -52,22 +55,35 @@ def accept(
     return regressed, is_ours
 
 
+def keep(connection: Connection, run: Run, sweep: Sweep, fates: Mapping[Series, Fate]) -> None:
+    """Copy the repository's acceptances into the store, for the clones that have not fetched them."""
+    tags: dict[str, str] = {}
+    for series, fate in fates.items():
+        noted = {each.time for each in sweep.notes.get(series, ()) if each.file}
+        new = [each for each in fate.acceptances if each.file and each.time not in noted]
+        if new and fate.is_latest and (result := sweep.load(series)) and result.status is Status.REGRESSED:
+            tags |= dict(_note(layout.stored_key(result, format_of(run)), each) for each in new)
+    if tags:
+        connection.log(sweep.run_id, tags=tags)
+
+
 def _record(
     connection: Connection, sweep: Run, regressed: list[Result], acceptance: Acceptance, has_record: bool
 ) -> None:
-    """The gate reads the sweep's tags, which come with its search. The rest is for people."""
-    by_series = {layout.stored_key(result, format_of(sweep)): result for result in regressed}
-    record = json.dumps(asdict(acceptance), ensure_ascii=False)
-    shown = {"accepted_by": acceptance.by, "accepted_reason": acceptance.reason}
-    note = f"**Accepted** by {captions.code(acceptance.by)}: {captions.code(acceptance.reason)}"
+    """They are tags of the sweep, which come with its search. A second acceptance leaves the first as it is."""
+    tags = {}
+    for result in regressed:
+        key = layout.stored_key(result, format_of(sweep))
+        name, text = _note(key, acceptance)
+        is_whole = not (has_record and any(verdict.open_pct for verdict in result.verdicts))
+        tags[layout.ACCEPTED + key if is_whole and layout.ACCEPTED + key not in sweep.data.tags else name] = text
+    connection.log(sweep.info.run_id, tags=tags)
 
-    def noted(run: Run) -> dict[str, str]:
-        return {**shown, layout.DESCRIPTION: f"{run.data.tags.get(layout.DESCRIPTION, '')}\n\n{note}"}
 
-    whole = (key for key, each in by_series.items() if not (has_record and any(v.open_pct for v in each.verdicts)))
-    connection.log(sweep.info.run_id, tags={layout.ACCEPTED + key: record for key in whole} | noted(sweep))
-    number = int(sweep.data.tags[layout.SWEEP_NUMBER])
-    for case in list(connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id), "attributes.status = 'FAILED'")):
-        if result := by_series.get(case.data.tags[layout.SERIES]):
-            name = captions.case_name(result, "accepted", number)
-            connection.log(case.info.run_id, tags={**noted(case), layout.VERDICT: "accepted", layout.NAME: name})
+def _note(key: str, acceptance: Acceptance) -> tuple[str, str]:
+    """A record's name and words may be edited, so they are masked and cut to fit a tag here too."""
+    words = {name: layout.value(scrub(getattr(acceptance, name)), most) for name, most in _LONGEST.items()}
+    text = json.dumps(
+        {**{name: each for name, each in words.items() if each}, "time": acceptance.time}, ensure_ascii=False
+    )
+    return f"{layout.NOTED}{key}.{layout.digest(text)}", text

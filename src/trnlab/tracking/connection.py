@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -131,12 +131,13 @@ class Connection:
         if self.database:
             embedded.require_writable(self.database)
 
-    def sweeps(self, *conditions: str, limit: int | None = None) -> Iterator[Run]:
+    def sweeps(self, *conditions: str, limit: int | None = None, deleted: bool = False) -> Iterator[Run]:
         """The sweeps' runs that meet all conditions, newest first."""
-        return self._search(self.experiments.sweeps, [f"tags.`{layout.JOURNAL_KEY}` != ''", *conditions], limit)
+        ours = f"tags.`{layout.JOURNAL_KEY}` != ''"
+        return self._search(self.experiments.sweeps, [ours, *conditions], limit, deleted)
 
-    def cases(self, *conditions: str, limit: int | None = None) -> Iterator[Run]:
-        return self._search(self.experiments.cases, list(conditions), limit)
+    def cases(self, *conditions: str, limit: int | None = None, deleted: bool = False) -> Iterator[Run]:
+        return self._search(self.experiments.cases, list(conditions), limit, deleted)
 
     def log(
         self,
@@ -146,14 +147,19 @@ class Connection:
         params: Mapping[str, object] = {},
         metrics: Mapping[str, float] = {},
         timestamp: int | None = None,
+        points: Sequence[tuple[str, int, float]] = (),
     ) -> None:
-        """Log in one batch. With the same timestamp, logging the same again changes nothing."""
+        """Log in one batch. With the same timestamp, logging the same again changes nothing.
+
+        `points` are metrics with a step, under names that MLflow takes as they are.
+        """
         from mlflow.entities import Metric, Param, RunTag
 
         stamp = timestamp or now_ms()
         self.client.log_batch(
             run_id,
-            metrics=[Metric(layout.key(name), value, stamp, 0) for name, value in metrics.items()],
+            metrics=[Metric(layout.key(name), value, stamp, 0) for name, value in metrics.items()]
+            + [Metric(name, value, stamp, step) for name, step, value in points],
             params=[Param(layout.key(name), layout.value(value)) for name, value in params.items()],
             tags=[RunTag(layout.key(name), layout.value(value)) for name, value in tags.items()],
             synchronous=True,
@@ -177,12 +183,16 @@ class Connection:
     def _patient(self, client: T) -> T:
         return client if self.database else retrying.patient(client)
 
-    def _search(self, experiment_id: str, conditions: list[str], limit: int | None) -> Iterator[Run]:
+    def _search(self, experiment_id: str, conditions: list[str], limit: int | None, deleted: bool) -> Iterator[Run]:
+        client = self.client
+        from mlflow.entities import ViewType
+
+        view = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY
         token, left = None, limit or float("inf")
         while left > 0:
             size = int(min(left, _PAGE))
-            page = self.client.search_runs(
-                [experiment_id], " AND ".join(conditions), max_results=size, page_token=token
+            page = client.search_runs(
+                [experiment_id], " AND ".join(conditions), view, max_results=size, page_token=token
             )
             yield from page
             token, left = page.token, left - size

@@ -46,9 +46,9 @@ def earlier_sweeps(
     return _Archive(connection, kept, cases).sweeps()
 
 
-def judged_sweeps(connection: Connection) -> list[Sweep]:
+def judged_sweeps(connection: Connection, runs: Iterable[Run]) -> list[Sweep]:
     """Those of all backends, with the interrupted ones that the store has whole. Their points are read when needed."""
-    closed = (run for run in connection.sweeps() if layout.CASES in run.data.metrics)
+    closed = (run for run in runs if layout.CASES in run.data.metrics)
     return _Archive(connection, _ours(connection, closed), ()).sweeps()
 
 

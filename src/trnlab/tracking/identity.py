@@ -47,6 +47,7 @@ def as_sweep(tags: Mapping[str, str], run_id: str, started_ms: int) -> Sweep:
     return Sweep(
         run_id=run_id,
         time=started_ms / 1000,
+        backend=tags.get(layout.BACKEND, ""),
         number=int(tags.get(layout.SWEEP_NUMBER, 0)),
         user=tags.get(layout.USER, ""),
         folder=json.loads(tags.get(layout.ORIGIN) or "{}").get("folder", ""),

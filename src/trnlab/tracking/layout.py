@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from trnlab.cases.result import Result, Series, case_digest
@@ -20,6 +21,9 @@ BRANCH = "branch"
 USER = "mlflow.user"
 NAME = "mlflow.runName"
 DESCRIPTION = "mlflow.note.content"
+DESCRIBED = "trnlab.described"
+"""A digest of the part of the description that trnlab wrote."""
+STATE = "state"
 
 # Tags of a sweep's run.
 JOURNAL_KEY = "trnlab.journal"
@@ -32,20 +36,39 @@ TRIAL = "trial"
 ACCEPTED = "trnlab.accepted."
 NOTED = "trnlab.noted."
 DISCARDED = "trnlab.discarded"
+SHOWN = "trnlab.shown"
+"""A digest of the states that its runs show."""
+RENAMED = "trnlab.renamed"
 PRUNED = "trnlab.pruned"
 FIRST_FORMAT = "trnlab.first_format"
 
 # Tag of an experiment: the name that trnlab gave it, by which it is found after it was renamed.
 EXPERIMENT = "trnlab.experiment"
 
+# Tags of the sweeps' experiment.
+LAST_NUMBER = "trnlab.last_number"
+CLEARED = "trnlab.cleared"
+"""The deleted sweeps whose cases were deleted too."""
+
 # Tags of a case's run.
 SWEEP_ID = "sweep_id"
 SERIES = "series"
+CASE = "trnlab.case"
+REGRESSION = "regression"
+"""The state, on the one run that stands for the regression."""
 POSITION = "trnlab.position"
 
-# Metrics of both.
+# Metric of both.
 SWEEP_NUMBER = "sweep_no"
+
+# Metrics of a case.
 DELTA = "delta_pct"
+SEVERITY = "severity"
+HISTORY = "history/"
+"""Starts the name of a gated figure whose step is the sweep's number."""
+
+# Starts the name of a sweep's parameter that lists cases.
+LISTED = "cases."
 
 # Metric of a sweep, logged once its results and their index are stored.
 CASES = "cases"
@@ -67,6 +90,9 @@ FINDINGS = "findings.json"
 SAMPLES = "samples.json"
 TIMELINE = "timeline.png"
 
+FRONT_PAGE = "front-page.html"
+
+OWN_DESCRIPTION_LENGTH = 4000
 NAME_LENGTH = 250
 VALUE_LENGTH = 5000
 _PLAIN_KEY = re.compile(r"[\w-][\w. -]{0,199}", re.ASCII)
@@ -76,6 +102,11 @@ def series_key(series: Series) -> str:
     """A digest to search by: MLflow's filters have no escape for quotes, and its values are cut."""
     is_masked = series.digest != case_digest(series.case)
     return digest(json.dumps([series.digest if is_masked else series.case, *series.setup]))
+
+
+def case_key(series: Series, formerly: Sequence[str]) -> str:
+    """The same for all of a case's results, in either format and under any of its ids."""
+    return series_key(series.of_case(formerly[-1]) if formerly else series)
 
 
 def stored_key(result: Result, run_format: int) -> str:

@@ -6,13 +6,14 @@ import errno
 import json
 import os
 import socket
+import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.tracking import embedded, views
+from trnlab.tracking import embedded, front_page, views
 from trnlab.tracking.connection import Connection
 
 _HOST = "127.0.0.1"
@@ -28,18 +29,48 @@ if (!location.hash) location.replace(%s);
 def entry_links(connection: Connection, base: str) -> dict[str, str]:
     """Where to start browsing, by label."""
     with connection.explained():
-        links = views.Links(connection.experiments, base)
-    return {"sweeps": links.sweeps(), "regressions": links.view("regressions"), "latest cases": links.view("latest")}
+        links, page = views.Links(connection.experiments, base), front_page.address(connection, base)
+    return ({"front page": page} if page else {}) | {
+        "sweeps": links.sweeps(),
+        "regressions": links.view("regressions"),
+        "latest cases": links.view("latest"),
+    }
 
 
-def serve(connection: Connection, port: int, on_ready: Callable[[str], None]) -> None:
-    """Serve until interrupted. `on_ready` gets the address once requests are taken."""
+def serve(connection: Connection, port: int, on_ready: Callable[[str], None], refresh: Callable[[], None]) -> None:
+    """Serve until interrupted. `on_ready` gets the address once requests are taken.
+
+    `refresh` brings the lists up to date. It is called at the start, and after someone deletes or restores runs.
+    """
     with _listen(port) as listener:
+        refresh()
         app = _app(connection)
+        _after_deletions(refresh)
         import uvicorn
 
         on_ready(f"http://{_HOST}:{listener.getsockname()[1]}")
         uvicorn.Server(uvicorn.Config(app, log_level="critical", lifespan="off")).run([listener])
+
+
+def _after_deletions(refresh: Callable[[], None]) -> None:
+    """The UI sends a request for each selected run, and one refresh serves all that came before it."""
+    from flask import Response, request
+    from mlflow import server
+
+    due = threading.Event()
+
+    def follow() -> None:
+        while due.wait():
+            due.clear()
+            refresh()
+
+    @server.app.after_request
+    def notice(response: Response) -> Response:
+        if request.path.endswith(("/runs/delete", "/runs/restore")):
+            due.set()
+        return response
+
+    threading.Thread(target=follow, name="trnlab-refresh", daemon=True).start()
 
 
 def _listen(port: int) -> socket.socket:

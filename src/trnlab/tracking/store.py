@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from filelock import FileLock
+
 from trnlab.cases.errors import UsageError
-from trnlab.cases.result import Result, Series
-from trnlab.gate import Acceptance, Sweep
+from trnlab.cases.result import Result
+from trnlab.gate import Sweep
+from trnlab.gate.overview import Overview
 from trnlab.privacy.redaction import Redactor
 from trnlab.settings import DEFAULT_EXPERIMENT
-from trnlab.tracking import history, identity, layout, lookup, views
-from trnlab.tracking.connection import Connection, format_of
+from trnlab.tracking import deletions, front_page, history, identity, layout, lookup, states, views
+from trnlab.tracking.connection import Connection
 from trnlab.tracking.journal import Journal
 from trnlab.tracking.provenance import Provenance
 from trnlab.tracking.recorder import Recorder
@@ -30,7 +34,6 @@ class StoredSweep:
 
     sweep: Sweep
     results: list[Result]
-    acceptances: dict[Series, Acceptance]
     problem: str
     """Why it is no pass whatever its results say; empty for a complete sweep."""
     links: dict[str, str]
@@ -76,7 +79,25 @@ class Store:
     def judged_sweeps(self) -> list[Sweep]:
         """This repository's sweeps of all backends, oldest first, also interrupted ones."""
         with self.connection.explained():
-            return history.judged_sweeps(self.connection) if self.connection.exists() else []
+            return history.judged_sweeps(self.connection, self.connection.sweeps()) if self.connection.exists() else []
+
+    def publish(self, survey: Callable[[list[Sweep]], Overview], page: Callable[[Overview], str]) -> Overview | None:
+        """Have the UI show the present states, and link to a new front page. None if no sweep is this repository's."""
+        connection = self.connection
+        with connection.explained():
+            if not connection.exists():
+                return None
+            connection.require_writable()
+            with FileLock(connection.folder / ".states.lock") if connection.database else nullcontext():
+                runs = {run.info.run_id: run for run in connection.sweeps()}
+                deletions.follow(connection, runs.keys())
+                if not (sweeps := history.judged_sweeps(connection, runs.values())):
+                    return None
+                overview = survey(sweeps)
+                states.show(connection, overview, runs)
+                views.save_views(connection, latest := next(iter(runs)))  # also if the page cannot be stored
+                views.save_views(connection, latest, front_page.save(connection, page(overview)))
+        return overview
 
     def sweep(self, run: str | None) -> Sweep:
         """One sweep as a baseline."""
@@ -94,14 +115,11 @@ class Store:
             run_id, tags = sweep.info.run_id, sweep.data.tags
             problem = f"This sweep is {tags[layout.VERDICT]} and not complete, so it is no pass and no baseline."
             links = views.Links(connection.experiments, views.address(connection))
-            results, accepted = list(lookup.results(connection, sweep)), identity.acceptances(sweep)
-            keys = {result.series: layout.stored_key(result, format_of(sweep)) for result in results}
             return StoredSweep(
                 sweep=identity.of_run(sweep),
-                results=results,
-                acceptances={series: accepted[key] for series, key in keys.items() if key in accepted},
+                results=list(lookup.results(connection, sweep)),
                 problem="" if tags[layout.COMPLETE] == "true" else problem,
-                links=links.of_sweep(run_id, regressed=sweep.data.metrics.get("regressed", 0) > 0),
+                links=links.of_sweep(run_id, regressed=views.has_regressions(connection, run_id)),
                 report=lambda: self._text(sweep, layout.REPORT),
             )
 

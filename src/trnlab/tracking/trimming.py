@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+from collections.abc import Set
 from typing import TYPE_CHECKING
 
 from trnlab.tracking import embedded, history, layout, views
@@ -15,12 +16,12 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 
-def trim(connection: Connection, in_use: InUse, *, keep: str) -> None:
-    """Leave this repository only the sweep `keep`, running ones, those in use, and those with a user's files."""
+def trim(connection: Connection, in_use: InUse, *, keep: Set[str]) -> None:
+    """Leave this repository only the sweeps `keep`, running ones, those in use, and those with a user's files."""
     with connection.explained():
         ours = our_ended_sweeps(connection)
         backends = {run.data.tags[layout.BACKEND] for run in ours}
-        needed = {keep}.union(*(in_use(history.earlier_sweeps(connection, backend)) for backend in backends))
+        needed = set(keep).union(*(in_use(history.earlier_sweeps(connection, backend)) for backend in backends))
         for sweep in (run for run in ours if run.info.run_id not in needed):
             cases = list(connection.cases(tag_is(layout.SWEEP_ID, sweep.info.run_id)))
             if not has_users_files(connection, sweep, cases):

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 
 from trnlab.cases.reads import Stamp, stamp
 from trnlab.cases.result import Result, Status
+from trnlab.gate import Sweep
+from trnlab.gate.regressions import Fate
 from trnlab.trace import Finding
-from trnlab.tracking import captions, identity, index, layout, views
+from trnlab.tracking import captions, deletions, identity, index, layout, states, tally, views
 from trnlab.tracking.connection import Connection, now_ms, tag_is
 from trnlab.tracking.journal import Journal
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-_TRENDS_PER_SWEEP = 10
 _UNFINISHED = "attributes.status = 'RUNNING'"
 
 
@@ -35,12 +36,13 @@ class Upload:
         self._sent: dict[Path, Stamp | None] = {}
         self._offset = 0
         self._position = 0
-        self._tally = captions.Tally()
+        self._tally = tally.Tally()
         self._uploaded: dict[int, str] = {}
         """The case runs that an earlier attempt finished, by position."""
         self._run = self._find_sweep() or self._create_sweep()
         self.run_id: str = self._run.info.run_id
         self._number = int(self._run.data.tags[layout.SWEEP_NUMBER])
+        self._sweep = self._as_sweep(self._number)
         journal.update(run_id=self.run_id)
 
     def send_provenance(self) -> None:
@@ -67,7 +69,7 @@ class Upload:
             if not keep_going():
                 return False
             case_id = self._uploaded.pop(self._position, None) or self._send_case(result, gated)
-            self._tally.add(result, self._links.case(case_id))
+            self._tally.add(result, self._links.case(case_id), Fate.at_first_sight(result, self._sweep))
             self._offset, self._position = offset, self._position + 1
         return True
 
@@ -80,14 +82,16 @@ class Upload:
         self._journal.write_manifest()
         self._send_own_files(with_results=True)
         self._provenance = self._journal.provenance  # which files the sweep read is known only now
+        self._sweep = self._as_sweep(self._number)
         chose_baseline = bool(self._provenance.options.get("baseline"))
         verdict = self._tally.verdict(finished=state.finished, gated=state.gated, chose_baseline=chose_baseline)
+        links = self._links.in_sweep(self.run_id, report=(self._journal.artifacts / layout.REPORT).exists())
+        caption = self._tally.caption(self._sweep, verdict, links, self._provenance.trial)
         tags = {
             **identity.tags_of(self._provenance),
-            layout.NAME: captions.sweep_name(self._provenance, self._number, verdict),
-            layout.DESCRIPTION: self._tally.description(self._sweep_links()),
-            layout.VERDICT: verdict,
-            "worst": self._tally.worst(),
+            **caption.tags,
+            **states.described(caption.description),
+            layout.NAME: caption.name,
         }
         if self._provenance.format < layout.FORMAT:  # the release that ran it may have uploaded a part
             tags[layout.FIRST_FORMAT] = str(self._provenance.format)
@@ -96,7 +100,10 @@ class Upload:
             "compared": self._tally.headline.compared,
             **{status.value: self._tally.counts[status.value] for status in Status},
         }
-        connection.log(self.run_id, tags=tags, metrics=counts, timestamp=self._started_ms)
+        lists = {
+            name: text for name, text in self._tally.lists().items() if layout.key(name) not in self._run.data.params
+        }
+        connection.log(self.run_id, tags=tags, params=lists, metrics=counts, timestamp=self._started_ms)
         views.save_views(connection, self.run_id)
         if self._tally.counts["regressed"]:
             views.save_regressions(connection, self.run_id, self._number)
@@ -110,7 +117,7 @@ class Upload:
 
     def break_off(self) -> None:
         """Say that the sweep is not running any more, although its journal has more to send."""
-        name = captions.sweep_name(self._provenance, self._number, captions.INTERRUPTED)
+        name = tally.name(self._sweep, captions.INTERRUPTED, self._provenance.trial)
         self._connection.log(self.run_id, tags={layout.NAME: name, layout.VERDICT: captions.INTERRUPTED})
         self._connection.client.set_terminated(self.run_id, "KILLED")
 
@@ -124,10 +131,6 @@ class Upload:
                     str(path), None if path.parent == folder else str(path.parent.relative_to(folder))
                 )
                 self._sent[path] = now
-
-    def _sweep_links(self) -> dict[str, str]:
-        report = (self._journal.artifacts / layout.REPORT).exists()
-        return self._links.of_sweep(self.run_id, regressed=self._tally.counts["regressed"] > 0, report=report)
 
     def _find_sweep(self) -> Run | None:
         run = self._discard_twins(self._journal.state.run_id)
@@ -148,7 +151,7 @@ class Upload:
 
     def _create_sweep(self) -> Run:
         provenance, connection = self._provenance, self._connection
-        number = 1 + max((int(run.data.tags[layout.SWEEP_NUMBER]) for run in connection.sweeps(limit=5)), default=0)
+        number = deletions.next_number(connection)
         tags = {
             **self._common_tags(),
             layout.JOURNAL_KEY: self._journal.key,
@@ -158,8 +161,14 @@ class Upload:
             layout.COMPLETE: "false",
             layout.TRIAL: str(provenance.trial).lower(),
         }
-        name = captions.sweep_name(provenance, number)
-        return connection.client.create_run(connection.experiments.sweeps, self._started_ms, tags, name)
+        name = tally.name(self._as_sweep(number), trial=provenance.trial)
+        run = connection.client.create_run(connection.experiments.sweeps, self._started_ms, tags, name)
+        views.set_tag(connection, connection.experiments.sweeps, layout.LAST_NUMBER, str(number))
+        return run
+
+    def _as_sweep(self, number: int) -> Sweep:
+        tags = {**self._common_tags(), **identity.tags_of(self._provenance), layout.SWEEP_NUMBER: str(number)}
+        return identity.as_sweep(tags, self._journal.key, self._started_ms)
 
     def _common_tags(self) -> dict[str, str]:
         provenance = self._provenance
@@ -175,42 +184,31 @@ class Upload:
 
     def _send_case(self, result: Result, gated: bool) -> str:
         connection = self._connection
-        series, verdict = layout.series_key(result.series), captions.case_verdict(result, gated)
+        history, points = views.place_in_history(result, self._number)
         keys = {
             **self._common_tags(),
             layout.SWEEP_ID: self.run_id,
             layout.POSITION: str(self._position),
-            layout.SERIES: series,
-            layout.VERDICT: verdict,
+            layout.SERIES: layout.series_key(result.series),
+            layout.VERDICT: captions.case_verdict(result, gated),
+            **history,
         }
-        name = captions.case_name(result, verdict, self._number)
+        name = captions.of_case(result, self._sweep, gated, {}).name
         run = connection.client.create_run(connection.experiments.cases, now_ms(), keys, name)
         run_id = run.info.run_id
 
         folder = self._journal.files(self._position)
-        tags = {name: text for name, text in captions.case_tags(result).items() if name not in keys}
-        tags[layout.DESCRIPTION] = captions.case_description(result, verdict, self._case_links(result, run_id, folder))
+        links = self._links.in_case(run_id, self.run_id, result, timeline=(folder / layout.TIMELINE).exists())
+        caption = captions.of_case(result, self._sweep, gated, links)
+        tags = {**captions.case_facts(result), **caption.tags, **states.described(caption.description)}
+        tags = {name: text for name, text in tags.items() if name not in keys}
         if tables := _write_derived_files(result, folder):
             tags["mlflow.loggedArtifacts"] = json.dumps([{"path": table, "type": "table"} for table in tables])
-        metrics = {**result.metrics, layout.SWEEP_NUMBER: self._number}
-        if (percent := captions.change(result)) is not None:
-            metrics[layout.DELTA] = percent
-        connection.log(run_id, tags=tags, params={**result.params, "lnc": result.lnc}, metrics=metrics)
+        metrics = {**result.metrics, **caption.metrics, layout.SWEEP_NUMBER: self._number}
+        connection.log(run_id, tags=tags, params={**result.params, "lnc": result.lnc}, metrics=metrics, points=points)
         connection.artifacts(run).log_artifacts(str(folder))
         connection.client.set_terminated(run_id, "FAILED" if result.status in captions.BAD else "FINISHED")
         return run_id
-
-    def _case_links(self, result: Result, run_id: str, folder: Path) -> dict[str, str]:
-        series = layout.series_key(result.series)
-        links = {"history": self._links.history(series), "sweep": self._links.sweep(self.run_id)}
-        verdict = captions.main_verdict(result)
-        if verdict and result.status is Status.REGRESSED and self._tally.counts["regressed"] < _TRENDS_PER_SWEEP:
-            metric = verdict.metric if verdict.metric in result.metrics else f"{verdict.metric}_p50_us"
-            views.save_trend(self._connection, series, f"{result.case} lnc{result.lnc}", metric)
-            links["history"] = self._links.trend(series)
-        if (folder / layout.TIMELINE).exists():
-            links["timeline"] = self._links.case(run_id, layout.TIMELINE)
-        return links
 
     def _discard_unfinished_cases(self) -> None:
         """Runs that a broken attempt, or a repeated request, left half written. Each has been sent again whole."""

@@ -46,7 +46,8 @@ def lineage(folder: Path, default_branch: str | None = None, head: str = "HEAD")
 
 def commits(folder: Path, default_branch: str | None = None) -> Commits:
     """Those of all branches, and those that were thrown away here."""
-    listing = git(folder, "rev-list", "--all", "--reflog", "--format=%H %ct %P%x00%s", "--")
+    shallow = is_shallow(folder)  # then a commit that nothing leads to may only have passed out of sight
+    listing = git(folder, "rev-list", "--all", *["--reflog"] * (not shallow), "--format=%H %ct %P%x00%s", "--")
     rows = (line.split("\0", 1) for line in listing.split("\n") if "\0" in line)
     known = {
         name: Commit(parents, int(time), subject) for facts, subject in rows for name, time, *parents in [facts.split()]
@@ -59,7 +60,7 @@ def commits(folder: Path, default_branch: str | None = None) -> Commits:
         names,
         held=_commits(folder, "--exclude=refs/stash", "--all"),
         branches={*branches(folder, default_branch).values(), *remote_branches(folder).values()},
-        shallow=is_shallow(folder),
+        shallow=shallow,
         was_deleted=cache(partial(_was_deleted, Tree(folder).top, trunk[-1] if trunk else "HEAD")),
     )
 
