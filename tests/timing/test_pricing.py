@@ -294,8 +294,8 @@ def test_a_run_time_offset_adds_to_descriptor_generation(mode, queue, issue_us):
     assert [span.duration_us for span in spans(body, queue)] == pytest.approx([issue_us])
 
 
-@pytest.mark.parametrize(("rows", "issue_us"), [(8, 0.65), (128, 0.65), (512, 4 * 0.65)])
-def test_software_descriptors_cost_by_each_128_rows_that_are_gathered(rows, issue_us):
+@pytest.mark.parametrize(("rows", "issue_us"), [(8, 1.15), (128, 1.15), (512, 4 * 0.65)])
+def test_software_descriptors_of_a_gather_cost_as_a_run_time_offset_or_by_their_number(rows, issue_us):
     def body():
         ids = nl.zeros((min(rows, 128), max(rows // 128, 1)), U32)
         nisa.dma_copy(hbm((rows, 8)), hbm((8, 8)).ap([[8, rows], [1, 8]], vector_offset=ids, indirect_dim=0))

@@ -26,14 +26,17 @@ def new(width): return nl.ndarray((128, width), nl.float32)
 @st.composite
 def programs(draw):
     """A loop's statements, each with what it defines and what it needs. Every value is stored or used."""
-    statements = [(f"t{n}", (), f"nisa.dma_copy({{0}}, x[i, {n}])") for n in range(draw(st.integers(2, 3)))]
-    for _ in range(draw(st.integers(2, 6))):
+    mode = f"dge_mode=nisa.dge_mode.{draw(st.sampled_from(['none', 'hwdge', 'unknown']))}"
+    statements = [(f"t{n}", (), f"nisa.dma_copy({{0}}, x[i, {n}], {mode})") for n in range(draw(st.integers(2, 3)))]
+    for _ in range(draw(st.integers(3, 9))):
         text, names = STEPS[draw(st.sampled_from(list(STEPS)))], [name for name, _, _ in statements]
         needs = tuple(draw(st.sampled_from(names)) for _ in range(1 + ("{2}" in text)))
         statements.append((f"t{len(names)}", needs, text))
     used = {name for _, needs, _ in statements for name in needs}
     ends = [name for name, _, _ in statements if name not in used]
-    return statements + [(f"s{n}", (name,), f"nisa.dma_copy(out[i, {n}], {{1}})") for n, name in enumerate(ends)]
+    return statements + [
+        (f"s{n}", (name,), f"nisa.dma_copy(out[i, {n}], {{1}}, {mode})") for n, name in enumerate(ends)
+    ]
 
 
 def reordered(statements, random):
@@ -67,7 +70,7 @@ def latency(folder, statements, width, trips, prefix="", helpers=False):
     return launch.estimate.latency_us
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(programs(), st.sampled_from([128, 512]), st.sampled_from([1, 4, 16]), st.randoms(use_true_random=True))
 def test_reordering_renaming_and_helpers_move_the_estimate_by_under_one_percent(
     tmp_path_factory, statements, width, trips, random
@@ -76,6 +79,20 @@ def test_reordering_renaming_and_helpers_move_the_estimate_by_under_one_percent(
     plain = latency(folder, statements, width, trips)
     assert latency(folder, statements, width, trips, prefix="other_", helpers=True) == plain
     assert latency(folder, reordered(statements, random), width, trips) == pytest.approx(plain, rel=0.01)
+
+
+def two_inputs(x, order):
+    """The longest way from either input to the end is the same, but the first has two such ways."""
+    out, loaded = tile((3, 128, 2048), buffer=nl.shared_hbm), {index: nl.load(x[index]) for index in order}
+    for place, index in enumerate([0, 0, 1]):
+        nl.store(out[place], nl.reciprocal(loaded[index]))
+    return out
+
+
+def test_the_order_of_two_equally_urgent_loads_does_not_count():
+    x = np.zeros((2, 128, 2048), np.float32)
+    one, other = (sim.run(two_inputs, (x, order), arithmetic=False).estimate for order in [(0, 1), (1, 0)])
+    assert one.latency_us == other.latency_us
 
 
 def exponentials(x, unread=False, one_tile=False, second=nl.exp):

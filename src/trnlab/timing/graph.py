@@ -48,27 +48,28 @@ def build_graph(trace: Trace, chip: Chip) -> Graph:
 
 
 def _in_order_of_need(steps: list[tuple[int, Instruction]]) -> list[tuple[int, Instruction]]:
-    """Program order, except that a new tile is filled with a constant only when it is first used."""
+    """Program order, except that a tile is filled with a constant only when it is next used."""
     ordered: list[tuple[int, Instruction]] = []
     waiting: dict[Allocation, tuple[int, Instruction]] = {}
-    seen = {write.allocation for _, step in steps for other in step.after for write in other.writes}  # these stay put
+    in_stated_order = {other for _, step in steps for other in step.after}
     for entry in steps:
         step = entry[1]
-        if waiting and step.form.op == "branch":
-            ordered += waiting.values()
-            waiting.clear()
-        elif waiting:
-            ordered += [waiting.pop(a.allocation) for a in step.reads + step.writes if a.allocation in waiting]
-        for write in step.writes:
-            tile = write.allocation
-            if tile not in seen and step.form.op == "memset" and write.whole and not tile.address:
-                waiting[tile] = entry
-                seen.add(tile)
-                break
-            seen.add(tile)
+        if waiting:
+            for access in step.reads + step.writes:
+                if access.allocation in waiting:
+                    ordered.append(waiting.pop(access.allocation))
+            if step.form.op == "branch":
+                ordered += waiting.values()
+                waiting.clear()
+        if step.form.op == "memset" and _fills_a_tile(step) and step not in in_stated_order:
+            waiting[step.writes[0].allocation] = entry
         else:
             ordered.append(entry)
     return ordered + list(waiting.values())
+
+
+def _fills_a_tile(step: Instruction) -> bool:
+    return step.writes[0].whole and not step.writes[0].allocation.address and not step.reads
 
 
 class _CoreBuilder:
@@ -84,14 +85,9 @@ class _CoreBuilder:
     def _survey(self, chip: Chip) -> None:
         """Find each tile's uses. A tensor in HBM needs a ledger only if it is both read and written."""
         uses: dict[Allocation, list[int]] = defaultdict(list)
-        read, written = set(), set()
         for turn, (_, step) in enumerate(self._steps):
-            for access in step.reads:
+            for access in step.reads + step.writes:
                 uses[access.allocation].append(turn)
-                read.add(access.allocation)
-            for access in step.writes:
-                uses[access.allocation].append(turn)
-                written.add(access.allocation)
         by_hand = {space: Ledger(self._join) for space in ON_CHIP}
         tiles: dict[Space, dict[Allocation, Tile]] = {space: {} for space in ON_CHIP}
         for allocation, turns in uses.items():
@@ -100,12 +96,17 @@ class _CoreBuilder:
             elif allocation.space in ON_CHIP:
                 self._ledgers[allocation] = Ledger(self._join)
                 tiles[allocation.space][allocation] = Tile(allocation, turns)
-            elif allocation in read and allocation in written:
+            elif self._is_read_and_written(allocation, turns):
                 self._ledgers[allocation] = Ledger(self._join)
         placed = [allocation for allocation in uses if allocation.address]
         for space, own in tiles.items():
             memory = self._residence(space, placed, own.values(), chip)
             self._tiles |= {allocation: (tile, memory) for allocation, tile in own.items()}
+
+    def _is_read_and_written(self, allocation: Allocation, turns: list[int]) -> bool:
+        steps = [self._steps[turn][1] for turn in turns]
+        written = {write.allocation for step in steps for write in step.writes}
+        return allocation in written and any(read.allocation is allocation for step in steps for read in step.reads)
 
     def _residence(self, space: Space, placed: list[Allocation], tiles: Collection[Tile], chip: Chip) -> Residence:
         """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
@@ -146,20 +147,22 @@ class _CoreBuilder:
     def _add_operands(self, turn: int, task: int, step: Instruction, needs: list[int]) -> None:
         self._position = task
         ledgers, tiles, held = self._ledgers, self._tiles, []
-        for access in step.reads + step.writes:
-            if entry := tiles.get(access.allocation):
-                tile, memory = entry
-                if tile.waits or not tile.held or tile.pieces is not None:
-                    memory.enter(tile, access, turn, needs)
-                held.append(entry)
         for access in step.reads:
-            if ledger := ledgers.get(access.allocation):
+            if ledger := ledgers.get(allocation := access.allocation):
+                if entry := tiles.get(allocation):
+                    if not entry[0].is_settled:
+                        entry[1].enter(entry[0], access, turn, needs)
+                    held.append(entry)
                 ledger.read(access, task, needs)
         for access in step.writes:
-            if ledger := ledgers.get(access.allocation):
+            if ledger := ledgers.get(allocation := access.allocation):
+                if entry := tiles.get(allocation):
+                    tile, memory = entry
+                    if not tile.is_settled:
+                        memory.enter(tile, access, turn, needs)
+                    tile.changed = tile.changed or not self._loads_constants(step)
+                    held.append(entry)
                 ledger.write(access, task, needs)
-                if (entry := tiles.get(access.allocation)) and not entry[0].changed:
-                    entry[0].changed = not self._loads_constants(step)
         for tile, memory in held:
             memory.leave(tile, task)
         while task in needs:  # an instruction that works in place

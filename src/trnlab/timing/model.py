@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import repeat
 
 from trnlab.timing.accounts import Accounts
 from trnlab.timing.collectives import collective_caveats, payload_bytes
@@ -77,20 +78,22 @@ def _estimate(trace: Trace, costs: CostTable) -> Estimate:
 
 
 def _timeline(graph: Graph, works: list[Work | None], schedule: Schedule, launch_us: float) -> list[Span]:
-    steps, timeline = graph.trace.instructions, []
+    steps = graph.trace.instructions
+    spans: list[tuple[object, ...]] = []
     for task, (work, position, start, hold) in enumerate(
         zip(works, graph.positions, schedule.starts, schedule.holds, strict=True)
     ):
         if work is None:
             continue
+        core, queue, _, _, _, transfer = work
         step = steps[position]
         op = step.form.op if task == position else "spill"
         file, line = step.stack.site
-        timeline.append(Span(work.core, work.queue, op, launch_us + start, hold, file, line, bool(work.transfer)))
-        if work.transfer:
+        spans.append((core, queue, op, launch_us + start, hold, file, line, transfer is not None))
+        if transfer:
             begun, ended, _ = schedule.moves[task]
-            timeline.append(Span(work.core, "dma", op, launch_us + begun, ended - begun, file, line))
-    return timeline
+            spans.append((core, "dma", op, launch_us + begun, ended - begun, file, line, False))
+    return list(map(tuple.__new__, repeat(Span), spans))  # calling the class takes twice as long
 
 
 def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:

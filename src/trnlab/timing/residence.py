@@ -22,7 +22,7 @@ Spill = Callable[[int, list[int]], int]
 
 
 class Tile:
-    __slots__ = ("changed", "ends", "held", "pieces", "size", "stored", "user", "uses", "waits")
+    __slots__ = ("changed", "ends", "held", "is_settled", "pieces", "size", "stored", "user", "uses", "waits")
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
         unit = PSUM_BANK_BYTES if allocation.space is Space.psum else 1
@@ -39,6 +39,8 @@ class Tile:
         """The tile's memory comes in parts; this is where each ends. Empty until the first use."""
         self.waits: list[int | None] = []
         """The task after which each part is the tile's."""
+        self.is_settled = False
+        """Whether it is all on chip, and no access has to wait for its memory any more."""
         self.pieces: list[tuple[int, int, int]] | None = None
         """Once it has been spilled: the start, stop and task of each piece that has come back, in order."""
         self.stored: int | None = None
@@ -83,8 +85,8 @@ class Residence:
         for task in waits:
             if task is not None:
                 needs.append(task)
-        if access.whole and first_use:  # every later access waits for this one
-            tile.ends, tile.waits = [tile.size], []
+        if first_use:  # every later access waits for a whole one
+            tile.is_settled = access.whole or tile.waits == [None]
 
     def leave(self, tile: Tile, task: int) -> None:
         tile.uses.pop()
@@ -144,6 +146,6 @@ class Residence:
                 if tile.changed:
                     tile.user = tile.stored = self._spill(tile.held, [tile.user])
                 self._release(tile, tile.user)
-                tile.changed, tile.pieces = False, []
+                tile.changed, tile.is_settled, tile.pieces = False, False, []
                 return True
         return False

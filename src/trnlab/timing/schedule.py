@@ -15,6 +15,8 @@ from trnlab.timing.pricing import Work
 from trnlab.timing.transfers import Transfer
 
 NOTHING = -1
+_TIE_BREAK = 1e-9
+"""Of two tasks with equally long ways, the one with more behind it goes first."""
 
 
 class Move(NamedTuple):
@@ -73,19 +75,20 @@ def _ranks(graph: Graph, works: list[Work | None], chip: Chip) -> list[float]:
 
     Such a chain leaves gaps between matmuls, so they count at the throttled speed.
     """
-    ranks = [0.0] * len(works)
     waiting = list(map(len, graph.followers))
+    ranks, behind = [0.0] * len(works), [0.0] * len(works)
     settled = [task for task, count in enumerate(waiting) if not count]
     for task in settled:
-        rank = ranks[task]
+        rank = ranks[task] + _TIE_BREAK * behind[task]
         if work := works[task]:
             _, queue, hold, _, delay, transfer = work
             rank -= (hold / chip.throttled_speed if queue == "tensor" else hold) + delay
             rank -= transfer.duration_us if transfer else 0
-            ranks[task] = rank
+        ranks[task] = rank
         for need in graph.needs[task]:
             if rank < ranks[need]:
                 ranks[need] = rank
+            behind[need] += rank
             waiting[need] -= 1
             if not waiting[need]:
                 settled.append(need)
@@ -168,15 +171,20 @@ class _Scheduler:
     def _move(self, task: int, core: int, transfer: Transfer, issued: float) -> float:
         """Transfers take their DMA engines, and their share of HBM, in the order of issue."""
         engines = self._dma_engines[core]
-        start, behind = max([(issued, NOTHING), *map(engines.__getitem__, transfer.engines)])
+        takes_all = len(transfer.engines) == len(engines)
+        taken = engines if takes_all else [engines[engine] for engine in transfer.engines]
+        start, behind = max((issued, NOTHING), max(taken, default=(0.0, NOTHING)))
         end = start + transfer.duration_us
         if transfer.hbm_us:
             free_at, before = max(self._hbm, (issued, NOTHING))
             self._hbm = free_at + transfer.hbm_us, task
             if self._hbm[0] > end:
                 end, behind = self._hbm[0], before
-        for engine in transfer.engines:
-            engines[engine] = end, task
+        if takes_all:
+            engines[:] = [(end, task)] * len(engines)
+        else:
+            for engine in transfer.engines:
+                engines[engine] = end, task
         self._moves[task] = Move(start, end, behind)
         return end
 

@@ -40,11 +40,11 @@ def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:
         return "gpsimd", chip.least_issue_us
     if mode == "dma":  # an exchange by the DMA engines, which holds its queue until both cores have met
         return "gpsimd", chip.exchange_issue_us
-    offset_us = chip.run_time_offset_us * any(access.dynamic and not access.gathered for access in operands)
+    offset_us = chip.run_time_offset_us * any(access.dynamic for access in operands)
+    if indices := max((access.shape[0] for access in operands if access.gathered), default=0):
+        return "gpsimd", max(chip.software_issue_us + offset_us, indices * chip.index_us)  # skipped rows count too
     if mode == "hwdge":
         return "scalar dge" if step.form.trigger is Engine.scalar else "sync", chip.hardware_issue_us + offset_us
-    if indices := max((access.shape[0] for access in operands if access.gathered), default=0):
-        return "gpsimd", max(chip.software_issue_us, indices * chip.index_us)  # also for the rows that are skipped
     rows = max((access.shape[0] for access in operands if access.allocation.on_chip), default=PARTITIONS)
     size = min(1, (rows - 1) / (chip.full_issue_rows - 1))
     if mode == "swdge" or any(access.dynamic for access in operands):
