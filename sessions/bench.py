@@ -10,15 +10,21 @@ BENCHMARKS = {path.stem.removeprefix("bench_"): path for path in sorted(ROOT.glo
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Benchmark the lab itself: nox -s bench -- [NAME ...] [--data DIR]."""
+    """Benchmark the lab itself: nox -s bench -- [NAME ...] [--data DIR] [--repositories DIR]."""
     parser = argparse.ArgumentParser(prog="nox -s bench --")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; by default all")
     parser.add_argument("--data", type=Path, help="the folder that holds outside measurements")
+    parser.add_argument("--repositories", type=Path, help="the folder that holds clones of outside kernels")
     given = parser.parse_args(session.posargs)
     if unknown := set(given.names) - set(BENCHMARKS):
         session.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
     install_for_development(session, "test")
-    data = ["--data", str(session.invoked_from / given.data)] if given.data else []
+    folders = {"--data": given.data, "--repositories": given.repositories}
     for name in given.names or BENCHMARKS:
-        arguments = data if '"--data"' in BENCHMARKS[name].read_text(encoding="utf-8") else []
+        source = BENCHMARKS[name].read_text(encoding="utf-8")
+        arguments = [
+            f"{option}={session.invoked_from / folder}"
+            for option, folder in folders.items()
+            if folder and f'"{option}"' in source
+        ]
         session.run("python", "-m", f"tests.benchmarks.bench_{name}", *arguments, env={"OMP_NUM_THREADS": "1"})

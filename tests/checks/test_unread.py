@@ -66,6 +66,16 @@ def carried_in_a_loop(block):
     nl.fori_loop(0, 2, iteration)
 
 
+def for_a_loop_that_is_not_entered(block):
+    inverse, trips = nl.reciprocal(block), nisa.register_alloc()
+    nisa.register_load(trips, nl.zeros((1, 1), nl.int32))
+
+    def iteration(_):
+        nisa.tensor_copy(block, inverse)
+
+    nl.fori_loop(0, trips, iteration)
+
+
 @pytest.mark.parametrize(
     ("extra", "dropped"),
     [
@@ -77,6 +87,7 @@ def carried_in_a_loop(block):
         (through_the_accumulator, []),
         (through_an_alias, []),
         (carried_in_a_loop, []),
+        (for_a_loop_that_is_not_entered, []),
     ],
 )
 def test_unread_work_is_dropped_with_one_warning_where_it_ends(extra, dropped):

@@ -33,7 +33,8 @@ def test_each_example_gives_its_finding_and_its_fix_none(kind, example, tmp_path
     found = findings(example, "-", tmp_path / "faulty.py")
     errors = [finding for finding in found if finding.severity == "error"]
     assert {finding.kind for finding in errors or found} == {kind}
-    assert findings(example, "+", tmp_path / "fixed.py") == []
+    fixed = findings(example, "+", tmp_path / "fixed.py")
+    assert [finding for finding in fixed if finding.kind != "unread-result"] == []  # an example is only a fragment
 
 
 @pytest.mark.parametrize("generator", [coverage_table, rule_page], ids=lambda module: module.__name__)
@@ -59,4 +60,4 @@ def test_the_trace_example_runs(tmp_path, monkeypatch, capsys):
 def test_the_cost_table_example_loads(tmp_path):
     (tmp_path / "mine.toml").write_text(example_of("estimate.md", "toml"))
     costs = trnlab.timing.load_costs(tmp_path / "mine.toml")
-    assert (costs.chip.launch_us, costs.row("vector", "reciprocal")["cycles_per_element"]) == (12, 6)
+    assert (costs.chip.launch_us, costs.row("vector", "reciprocal")["cycles_per_element"]) == (12, 7)

@@ -21,7 +21,8 @@ def find_unread(steps: Sequence[Instruction], outputs: Collection[Allocation]) -
     result, which can only be a probe.
     """
     wanted = _Wanted(outputs)
-    unread, has_result = [], False
+    unread: list[int] = []
+    has_result = False
     for position in range(len(steps) - 1, -1, -1):
         step = steps[position]
         form = step.form

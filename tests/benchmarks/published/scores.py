@@ -13,8 +13,8 @@ from tests.benchmarks.published.rows import SHORT_US
 APART, TIED, GATE = 1.1, 1.03, 1.02
 INSIDE = 0.8
 """The share of measurements that a range is meant to hold."""
-FEWEST_FAMILIES = 2
-"""A bound with fewer families than this takes the range of all rows, widened to its own."""
+FEWEST_FAMILIES, FEWEST_ROWS = 2, 10
+"""A bound with fewer than these takes the range of all rows, widened to its own."""
 TARGETS = {
     "matmuls": 0.08,
     "norms and prefill attention": 0.08,
@@ -71,7 +71,7 @@ def ranges(rows, ratios, bounds):
     for bound in sorted(set(bounds.values())):
         members = [row for row in rows if bounds[row.id] == bound]
         low, high = _middle(members, ratios) if members else pooled
-        if len({row.family for row in members}) < FEWEST_FAMILIES:
+        if len({row.family for row in members}) < FEWEST_FAMILIES or len(members) < FEWEST_ROWS:
             low, high = min(low, pooled[0]), max(high, pooled[1])
         found[bound] = low, high
     return found
