@@ -73,10 +73,10 @@ def matmuls(rows, columns, dtype):
 
 
 def gathers():
-    table, ids = hbm((1024, 512)), nl.shared_constant(np.zeros((128, 5), np.uint32))
+    table, ids = hbm((1024, 512)), nl.shared_constant(np.zeros((16, 128, 5), np.uint32))
 
-    def issue(_):
-        rows = table.ap([[512, 640], [1, 512]], vector_offset=nl.load(ids), indirect_dim=0)
+    def issue(index):
+        rows = table.ap([[512, 640], [1, 512]], vector_offset=nl.load(ids[index]), indirect_dim=0)
         nisa.dma_copy(hbm((640, 512)), rows)
 
     return issue
