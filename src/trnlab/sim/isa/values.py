@@ -166,10 +166,13 @@ def store_bits(
     data = _fit(np.asarray(data), access)
     taint = _fit(taint, access) if taint is not None and taint.any() else None
     where = None if where is None else _fit(where, access)
-    if access.allocation.space is Space.shared_hbm and current().machine.shares_hbm:
+    machine = current().machine
+    if machine.observer is not None:
+        data = machine.observer.store(access, data, where)
+    if access.allocation.space is Space.shared_hbm and machine.shares_hbm:
         current().latest.digest = zlib.crc32(np.ascontiguousarray(data).view(np.uint8).data)
     memory.write(access, data, taint, where)
-    if not current().machine.mode.rounds and access.dtype in NARROW_FLOATS:
+    if not machine.mode.rounds and access.dtype in NARROW_FLOATS:
         memory.keep_unrounded(access, data, where)
     if taint is not None and undefined is not None and ((undefined != 0) & (~undefined != 0)).any():
         memory.shadow.keep_bits(access, _fit(undefined, access))

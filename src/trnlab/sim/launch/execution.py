@@ -33,6 +33,7 @@ from trnlab.sim.state.machine import Core, Machine, Mode
 from trnlab.sim.state.stacks import kernel_frames
 from trnlab.sim.state.suspects import WantsTracing
 from trnlab.sim.tensor import python_values
+from trnlab.sim.tensor.addressing import locate
 from trnlab.sim.tensor.allocate import WantsInt64
 from trnlab.sim.tensor.view import Tensor
 from trnlab.timing.model import estimate
@@ -190,6 +191,8 @@ def _run(
     machine.configs = kernel.configs
     arguments = Arguments(kernel.func, args, kwargs, kernel.definition, machine.report, machine.mode, keep_int64)
     machine.narrowed_int64 = any(array.dtype == "int64" != tensor.dtype for tensor, array in arguments.inputs)
+    if machine.observer is not None:
+        machine.observer.begin(machine, [(locate(tensor), array) for tensor, array in arguments.inputs])
 
     def body(core: Core) -> Any:
         if core.index == 1 and not machine.asked_for_core and machine.cores[0].waiting is None:
@@ -223,6 +226,10 @@ def _run(
     machine.world.wait_for_all(machine.trace.rank)
     arguments.write_back()
     outputs = map_leaves(lambda leaf: arguments.to_host(leaf) if isinstance(leaf, Tensor) else leaf, returned)
+    if machine.observer is not None:
+        pairs = [*zip(leaves(returned), leaves(outputs), strict=True), *arguments.inputs]
+        written = [(tensor, array) for tensor, array in pairs if isinstance(tensor, Tensor) and tensor.memory.written]
+        machine.observer.end(machine, [(tensor.access or locate(tensor), array) for tensor, array in written])
     return outputs, arguments.updates(machine.trace)
 
 

@@ -14,6 +14,7 @@ from trnlab.sim.state.context import call_site, call_stack, current, fail
 from trnlab.sim.state.definedness import Origins
 from trnlab.sim.state.environment import limit_from_environment, wants_parser
 from trnlab.sim.state.memory import Budget, Memory
+from trnlab.sim.state.observer import observers
 from trnlab.sim.state.stacks import Stacks
 from trnlab.sim.state.suspects import Tracing
 from trnlab.sim.state.world import World
@@ -69,7 +70,9 @@ class Machine:
         """While a loop's body is called only to compare it with its first run, no finding is kept."""
         self.configs: Any = None
         """The options of the kernel that was launched."""
-        self.mode = mode
+        self.observer = observers[-1] if observers and mode.arithmetic else None
+        """Every store of values goes through it."""
+        self.mode = mode if self.observer is None or self.observer.rounds else mode._replace(rounds=False)
         self.has_grid = has_grid
         self.arithmetic = trace.has_values
         self.cores = [Core(self, index) for index in range(trace.lnc)]
