@@ -16,6 +16,7 @@ from trnlab.cases.result import (
     ESTIMATED_LOW,
     GUESS_METRICS,
     TRACES,
+    WAITS_ON,
     KernelTime,
     Result,
 )
@@ -56,6 +57,14 @@ def trace_artifact(digest: str) -> str:
 def add_kernel_time(times: dict[str, KernelTime], name: str, us: float, launches: float = 1) -> None:
     before = times.get(name, KernelTime(launches=0, us=0))
     times[name] = KernelTime(launches=before.launches + launches, us=before.us + us)
+
+
+def mostly(times: Iterable[tuple[str, float]]) -> str:
+    """The name with the most time."""
+    totals: Counter[str] = Counter()
+    for name, us in times:
+        totals.update({name: us})
+    return totals.most_common(1)[0][0]
 
 
 def price_traces(traces: Iterable[Trace], costs: Costs = None, weights: Iterable[float] = ()) -> Pricing:
@@ -128,10 +137,11 @@ class Pricing:
 
     @property
     def bottleneck(self) -> str:
-        bound: Counter[str] = Counter()
-        for estimate, weight in self._weighted:
-            bound.update({estimate.bottleneck: weight * estimate.latency_us})
-        return bound.most_common(1)[0][0]
+        return mostly((estimate.bottleneck, weight * estimate.latency_us) for estimate, weight in self._weighted)
+
+    @property
+    def waits_on(self) -> str:
+        return mostly((estimate.waits_on, weight * estimate.latency_us) for estimate, weight in self._weighted)
 
     @property
     def profile(self) -> list[LineCost]:
@@ -143,6 +153,9 @@ class Pricing:
             kept = {name: value for name, value in result.metrics.items() if name not in GUESS_METRICS.values()}
             result.metrics = kept | self.metrics
             result.details["bottleneck"] = self.bottleneck
+            result.details.pop(WAITS_ON, None)
+            if waits_on := self.waits_on:
+                result.details[WAITS_ON] = waits_on
             result.profile, result.by_kernel = self.profile, self._by_kernel
 
     def write_timeline(self, workdir: Path) -> dict[str, Path]:

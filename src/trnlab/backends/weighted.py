@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from trnlab.backends.launches import TOTALS, add_kernel_time, trace_artifact
+from trnlab.backends.launches import TOTALS, add_kernel_time, mostly, trace_artifact
 from trnlab.backends.sampling import add_launches, add_samples
-from trnlab.cases.result import ESTIMATED_LATENCY, GUESS_METRICS, NO_TURNS, TIMING_MODEL, Pairs, Result, Status
+from trnlab.cases.result import (
+    ESTIMATED_LATENCY,
+    GUESS_METRICS,
+    NO_TURNS,
+    TIMING_MODEL,
+    WAITS_ON,
+    Pairs,
+    Result,
+    Status,
+)
 from trnlab.timing.accounts import merge_lines, weighted
 
 _ADDING_UP = (*TOTALS, "launches", "instructions")
@@ -40,14 +48,13 @@ def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
     work = sorted(f"{weight:g} x {part.inputs}" for part, weight in parts)
     total.inputs = f"those of {len(parts)} cases with the weights {sorted(w for _, w in parts)} ({digest(work)[:8]})"
     total.details["parts"] = " + ".join(f"{weight:g} x {part.case}" for part, weight in parts)
-    bound: Counter[str] = Counter()
     for part, weight in parts:
         total.toolchain |= part.toolchain
-        bound.update({part.details.get("bottleneck", ""): weight * part.metrics.get(ESTIMATED_LATENCY, 0)})
         for name, time in part.by_kernel.items():
             add_kernel_time(total.by_kernel, name, weight * time.us, weight * time.launches)
-    if bottleneck := bound.most_common(1)[0][0]:
-        total.details["bottleneck"] = bottleneck
+    for name in ("bottleneck", WAITS_ON):
+        if bound := mostly((p.details.get(name, ""), w * p.metrics.get(ESTIMATED_LATENCY, 0)) for p, w in parts):
+            total.details[name] = bound
     if all(part.traces for part, _ in parts):
         for part, weight in parts:
             total.traces += part.traces

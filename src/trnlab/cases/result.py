@@ -38,6 +38,8 @@ NO_TURNS = "not_timed_in_turns"
 """The detail that says why a case could not be timed in turns with its baseline."""
 TIMING_MODEL = "timing_model"
 """The detail that holds the version of the model behind a device result's estimates."""
+WAITS_ON = "waits_on"
+"""The detail that says on what, if the estimate is latency-bound."""
 TRACES = "traces"
 """The folder of a result's artifacts that holds them."""
 

@@ -198,7 +198,8 @@ def _describe(launch: Launch, ranks: int, project: Settings) -> str:
     text = f"{launch.name} on {launch.target} at LNC {launch.lnc}" + f" on {ranks} ranks" * (ranks > 1)
     if launch.errors or (estimate := estimate_of(launch, project.chosen_costs(launch.target).table)) is None:
         return text
+    bound = f"latency-bound on {estimate.waits_on}" if estimate.waits_on else f"bound by {estimate.bottleneck}"
     return (
-        f"{text}: estimated {estimate.latency_us:,.1f} µs, bound by {estimate.bottleneck}; "
+        f"{text}: estimated {estimate.latency_us:,.1f} µs, {bound}; "
         f"peak SBUF {launch.peak_sbuf_bytes:,} and PSUM {launch.peak_psum_bytes:,} bytes per partition"
     )

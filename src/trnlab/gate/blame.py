@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from itertools import product
 from pathlib import PurePath
 
-from trnlab.cases.result import KernelTime
+from trnlab.cases.result import WAITS_ON, KernelTime
 from trnlab.timing import CallCost, LineCost
 from trnlab.timing.accounts import merge_lines
 from trnlab.trace import Frame
@@ -123,6 +123,8 @@ def left_a_core_idle(before: Sequence[LineCost], after: Sequence[LineCost]) -> b
 
 def bottleneck_change(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
     old, new = before.get("bottleneck"), after.get("bottleneck")
+    if waits_on := after.get(WAITS_ON):
+        return f"now latency-bound on {waits_on}" if old and waits_on != before.get(WAITS_ON) else None
     return f"now {ENGINE_NAMES.get(new.lower(), new)}-bound" if old and new and old != new else None
 
 

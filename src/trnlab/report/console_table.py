@@ -10,7 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, Result, Status
+from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, WAITS_ON, Result, Status
 from trnlab.report.budgets import against_budget
 from trnlab.report.console_findings import inert
 from trnlab.report.summary import FAILING, change, outcome
@@ -100,9 +100,14 @@ def _columns(results: Sequence[Result]) -> dict[str, Callable[[Result], str]]:
         "speed-up": _metric("speedup", "{:.2f}x"),
         "compile s": _metric("compile_s", "{:.1f}"),
         "p25 change" if any(result.samples for result in results) else "change": _change,
-        "bound by": lambda result: result.details.get("bottleneck", ""),
+        "bound by": _bound,
         "warnings": lambda result: str(sum(finding.severity == "warning" for finding in result.findings) or ""),
     }
+
+
+def _bound(result: Result) -> str:
+    waits_on = result.details.get(WAITS_ON)
+    return f"latency: {waits_on.removeprefix('the ')}" if waits_on else result.details.get("bottleneck", "")
 
 
 def _metric(name: str, form: str) -> Callable[[Result], str]:

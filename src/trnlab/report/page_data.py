@@ -14,7 +14,15 @@ from typing import Any
 from pydantic import JsonValue
 
 from trnlab.backends.launches import costs_for
-from trnlab.cases.result import DEVICE_LATENCY, ESTIMATED_LATENCY, HOST_LATENCY, MODEL_ESTIMATE, Result, Verdict
+from trnlab.cases.result import (
+    DEVICE_LATENCY,
+    ESTIMATED_LATENCY,
+    HOST_LATENCY,
+    MODEL_ESTIMATE,
+    WAITS_ON,
+    Result,
+    Verdict,
+)
 from trnlab.gate.blame import ENGINE_NAMES
 from trnlab.gate.history import ERROR
 from trnlab.gate.rules import label
@@ -153,7 +161,9 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
             yield f"{label(result, clock)} p50", f"{microseconds(median)} µs"
     if "budget_us" in metrics:
         yield "budget", f"{microseconds(metrics['budget_us'])} µs"
-    if bottleneck := result.details.get("bottleneck"):
+    if waits_on := result.details.get(WAITS_ON):
+        yield "latency-bound on", waits_on
+    elif bottleneck := result.details.get("bottleneck"):
         busy = metrics.get(f"busy_{bottleneck}")
         yield "bound by", ENGINE_NAMES.get(bottleneck, bottleneck) + ("" if busy is None else f", {busy:.0%} busy")
 

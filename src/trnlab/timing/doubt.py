@@ -50,7 +50,7 @@ def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, costs: Co
             guesses["repeated_loads"] += link.us
     for task in dict.fromkeys(link.task for link in path):
         if _reuses_a_tile(kinds.graph, last_need(works, schedule, task), task):
-            guesses["tile_reuse"] += _stall_us(schedule, task)
+            guesses["tile_reuse"] += stall_us(schedule, task)
     total = chip.launch_us + schedule.end_us
     bound_by = "spills" if spent["spills"] >= LEAST_SPILL_SHARE * total else max(spent, key=spent.__getitem__)
     widening = unchecked["factor"] ** max(unchecked_us / total, unchecked["least_share"])
@@ -98,7 +98,7 @@ def _reuses_a_tile(graph: Graph, task: int, waiter: int) -> bool:
     )
 
 
-def _stall_us(schedule: Schedule, task: int) -> float:
+def stall_us(schedule: Schedule, task: int) -> float:
     """How long its queue had been idle when it became ready, the tasks that only just overtook it aside."""
     starts, holds, ready, before = schedule.starts, schedule.holds, schedule.ready[task], schedule.previous[task]
     for _ in range(OVERTAKERS + 1):

@@ -29,6 +29,8 @@ class Graph:
     """The reverse of `needs`."""
     spills: dict[int, int] = field(default_factory=dict)
     """The bytes per partition that each spill moves."""
+    spilled: dict[int, Allocation] = field(default_factory=dict)
+    """The tile that they belong to."""
 
 
 def build_graph(trace: Trace, chip: Chip) -> Graph:
@@ -122,9 +124,9 @@ class _CoreBuilder:
         self._graph.positions.append(self._position)
         return len(self._graph.needs) - 1
 
-    def _spill(self, size: int, needs: list[int]) -> int:
+    def _spill(self, tile: Allocation, size: int, needs: list[int]) -> int:
         task = self._join(needs)
-        self._graph.spills[task] = size
+        self._graph.spills[task], self._graph.spilled[task] = size, tile
         return task
 
     def build(self) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import repeat
+from typing import NamedTuple
 
 from trnlab.timing.accounts import Accounts
 from trnlab.timing.collectives import collective_caveats, payload_bytes
@@ -17,6 +19,7 @@ from trnlab.timing.graph import Graph, build_graph
 from trnlab.timing.pricing import Kinds, Work, price_graph, price_kinds
 from trnlab.timing.results import ENGINES, Estimate, Span
 from trnlab.timing.schedule import Schedule, run_schedule
+from trnlab.timing.waits import waits_on
 from trnlab.trace.collectives import COLLECTIVE, is_collective
 from trnlab.trace.dtypes import float32
 from trnlab.trace.launch import Trace
@@ -24,29 +27,53 @@ from trnlab.trace.record import Instruction
 from trnlab.trace.targets import PARTITIONS
 
 
+class Run(NamedTuple):
+    """A scheduled trace."""
+
+    costs: CostTable
+    graph: Graph
+    kinds: Kinds
+    prices: list[Work]
+    """Of each kind."""
+    works: list[Work | None]
+    """Of each task."""
+    schedule: Schedule
+
+
 def estimate(trace: Trace, costs: Costs = None) -> Estimate:
     """Price a trace under a cost table, or the path of one; by default, under the bundled table of its chip."""
-    if not isinstance(trace, Trace):
-        raise TypeError(f"estimate takes a launch's trace, not a {type(trace).__name__}")
-    if not trace.finished:
-        raise ValueError(f"{trace.name} stopped before its end, so its trace has no estimate")
-    table = cost_table(trace.target.name, costs)
+    with collector_paused():
+        return summarize(schedule_trace(trace, costs))
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Hardly anything that scheduling makes is garbage before the end, and looking would take a third of the time."""
     collecting = gc.isenabled()
-    gc.disable()  # hardly anything made here is garbage before the end, and looking would take a third of the time
+    gc.disable()
     try:
-        return _estimate(trace, table)
+        yield
     finally:
         if collecting:
             gc.enable()
 
 
-def _estimate(trace: Trace, costs: CostTable) -> Estimate:
-    chip = costs.chip
-    graph = build_graph(trace, chip)
-    kinds = Kinds(graph, costs)
-    prices = price_kinds(kinds, costs)
+def schedule_trace(trace: Trace, costs: Costs = None) -> Run:
+    if not isinstance(trace, Trace):
+        raise TypeError(f"estimate takes a launch's trace, not a {type(trace).__name__}")
+    if not trace.finished:
+        raise ValueError(f"{trace.name} stopped before its end, so its trace has no estimate")
+    table = cost_table(trace.target.name, costs)
+    graph = build_graph(trace, table.chip)
+    kinds = Kinds(graph, table)
+    prices = price_kinds(kinds, table)
     works = price_graph(kinds, prices)
-    schedule = run_schedule(graph, works, chip)
+    return Run(table, graph, kinds, prices, works, run_schedule(graph, works, table.chip))
+
+
+def summarize(run: Run) -> Estimate:
+    costs, graph, kinds, prices, works, schedule = run
+    trace, chip = graph.trace, costs.chip
     latency = chip.launch_us + schedule.end_us
     timeline = _timeline(graph, works, schedule, chip.launch_us)
     lines, calls = _accounts(kinds, prices).costs()
@@ -74,6 +101,7 @@ def _estimate(trace: Trace, costs: CostTable) -> Estimate:
         high_us=latency * doubt.high,
         bound_by=doubt.bound_by,
         guesses=doubt.guesses,
+        waits_on=waits_on(graph, works, schedule, chip.launch_us, latency * max(busy.values())),
     )
 
 

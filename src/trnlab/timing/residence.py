@@ -17,15 +17,28 @@ from trnlab.trace.enums import Space
 from trnlab.trace.record import Access, Allocation
 from trnlab.trace.targets import PSUM_BANK_BYTES
 
-Spill = Callable[[int, list[int]], int]
-"""Makes the task that moves so many bytes per partition to or from HBM, after other tasks."""
+Spill = Callable[[Allocation, int, list[int]], int]
+"""Makes the task that moves so many bytes per partition of a tile to or from HBM, after other tasks."""
 
 
 class Tile:
-    __slots__ = ("changed", "ends", "held", "is_settled", "pieces", "size", "stored", "user", "uses", "waits")
+    __slots__ = (
+        "allocation",
+        "changed",
+        "ends",
+        "held",
+        "is_settled",
+        "pieces",
+        "size",
+        "stored",
+        "user",
+        "uses",
+        "waits",
+    )
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
         unit = PSUM_BANK_BYTES if allocation.space is Space.psum else 1
+        self.allocation = allocation
         self.size = -(-allocation.row_bytes // unit) * unit
         self.uses = uses[::-1]
         """When the accesses still to come take place, the next one last."""
@@ -116,7 +129,8 @@ class Residence:
         if missing := stop - start - sum(end - begin for begin, end, _ in met):
             ends, users = self._claim(missing, now)
             tile.held += min(missing, ends[-1])
-            waits = [self._spill(missing, waits + [task for task in (tile.stored, *users) if task is not None])]
+            waits += [task for task in (tile.stored, *users) if task is not None]
+            waits = [self._spill(tile.allocation, missing, waits)]
             pieces[first:last] = [(start, stop, waits[0])]
         needs += waits
 
@@ -144,7 +158,7 @@ class Residence:
             tile = heappop(self._idle)[2]
             if tile.held and tile.user is not None:
                 if tile.changed:
-                    tile.user = tile.stored = self._spill(tile.held, [tile.user])
+                    tile.user = tile.stored = self._spill(tile.allocation, tile.held, [tile.user])
                 self._release(tile, tile.user)
                 tile.changed, tile.is_settled, tile.pieces = False, False, []
                 return True

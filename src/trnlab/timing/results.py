@@ -103,3 +103,5 @@ class Estimate:
     """What most of the critical path is spent on: "launch", "tensor", "compute", "dma", "waits" or "spills"."""
     guesses: dict[str, float] = field(default_factory=dict)
     """The time on the critical path that rests on each of `GUESSES`, where there is any."""
+    waits_on: str = ""
+    """If the launch is latency-bound, because no engine is busy: on what, such as "DMAs" or "free buffers"."""
