@@ -12,9 +12,10 @@ from trnlab.backends.simulator import Simulator
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import Status
 from trnlab.sweeps import calibration
+from trnlab.sweeps.job import Job
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import Outputs
-from trnlab.sweeps.pipeline import Job, run_sweep
+from trnlab.sweeps.pipeline import run_sweep
 from trnlab.tracking import Store
 
 BUNDLED = timing.cost_table("trn2")

@@ -10,9 +10,10 @@ from trnlab.backends.base import blank_result
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Status
 from trnlab.gate import Sweep
+from trnlab.sweeps.job import Job
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import Outputs
-from trnlab.sweeps.pipeline import Job, run_sweep
+from trnlab.sweeps.pipeline import run_sweep
 from trnlab.tracking import Store
 
 SCRIPT = Path("latencies.json")

@@ -11,6 +11,7 @@ from trnlab.cli.options import SweepCommand, call_sweep, example, sweep_options
 @click.command(cls=SweepCommand, epilog=example("trnlab simulate --suite my_suite.py --lnc 2 -k bfloat16"))
 @sweep_options
 @click.option("--estimate-only", is_flag=True, help="Skip the arithmetic: quick estimates, and no check of outputs.")
+@click.option("--no-track", is_flag=True, help="Use no store: quicker, but nothing is compared with a baseline.")
 @click.option(
     "--simulator",
     type=click.Choice(["trnlab", "vendor"]),

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import count
 from pathlib import Path
-from queue import LifoQueue
+from queue import Empty, LifoQueue
 from typing import Any, Protocol, Self, TypeVar
-
-from joblib import cpu_count  # it heeds a container's CPU quota
 
 from trnlab.backends.base import Backend
 from trnlab.cases.result import Result
@@ -23,6 +22,9 @@ from trnlab.execution.workplace import Workplace
 from trnlab.trace.releases import Choice
 
 T = TypeVar("T")
+
+_PATIENCE_S = 0.3
+"""For so long, tasks wait for a worker that is up: a few small cases cost less than starting another."""
 
 
 class Pool(Protocol):
@@ -40,10 +42,10 @@ class LocalPool:
     """Worker processes, started as they are needed. A thread waits on each."""
 
     def __init__(self, place: Workplace, timeout_s: float, jobs: int | None = None) -> None:
-        self._runners = [Runner(place, timeout_s) for _ in range(jobs or cpu_count())]
+        self._runners = [Runner(place, timeout_s) for _ in range(jobs or _cpu_count())]
+        self._unused = list(self._runners)
         self._idle: LifoQueue[Runner] = LifoQueue()
-        for runner in self._runners:
-            self._idle.put(runner)
+        self._patient_until = 0.0
         self._threads = ThreadPoolExecutor(len(self._runners), thread_name_prefix="trnlab-worker")
         self.window = 4 * len(self._runners)
 
@@ -58,6 +60,8 @@ class LocalPool:
         return [future.result() for future in futures]
 
     def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]:
+        if not self._patient_until:
+            self._patient_until = time.monotonic() + _PATIENCE_S * (not self._idle.empty())
         return self._submit(Runner.run, backend, task, workdir)
 
     def close(self) -> None:
@@ -69,13 +73,22 @@ class LocalPool:
 
     def _submit(self, method: Callable[..., T], *args: Any) -> Future[T]:
         def on_idle_runner() -> T:
-            runner = self._idle.get()
+            try:
+                runner = self._idle.get(timeout=max(0, self._patient_until - time.monotonic()))
+            except Empty:
+                runner = self._unused.pop()  # there are as many as threads
             try:
                 return method(runner, *args)
             finally:
                 self._idle.put(runner)
 
         return self._threads.submit(on_idle_runner)
+
+
+def _cpu_count() -> int:
+    from joblib import cpu_count  # it heeds a container's CPU quota
+
+    return cpu_count()
 
 
 class InProcessPool(LocalPool):

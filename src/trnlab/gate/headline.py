@@ -24,6 +24,7 @@ _REASONS = {
     "other-model": "with a baseline from another timing model",
     "did-not-pass": "that did not pass in the baseline",
     "no-store": "for want of the store",
+    "no-track": "because of --no-track",
     "no-figure": "with no figure to gate",
     **{name: _STATUSES[name] for name in ("failed", "error", "skipped")},
 }
@@ -32,7 +33,8 @@ _REASONS = {
 class Headline:
     """Counts results in constant memory. Its text is such as `8 passed; 6 compared, 2 not compared (2 new)`."""
 
-    def __init__(self, results: Iterable[Result] = ()) -> None:
+    def __init__(self, results: Iterable[Result] = (), tracked: bool = True) -> None:
+        self._tracked = tracked
         self.statuses: Counter[str] = Counter()
         self.compared = 0
         self.not_compared: Counter[str] = Counter()
@@ -49,7 +51,7 @@ class Headline:
         if result.status is not Status.REGRESSED:
             self._moved.update([name for name in ("accepted", "improved") if name in outcomes][:1])
         self._moved["open"] += any(verdict.open_pct for verdict in result.verdicts)
-        if reason := _why_not_compared(result):
+        if reason := _why_not_compared(result) if self._tracked else "no-track":
             self.not_compared[reason] += 1
             self._is_waived |= any(verdict.accepted_in for verdict in result.verdicts if verdict.reason)
         else:

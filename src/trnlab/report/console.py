@@ -150,7 +150,8 @@ class _LoggedBar:
 
 def _last_line(summary: Summary) -> str:
     if summary.ok:
-        return "PASSED" if summary.word == "PASSED" else f"{summary.word}: the outputs were not computed"
+        passed = "PASSED" if summary.tracked else "PASSED the checks, but not compared with a baseline (--no-track)"
+        return passed if summary.word == "PASSED" else f"{summary.word}: the outputs were not computed"
     why = "a case failed or regressed" if summary.exit_status == 1 else summary.fault.partition("\n")[0]
     return f"FAILED (exit {summary.exit_status}): {why}"
 

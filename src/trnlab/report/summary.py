@@ -118,6 +118,8 @@ class Summary:
     edits: EditsBetween = no_edits
     costs: CostTable | None = None
     """The user's table, if it made the estimates."""
+    tracked: bool = True
+    """False if the sweep had no store, and so no baseline."""
 
     @cached_property
     def by_outcome(self) -> dict[str, list[Result]]:
@@ -156,7 +158,7 @@ class Summary:
 
     @cached_property
     def headline(self) -> Headline:
-        return Headline(self.results)
+        return Headline(self.results, self.tracked)
 
     @property
     def fault(self) -> str:

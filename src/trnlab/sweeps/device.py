@@ -17,9 +17,10 @@ from trnlab.backends.neuron.readiness import Toolkit, survey
 from trnlab.cases.errors import UsageError
 from trnlab.report.console import SweepConsole
 from trnlab.sweeps import resuming
+from trnlab.sweeps.job import Job
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath, Outcome, Outputs
-from trnlab.sweeps.pipeline import Job, run_sweep
+from trnlab.sweeps.pipeline import run_sweep
 from trnlab.trace.releases import RELEASES, Choice
 
 _MEASURING = {"backend", "torch_device", "compile_only", "ignore_findings", "sdk"}

@@ -14,8 +14,8 @@ from trnlab.cases.errors import UsageError
 from trnlab.cases.reads import LAB, Read, stamp
 from trnlab.cases.result import Status
 from trnlab.cases.task import Task
+from trnlab.sweeps.job import Job
 from trnlab.sweeps.options import Request, SweepOptions, choose_suites
-from trnlab.sweeps.pipeline import Job
 from trnlab.sweeps.stored import open_store
 from trnlab.tracking import Provenance, Store, snapshot
 

@@ -10,15 +10,22 @@ from trnlab.backends.launches import estimate_version
 from trnlab.backends.simulator import Simulator
 from trnlab.backends.vendor_simulator import VendorSimulator
 from trnlab.cases.errors import UsageError
+from trnlab.sweeps.job import Job
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath, Outcome, Outputs
-from trnlab.sweeps.pipeline import Job, run_sweep
 from trnlab.sweeps.repricing import MODEL
+from trnlab.sweeps.untracked import run_untracked
 
 
 class SimulateRequest(Request):
     estimate_only: bool = False
     simulator: Literal["trnlab", "vendor"] = "trnlab"
+    no_track: bool = False
+
+    def check(self) -> None:
+        if self.no_track and (self.baseline or self.trim_store):
+            flag = "--baseline" if self.baseline else "--trim-store"
+            raise UsageError(f"{flag} needs the store, so it cannot be combined with --no-track")
 
 
 def simulate(
@@ -34,6 +41,7 @@ def simulate(
     """
     with Outputs(results, junit) as outputs:
         request = SimulateRequest.of({"suites": suites, **options})
+        request.check()
         checked = SweepOptions.of(request)
         backend: Backend
         if request.simulator == "vendor":
@@ -45,8 +53,15 @@ def simulate(
             backend = vendor = VendorSimulator.installed()
             flags, toolchain = ["--simulator", "vendor"], {"nki": vendor.version}
         else:
-            backend = Simulator(arithmetic=not request.estimate_only, costs=checked.costs.table)
+            backend = Simulator(
+                arithmetic=not request.estimate_only, timeline=not request.no_track, costs=checked.costs.table
+            )
             flags = ["--estimate-only"] * request.estimate_only
             toolchain = {MODEL: estimate_version(checked.target, checked.costs.table)}
         own = {"simulator": request.simulator, "estimate_only": request.estimate_only}
-        return run_sweep(checked, Job(backend, ["simulate", *flags], toolchain, own), outputs)
+        job = Job(backend, ["simulate", *flags, *["--no-track"] * request.no_track], toolchain, own)
+        if request.no_track:
+            return run_untracked(checked, job, outputs)
+        from trnlab.sweeps.pipeline import run_sweep  # only now, since the code for stores is slow to import
+
+        return run_sweep(checked, job, outputs)
