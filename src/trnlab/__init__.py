@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from trnlab import gate, sim, timing, trace
+    from trnlab import gate, profiling, sim, timing, trace
     from trnlab.backends.neuron import on_device
     from trnlab.cases.case import Case
     from trnlab.cases.errors import Skip, UnfitEnvironmentError, UsageError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from trnlab.settings import load as load_settings
     from trnlab.sim import ByRank
     from trnlab.sweeps.device import device
+    from trnlab.sweeps.profiles import profile
     from trnlab.sweeps.simulation import simulate
 
 __all__ = [
@@ -33,6 +34,8 @@ __all__ = [
     "load_script",
     "load_settings",
     "on_device",
+    "profile",
+    "profiling",
     "require",
     "sim",
     "simulate",
@@ -56,6 +59,8 @@ _HOMES = {
     "load_script": "recording.definitions:load_script",
     "load_settings": "settings:load",
     "on_device": "backends.neuron:on_device",
+    "profile": "sweeps.profiles:profile",
+    "profiling": "profiling:",
     "require": "cases.extras:require",
     "sim": "sim:",
     "simulate": "sweeps.simulation:simulate",

@@ -42,6 +42,8 @@ class Simulator:
     """Without it, large shapes are estimated quickly and their outputs are not checked."""
     timeline: bool = True
     """Whether the timeline and the traces are written."""
+    traces: bool = False
+    """Whether the traces are written even without the timeline."""
     costs: CostTable | None = None
     name: str = "sim"
     real_nki = False
@@ -72,7 +74,7 @@ class Simulator:
         output = self._launch(case, inputs, tally, result, task.timed)
         result.kernels = sorted(set(tally.names))
         tally.fill(result)
-        if self.timeline:
+        if self.timeline or self.traces:
             tally.traces.write(result, workdir)
         overwritten = [] if tally.errors else inputs.overwritten(output)
         result.findings += overwritten

@@ -59,7 +59,7 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
             return
     yield describe(
         f"{kind}/spill",
-        f"{peak.live_bytes:,} bytes per partition are live here ({_listing({t: _footprint(t) for t in peak.live})}), "
+        f"{peak.live_bytes:,} bytes per partition are live here ({_listing({t: footprint(t) for t in peak.live})}), "
         f"{peak.live_bytes - usable:,} over the {usable:,} that {memory} offers, so the compiler has to spill",
         "use smaller tiles, or finish with some before loading others",
         peak.instruction.stack,
@@ -77,12 +77,12 @@ def _peak(steps: Sequence[Instruction], space: Space) -> Peak | None:
                 last[access.allocation] = position
     if not first:
         return None
-    placed_end = max((tile.address[1] + _footprint(tile) for tile in first if tile.address), default=0)
+    placed_end = max((tile.address[1] + footprint(tile) for tile in first if tile.address), default=0)
     tenants = np.zeros(placed_end, np.int32)
     events = [(first[tile], 1, tile) for tile in first] + [(last[tile] + 1, -1, tile) for tile in first]
     level = highest = fullest = 0
     for position, change, tile in sorted(events, key=lambda event: event[:2]):
-        nbytes = _footprint(tile)
+        nbytes = footprint(tile)
         if tile.address is not None:
             counts = tenants[tile.address[1] :][:nbytes]
             counts += change
@@ -94,7 +94,7 @@ def _peak(steps: Sequence[Instruction], space: Space) -> Peak | None:
     return Peak(highest, steps[fullest], live, placed_end)
 
 
-def _footprint(tile: Allocation) -> int:
+def footprint(tile: Allocation) -> int:
     """A PSUM tile takes whole banks."""
     return -(-tile.row_bytes // PSUM_BANK_BYTES) * PSUM_BANK_BYTES if tile.space is Space.psum else tile.row_bytes
 

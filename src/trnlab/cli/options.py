@@ -36,7 +36,7 @@ def _a_release(context: click.Context, parameter: click.Parameter, value: str | 
         raise click.BadParameter(str(error)) from None
 
 
-_OUTPUT_FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 
 suite_option = click.option(
     "--suite",
@@ -78,7 +78,10 @@ tracking_uri_option = click.option(
     metavar="URI",
     help="The MLflow store. Default: MLFLOW_TRACKING_URI, else the project's mlruns/mlflow.db.",
 )
-_SWEEP_OPTIONS = (
+debug_option = click.option(
+    "--debug", is_flag=True, help="Run in this process with no time limit, so that breakpoint() works."
+)
+_SELECTION_OPTIONS = (
     suite_option,
     keyword_option,
     click.option(
@@ -94,15 +97,18 @@ _SWEEP_OPTIONS = (
     click.option("--jobs", type=click.IntRange(1), metavar="N", help="Worker processes. Default: one per CPU."),
     timeout_option,
     click.option("--seed", type=int, metavar="N", help="Seed of the inputs. Default: 0."),
+)
+_SWEEP_OPTIONS = (
+    *_SELECTION_OPTIONS,
     tracking_uri_option,
     click.option("--baseline", metavar="RUN_OR_GIT_REF", help="Compare with this sweep or commit instead."),
-    click.option("--results", type=_OUTPUT_FILE, metavar="FILE", help="Write the results as JSON Lines."),
-    click.option("--junit", type=_OUTPUT_FILE, metavar="FILE", help="Write the results as JUnit XML."),
+    click.option("--results", type=OUTPUT_FILE, metavar="FILE", help="Write the results as JSON Lines."),
+    click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write the results as JUnit XML."),
     click.option(
         "--trim-store", is_flag=True, help="Afterwards, delete the runs that no baseline needs. For a CI cache."
     ),
     click.option("--ray", metavar="ADDRESS", help="Run the cases on this Ray cluster."),
-    click.option("--debug", is_flag=True, help="Run in this process with no time limit, so that breakpoint() works."),
+    debug_option,
 )
 
 
@@ -115,7 +121,7 @@ class SweepCommand(click.Command):
         except click.UsageError:
             lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
             given = self.make_parser(lenient).parse_args(args)[0]
-            for path in (given.get("results"), given.get("junit")):
+            for path in map(given.get, ("results", "junit", "json", "html")):
                 with suppress(OSError):
                     if isinstance(path, str) and Path(path).is_file():
                         remove_output(Path(path))
@@ -127,6 +133,13 @@ class SweepCommand(click.Command):
         for parameter in typed:
             if parameter.name in ("baseline", "target", "nki", "costs") and typed.count(parameter) > 1:
                 raise click.UsageError(f"{parameter.opts[0]} is given more than once, and a sweep has only one.", ctx)
+
+
+def selection_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that choose cases and run them."""
+    for option in reversed(_SELECTION_OPTIONS):
+        command = option(command)
+    return command
 
 
 def sweep_options(command: Callable[..., None]) -> Callable[..., None]:

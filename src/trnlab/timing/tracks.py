@@ -39,7 +39,7 @@ def lay_out(estimates: Sequence[Estimate], max_bars: int) -> dict[Track, list[Ba
         for core, engine, op, start, duration, file, line, _ in estimate.timeline:
             rows[core, engine].append(Bar(elapsed + start, elapsed + start + duration, duration, op, file, line))
         elapsed += estimate.latency_us
-    tracks = {Track(*key): sorted(rows[key]) for key in sorted(rows, key=_place)}
+    tracks = {Track(*key): sorted(rows[key]) for key in sorted(rows, key=place_of)}
     if sum(map(len, tracks.values())) <= max_bars:
         return tracks
     return {track: _merged(bars, elapsed * len(tracks) / max_bars) for track, bars in tracks.items()}
@@ -60,10 +60,10 @@ def occupancy(estimates: Sequence[Estimate], span_us: float, columns: int) -> di
                 rows[span.core, "dma"].append((elapsed + span.start_us, span.duration_us))
         elapsed += estimate.latency_us
     edges = np.linspace(0, span_us, columns + 1)
-    return {Track(*key): _shares(rows[key], edges) for key in sorted(rows, key=_place)}
+    return {Track(*key): _shares(rows[key], edges) for key in sorted(rows, key=place_of)}
 
 
-def _place(track: tuple[int, str]) -> tuple[int, int]:
+def place_of(track: tuple[int, str]) -> tuple[int, int]:
     return track[0], _ORDER.index(track[1])
 
 

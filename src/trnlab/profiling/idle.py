@@ -1,0 +1,96 @@
+"""Each engine's work in order of time, and the cause of every gap in it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from trnlab.profiling.results import Bars, Idle, Label, Track
+from trnlab.timing.critical import last_need
+from trnlab.timing.model import Run
+from trnlab.timing.schedule import NOTHING
+from trnlab.timing.tracks import place_of
+from trnlab.timing.waits import cause_of_wait
+
+_NO_LINE = -1
+_NOTICEABLE_US = 1e-9
+
+
+def tracks(run: Run, labels: Sequence[Label], of_task: np.ndarray) -> tuple[Track, ...]:
+    queues: dict[tuple[int, str], list[int]] = defaultdict(list)
+    for task, work in enumerate(run.works):
+        if work is not None:
+            queues[work.core, work.queue].append(task)
+            if work.transfer:
+                queues[work.core, "dma"].append(task)
+    schedule, places = run.schedule, of_task.tolist()
+    starts, holds = np.array(schedule.starts), np.array(schedule.holds)
+    found = []
+    for core, engine in sorted(queues, key=place_of):
+        tasks = np.array(queues[core, engine])
+        if engine == "dma":
+            begins, ends = np.array([schedule.moves[task][:2] for task in queues[core, engine]]).T
+        else:
+            begins, ends = starts[tasks], starts[tasks] + holds[tasks]
+        order = np.lexsort((ends, begins))
+        tasks, bars = tasks[order], Bars(begins[order], ends[order], of_task[tasks[order]])
+        idle = _Gaps(run, places).explain(tasks, bars, moves_data=engine == "dma")
+        busy_us = max(0.0, schedule.end_us - sum(idle.values()))
+        found.append(Track(core, engine, busy_us, _by_line(idle, labels), bars))
+    return tuple(found)
+
+
+class _Gaps:
+    """A gap is blamed on what the instruction that ends it got last. If that is a DMA, on why the DMA was late."""
+
+    def __init__(self, run: Run, places: list[int]) -> None:
+        self._graph, self._works, self._schedule, self._places = run.graph, run.works, run.schedule, places
+        self._idle: dict[tuple[str, int], float] = defaultdict(float)
+
+    def explain(self, tasks: np.ndarray, bars: Bars, moves_data: bool) -> dict[tuple[str, int], float]:
+        """The idle time by cause and label."""
+        reached = np.maximum.accumulate(np.concatenate([[0.0], bars.ends]))
+        late = bars.starts > reached[:-1]
+        blame = self._before_transfer if moves_data else self._before_instruction
+        for gap in zip(tasks[late].tolist(), reached[:-1][late].tolist(), bars.starts[late].tolist(), strict=True):
+            blame(*gap)
+        self._idle["done", _NO_LINE] += self._schedule.end_us - float(reached[-1])
+        return self._idle
+
+    def _before_instruction(self, task: int, since: float, until: float) -> None:
+        need = last_need(self._works, self._schedule, task)
+        if need == NOTHING or self._schedule.ready[task] < until:  # nothing else keeps a ready task from an idle queue
+            self._idle["activation table", _NO_LINE] += until - since
+            return
+        cause = cause_of_wait(self._graph, need, task)
+        if cause == "data" and (move := self._schedule.moves.get(need)):
+            issued = min(move.start_us, self._schedule.starts[need] + self._schedule.holds[need])
+            if issued > since:
+                self._before_transfer(need, since, issued)
+                since = issued
+        self._charge(cause, need, task, until - since)
+
+    def _before_transfer(self, task: int, since: float, until: float) -> None:
+        ready = min(until, max(since, self._schedule.ready[task]))
+        self._idle["descriptors", self._places[task]] += until - ready
+        if ready > since:
+            need = last_need(self._works, self._schedule, task)
+            self._charge(cause_of_wait(self._graph, need, task), need, task, ready - since)
+
+    def _charge(self, cause: str, need: int, task: int, us: float) -> None:
+        is_own = cause == "buffer" or (cause == "other core" and task in self._graph.steps and self._meets(task))
+        self._idle[cause, self._places[task if is_own else need]] += us
+
+    def _meets(self, task: int) -> bool:
+        return self._graph.steps[task].partner is not None
+
+
+def _by_line(idle: dict[tuple[str, int], float], labels: Sequence[Label]) -> tuple[Idle, ...]:
+    merged: dict[tuple[str, str, int], float] = defaultdict(float)
+    for (cause, place), us in idle.items():
+        file, line = ("", 0) if place == _NO_LINE else labels[place].stack[-1].site
+        merged[cause, file, line] += us
+    entries = [Idle(*key, us) for key, us in merged.items() if us > _NOTICEABLE_US]
+    return tuple(sorted(entries, key=lambda entry: -entry.us))

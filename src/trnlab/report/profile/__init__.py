@@ -1,0 +1,1 @@
+"""Profiles on the console, as JSON and as a page."""

@@ -1,0 +1,151 @@
+"""A profiled case, and the words that every surface has for it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePath
+
+from trnlab.cases.result import Result, Status
+from trnlab.gate.blame import ENGINE_NAMES
+from trnlab.profiling import Idle, Memory, PathLine, Profile, TileGroup, Track
+from trnlab.profiling.series import Series
+from trnlab.report.summary import microseconds
+from trnlab.trace import Frame
+
+TRACK_NAMES = ENGINE_NAMES | {"sync": "Sync", "scalar dge": "Scalar's DGE"}
+ESTIMATED = "All times are estimates from a model, not measurements."
+NO_ADVICE = "No rule found a change that gains 2% or more."
+_CAUSES = {
+    "data": "data from {}",
+    "buffer": "a free buffer for {}",
+    "descriptors": "descriptor generation for {}",
+    "spill": "a spill at {}",
+    "other core": "the other core at {}",
+    "collective": "the collective at {}",
+    "device loop": "the device loop at {}",
+    "order": "its turn after {}",
+    "activation table": "its first activation table",
+    "done": "nothing left to do",
+}
+_WAITS = {
+    "the launch": "The launch overhead is longer than the kernel's own work",
+    "DMAs": "Most of the critical path is DMAs, from their descriptors to their arrival",
+    "dependencies": "Most of the critical path is instructions that wait for each other's results",
+    "free buffers": "Iterations take turns, since each waits for a tile that an earlier one still uses",
+}
+
+
+@dataclass(frozen=True)
+class CaseProfile:
+    """One case at one LNC."""
+
+    result: Result
+    series: Series | None = None
+    """None if the case did not get as far as an estimate."""
+
+    @property
+    def failed(self) -> bool:
+        return self.result.status in (Status.FAILED, Status.ERROR)
+
+    @property
+    def remark(self) -> str:
+        """Why there is no profile, or why it should not be relied on."""
+        result = self.result
+        if self.series:
+            return f"The case did not pass, so this is the profile of a wrong kernel.\n{result.message}" * self.failed
+        if any(finding.severity == "error" for finding in result.findings):
+            why = "the kernel has an error, which has to be fixed first"
+        elif self.failed or result.status is Status.SKIPPED:
+            why = "the case did not run to its end" if self.failed else "the case was skipped"
+        else:
+            why = result.details.get("not_stored", "the case launched no kernel")
+        return f"No profile: {why}.\n{result.message}".strip()
+
+    @property
+    def caveats(self) -> list[str]:
+        notes = [self.result.details["caveats"]] if "caveats" in self.result.details else []
+        if ranks := self.result.metrics.get("ranks"):
+            notes.append(f"a launch on several ranks (up to {ranks:.0f} here) is shown by its slowest rank")
+        return notes
+
+
+def place(file: str, line: int) -> str:
+    return f"{PurePath(file).name}:{line}"
+
+
+def callers(stack: Sequence[Frame]) -> str:
+    """A file is named where it changes."""
+    names = [place(stack[0].file, stack[0].line)]
+    names += [
+        str(now.line) if now.file == above.file else place(now.file, now.line) for above, now in pairwise(stack[:-1])
+    ]
+    return " > ".join(names)
+
+
+def launch_name(profile: Profile) -> str:
+    return profile.kernel + f" on rank {profile.rank}" * bool(profile.rank)
+
+
+def latency(series: Series) -> str:
+    count = sum(part.launches for part in series.parts)
+    launches = "launch overhead" if count == 1 else f"the overhead of {count:g} launches"
+    return f"estimated {microseconds(series.latency_us)} µs, of which {microseconds(series.launch_us)} µs is {launches}"
+
+
+def bound(profile: Profile) -> str:
+    """In a few words."""
+    estimate = profile.estimate
+    name = TRACK_NAMES.get(estimate.bottleneck, estimate.bottleneck)
+    return f"latency-bound on {estimate.waits_on}" if estimate.waits_on else f"bound by {name}"
+
+
+def verdict(profile: Profile) -> str:
+    estimate, body_us = profile.estimate, profile.latency_us - profile.launch_us
+    share = max(estimate.busy.values()) * profile.latency_us / body_us if body_us else 0.0
+    busy = f"{share:.0%} of the time after the launch overhead"
+    if estimate.waits_on:
+        why = _WAITS.get(estimate.waits_on, f"Most of the critical path is {estimate.waits_on}")
+        return f"Latency-bound on {estimate.waits_on}. {why}. The busiest engine works for {busy}."
+    doing = "moves data or generates descriptors" if estimate.bottleneck == "dma" else "works"
+    return f"Bound by {TRACK_NAMES[estimate.bottleneck]}, which {doing} for {busy}."
+
+
+def spent_on(line: PathLine) -> str:
+    """The parts that are a tenth of it or more."""
+    parts = [(TRACK_NAMES.get(part, part), us / line.us) for part, us in line.parts.items() if us >= line.us / 10]
+    return parts[0][0] if len(parts) == 1 else ", ".join(f"{name} {share:.0%}" for name, share in parts)
+
+
+def track_name(track: Track, lnc: int) -> str:
+    return TRACK_NAMES[track.engine] + f", core {track.core}" * (lnc > 1)
+
+
+def cause(idle: Idle) -> str:
+    return _CAUSES[idle.cause].format(place(idle.file, idle.line))
+
+
+def by_cause(idle: Iterable[Idle]) -> dict[str, float]:
+    totals: Counter[str] = Counter()
+    for each in idle:
+        totals.update({each.cause: each.us})
+    return dict(totals.most_common())
+
+
+def size(nbytes: float) -> str:
+    return f"{nbytes / 1024:,.1f}".removesuffix(".0") + " KiB" if nbytes >= 1024 else f"{nbytes:.0f} B"
+
+
+def memory_use(memory: Memory) -> str:
+    over = ", so tiles spill" if any(group.spilled_bytes for group in memory.tiles) else ""
+    return (
+        f"{memory.space}: the kernel needs {size(memory.needed_bytes)} of {size(memory.capacity_bytes)} per partition, "
+        f"at {place(memory.peak_file, memory.peak_line)}{over}. "
+        f"The estimate's buffering uses up to {size(memory.buffered_bytes)}."
+    )
+
+
+def tile_name(group: TileGroup) -> str:
+    return f"{' x '.join(map(str, group.shape))} {group.dtype}"

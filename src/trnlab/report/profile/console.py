@@ -1,0 +1,146 @@
+"""Profiles on a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from trnlab.privacy.secrets import scrub
+from trnlab.profiling import Profile
+from trnlab.profiling.series import Series
+from trnlab.report.console_findings import inert, print_warnings, shorten
+from trnlab.report.profile import cases as words
+from trnlab.report.profile.cases import CaseProfile, place
+from trnlab.report.summary import microseconds
+
+MOST_IN_FULL = 4
+"""With more cases than this, each gets a few lines."""
+_LINES, _CALLS, _CAUSES, _TILES, _LAUNCHES, _ALSO = 10, 3, 3, 4, 3, 6
+_LEAST_SHARE = 0.01
+_WIDEST, _LONGEST_STATEMENT = 140, 60
+
+
+def print_case(console: Console, case: CaseProfile, in_full: bool, advised: bool) -> None:
+    result, series = case.result, case.series
+    title = f"{inert(scrub(result.case), 300)} at LNC {result.lnc}"
+    console.print(Text.assemble((title, "bold"), f": {words.latency(series)}" if series else ""))
+    for line in shorten(case.remark).splitlines():
+        _say(console, line, "red" if case.failed else "yellow")
+    if series and in_full:
+        _print_series(console, series, advised)
+        for caveat in case.caveats:
+            _say(console, f"Note: {shorten(caveat)}", "yellow")
+    elif series:
+        tips = ", ".join(f"{tip.rule} {microseconds(tip.gain_us)} µs" for tip in series.advice[:3])
+        _say(console, f"  {words.bound(series.parts[0].profile)}" + f"; to gain: {tips}" * bool(tips))
+    if in_full:
+        console.print()
+
+
+def print_ending(console: Console, cases: Sequence[CaseProfile], in_full: bool) -> None:
+    print_warnings(console, (case.result for case in cases))
+    if not in_full:
+        console.print(f"Choose at most {MOST_IN_FULL} with -k and --lnc to see them in full, or write all with --html.")
+    if any(case.series for case in cases):
+        console.print(words.ESTIMATED, style="dim")
+
+
+def _say(console: Console, text: str, style: str = "") -> None:
+    console.print(_safe(text), style=style)
+
+
+def _safe(text: str) -> str:
+    return inert(scrub(text), 2000)
+
+
+def _clip(statement: str) -> str:
+    text = scrub(statement)  # first, since a part of a secret would not be recognised
+    return text if len(text) <= _LONGEST_STATEMENT else f"{text[: _LONGEST_STATEMENT - 1]}…"
+
+
+def _section(console: Console, title: str, columns: str, rows: Sequence[Sequence[str]]) -> None:
+    """`columns` has a letter for each: `r` is a figure, `l` a name, and `w` a text that may wrap."""
+    table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+    for kind in columns:
+        table.add_column(justify="right" if kind == "r" else "left", no_wrap=kind != "w", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_safe(cell)) for cell in row))
+    console.print()
+    console.print(_safe(title), style="bold")
+    options = console.options.update(width=min(console.width, _WIDEST), no_wrap=False)
+    for line in console.render_lines(table, options, pad=False):
+        console.print("".join(segment.text for segment in line).rstrip())
+
+
+def _print_series(console: Console, series: Series, advised: bool) -> None:
+    several = len(series.parts) > 1
+    if several:
+        rows = [
+            (f"{microseconds(part.total_us)} µs", f"{part.launches:g} x", words.launch_name(each), words.bound(each))
+            for part in series.parts[:_LINES]
+            for each in [part.profile]
+        ]
+        _section(console, f"Launches, {len(rows)} of {len(series.parts)} distinct ones", "rrlw", rows)
+    else:
+        _say(console, words.verdict(series.parts[0].profile))
+    _print_path(console, series)
+    for part in series.parts[:_LAUNCHES]:
+        of_launch = f" in {words.launch_name(part.profile)}" * (several or part.launches != 1)
+        _print_engines(console, part.profile, of_launch)
+        _print_memory(console, part.profile, of_launch)
+    if advised:
+        _print_advice(console, series)
+
+
+def _print_path(console: Console, series: Series) -> None:
+    total = series.latency_us - series.launch_us
+    shown = [line for line in series.critical_path[:_LINES] if line.us >= _LEAST_SHARE * total]
+    rows = []
+    for line in shown:
+        figures = f"{microseconds(line.us)} µs", f"{line.us / total:.0%}"
+        rows.append((*figures, place(line.file, line.line), f"{_clip(line.text)}  [{words.spent_on(line)}]"))
+        for call in (call for call in line.calls[:_CALLS] if len(call.stack) > 1):
+            rows.append(("", "", "", f"  {microseconds(call.us)} µs called from {words.callers(call.stack)}"))
+    if others := series.critical_path[len(shown) :]:
+        rest = sum(line.us for line in others)
+        rows.append((f"{microseconds(rest)} µs", f"{rest / total:.0%}", "", f"on {len(others)} more"))
+    _section(console, f"Critical path: {microseconds(total)} µs", "rrlw", rows)
+
+
+def _print_engines(console: Console, profile: Profile, of_launch: str) -> None:
+    total, rows = profile.latency_us - profile.launch_us, []
+    for track in profile.tracks:
+        causes = [idle for idle in track.idle[:_CAUSES] if idle.us >= _LEAST_SHARE * total]
+        texts = [f"{microseconds(idle.us)} µs {words.cause(idle)}" for idle in causes]
+        rows.append((words.track_name(track, profile.lnc), f"{track.busy_us / total:.0%} busy", "; ".join(texts)))
+    _section(console, f"Engines{of_launch}, and what they wait for", "lrw", rows)
+
+
+def _print_memory(console: Console, profile: Profile, of_launch: str) -> None:
+    rows = []
+    for memory in profile.memories:
+        rows.append((words.memory_use(memory),))
+        for number, group in enumerate(memory.tiles):
+            if (group.needed and number < _TILES) or group.spilled_bytes:
+                spills = f"; its spills move {words.size(group.spilled_bytes)}" * bool(group.spilled_bytes)
+                tile = f"{place(group.file, group.line)}, {words.tile_name(group)}"
+                rows.append((f"  {group.needed} x {words.size(group.bytes_each)} for {tile}{spills}",))
+    if rows:
+        _section(console, f"Memory{of_launch}", "w", rows)
+
+
+def _print_advice(console: Console, series: Series) -> None:
+    rows = []
+    for tip in series.advice:
+        also = ", ".join(place(*site) for site in tip.also[:_ALSO]) + " and more" * (len(tip.also) > _ALSO)
+        text = f"{place(tip.file, tip.line)} [{tip.rule}] {tip.message}" + f" The gain includes {also}." * bool(also)
+        rows.append((f"{microseconds(tip.gain_us)} µs", f"{tip.gain_us / series.latency_us:.0%}", text))
+    if rows:
+        _section(console, "Advice, with the gain of each change alone", "rrw", rows)
+    else:
+        _section(console, "Advice", "w", [(words.NO_ADVICE,)])
+    if untried := dict.fromkeys(rule for part in series.parts for rule in part.profile.untried):
+        _say(console, f"  Not tried, since the trace is long: {', '.join(untried)}. A smaller case shows them.")

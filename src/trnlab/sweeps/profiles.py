@@ -1,0 +1,113 @@
+"""`trnlab.profile`."""
+
+from __future__ import annotations
+
+import json as json_text
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trnlab import trace
+from trnlab.backends.base import Examples
+from trnlab.backends.launches import trace_artifact
+from trnlab.backends.simulator import Simulator
+from trnlab.cases.errors import UsageError
+from trnlab.cases.result import ESTIMATED_LATENCY, Result
+from trnlab.execution import plan
+from trnlab.execution.pool import InProcessPool, LocalPool, run_all
+from trnlab.files import remove_output, replace_output
+from trnlab.profiling.series import profile_series
+from trnlab.report.console import make_console
+from trnlab.report.profile.cases import CaseProfile
+from trnlab.report.profile.console import MOST_IN_FULL, print_case, print_ending
+from trnlab.report.profile.plain import plain
+from trnlab.sweeps import origins
+from trnlab.sweeps.options import Request, SweepOptions
+from trnlab.sweeps.outputs import AnyPath
+
+_OF_TRACKED_SWEEPS = ("tracking_uri", "baseline", "ray", "trim_store")
+
+
+class ProfileRequest(Request):
+    estimate_only: bool = False
+    no_advice: bool = True
+
+
+@dataclass(frozen=True)
+class Profiles:
+    cases: list[CaseProfile]
+    problem: str = ""
+    """Set if nothing failed, and yet nothing was profiled."""
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.problem else int(any(case.failed for case in self.cases))
+
+
+class _Tracer(Simulator):
+    """A property sweep's examples are not timed, so there is nothing to profile in them."""
+
+    examples = Examples.NONE
+
+
+def profile(
+    suites: AnyPath | Sequence[AnyPath] = (),
+    *,
+    json: AnyPath | None = None,
+    html: AnyPath | None = None,
+    **options: Any,
+) -> Profiles:
+    """Do what `trnlab profile` does in the current folder. Its options are keywords, such as `lnc=[1], k="rows=4"`."""
+    if given := [name for name in _OF_TRACKED_SWEEPS if name in options]:
+        raise UsageError(f"a profile is made on this machine and is not tracked, so it has no option {given[0]!r}")
+    request = ProfileRequest.of({"suites": suites, **options})
+    checked = SweepOptions.of(request)
+    _clear([Path(path) for path in (json, html) if path is not None])
+    console, cases = make_console(), []
+    for case, in_full in _profiles(checked, request):
+        print_case(console, case, in_full, advised=not request.no_advice)
+        cases.append(case)
+    print_ending(console, cases, in_full)
+    if json is not None:
+        replace_output(Path(json), json_text.dumps(list(map(plain, cases)), indent=1, allow_nan=False) + "\n")
+    is_empty = not any(case.series or case.failed for case in cases)
+    return Profiles(cases, "none of the chosen cases has a launch to profile" * is_empty)
+
+
+def _clear(outputs: list[Path]) -> None:
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise UsageError(f"--json and --html both name {outputs[0]}")
+    for path in outputs:
+        try:
+            remove_output(path)
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _profiles(options: SweepOptions, request: ProfileRequest) -> Iterator[tuple[CaseProfile, bool]]:
+    """In the order of the suites, each with whether they are few enough to be printed in full."""
+    backend = _Tracer(arithmetic=not request.estimate_only, timeline=False, traces=True, costs=options.costs.table)
+    place = origins.workplace(options.settings.root)
+    with InProcessPool(place) if options.debug else LocalPool(place, options.timeout, options.jobs) as pool:
+        planned = plan.select(
+            pool, backend, plan.Selection(options.suites, options.keywords, options.full, options.nki)
+        )
+        tasks = plan.tasks_for(planned.chosen, options.lncs, options.target, options.seed, options.full, options.nki)
+        waiting, done = deque(tasks), {}
+        for task, result in run_all(pool, backend, deque(tasks)):
+            done[task.key] = _profile_case(result, options, advice=not request.no_advice)
+            while waiting and waiting[0].key in done:
+                yield done.pop(waiting.popleft().key), len(tasks) <= MOST_IN_FULL
+
+
+def _profile_case(result: Result, options: SweepOptions, advice: bool) -> CaseProfile:
+    series = None
+    if result.traces and ESTIMATED_LATENCY in result.metrics:
+        files = {digest: result.artifacts[trace_artifact(digest)] for digest in result.traces}
+        loaded = {digest: trace.load(path, Path.cwd()) for digest, path in files.items()}
+        traces = [loaded[digest] for digest in result.traces]
+        series = profile_series(traces, result.trace_weights, options.costs.table, advice=advice, lnc=result.lnc)
+    findings = options.settings.without_ignored(result.findings)
+    return CaseProfile(result.model_copy(update={"findings": findings, "artifacts": {}}), series)
