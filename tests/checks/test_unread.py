@@ -56,6 +56,14 @@ def through_an_alias(block):
     nisa.tensor_copy(block, tile(block.shape, address=(0, 0)))
 
 
+def under_a_gather(block):
+    """A row that is skipped keeps what it held."""
+    table, rows = nl.shared_constant(np.ones((32, 64), np.float32)), nl.exp(block)
+    picked = table.ap([[64, 32], [1, 64]], vector_offset=nl.zeros((32, 1), nl.int32), indirect_dim=0)
+    nisa.dma_copy(rows, picked, oob_mode=nisa.oob_mode.skip)
+    nisa.tensor_copy(block, rows)
+
+
 def carried_in_a_loop(block):
     carried = nl.copy(block)
 
@@ -86,6 +94,7 @@ def for_a_loop_that_is_not_entered(block):
         (only_the_sum, []),
         (through_the_accumulator, []),
         (through_an_alias, []),
+        (under_a_gather, []),
         (carried_in_a_loop, []),
         (for_a_loop_that_is_not_entered, []),
     ],

@@ -11,7 +11,7 @@ from typing import Any
 
 from trnlab.trace.targets import PARTITIONS
 
-REVISION = 3
+REVISION = 4
 """Raise this when a change to the code moves any estimate. A change to a table is noticed by itself."""
 
 Row = Mapping[str, Any]

@@ -34,7 +34,8 @@ def find_unread(steps: Sequence[Instruction], outputs: Collection[Allocation]) -
             ]
             break
         is_pure = (form.engine in _COMPUTE and form.op not in _WITH_SIDE_EFFECTS) or form.op in _COPIES
-        if wanted.take(step.writes) or not is_pure or not step.writes:
+        may_skip = form.arguments.get("oob_mode") == "skip"
+        if wanted.take(step.writes, may_skip) or not is_pure or not step.writes:
             wanted.add(step.reads)
         else:
             unread.append(position)
@@ -69,8 +70,8 @@ class _Wanted:
             if read.stop > span[1]:
                 span[1] = read.stop
 
-    def take(self, writes: tuple[Access, ...]) -> bool:
-        """Whether any of these is wanted. A tile that is written whole is not wanted before that."""
+    def take(self, writes: tuple[Access, ...], may_skip: bool) -> bool:
+        """Whether any of these is wanted. A tile that is sure to be written whole is not wanted before that."""
         found = False
         for write in writes:
             tile = write.allocation
@@ -84,7 +85,7 @@ class _Wanted:
                 write.dynamic or (write.start < span[1] and span[0] < write.stop)
             ):
                 found = True
-                if write.whole and not write.dynamic and tile.on_chip:
+                if write.whole and tile.on_chip and not (write.dynamic or may_skip):
                     del self._spans[tile]
         return found
 
