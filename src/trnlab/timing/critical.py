@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import repeat
 from typing import Literal, NamedTuple
 
 from trnlab.timing.pricing import Work
@@ -18,27 +19,27 @@ class Link(NamedTuple):
 def critical_path(works: list[Work | None], schedule: Schedule) -> list[Link]:
     """From the end backwards. The links add up to the schedule's end, less the first load of an activation table."""
     starts, holds, moves = schedule.starts, schedule.holds, schedule.moves
-    links: list[Link] = []
+    links: list[tuple[int, str, float]] = []
     task, now = schedule.last, schedule.end_us
     needs_result = True
     while task != NOTHING:
         if needs_result:
             end = moves[task].end_us if task in moves else starts[task] + holds[task]
-            links.append(Link(task, "delay", now - end))
+            links.append((task, "delay", now - end))
             now = end
             while task in moves:
                 before = moves[task].behind
                 began = starts[task] + holds[task] if before == NOTHING else min(now, moves[before].end_us)
-                links.append(Link(task, "transfer", now - began))
+                links.append((task, "transfer", now - began))
                 now = began
                 if before == NOTHING:
                     break
                 task = before
-        links.append(Link(task, "hold", now - starts[task]))
+        links.append((task, "hold", now - starts[task]))
         now = starts[task]
         needs_result = now <= schedule.ready[task]
         task = last_need(works, schedule, task) if needs_result else schedule.previous[task]
-    return links
+    return list(map(tuple.__new__, repeat(Link), links))  # calling the class takes twice as long
 
 
 def last_need(works: list[Work | None], schedule: Schedule, task: int) -> int:

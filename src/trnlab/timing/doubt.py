@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from trnlab.timing.costs import CostTable
-from trnlab.timing.critical import Link, critical_path, last_need
+from trnlab.timing.critical import critical_path, last_need
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Kind, Kinds, Work
 from trnlab.timing.schedule import NOTHING, Schedule
@@ -35,22 +35,22 @@ def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, costs: Co
     guesses: dict[str, float] = defaultdict(float)
     unchecked_us = 0.0
     path = critical_path(works, schedule)
-    for link in path:
-        place, work = kinds.of_task[link.task], works[link.task]
+    for task, part, us in path:
+        place, work = kinds.of_task[task], works[task]
         assert work is not None
         setting = kinds.kinds[place].setting
-        spent[_bound(link, work, setting)] += link.us
+        spent[_bound(part, work, setting)] += us
         if not is_checked[place]:
-            unchecked_us += link.us
+            unchecked_us += us
         if setting == "spill":
-            guesses["spills"] += link.us
-        elif link.part == "hold" and setting == "new table":
+            guesses["spills"] += us
+        elif setting == "new table" and part == "hold":
             guesses["activation_tables"] += chip.table_load_us
-        elif link.part == "hold" and setting == "repeated load":
-            guesses["repeated_loads"] += link.us
-    for task in dict.fromkeys(link.task for link in path):
-        if _reuses_a_tile(kinds.graph, last_need(works, schedule, task), task):
-            guesses["tile_reuse"] += stall_us(schedule, task)
+        elif setting == "repeated load" and part == "hold":
+            guesses["repeated_loads"] += us
+    for task in dict.fromkeys([link.task for link in path]):
+        if (us := stall_us(schedule, task)) and _reuses_a_tile(kinds.graph, last_need(works, schedule, task), task):
+            guesses["tile_reuse"] += us
     total = chip.launch_us + schedule.end_us
     bound_by = "spills" if spent["spills"] >= LEAST_SPILL_SHARE * total else max(spent, key=spent.__getitem__)
     widening = unchecked["factor"] ** max(unchecked_us / total, unchecked["least_share"])
@@ -59,12 +59,12 @@ def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, costs: Co
     return Doubt(ends["low"] / widening, ends["high"] * widening, bound_by, guessed)
 
 
-def _bound(link: Link, work: Work, setting: str) -> str:
+def _bound(part: str, work: Work, setting: str) -> str:
     if setting == "spill":
         return "spills"
     if work.queue == COLLECTIVE:
         return "collectives"
-    if link.part == "delay":
+    if part == "delay":
         return "waits"
     return "dma" if work.transfer else "tensor" if work.queue == "tensor" else "compute"
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from trnlab.timing.costs import Chip
-from trnlab.timing.regions import Ledger
+from trnlab.timing.regions import Ledger, WholeLedger
 from trnlab.timing.residence import Residence, Tile, peak_bytes
 from trnlab.trace.enums import ON_CHIP, Engine, Space
 from trnlab.trace.launch import Trace
@@ -80,35 +80,34 @@ class _CoreBuilder:
     def __init__(self, graph: Graph, core: int, chip: Chip) -> None:
         self._graph, self._position = graph, 0
         self._steps = _in_order_of_need([entry for entry in graph.steps.items() if entry[1].core == core])
-        self._ledgers: dict[Allocation, Ledger] = {}
+        self._ledgers: dict[Allocation, Ledger | WholeLedger] = {}
         self._tiles: dict[Allocation, tuple[Tile, Residence]] = {}
         self._survey(chip)
 
     def _survey(self, chip: Chip) -> None:
         """Find each tile's uses. A tensor in HBM needs a ledger only if it is both read and written."""
         uses: dict[Allocation, list[int]] = defaultdict(list)
+        in_parts: set[Allocation] = set()
         for turn, (_, step) in enumerate(self._steps):
             for access in step.reads + step.writes:
                 uses[access.allocation].append(turn)
+                if not access.whole:
+                    in_parts.add(access.allocation)
+        writes = Counter([access.allocation for _, step in self._steps for access in step.writes])
         by_hand = {space: Ledger(self._join) for space in ON_CHIP}
         tiles: dict[Space, dict[Allocation, Tile]] = {space: {} for space in ON_CHIP}
         for allocation, turns in uses.items():
             if allocation.address:
                 self._ledgers[allocation] = by_hand[allocation.space]
             elif allocation.space in ON_CHIP:
-                self._ledgers[allocation] = Ledger(self._join)
+                self._ledgers[allocation] = Ledger(self._join) if allocation in in_parts else WholeLedger()
                 tiles[allocation.space][allocation] = Tile(allocation, turns)
-            elif self._is_read_and_written(allocation, turns):
+            elif 0 < writes[allocation] < len(turns):
                 self._ledgers[allocation] = Ledger(self._join)
         placed = [allocation for allocation in uses if allocation.address]
         for space, own in tiles.items():
             memory = self._residence(space, placed, own.values(), chip)
             self._tiles |= {allocation: (tile, memory) for allocation, tile in own.items()}
-
-    def _is_read_and_written(self, allocation: Allocation, turns: list[int]) -> bool:
-        steps = [self._steps[turn][1] for turn in turns]
-        written = {write.allocation for step in steps for write in step.writes}
-        return allocation in written and any(read.allocation is allocation for step in steps for read in step.reads)
 
     def _residence(self, space: Space, placed: list[Allocation], tiles: Collection[Tile], chip: Chip) -> Residence:
         """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
@@ -142,7 +141,8 @@ class _CoreBuilder:
             else:
                 iteration.append(task)
         for ledger in self._ledgers.values():
-            ledger.close()
+            if isinstance(ledger, Ledger):
+                ledger.close()
         self._ledgers.clear()  # both refer back to this builder, which holds the whole trace
         self._tiles.clear()
 
@@ -162,7 +162,8 @@ class _CoreBuilder:
                     tile, memory = entry
                     if not tile.is_settled:
                         memory.enter(tile, access, turn, needs)
-                    tile.changed = tile.changed or not self._loads_constants(step)
+                    if not tile.changed:
+                        tile.changed = not self._loads_constants(step)
                     held.append(entry)
                 ledger.write(access, task, needs)
         for tile, memory in held:

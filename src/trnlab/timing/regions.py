@@ -22,10 +22,9 @@ class Region:
     __slots__ = ("first", "last", "neighbours", "period", "readers", "start", "stop", "width", "writer", "writers")
 
     def __init__(self, access: Access) -> None:
+        allocation, start, stop = access.allocation, access.start, access.stop
         self.first, self.last = access.partition, access.partition + access.partitions
-        self.start, self.stop = access.start, access.stop
-        self.period, self.width = 0, access.stop - access.start
-        allocation = access.allocation
+        self.start, self.stop, self.period, self.width = start, stop, 0, stop - start
         if access.dynamic:  # the compiler cannot know where it falls
             self.first, self.start = allocation.address or (0, 0)
             self.last, self.stop = self.first + allocation.partitions, self.start + allocation.row_bytes
@@ -60,6 +59,27 @@ class Region:
             return True
         shift = (other.start - self.start) % period
         return shift < self.width or shift + other.width > period
+
+
+class WholeLedger:
+    """The readers and the writer of a tile that is only ever used whole, as most are. It needs no regions."""
+
+    __slots__ = ("_readers", "_writer")
+
+    def __init__(self) -> None:
+        self._writer: int | None = None
+        self._readers: list[int] = []
+
+    def read(self, access: Access, task: int, needs: list[int]) -> None:
+        if self._writer is not None:
+            needs.append(self._writer)
+        self._readers.append(task)
+
+    def write(self, access: Access, task: int, needs: list[int]) -> None:
+        if self._writer is not None:
+            needs.append(self._writer)
+        needs += self._readers
+        self._writer, self._readers = task, []
 
 
 class Ledger:
@@ -140,11 +160,13 @@ class _Index:
         stop = start + self._extent(region)
         if 0 < self._period < stop:
             start, stop = 0, self._period
-        near: dict[Region, None] = {}
-        for place in range(start // self._grain, (stop - 1) // self._grain + 1):
-            near.update(dict.fromkeys(self._buckets[place]))
-            self._buckets[place].append(region)
-        return near
+        near: list[Region] = []
+        first, last = start // self._grain, (stop - 1) // self._grain
+        for place in range(first, last + 1):
+            bucket = self._buckets[place]
+            near += bucket
+            bucket.append(region)
+        return near if first == last else dict.fromkeys(near)
 
     def _extent(self, region: Region) -> int:
         return region.width if region.period == self._period else region.stop - region.start
