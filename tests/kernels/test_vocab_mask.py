@@ -68,6 +68,18 @@ def test_bad_bounds_are_named(bounds, cause):
         ops.get_masked_input_and_mask(torch.zeros(3, dtype=torch.int32), *bounds)
 
 
+def test_vllms_keywords_name_the_same_arguments():
+    bounds = {"added_vocab_end_index": 400, "added_vocab_start_index": 300, "num_org_vocab_padding": 8}
+    bounds |= {"org_vocab_end_index": 200, "org_vocab_start_index": 100}
+    ids = torch.tensor([5, 150, 301, 400])
+    graph = torch.compile(ops.get_masked_input_and_mask, backend="eager", fullgraph=True, dynamic=True)
+    for op in (ops.get_masked_input_and_mask, graph):
+        for local, mask in (op(input_=ids, **bounds), op(ids, **bounds)):
+            assert (local.tolist(), mask.tolist()) == ([0, 50, 109, 0], [True, False, False, True])
+    with pytest.raises(TypeError, match="both padding and num_org_vocab_padding"):
+        ops.get_masked_input_and_mask(ids, padding=0, **bounds)
+
+
 def test_float_ids_are_refused():
     with pytest.raises(TypeError, match="float32"):
         ops.get_masked_input_and_mask(torch.zeros(3), 0, 1, 0, 1, 1)

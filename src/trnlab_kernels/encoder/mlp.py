@@ -47,8 +47,9 @@ def gated_mlp_ln(
     Layout: the cores share the tokens, and take them 512 at a time. The first projection leaves its features on the
     partitions, so the second needs no transpose and leaves the tokens there, as the norm wants them.
     """
-    norm = load_norm(norm_weight, norm_bias, eps)
-    return _feed_forward(x, [gate_weight, up_weight], [], down_weight, down_bias, norm, tanh_gelu)
+    return _feed_forward(
+        x, [gate_weight, up_weight], [], down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu
+    )
 
 
 @nki.jit
@@ -64,8 +65,7 @@ def mlp_ln(
     tanh_gelu: bool = False,
 ) -> Tensor:
     """Return LayerNorm(x + down(GELU(up(x)))), as `gated_mlp_ln` does. up_bias is [I], float32."""
-    norm = load_norm(norm_weight, norm_bias, eps)
-    return _feed_forward(x, [up_weight], [up_bias], down_weight, down_bias, norm, tanh_gelu)
+    return _feed_forward(x, [up_weight], [up_bias], down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
 
 
 def _feed_forward(
@@ -74,7 +74,9 @@ def _feed_forward(
     biases: list[Tensor],
     down_weight: Tensor,
     down_bias: Tensor,
-    norm: Norm,
+    norm_weight: Tensor,
+    norm_bias: Tensor,
+    eps: float,
     tanh_gelu: bool,
 ) -> Tensor:
     """The first projection is two weights with no bias, or one of each."""
@@ -83,6 +85,10 @@ def _feed_forward(
     slabs = spans(0, inner // inner_depth, _SLAB_CHUNKS)
     resident = 2 * (len(weights) * inner * hidden // depth + hidden * inner // inner_depth) <= _WEIGHT_BYTES
     out = nl.ndarray(x.shape, dtype=nl.bfloat16, buffer=nl.shared_hbm)
+    first, last = core_share(x.shape[0])
+    if first == last:
+        return out
+    norm = load_norm(norm_weight, norm_bias, eps)
     gelu = nl.gelu_apprx_tanh if tanh_gelu else nl.gelu
     down_bias_sb = load_in_every_row(down_bias)
     biases_sb = []
@@ -90,7 +96,6 @@ def _feed_forward(
         biases_sb.append(load_as_columns(bias, inner_depth))
 
     slabs_sb: list[list[Tensor]] = []
-    first, last = core_share(x.shape[0])
     for span in spans(first, last, BANK):
         start, stop = span
         x_sb = load_transposed(x[start:stop, :], depth)

@@ -9,9 +9,10 @@ import nki.isa as nisa
 import nki.language as nl
 
 from trnlab_kernels.encoder.tiles import Tensor, bank_spans, core_share, load_in_every_row, psum, sbuf, spans
-from trnlab_kernels.tiles import P_MAX, load
+from trnlab_kernels.tiles import P_MAX, apply, load
 
 _STATS = 6  # the values that one bn_stats writes for each row
+_RSQRT_LIMIT = 2.0**96  # the Scalar Engine's rsqrt is valid up to twice this
 
 
 @dataclass
@@ -31,19 +32,22 @@ def ln(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     Out: [T, H], bfloat16.
     Layout: tokens lie on the partitions, and the cores share them.
     """
-    return _normalise_sum([x], load_norm(weight, bias, eps))
+    return _normalise_sum([x], weight, bias, eps)
 
 
 @nki.jit
 def res_ln(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     """Return LayerNorm(x + residual), as `ln` does. The sum is not rounded."""
-    return _normalise_sum([x, residual], load_norm(weight, bias, eps))
+    return _normalise_sum([x, residual], weight, bias, eps)
 
 
-def _normalise_sum(terms: list[Tensor], norm: Norm) -> Tensor:
+def _normalise_sum(terms: list[Tensor], weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     tokens, hidden = terms[0].shape
     out = nl.ndarray((tokens, hidden), dtype=nl.bfloat16, buffer=nl.shared_hbm)
     first, last = core_share(tokens)
+    if first == last:
+        return out
+    norm = load_norm(weight, bias, eps)
     for span in spans(first, last, P_MAX):
         top, bottom = span
         if len(terms) == 1:
@@ -79,14 +83,22 @@ def moments(pieces: list[Tensor]) -> Tensor:
     return moments_sb
 
 
+def inverse_deviation(variance_sb: Tensor, eps_sb: Tensor) -> Tensor:
+    """1 / sqrt(variance + eps). A variance that has overflowed gives NaN, where 0 would leave just the norm's bias."""
+    finite_sb = apply(variance_sb, nl.subtract, variance_sb, nl.add, variance_sb)
+    shrink_sb = apply(variance_sb, nl.less_equal, _RSQRT_LIMIT, nl.maximum, 2.0**-32)
+    shrunk_sb = sbuf(variance_sb.shape, nl.float32)
+    nisa.activation(shrunk_sb, nl.rsqrt, finite_sb, bias=eps_sb, scale=shrink_sb)
+    return apply(shrink_sb, nl.maximum, 2.0**-16, nl.multiply, shrunk_sb)
+
+
 def store_normalised(out_hbm: Tensor, pieces_psum: list[Tensor], moments_sb: Tensor, norm: Norm) -> None:
     """Normalise up to 128 rows that lie in PSUM, cut by `bank_spans`.
 
     They stay in PSUM until the last step, since the Vector Engine takes twice as long over two float32 inputs in SBUF.
     """
     rows, hidden = out_hbm.shape
-    scale_sb = sbuf((rows, 1), nl.float32)
-    nisa.activation(scale_sb, nl.rsqrt, moments_sb[:, 1:2], bias=norm.eps_sb[0:rows, :])
+    scale_sb = inverse_deviation(moments_sb[:, 1:2], norm.eps_sb[0:rows, :])
 
     out_sb = sbuf((rows, hidden))
     columns = bank_spans(hidden)

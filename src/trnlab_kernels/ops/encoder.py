@@ -96,7 +96,7 @@ def attn_block(
     require_tensors(x=x, v_weight=v_weight, v_bias=v_bias, o_weight=o_weight, o_bias=o_bias)
     projections = forms.projections(hidden, [q_weight, q_bias, k_weight, k_bias, v_weight, v_bias, o_weight, o_bias])
     cos, sin = (None, None) if rope is None else _tables(x, *rope, hidden // heads, padding)
-    out = library.attn_block(_padded_with_mean(rows, padding), _mask(mask, x, padding), *projections, heads, cos, sin)
+    out = library.attn_block(padded_with_mean(rows, padding), _mask(mask, x, padding), *projections, heads, cos, sin)
     return out[:, :length].to(x.dtype).contiguous()
 
 
@@ -123,7 +123,7 @@ def _padded(tensor: Tensor, rows: int, columns: int) -> Tensor:
     return (functional.pad(tensor, (0, columns, 0, rows)) if rows or columns else tensor).contiguous()
 
 
-def _padded_with_mean(x: Tensor, rows: int) -> Tensor:
+def padded_with_mean(x: Tensor, rows: int) -> Tensor:
     """A query that sees no key averages the padding too, so the padding must leave that average as it is."""
     return _joined(x, x.mean(dim=1, keepdim=True).expand(-1, rows, -1), dim=1) if rows else x
 

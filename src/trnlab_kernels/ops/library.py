@@ -9,7 +9,6 @@ from torch import Tensor
 
 from trnlab_kernels.ops import forms, probabilities
 from trnlab_kernels.ops.launch import kernel_op, load_kernel
-from trnlab_kernels.ops.overflow import largest, marked, projected
 
 
 def _like_first(first: Tensor, *_: object) -> Tensor:
@@ -53,13 +52,12 @@ def get_masked_input_and_mask(
 
 @kernel_op(forms.ln, _bfloat16_like_x)
 def ln(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return marked(load_kernel("encoder.norm", "ln")(x, weight, bias, eps), bias, largest(x))
+    return load_kernel("encoder.norm", "ln")(x, weight, bias, eps)
 
 
 @kernel_op(forms.res_ln, _bfloat16_like_x)
 def res_ln(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    out = load_kernel("encoder.norm", "res_ln")(x, residual, weight, bias, eps)
-    return marked(out, bias, largest(x) + largest(residual))
+    return load_kernel("encoder.norm", "res_ln")(x, residual, weight, bias, eps)
 
 
 @kernel_op(forms.mlp_ln, _bfloat16_like_x)
@@ -75,10 +73,7 @@ def mlp_ln(
     tanh_gelu: bool,
 ) -> Tensor:
     kernel = load_kernel("encoder.mlp", "mlp_ln")
-    out = kernel(x, up_weight, up_bias, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
-    bound = largest(x)
-    inner = projected(bound, up_weight) + largest(up_bias)
-    return marked(out, norm_bias, bound + projected(inner, down_weight) + largest(down_bias))
+    return kernel(x, up_weight, up_bias, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
 
 
 @kernel_op(forms.gated_mlp_ln, _bfloat16_like_x)
@@ -94,10 +89,7 @@ def gated_mlp_ln(
     tanh_gelu: bool,
 ) -> Tensor:
     kernel = load_kernel("encoder.mlp", "gated_mlp_ln")
-    out = kernel(x, gate_weight, up_weight, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
-    bound = largest(x)
-    inner = projected(bound, gate_weight) * projected(bound, up_weight)
-    return marked(out, norm_bias, bound + projected(inner, down_weight) + largest(down_bias))
+    return kernel(x, gate_weight, up_weight, down_weight, down_bias, norm_weight, norm_bias, eps, tanh_gelu)
 
 
 @kernel_op(forms.attn_block, _bfloat16_like_x)

@@ -18,11 +18,20 @@ def replace_forward(module: nn.Module, forward: Callable[..., Any], settings: An
     vars(module)["_fused"] = settings
 
 
+def restore_forward(module: nn.Module) -> None:
+    module.__class__ = stock_class(module)
+    del vars(module)["_fused"]
+
+
+def is_patched(module: nn.Module) -> bool:
+    """Also true if other code has since given it a subclass of the patched class."""
+    return hasattr(type(module), "_patched_class")
+
+
 def stock_class(module: nn.Module) -> Any:
     """The module's class, or the one that it had before it was patched."""
     kind: Any = type(module)
-    is_patched = getattr(kind, "_patched_class", False) is kind
-    return kind._stock_class if is_patched else kind
+    return kind._stock_class if getattr(kind, "_patched_class", False) is kind else kind
 
 
 @cache

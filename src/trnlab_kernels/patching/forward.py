@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from trnlab_kernels.ops import encoder as ops
 from trnlab_kernels.patching.masks import keys_of
@@ -40,11 +41,19 @@ class Options(NamedTuple):
     approximate: str
     attn_lengths: tuple[int, ...]
     patched: Snapshot
+    pad_to: tuple[int, ...] = ()
+    """Ascending. A sequence is padded to the first of these lengths that holds it."""
+
+
+class NormOptions(NamedTuple):
+    patched: Snapshot
+    pad_to: tuple[int, ...]
 
 
 def layer_norm(norm: Any, input: Tensor) -> Tensor:
-    require_unchanged(norm, norm._fused, input)
-    return ops.ln(input, norm.weight, norm.bias, norm.eps)
+    require_unchanged(norm, norm._fused.patched, input)
+    padding = _padding(input, norm._fused.pad_to)
+    return _trimmed(ops.ln(ops.padded_with_mean(input, padding), norm.weight, norm.bias, norm.eps), padding)
 
 
 def admit(layer: Any, x: Tensor, arguments: dict[str, Any]) -> None:
@@ -65,13 +74,16 @@ def run_layer(
     rope: Rope | None,
     stock_attention: Callable[[], Tensor],
 ) -> Tensor:
+    padding = _padding(x, options.pad_to)
+    x = ops.padded_with_mean(x, padding)
     if x.shape[1] in options.attn_lengths:
-        attended = _attend(parts, options.heads, x, mask, rope)
+        attended = _attend(parts, options.heads, x, mask, rope, padding)
     else:
         _report_stock_attention(operator.index(x.shape[1]), options.attn_lengths)
         attended = stock_attention().to(x.dtype)  # autocast narrows it
     norm = parts.attention_norm
-    return _feed_forward(parts, ops.res_ln(attended, x, norm.weight, norm.bias, norm.eps), options.approximate)
+    x = ops.res_ln(attended, x, norm.weight, norm.bias, norm.eps)
+    return _trimmed(_feed_forward(parts, x, options.approximate), padding)
 
 
 def qkv_of(parts: Parts) -> list[tuple[Tensor, Tensor]]:
@@ -90,10 +102,26 @@ def _dropout_rate(module: nn.Module) -> float:
     return dropout.p if isinstance(dropout, nn.Dropout) else getattr(module, "attention_dropout", 0)
 
 
-def _attend(parts: Parts, heads: int, x: Tensor, mask: Tensor | None, rope: Rope | None) -> Tensor:
+def _padding(x: Tensor, pad_to: tuple[int, ...]) -> int:
+    """The tokens to add to each sequence of (B, L, H) states."""
+    for length in pad_to if x.ndim == 3 else ():
+        if 0 < x.shape[1] <= length:
+            return length - x.shape[1]
+    return 0
+
+
+def _trimmed(x: Tensor, padding: int) -> Tensor:
+    return x[:, : x.shape[1] - padding].contiguous() if padding else x
+
+
+def _attend(parts: Parts, heads: int, x: Tensor, mask: Tensor | None, rope: Rope | None, padding: int) -> Tensor:
+    """`x` has been padded, and the mask and RoPE's tables have not."""
     (q, k, v), o = qkv_of(parts), parts.output
     implementation = getattr(getattr(parts.attention, "config", None), "_attn_implementation", None)
     keys = keys_of(mask, x.shape[0], is_sdpa=implementation == "sdpa")
+    if padding:
+        keys = keys.padded(x, padding)
+        rope = None if rope is None else (pad(rope[0], (0, 0, 0, padding)), pad(rope[1], (0, 0, 0, padding)))
     attended = ops.attn_block(x, *q, *k, *v, o.weight, o.bias, heads, keys.seen, rope)
     if keys.silent is not None:
         attended = torch.where(keys.silent, o.bias.to(x.dtype), attended)
@@ -113,4 +141,6 @@ def _feed_forward(parts: Parts, x: Tensor, approximate: str) -> Tensor:
 def _report_stock_attention(length: int, attn_lengths: tuple[int, ...]) -> None:
     """Under `torch.compile` this runs once, while tracing."""
     message = f"length {length} is not in attn_lengths={attn_lengths}, so stock attention runs in place of attn_block"
+    if any(length < listed for listed in attn_lengths):
+        message += "; patch_model(model, pad=True) pads it to the next of them"
     warnings.warn(message, stacklevel=1)

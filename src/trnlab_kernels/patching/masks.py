@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from trnlab_kernels.ops.checks import has_values
 
@@ -23,6 +24,16 @@ class Keys(NamedTuple):
     """A boolean mask hides every key from them, and torch then attends to nothing."""
     invalid: Tensor | None = None
     """The kernel cannot compute them, and a graph cannot raise."""
+
+    def padded(self, x: Tensor, padding: int) -> Keys:
+        """For states `x` whose last tokens are padding, which no query sees."""
+        seen = x.new_ones((x.shape[0], x.shape[1] - padding), dtype=torch.bool) if self.seen is None else self.seen
+        seen = pad(seen, (0, padding) * (seen.ndim - 1))
+        return Keys(seen, _more_queries(self.silent, padding), _more_queries(self.invalid, padding))
+
+
+def _more_queries(marks: Tensor | None, padding: int) -> Tensor | None:
+    return marks if marks is None or marks.shape[1] == 1 else pad(marks, (0, 0, 0, padding))
 
 
 def keys_of(mask: Tensor | None, batch: int, is_sdpa: bool) -> Keys:

@@ -56,8 +56,7 @@ def test_a_constant_row_gives_the_bias_and_nan_stays_in_its_row(launches):
     assert torch.equal(ops.ln(x, weight, bias, 1e-12)[[0, 2, 3]], bias.expand(3, -1))
 
 
-@pytest.mark.filterwarnings("ignore:.*activation-range")
-def test_a_row_whose_variance_overflows_is_nan_and_a_large_one_is_not():
+def test_a_row_whose_variance_overflows_is_nan_and_a_large_one_is_not(launches):
     x, parameters = normal(3, 64), norm(64)
     huge = x * torch.tensor([[1], [1e20], [1e18]]).bfloat16()
     (up, _), (down, _), zeros = linear(64, 64), linear(64, 64), torch.zeros(64)

@@ -10,7 +10,7 @@ import transformers
 
 from tests.kernels.encoder.models import LAYERS, ROUNDING, assert_close, build, ragged_batch, states
 from trnlab import sim
-from trnlab_kernels import patch_model
+from trnlab_kernels import patch_model, unpatch_model
 
 FAMILIES = {"gte": "gated_mlp_ln", "new": "gated_mlp_ln", "bert": "mlp_ln", "xlm-roberta": "mlp_ln"}
 VARIANTS = [
@@ -72,6 +72,59 @@ def test_another_length_uses_stock_attention_and_says_so(family):
     with sim.record() as launches, pytest.warns(UserWarning, match="length 40 is not in attn_lengths"):
         assert_close(states(model, batch), expected)
     assert counts(launches) == {"ln": 1, "res_ln": LAYERS, FAMILIES[family]: LAYERS}
+
+
+@pytest.mark.parametrize(("family", "options"), VARIANTS[:5], ids=str)
+def test_padded_lengths_launch_the_kernels_of_the_next_listed_one(family, options):
+    model, batches = build(family, **options), [ragged_batch(length) for length in (17, 149)]
+    batches[0]["attention_mask"][1] = 0
+    del batches[1]["attention_mask"]
+    expected = [states(model, batch) for batch in batches]
+    patch_model(model, [16, 150, 256], pad=True)
+    for batch, stock in zip(batches, expected, strict=True):
+        with sim.record() as launches:
+            assert_close(states(model, batch), stock)
+        assert counts(launches)["attn_block"] == LAYERS
+        assert {launch.outputs.shape for launch in launches} == {(3 * 150, 64), (3, 256, 64)}
+
+
+def test_padding_takes_a_mask_for_each_query_compiles_and_ends_at_the_longest_length():
+    model, mask = build("bert"), torch.ones(3, 1, 9, 9).tril(-1).bool()
+    batch, longer = {"input_ids": ragged_batch(9)["input_ids"], "attention_mask": mask}, ragged_batch(17)
+    expected = states(model, batch), states(model, longer)
+    patch_model(model, [16], pad=True)
+    torch.compiler.reset()
+    assert_close(torch.compile(model.base_model, backend="eager", fullgraph=True)(**batch)[0], expected[0])
+    with pytest.warns(UserWarning, match="length 17 is not in attn_lengths.*attn_block$"):
+        assert_close(states(model, longer), expected[1])
+    with pytest.raises(TypeError, match="pad must be True or False"):
+        patch_model(model, pad=128)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_unpatching_gives_back_the_stock_model(family):
+    model, batch = build(family), ragged_batch(16)
+    expected, before = states(model, batch), [(type(module), set(vars(module))) for module in model.modules()]
+    for _ in range(2):
+        patch_model(model, [16])
+    twin = pickle.loads(pickle.dumps(model))
+    assert [unpatch_model(model), unpatch_model(model), unpatch_model(twin)] == [LAYERS, 0, LAYERS]
+    assert [(type(module), set(vars(module))) for module in model.modules()] == before
+    with sim.record() as launches:
+        assert torch.equal(states(model, batch), expected)
+        assert torch.equal(states(twin, batch), expected)
+    assert launches == []
+
+
+def test_a_wrapped_forward_is_not_unpatched_and_nor_is_the_rest():
+    model = build("bert")
+    patch_model(model)
+    last = model.bert.encoder.layer[-1]
+    last.forward = last.forward
+    with pytest.raises(ValueError, match=r"bert.encoder.layer.1 has been replaced"):
+        unpatch_model(model)
+    del last.forward
+    assert unpatch_model(model) == LAYERS
 
 
 @pytest.mark.parametrize("family", FAMILIES)
