@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trnlab.cases.totals import total
     from trnlab.recording.definitions import load_script
     from trnlab.settings import load as load_settings
-    from trnlab.sim import ByRank
+    from trnlab.sim import ByRank, placeholder
     from trnlab.sweeps.device import device
     from trnlab.sweeps.profiles import profile
     from trnlab.sweeps.simulation import simulate
@@ -34,6 +34,7 @@ __all__ = [
     "load_script",
     "load_settings",
     "on_device",
+    "placeholder",
     "profile",
     "profiling",
     "require",
@@ -59,6 +60,7 @@ _HOMES = {
     "load_script": "recording.definitions:load_script",
     "load_settings": "settings:load",
     "on_device": "backends.neuron:on_device",
+    "placeholder": "sim:placeholder",
     "profile": "sweeps.profiles:profile",
     "profiling": "profiling:",
     "require": "cases.extras:require",

@@ -131,7 +131,7 @@ def test_the_example_that_kills_a_property_sweep_is_named(project):
             return doubling(rng, kernel=lambda x: os._exit(9))
         """
     )
-    assert f"with rows=77: {project.site('mine.py', 'os._exit')}: " in project.simulate().output
+    assert f"with rows=77: {project.site('mine.py', 'os._exit')}: " in project.simulate("--no-track").output
 
 
 def test_an_error_that_grows_inside_its_tolerance_regresses_every_time(project):
@@ -163,14 +163,16 @@ def test_a_git_baseline_is_run_when_the_store_is_empty(project, monkeypatch):
 def test_warnings_do_not_fail_and_can_be_ignored(project):
     case = "doubling(rng, reference=None, check=lambda y, x: y.max() == 2 * x.max(), budget_us=0.001)"
     project.suite(f"@trnlab.sweep()\ndef f(rng): return {case}")
-    outcome = project.simulate()
+    outcome = project.simulate("--no-track")
     assert outcome.status == 0
     assert [finding["kind"] for finding in outcome["f"]["findings"]] == ["over-budget", "weak-gate"]
     assert "[weak-gate]" in outcome.output
     low, high = (outcome["f"]["metrics"][f"estimated_latency_{end}_us"] for end in ("low", "high"))
     assert f"Its range, {low:.1f} to {high:.1f} µs, is all over it" in outcome["f"]["findings"][0]["message"]
     project.write("pyproject.toml", "[tool.trnlab]\nsuites = ['mine.py']\nignore-warnings = ['weak-gate']")
-    assert [finding["kind"] for finding in project.simulate(suite=None)["f"]["findings"]] == ["over-budget"]
+    assert [finding["kind"] for finding in project.simulate("--no-track", suite=None)["f"]["findings"]] == [
+        "over-budget"
+    ]
 
 
 def test_a_sweep_of_nothing_but_skips_is_no_pass(project):
@@ -197,7 +199,7 @@ def test_debug_gives_a_breakpoint_the_terminal(project):
     project.edit(
         "kernels.py", "            nisa.tensor_scalar", "            breakpoint()\n            nisa.tensor_scalar"
     )
-    arguments = ["simulate", "--suite", "mine.py", "-k", "rows=4", "--lnc", "1", "--debug"]
+    arguments = ["simulate", "--suite", "mine.py", "-k", "rows=4", "--lnc", "1", "--debug", "--no-track"]
     process = project.start(*arguments, stdin=subprocess.PIPE, env=os.environ | {"PYTHONBREAKPOINT": ""})
     output, _ = process.communicate("p 'shape', tile.shape\ncontinue\n")
     assert "('shape', (4, 512))" in output
@@ -212,7 +214,7 @@ def test_the_vendor_simulator_needs_the_real_package(project, monkeypatch):
     refused = project.simulate("--simulator", "vendor")
     assert (refused.status, "placeholder" in refused.output) == (3, True)
     metadata.write_text("Name: nki\nVersion: 0.6.0\n")
-    outcome = project.simulate("--simulator", "vendor", lnc=2)
+    outcome = project.simulate("--simulator", "vendor", "--no-track", lnc=2)
     assert (outcome.status, outcome["f"]["backend"], outcome["f"]["toolchain"]) == (0, "vendor-sim", {"nki": "0.6.0"})
     assert "estimated_latency_us" not in outcome["f"]["metrics"]
 

@@ -63,7 +63,7 @@ def test_wrong_usage_gives_one_message_and_exit_2(project, arguments, message):
 def test_a_suite_that_does_not_import_is_named_with_its_line(project, monkeypatch, line, message):
     monkeypatch.setattr("trnlab.execution.runner._LEAST_IMPORT_S", 3)
     project.suite(line)
-    outcome = project.simulate("--timeout", 1)
+    outcome = project.simulate("--timeout", 1, "--no-track")
     assert outcome.status == 2
     assert project.site("mine.py", line) in outcome.output
     assert message in outcome.output

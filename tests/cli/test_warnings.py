@@ -62,7 +62,7 @@ def test_a_script_under_trnlab_run(project):
 
 
 def test_a_case_with_forty_shapes(project):
-    with project.start("simulate", "--lnc", 1) as process:
+    with project.start("simulate", "--lnc", 1, "--no-track") as process:
         output = process.communicate()[0]
     assert (process.returncode, output.count(WARNING), output.count("(40 times)"), REMARK in output) == (0, 1, 1, True)
 

@@ -43,7 +43,7 @@ def test_a_suite_chooses_for_itself_alone_and_the_option_chooses_for_all(project
     project.suite(f'trnlab.sim.install(nki="0.6")\n{SAYS_RELEASE}', "early.py")
     project.suite(SAYS_RELEASE)
     both = "--suite", "early.py"
-    assert releases(project.simulate(*both)) == {"early": "0.6", "mine": None}
+    assert releases(project.simulate(*both, "--no-track")) == {"early": "0.6", "mine": None}
     forced = project.simulate(*both, "--nki", "0.8.0")
     assert (forced.status, releases(forced)) == (0, {"early": "0.8", "mine": "0.8"})
     assert Store().provenance(forced.results[0]["run_id"]).given_release == "0.8"

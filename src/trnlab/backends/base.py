@@ -44,6 +44,13 @@ class Backend(Protocol):
         """Run the case. Files that the result names as artifacts go into `workdir`, which is new and its own."""
 
 
+@runtime_checkable
+class Estimates(Protocol):
+    """A backend that needs no values. Any other skips a case with a placeholder."""
+
+    takes_placeholders: bool
+
+
 class Repeatable(Protocol):
     """A case that is ready to be timed again and again."""
 

@@ -212,9 +212,11 @@ class Tally:
         self._estimates: dict[str, Estimate | None] = {}
         """By the digest of the trace: a model's layers make the same few launches again and again."""
         self.names: list[str] = []
+        self.has_values = True
 
     def add(self, launch: Launch) -> None:
         self.names.append(launch.name)
+        self.has_values &= launch.trace.has_values
         self._kernels.append(launch.kernel)
         self._findings.extend(launch.findings)
         self._counts["instructions"] += launch.instruction_count

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -34,6 +34,7 @@ from trnlab.timing import CostTable
 from trnlab.trace import Finding, KernelError
 
 UNCHECKED = "estimate only: the arithmetic was skipped, so the output was not checked"
+NO_VALUES = "estimate only: an argument is a placeholder, so the output was neither computed nor checked"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Simulator:
     costs: CostTable | None = None
     name: str = "sim"
     real_nki = False
+    takes_placeholders = True
 
     @property
     def examples(self) -> Examples:
@@ -63,6 +65,8 @@ class Simulator:
             import_module("trnlab.timing.picture")
 
     def run(self, case: Case, task: Task, workdir: Path) -> Result:
+        if self.arithmetic and not case.has_values:
+            return replace(self, arithmetic=False).run(case, task, workdir)
         return refuse_if_compared(self._run_once(case, task, workdir), partial(self._run_once, case, task))
 
     def _run_once(self, case: Case, task: Task, workdir: Path) -> Result:
@@ -88,10 +92,12 @@ class Simulator:
         if self.timeline:
             result.artifacts |= tally.write_timeline(workdir)
         _hold_against_budget(result, case)
-        if self.arithmetic:
+        if self.arithmetic and tally.has_values:
             return judge(result, case, output, workdir, tally.names)
         problem = launch_problem(case, tally.names)
-        result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, UNCHECKED)
+        why = NO_VALUES if self.arithmetic or not case.has_values else UNCHECKED
+        result.status, result.message = (Status.FAILED, problem) if problem else (Status.PASSED, why)
+        result.method, result.checked = ESTIMATE_ONLY, False
         return result
 
     def _launch(self, case: Case, inputs: Inputs, tally: Tally, result: Result, timed: bool) -> Any:

@@ -31,6 +31,8 @@ def unfinished(blank: Result, part: Result) -> Result:
 
 def combine(blank: Result, parts: Sequence[tuple[Result, float]]) -> Result:
     total = blank.model_copy(update={"status": Status.PASSED, "message": parts[0][0].message}, deep=True)
+    if unchecked := next((part for part, _ in parts if not part.checked), None):
+        total.checked, total.method, total.message = False, unchecked.method, unchecked.message
     for name in _ADDING_UP:
         if all(name in part.metrics for part, _ in parts):
             total.metrics[name] = sum(weight * part.metrics[name] for part, weight in parts)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.launch.by_rank import count_ranks
+from trnlab.sim.launch.placeholders import has_placeholder
 from trnlab.trace import Site
 
 
@@ -57,7 +58,7 @@ class Case:
             raise TypeError(f"kernel must be callable, not {type(self.kernel).__name__}")
         if not isinstance(self.args, tuple | list):
             raise TypeError(f"args must be a tuple, not {type(self.args).__name__}: write args=(x,)")
-        if self.reference is None and self.check is None:
+        if self.reference is None and self.check is None and self.has_values:
             raise TypeError("a case needs a reference or a check")
         for name in ("reference", "check", "torch_reference"):
             if (value := getattr(self, name)) is not None and not callable(value):
@@ -75,6 +76,11 @@ class Case:
         if count_ranks(self.args, self.kwargs) and self.torch_reference is not None:
             raise TypeError("a case with ByRank arguments cannot have a torch_reference, which runs on one device")
         self._check_mutates()
+
+    @property
+    def has_values(self) -> bool:
+        """False if an argument is a placeholder. The case can then be estimated, but neither checked nor measured."""
+        return not has_placeholder((self.args, self.kwargs))
 
     def name_of(self, argument: int | str) -> int | str:
         """The kernel's name for the argument at this position, if it has one."""

@@ -13,6 +13,7 @@ from trnlab.cases.case import Case
 from trnlab.cases.sites import definition_site
 from trnlab.sim.launch import nested
 from trnlab.sim.launch.arguments import Update
+from trnlab.sim.launch.placeholders import is_placeholder
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.sites import Stack
 
@@ -87,6 +88,8 @@ def _pairs(name: str, original: Any, copy: Any, inside: tuple[int, ...]) -> Iter
 
 
 def _same_bits(one: np.ndarray, other: np.ndarray) -> bool:
+    if is_placeholder(one):
+        return True
     if (
         one.itemsize != other.itemsize
         or one.itemsize not in (1, 2, 4, 8)

@@ -12,7 +12,9 @@ from typing import NamedTuple
 LAB = Path(__file__).parents[1]
 """The folder of the `trnlab` package that is running."""
 _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
-_PYTHON = tuple({*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")), *site.getsitepackages()})
+_HOMES = {*map(sysconfig.get_path, ("stdlib", "platstdlib", "scripts")), *site.getsitepackages()}
+_PYTHON = tuple(f"{Path(folder)}/" for folder in _HOMES)
+_VENV = Path(sys.prefix, "pyvenv.cfg")
 
 UNSEEN = "may_have_read_through"
 """The detail of a result with arrays that names the ways in which its worker may have got data unobserved."""
@@ -41,11 +43,7 @@ def stamp(path: Path) -> Stamp | None:
 
 def is_installed(path: Path) -> bool:
     """Whether the file is a part of Python or of an installed package, and so is covered by a run's pins."""
-    return (
-        not _PACKAGE_FOLDERS.isdisjoint(path.parts)
-        or any(path.is_relative_to(folder) for folder in _PYTHON)
-        or path == Path(sys.prefix, "pyvenv.cfg")
-    )
+    return not _PACKAGE_FOLDERS.isdisjoint(path.parts) or f"{path}/".startswith(_PYTHON) or path == _VENV
 
 
 def import_roots(reads: Iterable[Read]) -> tuple[list[Path], dict[str, Path]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -113,6 +115,16 @@ _SWEEP_OPTIONS = (
 
 
 class SweepCommand(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Most objects come from imports and stay to the end. Collecting among them takes a fifth of a small sweep."""
+        usual = gc.get_threshold()
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        try:
+            return super().invoke(ctx)
+        finally:
+            gc.set_threshold(*usual)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A wrong command line must not leave an earlier sweep's files to be taken for this one's."""
         try:

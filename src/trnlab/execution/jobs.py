@@ -14,11 +14,11 @@ from pydantic import JsonValue
 
 from trnlab import sim
 from trnlab.backends import weighted
-from trnlab.backends.base import Backend
+from trnlab.backends.base import Backend, Estimates
 from trnlab.backends.supervisor import announce, restart_clock
 from trnlab.cases import sources, suite
 from trnlab.cases.case import Case
-from trnlab.cases.errors import UnfitEnvironmentError, UsageError
+from trnlab.cases.errors import Skip, UnfitEnvironmentError, UsageError
 from trnlab.cases.evidence import save_unjudged
 from trnlab.cases.extras import skip_reason
 from trnlab.cases.labels import describe_example
@@ -159,6 +159,8 @@ def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mappin
         announce(site, example)
         case = _build(task, sweep, row, drawn)
         site = case.site
+        if not case.has_values and not isinstance(backend, Estimates):
+            raise Skip("an argument is a placeholder, which has no values to run on: the case can only be estimated")
         announce(definition_site(case.kernel) or site, example)
         inputs = describe_arrays((tuple(case.args), dict(case.kwargs)))
         result = backend.run(case, task, workdir)

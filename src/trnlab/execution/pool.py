@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from queue import Empty, LifoQueue
@@ -22,9 +26,6 @@ from trnlab.execution.workplace import Workplace
 from trnlab.trace.releases import Choice
 
 T = TypeVar("T")
-
-_PATIENCE_S = 0.3
-"""For so long, tasks wait for a worker that is up: a few small cases cost less than starting another."""
 
 
 class Pool(Protocol):
@@ -42,7 +43,8 @@ class LocalPool:
     """Worker processes, started as they are needed. A thread waits on each."""
 
     def __init__(self, place: Workplace, timeout_s: float, jobs: int | None = None) -> None:
-        self._runners = [Runner(place, timeout_s) for _ in range(jobs or _cpu_count())]
+        self._runners = [Runner(place, timeout_s) for _ in range(jobs or os.cpu_count() or 1)]
+        self._jobs, self._lock = jobs, threading.Lock()
         self._unused = list(self._runners)
         self._idle: LifoQueue[Runner] = LifoQueue()
         self._patient_until = 0.0
@@ -60,8 +62,9 @@ class LocalPool:
         return [future.result() for future in futures]
 
     def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]:
+        """At first, tasks wait for a worker that is up, for as long as it would take to start another."""
         if not self._patient_until:
-            self._patient_until = time.monotonic() + _PATIENCE_S * (not self._idle.empty())
+            self._patient_until = time.monotonic() + max(runner.start_s for runner in self._runners)
         return self._submit(Runner.run, backend, task, workdir)
 
     def close(self) -> None:
@@ -73,10 +76,7 @@ class LocalPool:
 
     def _submit(self, method: Callable[..., T], *args: Any) -> Future[T]:
         def on_idle_runner() -> T:
-            try:
-                runner = self._idle.get(timeout=max(0, self._patient_until - time.monotonic()))
-            except Empty:
-                runner = self._unused.pop()  # there are as many as threads
+            runner = self._take_runner()
             try:
                 return method(runner, *args)
             finally:
@@ -84,9 +84,19 @@ class LocalPool:
 
         return self._threads.submit(on_idle_runner)
 
+    def _take_runner(self) -> Runner:
+        with suppress(Empty):
+            return self._idle.get(timeout=max(0, self._patient_until - time.monotonic()))
+        with self._lock:
+            used = len(self._runners) - len(self._unused)
+            if self._unused and (not used or self._jobs or used < _cpu_count()):
+                return self._unused.pop()
+        return self._idle.get()
 
+
+@cache
 def _cpu_count() -> int:
-    from joblib import cpu_count  # it heeds a container's CPU quota
+    from joblib import cpu_count  # it heeds a container's CPU quota, but is slow to import
 
     return cpu_count()
 

@@ -30,6 +30,7 @@ ENVIRONMENT = {
     # Otherwise glibc hands each large tile's pages back to the system, and faults them in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "PYDANTIC_DISABLE_PLUGINS": "1",  # looking for them reads every installed package's metadata
     "PYTHONHASHSEED": "0",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
     "TOKENIZERS_PARALLELISM": "false",
@@ -39,7 +40,9 @@ ENVIRONMENT = {
 # The guard leads the worker's process group and waits on a pipe that only the parent holds. However the parent
 # ends, even by SIGKILL, the pipe closes and the guard takes the worker and all its children with it.
 _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
-_SERVE = [sys.executable, "-P", "-u", "-c", "from trnlab.execution.worker import serve; serve()"]
+# Imports and launches keep nearly all that they make. At Python's default, the collector would walk it many times.
+_PROGRAM = "import gc; gc.set_threshold(100_000); from trnlab.execution.worker import serve; serve()"
+_SERVE = [sys.executable, "-P", "-u", "-c", _PROGRAM]
 _POLL_S = 0.5
 _OUTPUT_BYTES = 64 << 10
 _FRAME = re.compile(r'^ +File "(.*)", line (\d+) in ', re.MULTILINE)

@@ -207,7 +207,8 @@ def _worst(results: list[Result], gate: weak_gate.Pool) -> Result:
     # The smallest examples often have next to nothing to get wrong.
     weak = not gate.error and sum(finding.kind == weak_gate.KIND for finding in every) > len(results) / 2
     kept = [finding for finding in findings.values() if weak or finding.kind != weak_gate.KIND]
-    worst = results[-1].model_copy(update={"metrics": metrics, "findings": kept, "artifacts": {}})
+    last = next((result for result in results if not result.checked), results[-1])
+    worst = last.model_copy(update={"metrics": metrics, "findings": kept, "artifacts": {}})
     if gate.error:
         worst.findings.append(gate.error)
         worst.status, worst.message = Status.FAILED, f"in every example: {gate.error}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,6 +46,8 @@ class Runner:
         self._unseen: list[str] = []
         self._lock = threading.Lock()
         self._stopped = False
+        self.start_s = 0.0
+        """How long its worker took to start."""
 
     def list_suite(self, backend: Backend | None, source: str, nki: Choice) -> jobs.Listing:
         self._start(backend, source)
@@ -99,6 +102,7 @@ class Runner:
     def _start(self, backend: Backend | None, source: str) -> None:
         # Suites in different folders may each have a sibling of the same name, so they never share a process.
         folder = Path(source).parent if sources.is_file(source) else None
+        began = time.monotonic()
         with self._lock:
             if self._stopped:
                 raise InterruptedError("the sweep was stopped")
@@ -109,6 +113,7 @@ class Runner:
             self._call(START_S, jobs.start, backend)
             if fresh:  # only now, or a user's platform.py would stand in for the one that the lab imports
                 self._call(START_S, self._place.enter)
+                self.start_s = time.monotonic() - began
         except WorkerLost as lost:
             _require_room()
             last_line = self._take_output()[1].strip().rpartition("\n")[2]

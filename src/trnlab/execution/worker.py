@@ -16,8 +16,6 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 RETURNED = "returned"
 RAISED = "raised"
 DUMP_STACK = signal.SIGUSR1
-_OBJECTS_PER_COLLECTION = 100_000
-"""A launch keeps nearly all that it makes until it ends. At Python's default, the collector walks it many times."""
 
 
 def serve() -> None:
@@ -30,7 +28,6 @@ def serve() -> None:
     faulthandler.enable(stacks)
     faulthandler.register(DUMP_STACK, stacks)
     faulthandler.register(signal.SIGTERM, stacks, chain=True)
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.breakpointhook = _no_breakpoint
     sys.path[:] = dict.fromkeys([*sys.path, *parent.recv()])
     while True:

@@ -34,7 +34,7 @@ class SweepItem(pytest.Item):
             )
         self.findings = result.findings
         self.user_properties += result.metrics.items()
-        if result.status is Status.SKIPPED:
+        if result.status is Status.SKIPPED or (result.status is Status.PASSED and not result.checked):
             pytest.skip(result.message)
         if result.status is not Status.PASSED:
             pytest.fail(result.message, pytrace=False)

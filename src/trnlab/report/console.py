@@ -150,8 +150,9 @@ class _LoggedBar:
 
 def _last_line(summary: Summary) -> str:
     if summary.ok:
+        some = "some " if summary.headline.statuses["passed"] else "the "
         passed = "PASSED" if summary.tracked else "PASSED the checks, but not compared with a baseline (--no-track)"
-        return passed if summary.word == "PASSED" else f"{summary.word}: the outputs were not computed"
+        return passed if summary.word == "PASSED" else f"{summary.word}: {some}outputs were not computed"
     why = "a case failed or regressed" if summary.exit_status == 1 else summary.fault.partition("\n")[0]
     return f"FAILED (exit {summary.exit_status}): {why}"
 

@@ -6,6 +6,7 @@ from trnlab.sim.launch.by_rank import MAX_RANKS, ByRank
 from trnlab.sim.launch.execution import Launch
 from trnlab.sim.launch.host import to_numpy
 from trnlab.sim.launch.kernel import Kernel, Request, record, run, run_ranks, serve
+from trnlab.sim.launch.placeholders import placeholder
 from trnlab.sim.state.choice import choosing, chosen_release
 from trnlab.sim.state.memory import unwritten_as
 from trnlab.timing.results import Estimate
@@ -27,6 +28,7 @@ __all__ = [
     "choosing",
     "chosen_release",
     "install",
+    "placeholder",
     "record",
     "run",
     "run_ranks",

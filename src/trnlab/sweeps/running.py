@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from trnlab import vcs
 from trnlab.backends.base import Backend
 from trnlab.cases.errors import UnfitEnvironmentError
-from trnlab.cases.reads import Read
+from trnlab.cases.reads import LAB, Read
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
 from trnlab.execution import plan
@@ -43,7 +43,7 @@ class Selected:
     def run(self, queue: deque[Task] | None = None, backend: Backend | None = None) -> Iterator[tuple[Task, Result]]:
         """All tasks, or those of `queue`, as they finish. A result's artifacts last until the next is asked for."""
         for task, result in run_all(self.pool, backend or self.backend, deque(self.tasks) if queue is None else queue):
-            self.reads += self.origins.traced(result.reads)
+            self.reads += self.origins.traced(filter(_is_under_test, result.reads))
             yield task, result
 
 
@@ -54,7 +54,7 @@ def selected(options: SweepOptions, backend: Backend, say: Say) -> Iterator[Sele
     with local_pool(options, place) as local, ExitStack() as stack:
         planned, tasks = choose(options, backend, local, say)
         origins = Origins(place)
-        reads = origins.traced(planned.reads)
+        reads = origins.traced(filter(_is_under_test, planned.reads))
         pool: Pool = local
         if options.ray:
             from trnlab.sweeps.witness import Witness
@@ -64,6 +64,10 @@ def selected(options: SweepOptions, backend: Backend, say: Say) -> Iterator[Sele
             witness.saw(planned.reads)
             pool = stack.enter_context(closing(ray_pool(options, local, witness.cargo())))
         yield Selected(tasks, backend, pool, origins, reads)
+
+
+def _is_under_test(read: Read) -> bool:
+    return not str(read.path).startswith(f"{LAB}/") or read.path.is_relative_to(LAB / "suites")
 
 
 def choose(options: SweepOptions, backend: Backend, local: LocalPool, say: Say) -> tuple[plan.Plan, list[Task]]:

@@ -11,8 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.vcs.checkout import GENERATED
 from trnlab.vcs.git import GitError, ask, git, names
@@ -55,6 +53,8 @@ class Worktree:
 @contextmanager
 def worktree(folder: Path, commit: str, project: Path | None = None) -> Iterator[Worktree]:
     """Check `commit` out beside the repository that holds `folder`, and remove it afterwards."""
+    from filelock import FileLock  # it is slow to import, and an untracked sweep needs none
+
     original = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as temporary, FileLock(Path(temporary, _LOCK)):
         scratch = Path(temporary).resolve()
@@ -73,6 +73,8 @@ def worktree(folder: Path, commit: str, project: Path | None = None) -> Iterator
 
 def remove_abandoned_worktrees(folder: Path) -> None:
     """Those of sweeps that were killed. A living sweep holds its worktree's lock."""
+    from filelock import FileLock, Timeout
+
     for line in (ask(folder, "worktree", "list", "--porcelain") or "").splitlines():
         root = Path(line.removeprefix("worktree "))
         if line.startswith("worktree ") and root.name == _TREE and root.parent.name.startswith(_PREFIX):

@@ -11,6 +11,7 @@ import numpy as np
 
 from trnlab.sim.launch.host import is_array, to_numpy
 from trnlab.sim.launch.nested import map_leaves
+from trnlab.sim.launch.placeholders import is_placeholder, placeholder
 from trnlab.sim.state.machine import Mode
 from trnlab.sim.state.memory import InputMemory
 from trnlab.sim.tensor.view import Tensor
@@ -83,6 +84,8 @@ class Arguments:
         for tensor, array in self.inputs:
             if returned is tensor and array.dtype == tensor.dtype.host and array.flags.writeable:
                 return array
+        if any(is_placeholder(array) for _, array in self.inputs):
+            return placeholder(returned.shape, returned.dtype.host)
         widened = not self._mode.keeps_types and returned.dtype in NARROW_FLOATS
         with np.errstate(over="ignore"):
             return np.asarray(returned, np.float32 if widened else returned.dtype.host)
@@ -100,17 +103,19 @@ class Arguments:
         return value if isinstance(value, str) else find_dtype(value) or value
 
     def _tensor(self, name: str, array: np.ndarray) -> Tensor:
-        held = self._narrowed(name, array.astype(array.dtype.newbyteorder("="), copy=False))
+        has_values = not is_placeholder(array)
+        given = array if has_values else np.zeros((), array.dtype)
+        held = self._narrowed(name, given.astype(array.dtype.newbyteorder("="), copy=False))
         dtype = find_dtype(held.dtype)
         if dtype is None:
             problem = f"argument '{name}' is {array.dtype}, which is not an NKI data type"
             raise KernelError(describe("argument-dtype", problem, "convert it first", self._definition))
-        shape, size = held.shape or (1,), held.nbytes
+        shape, size = array.shape or (1,), array.size * held.itemsize
         allocation = Allocation(
             Space.shared_hbm, dtype, shape, self._definition, name, False, 1, size, size, is_input=True
         )
         tensor = Tensor.of(InputMemory(allocation, held))
-        tensor.memory.skipped = not self._mode.knows_inputs
+        tensor.memory.skipped = not (has_values and self._mode.knows_inputs)
         self.inputs.append((tensor, array))
         return tensor
 

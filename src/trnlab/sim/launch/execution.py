@@ -23,6 +23,7 @@ from trnlab.sim.launch.control_flow import check_control_flow
 from trnlab.sim.launch.cores import check_cores
 from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
 from trnlab.sim.launch.outputs import check_output, check_scalar_accesses, check_scratch
+from trnlab.sim.launch.placeholders import has_placeholder
 from trnlab.sim.launch.python_subset import check_source
 from trnlab.sim.launch.scheduling import apply_schedule
 from trnlab.sim.state.choice import chosen_release
@@ -68,7 +69,8 @@ class Launch:
 
     kernel: Kernel
     outputs: Any = field(repr=False)
-    """What the kernel returned, as NumPy arrays; None if it could not finish. Zeros if arithmetic was skipped."""
+    """What the kernel returned, as NumPy arrays; None if it could not finish. Without arithmetic they hold zeros, and
+    if an argument was a placeholder, so are they."""
     findings: list[Finding]
     trace: Trace = field(repr=False)
     peak_sbuf_bytes: int
@@ -126,7 +128,7 @@ def execute(
     nki: ReleaseName | None = None,
 ) -> Launch:
     """Simulate one launch. An `lnc` of None is one core with no launch grid."""
-    keep_int64 = False
+    mode, keep_int64 = mode_for((args, kwargs), mode), False
     suspects: Sequence[Suspect] = ()
     while True:  # each reason to start again can come only once
         machine = new_machine(kernel, lnc, target, mode, nki, suspects)
@@ -136,6 +138,10 @@ def execute(
             keep_int64 = True
         except WantsTracing as wanted:
             suspects = wanted.suspects
+
+
+def mode_for(arguments: Any, wanted: Mode) -> Mode:
+    return wanted._replace(arithmetic=False) if has_placeholder(arguments) else wanted
 
 
 def new_machine(

@@ -210,6 +210,7 @@ def run(
 
     `lnc` defaults to the kernel's launch grid, else 1. Without `arithmetic`, only small integer work is computed: that
     is quick and gives the same estimate, but no outputs, and no findings that depend on values or on what was written.
+    A `placeholder` among the arguments has the same effect.
     `nki` is the release whose names and rules apply, such as "0.7"; it defaults to the one that `install` chose.
     """
     jitted = as_kernel(kernel)

@@ -15,7 +15,7 @@ from greenlet import getcurrent, greenlet
 
 from trnlab.checks.races import Suspect
 from trnlab.sim.launch.by_rank import Call
-from trnlab.sim.launch.execution import Launch, new_machine, run_machine
+from trnlab.sim.launch.execution import Launch, mode_for, new_machine, run_machine
 from trnlab.sim.launch.hangs import explain_hang
 from trnlab.sim.launch.hbm_stacks import check_stack, share_hbm, shared_results
 from trnlab.sim.launch.host import is_array, to_numpy
@@ -37,7 +37,7 @@ def execute_ranks(
 ) -> list[Launch]:
     """Simulate one launch on as many ranks as there are calls."""
     calls = _with_common_arrays_protected(calls)
-    keep_int64 = False
+    mode, keep_int64 = mode_for(calls, mode), False
     suspects: dict[int, Sequence[Suspect]] = {}
     results: frozenset[Hashable] = frozenset()
     while True:  # each reason to start again can come only once for a rank
