@@ -12,6 +12,7 @@ from trnlab.cli.options import OUTPUT_FILE, SweepCommand, call_sweep, debug_opti
 @selection_options
 @debug_option
 @click.option("--estimate-only", is_flag=True, help="Skip the arithmetic: quicker, and no check of outputs.")
+@click.option("--no-advice", is_flag=True, help="Leave out the advice, which takes most of the time.")
 @click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write the profiles as JSON.")
 def profile(**given: object) -> None:
     """Say why each case takes its estimated time, and what would make it faster. Nothing is tracked."""

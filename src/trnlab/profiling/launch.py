@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from trnlab.profiling.advice.scene import Scene
+from trnlab.profiling.advice.search import advise
 from trnlab.profiling.idle import tracks
 from trnlab.profiling.labels import label_tasks
 from trnlab.profiling.memory import memories
@@ -21,7 +23,7 @@ def profile(trace: Trace, costs: Costs = None, *, advice: bool = True, lnc: int 
         run = schedule_trace(trace, costs)
         labels, of_task = label_tasks(run.graph)
         links, held = whole_path(run), memories(run)
-        tips, untried = (), ()
+        tips, untried = advise(Scene(run, held, lnc or trace.lnc), links) if advice else ((), ())
         return Profile(
             kernel=trace.name,
             target=trace.target.name,

@@ -15,24 +15,22 @@ from trnlab.backends.launches import trace_artifact
 from trnlab.backends.simulator import Simulator
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import ESTIMATED_LATENCY, Result
-from trnlab.execution import plan
-from trnlab.execution.pool import InProcessPool, LocalPool, run_all
 from trnlab.files import remove_output, replace_output
 from trnlab.profiling.series import profile_series
-from trnlab.report.console import make_console
+from trnlab.report.console import SweepConsole, make_console
 from trnlab.report.profile.cases import CaseProfile
 from trnlab.report.profile.console import MOST_IN_FULL, print_case, print_ending
 from trnlab.report.profile.plain import plain
-from trnlab.sweeps import origins
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath
+from trnlab.sweeps.running import Say, selected
 
-_OF_TRACKED_SWEEPS = ("tracking_uri", "baseline", "ray", "trim_store")
+_OF_TRACKED_SWEEPS = ("tracking_uri", "baseline", "trim_store")
 
 
 class ProfileRequest(Request):
     estimate_only: bool = False
-    no_advice: bool = True
+    no_advice: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,12 +59,12 @@ def profile(
 ) -> Profiles:
     """Do what `trnlab profile` does in the current folder. Its options are keywords, such as `lnc=[1], k="rows=4"`."""
     if given := [name for name in _OF_TRACKED_SWEEPS if name in options]:
-        raise UsageError(f"a profile is made on this machine and is not tracked, so it has no option {given[0]!r}")
+        raise UsageError(f"a profile is not tracked, so it has no option {given[0]!r}")
     request = ProfileRequest.of({"suites": suites, **options})
     checked = SweepOptions.of(request)
     _clear([Path(path) for path in (json, html) if path is not None])
     console, cases = make_console(), []
-    for case, in_full in _profiles(checked, request):
+    for case, in_full in _profiles(checked, request, SweepConsole().note):
         print_case(console, case, in_full, advised=not request.no_advice)
         cases.append(case)
     print_ending(console, cases, in_full)
@@ -86,20 +84,15 @@ def _clear(outputs: list[Path]) -> None:
             raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _profiles(options: SweepOptions, request: ProfileRequest) -> Iterator[tuple[CaseProfile, bool]]:
+def _profiles(options: SweepOptions, request: ProfileRequest, say: Say) -> Iterator[tuple[CaseProfile, bool]]:
     """In the order of the suites, each with whether they are few enough to be printed in full."""
     backend = _Tracer(arithmetic=not request.estimate_only, timeline=False, traces=True, costs=options.costs.table)
-    place = origins.workplace(options.settings.root)
-    with InProcessPool(place) if options.debug else LocalPool(place, options.timeout, options.jobs) as pool:
-        planned = plan.select(
-            pool, backend, plan.Selection(options.suites, options.keywords, options.full, options.nki)
-        )
-        tasks = plan.tasks_for(planned.chosen, options.lncs, options.target, options.seed, options.full, options.nki)
-        waiting, done = deque(tasks), {}
-        for task, result in run_all(pool, backend, deque(tasks)):
+    with selected(options, backend, say) as chosen:
+        waiting, done = deque(chosen.tasks), {}
+        for task, result in chosen.run():
             done[task.key] = _profile_case(result, options, advice=not request.no_advice)
             while waiting and waiting[0].key in done:
-                yield done.pop(waiting.popleft().key), len(tasks) <= MOST_IN_FULL
+                yield done.pop(waiting.popleft().key), len(chosen.tasks) <= MOST_IN_FULL
 
 
 def _profile_case(result: Result, options: SweepOptions, advice: bool) -> CaseProfile:

@@ -42,11 +42,16 @@ def build_graph(trace: Trace, chip: Chip) -> Graph:
     for core in range(trace.lnc):
         _CoreBuilder(graph, core, chip).build()
     _add_stated_order(graph)
-    followers = graph.followers = [[] for _ in graph.needs]
-    for task, needs in enumerate(graph.needs):
-        for need in needs:
-            followers[need].append(task)
+    graph.followers = followers_of(graph.needs)
     return graph
+
+
+def followers_of(needs: list[list[int]]) -> list[list[int]]:
+    followers: list[list[int]] = [[] for _ in needs]
+    for task, own in enumerate(needs):
+        for need in own:
+            followers[need].append(task)
+    return followers
 
 
 def _in_order_of_need(steps: list[tuple[int, Instruction]]) -> list[tuple[int, Instruction]]:

@@ -93,14 +93,14 @@ class Ledger:
         self._index: _Index | None = None
 
     def read(self, access: Access, task: int, needs: list[int]) -> None:
-        region = self._find(access)
+        region = self.find(access)
         if len(region.writers) > _LONGEST_LIST:
             region.writers = [self._join(region.writers)]
         needs += region.writers
         region.readers.append(task)
 
     def write(self, access: Access, task: int, needs: list[int]) -> None:
-        region = self._find(access)
+        region = self.find(access)
         needs += region.writers
         needs += region.readers
         for other in region.neighbours:
@@ -118,7 +118,7 @@ class Ledger:
             region.neighbours.clear()
         self._regions.clear()
 
-    def _find(self, access: Access) -> Region:
+    def find(self, access: Access) -> Region:
         allocation = access.allocation
         if access.whole or access.dynamic:  # tiles placed at one address share their regions
             key: object = allocation.address, allocation.partitions, allocation.row_bytes

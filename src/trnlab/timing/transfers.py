@@ -68,11 +68,11 @@ def price_transfer(step: Instruction, chip: Chip) -> Transfer:
         return Transfer((), nbytes / chip.gpsimd_dma_bytes_per_us, 0.0, nbytes, 0)
     in_hbm = [access for access in operands if not access.allocation.on_chip]
     hbm_bytes = sum(access.nbytes for access in in_hbm)
-    opening = chip.hbm_run_bytes * max(map(_runs, in_hbm), default=0)
-    descriptors = max(map(_runs, operands))
+    opening = chip.hbm_run_bytes * max(map(count_runs, in_hbm), default=0)
+    descriptors = max(map(count_runs, operands))
     speed = chip.dma_peak_bytes_per_us * chip.dma_efficiency
     if step.op == "dma_transpose":  # the crossbar gathers the elements, so only the source's runs count
-        descriptors = _runs(operands[1])
+        descriptors = count_runs(operands[1])
         speed *= chip.hbm_transpose_speed if hbm_bytes else chip.sbuf_transpose_speed
     elif step.op == "dma_compute":
         speed *= chip.accumulate_speed * 2 / max(2, len(operands) - 1)
@@ -130,7 +130,7 @@ def _serving(first: int, span: int, rows: int, engines: int, adjacent: int) -> t
     return tuple(sorted(served)), max(served.values(), default=0) / max(rows, 1)
 
 
-def _runs(access: Access) -> int:
+def count_runs(access: Access) -> int:
     apart = access.allocation.on_chip or access.gathered
     return _count_runs(access.shape, access.strides, access.dtype.itemsize, apart)
 

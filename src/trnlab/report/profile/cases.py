@@ -12,6 +12,7 @@ from trnlab.cases.result import Result, Status
 from trnlab.gate.blame import ENGINE_NAMES
 from trnlab.profiling import Idle, Memory, PathLine, Profile, TileGroup, Track
 from trnlab.profiling.series import Series
+from trnlab.profiling.sizes import size
 from trnlab.report.summary import microseconds
 from trnlab.trace import Frame
 
@@ -132,10 +133,6 @@ def by_cause(idle: Iterable[Idle]) -> dict[str, float]:
     for each in idle:
         totals.update({each.cause: each.us})
     return dict(totals.most_common())
-
-
-def size(nbytes: float) -> str:
-    return f"{nbytes / 1024:,.1f}".removesuffix(".0") + " KiB" if nbytes >= 1024 else f"{nbytes:.0f} B"
 
 
 def memory_use(memory: Memory) -> str:

@@ -11,6 +11,7 @@ from rich.text import Text
 from trnlab.privacy.secrets import scrub
 from trnlab.profiling import Profile
 from trnlab.profiling.series import Series
+from trnlab.profiling.sizes import size
 from trnlab.report.console_findings import inert, print_warnings, shorten
 from trnlab.report.profile import cases as words
 from trnlab.report.profile.cases import CaseProfile, place
@@ -125,9 +126,9 @@ def _print_memory(console: Console, profile: Profile, of_launch: str) -> None:
         rows.append((words.memory_use(memory),))
         for number, group in enumerate(memory.tiles):
             if (group.needed and number < _TILES) or group.spilled_bytes:
-                spills = f"; its spills move {words.size(group.spilled_bytes)}" * bool(group.spilled_bytes)
+                spills = f"; its spills move {size(group.spilled_bytes)}" * bool(group.spilled_bytes)
                 tile = f"{place(group.file, group.line)}, {words.tile_name(group)}"
-                rows.append((f"  {group.needed} x {words.size(group.bytes_each)} for {tile}{spills}",))
+                rows.append((f"  {group.needed} x {size(group.bytes_each)} for {tile}{spills}",))
     if rows:
         _section(console, f"Memory{of_launch}", "w", rows)
 
@@ -138,6 +139,8 @@ def _print_advice(console: Console, series: Series) -> None:
         also = ", ".join(place(*site) for site in tip.also[:_ALSO]) + " and more" * (len(tip.also) > _ALSO)
         text = f"{place(tip.file, tip.line)} [{tip.rule}] {tip.message}" + f" The gain includes {also}." * bool(also)
         rows.append((f"{microseconds(tip.gain_us)} µs", f"{tip.gain_us / series.latency_us:.0%}", text))
+        if len(tip.stack) > 1:
+            rows.append(("", "", f"  called from {words.callers(tip.stack)}"))
     if rows:
         _section(console, "Advice, with the gain of each change alone", "rrw", rows)
     else:
