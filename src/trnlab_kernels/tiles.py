@@ -29,6 +29,15 @@ def is_trn1() -> bool:
     return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
 
 
+def loop_bound(count_sb: Any) -> Any:
+    """A [1, 1] tile of int32, as the bound of a device loop."""
+    if has_lnc_module():
+        return nisa.scalar_load(count_sb)
+    register = nisa.register_alloc()
+    nisa.register_load(register, count_sb)
+    return register
+
+
 def sbuf(shape: tuple[int, ...], dtype: Any = nl.float32) -> Any:
     return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
 

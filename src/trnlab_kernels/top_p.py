@@ -16,6 +16,7 @@ from trnlab_kernels.tiles import (
     filled,
     has_lnc_module,
     load,
+    loop_bound,
     reduce_last,
     sbuf,
 )
@@ -125,12 +126,7 @@ def cut_rows_if(flag_sb: Any, probs: Any, top_p: Any, pivot_hbm: Any, total_hbm:
     def body(index: Any) -> None:
         cut_rows(probs, top_p, pivot_hbm, total_hbm, batch)
 
-    if has_lnc_module():
-        iterations = nisa.scalar_load(cast(flag_sb, nl.int32))
-    else:
-        iterations = nisa.register_alloc()
-        nisa.register_load(iterations, cast(flag_sb, nl.int32))
-    nl.fori_loop(0, iterations, body)
+    nl.fori_loop(0, loop_bound(cast(flag_sb, nl.int32)), body)
 
 
 def shortlist(probs: Any, spread: int) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 import sys
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,13 +10,14 @@ from tests.kernels.edits import edited, run_case
 from trnlab import sim
 from trnlab.suites import embedding_bag as suite
 from trnlab_kernels import ops
+from trnlab_kernels.ops import bags
 
 sim.install()
 import nki  # noqa: E402
 import nki.isa as nisa  # noqa: E402
 import nki.language as nl  # noqa: E402
 
-from trnlab_kernels import embedding_bag, tiles  # noqa: E402
+from trnlab_kernels import half_sums, tiles  # noqa: E402
 
 
 @pytest.fixture(params=["1", "2"], ids=["lnc1", "lnc2"])
@@ -76,6 +78,11 @@ def round_exactly(value):
     return float(round(value / step) * step)
 
 
+def added_once(total, term):
+    half_sums.add_once(total, half_sums.split(term))
+    return total
+
+
 def test_one_step_rounds_once_on_and_beside_ties():
     rng = np.random.default_rng(0)
     shape = (128, 256)
@@ -86,7 +93,24 @@ def test_one_step_rounds_once_on_and_beside_ties():
     exact = np.vectorize(lambda a, b: round_exactly(Fraction(a) + Fraction(b)))(totals, terms)
     twice = suite.to_half_precision(np.float64(np.float32(totals) + np.float32(terms)))
     assert np.count_nonzero(twice != exact) > 100
-    np.testing.assert_array_equal(on_two_tiles(embedding_bag.add_once, totals, terms), exact)
+    np.testing.assert_array_equal(on_two_tiles(added_once, totals, terms), exact)
+
+
+def test_one_step_rounds_once_for_sums_aimed_at_every_binades_ties():
+    """Each term is what takes its total to a tie, as nearly as 22 bits can, or a few of its last places beside that."""
+    rng = np.random.default_rng(0)
+    shape = (128, 256)
+    exponents = rng.integers(-24, 20, shape)
+    ties = np.ldexp(rng.choice([0, 1, 2, 511, 1023, 1024, 1025, 1500, 2046, 2047], shape) + 0.5, exponents)
+    near = np.ldexp(rng.integers(-2047, 2048, shape), np.clip(exponents + rng.integers(-30, 12, shape), -24, 20))
+    beside = np.ldexp(np.clip(np.rint(np.ldexp(ties, -exponents)) + rng.integers(-3, 4, shape), 0, 2048), exponents)
+    totals = np.where(rng.random(shape) < 0.5, near, beside)
+    fractions, places = np.frexp(ties - totals)
+    terms = np.ldexp(np.clip(np.rint(fractions * 2**22) + rng.integers(-2, 3, shape), -(2**22), 2**22), places - 22)
+    signs = rng.choice([1, -1], shape)
+    totals, terms = signs * totals, signs * np.rint(terms * 2.0**48) / 2.0**48
+    exact = np.vectorize(lambda a, b: round_exactly(Fraction(a) + Fraction(b)))(totals, terms)
+    np.testing.assert_array_equal(on_two_tiles(added_once, totals, terms), exact)
 
 
 @pytest.mark.parametrize("width", [2, 8, 54, 96, 98, 128])
@@ -145,6 +169,58 @@ def test_wide_rows_fit_every_chip(width, target, monkeypatch):
     np.testing.assert_array_equal(bag_sum(*args), suite.definition(*args, "float16"))
 
 
+@pytest.mark.parametrize("release", ["0.7", "0.8"])
+@pytest.mark.parametrize(("target", "lnc"), [("trn1", 1), ("trn2", 1), ("trn2", 2)])
+def test_every_step_and_group_gives_the_same_bits(target, lnc, release):
+    """Five tiles, so a last group is short and one core has none of it; one bag outlasts the rest."""
+    from trnlab_kernels.embedding_bag import embedding_bag_4bit
+
+    rng = np.random.default_rng(0)
+    table, lengths = suite.packed(rng.standard_normal((9, 8))), np.append(rng.integers(0, 4, 600), [29, 0])
+    lengths[:130] = 13
+    args = np.float32(rng.standard_normal(lengths.sum())), rng.integers(0, 9, lengths.sum()), lengths
+    layout = bags.lay_out(*map(torch.from_numpy, args), "float16")
+    step, group = (8, 2) if release == "0.7" else (4, 3)
+    arguments = table, layout.entries.numpy(), layout.bags.numpy(), True, step, group
+    launch = sim.run(embedding_bag_4bit, arguments, lnc=lnc, target=target, nki=release)
+    assert launch.findings == []
+    np.testing.assert_array_equal(launch.outputs[layout.places], suite.definition(table, *args, "float16"))
+
+
+def test_the_kernels_variants_do_not_depend_on_the_lengths():
+    rng, variants = np.random.default_rng(0), set()
+
+    def note(request):
+        variants.add(tuple(getattr(arg, "shape", arg) for arg in request.args))
+        return np.zeros((request.args[2].size // 2, 8), np.float32)
+
+    with sim.serve(note):
+        for _ in range(60):
+            lengths = torch.from_numpy(rng.integers(0, rng.integers(20, 150), rng.integers(200, 256)))
+            indices = torch.zeros(int(lengths.sum()), dtype=torch.int32)
+            ops.sparse_lengths_weighted_sum_4bit(torch.ones(1, 8).byte(), indices.float(), indices, lengths)
+    assert 1 < len(variants) <= 5  # one for each power of two from 2,048 to 32,768 entries
+
+
+@pytest.mark.parametrize("accumulate", suite.MODES)
+def test_one_graph_serves_any_lengths_that_fit_its_padding(accumulate):
+    graphs, rng = [], np.random.default_rng(0)
+    table, weights = torch.from_numpy(suite.packed(rng.standard_normal((9, 8)))), torch.linspace(-1, 1, 40)
+    op = partial(ops.sparse_lengths_weighted_sum_4bit, accumulate=accumulate)
+    torch.compiler.reset()
+    graph = torch.compile(op, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True, dynamic=False)
+    for lengths in torch.tensor([[3, 0, 9], [0, 0, 0], [1, 38, 1]]):
+        used, indices = int(lengths.sum()), torch.from_numpy(rng.integers(0, 9, 40))
+        indices[used:] = -7
+        expected = op(table, weights[:used], indices[:used], lengths)
+        assert torch.equal(graph(table, weights, indices, lengths, padded=True), expected)
+        assert torch.equal(op(table, weights, indices, lengths, padded=True), expected)
+    assert len(graphs) == 1
+    assert graph(table, weights, indices, lengths + 1, padded=True).isnan().all()
+    with pytest.raises(ValueError, match="add up to 43"):
+        op(table, weights, indices, lengths + 1, padded=True)
+
+
 def test_rows_past_float32s_integers_are_told_apart():
     table = np.zeros((2**24 + 2, 5), np.uint8)
     table[-2:] = np.vstack([row(1, 1, 0), row(2, 1, 0)])
@@ -182,6 +258,11 @@ BAD = {
     "unpacked-table": ({"table": torch.zeros(3, 8)}, TypeError, "uint8"),
     "no-codes": ({"table": torch.zeros(3, 4).byte()}, ValueError, "D at least 2"),
     "too-wide": ({"table": torch.zeros(3, 1029).byte()}, ValueError, "limit"),
+    "too-many": (
+        {"indices": torch.zeros(1).int().expand(2**23 + 1), "weights": torch.ones(1).expand(2**23 + 1)},
+        ValueError,
+        "limit for one call is 8,388,608",
+    ),
     "mode": ({"accumulate": "bfloat16"}, ValueError, "'bfloat16'"),
 }
 
@@ -233,17 +314,25 @@ CASES = {
     "subnormals": lambda rng: suite.widths.function(rng, 96, "float16"),
     "float32": lambda rng: suite.widths.function(rng, 54, "float32"),
     "long": lambda rng: suite.empty_bags.function(rng, "one_long", "float32"),
+    "ragged": lambda rng: suite.ragged.function(rng, 300, "float32"),
     "ties": lambda rng: suite.any_magnitude.function(rng, 0, 98, 160),
 }
 PLANTED = {
-    "wrong-scale": ("float32", "trailers_sb[:, :, 0])", "trailers_sb[:, :, 1])"),
-    "nibble-shift-off-by-one": ("float32", "nl.right_shift, 4", "nl.right_shift, 3"),
-    "tail-chunk-dropped": ("long", "range(0, depth, step)", "range(0, min(depth, step), step)"),
-    "tail-tile-dropped": ("long", "for tile in range(len(depths))", "for tile in range(len(depths) - 1)"),
-    "two-accumulators-off-by-one": ("subnormals", "pairs <= 48", "pairs < 48"),
-    "subnormals-too-fine": ("subnormals", "NORMAL = 2.0**-14", "NORMAL = 2.0**-15"),
-    "gain-not-rounded": ("subnormals", "cast(gains_sb, nl.float16)", "gains_sb"),
-    "rounded-twice": ("ties", "combine(nudge, nl.add, cut_sb,", "combine(total_sb, nl.add, term_sb,"),
+    "wrong-scale": (
+        "float32",
+        "embedding_bag",
+        "gains_sb, offsets_sb = factors_sb",
+        "offsets_sb, gains_sb = factors_sb",
+    ),
+    "nibble-shift-off-by-one": ("float32", "packed_rows", "nl.right_shift, 4", "nl.right_shift, 3"),
+    "indices-in-reading-order": ("float32", "packed_rows", "return ordered_sb.", "return indices_sb."),
+    "next-bags-entry-counts": ("float32", "embedding_bag", "nl.less, left_sb", "nl.less_equal, left_sb"),
+    "last-step-dropped": ("ragged", "embedding_bag", "while step > LEAST_STEP", "while step > 2 * LEAST_STEP"),
+    "long-bag-cut-short": ("long", "embedding_bag", "nl.add, step - 1)", "nl.add, 0)"),
+    "two-accumulators-off-by-one": ("subnormals", "embedding_bag", "width <= 96", "width < 96"),
+    "subnormals-too-fine": ("subnormals", "half_sums", "nl.maximum, 1.0)", "nl.maximum, 0.5)"),
+    "gain-not-rounded": ("subnormals", "embedding_bag", "cast(gains_sb, nl.float16)", "gains_sb"),
+    "rounded-twice": ("ties", "half_sums", "apply(rest_sb,", "apply(combine(sum_sb, nl.subtract, cut_sb),"),
 }
 
 
@@ -253,9 +342,11 @@ def test_the_suite_passes_with_no_weak_gate(case, tmp_path):
     assert (result.status, result.findings) == ("passed", [])
 
 
-@pytest.mark.parametrize(("case", "old", "new"), PLANTED.values(), ids=PLANTED)
-def test_the_suite_catches_planted_bugs(case, old, new, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "trnlab_kernels.embedding_bag", edited(tmp_path, "embedding_bag", (old, new)))
+@pytest.mark.parametrize(("case", "module", "old", "new"), PLANTED.values(), ids=PLANTED)
+def test_the_suite_catches_planted_bugs(case, module, old, new, tmp_path, monkeypatch):
+    for name in ("half_sums", "packed_rows", "embedding_bag"):
+        edits = [(old, new)] if name == module else []
+        monkeypatch.setitem(sys.modules, f"trnlab_kernels.{name}", edited(tmp_path, name, *edits))
     assert run_case(tmp_path, CASES[case]).status == "failed"
 
 

@@ -172,7 +172,12 @@ PLANTED = {
     "wrong-scale": ("small", "top_p", "nisa.reciprocal(dst=factor_sb, data=factor_sb)", "pass"),
     "pivot-excluded": ("small", "top_p", "nl.greater_equal, pivot_sb", "nl.greater, pivot_sb"),
     "tail-tile-dropped": ("small", "top_p", "pieces(shape[1], RENORM_COLUMNS)", "pieces(shape[1] - 1, RENORM_COLUMNS)"),
-    "shortlist-trusted": ("large", "top_p", "nl.fori_loop(0, iterations,", "nl.fori_loop(0, 0,"),
+    "shortlist-trusted": (
+        "large",
+        "top_p",
+        "nl.fori_loop(0, loop_bound(cast(flag_sb, nl.int32)),",
+        "nl.fori_loop(0, 0,",
+    ),
     "search-stops-early": ("ties", "top_p_search", "range(1, 24)", "range(1, 3)"),
     "float32-sums": ("just-short", "top_p_search", "return 1.0, 1.5 * terms * 2.0**-25", "return 0.0, 0.0"),
     "top_p-of-1-cuts": ("near-one", "top_p_search", "nl.greater_equal, 1.0", "nl.greater, 1.0"),

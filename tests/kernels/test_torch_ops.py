@@ -262,9 +262,20 @@ def test_a_top_p_that_would_lose_a_part_is_refused():
         ops.top_p_pivot(probs, [0.9, 0.9, torch.tensor(0.9, requires_grad=True)])
 
 
-def test_the_ops_that_read_values_on_the_host_raise_in_a_graph_too():
-    table, weights, indices, lengths = arguments("sparse_lengths_weighted_sum_4bit")
-    with pytest.raises(ValueError, match="index 6 at"):
-        compiled(ops.sparse_lengths_weighted_sum_4bit)(table, weights, indices + 1, lengths)
+@pytest.mark.parametrize("accumulate", ["float16", "float32"])
+def test_in_a_graph_a_bad_index_makes_its_bag_nan_and_bad_lengths_every_bag(accumulate):
+    op, (table, weights, indices, _) = (
+        ops.sparse_lengths_weighted_sum_4bit,
+        arguments("sparse_lengths_weighted_sum_4bit"),
+    )
+    graph, ones = compiled(op), torch.ones(3, dtype=torch.int64)
+    expected = op(table, weights, indices, ones, accumulate)
+    for index in (6, -1, 2**32):
+        assert_only_row_1_is_nan(graph(table, weights, torch.tensor([5, index, 2]), ones, accumulate), expected)
+    for lengths in ([1, 1, 0], [1, 1, 2], [2, -1, 2], [2**32 + 1, 1, 1], [2**63 - 1, 2**63 - 1, 5]):
+        assert graph(table, weights, indices, torch.tensor(lengths), accumulate).isnan().all()
+
+
+def test_the_quantiser_reads_values_on_the_host_and_so_raises_in_a_graph_too():
     with pytest.raises(ValueError, match="row 0 of the table"):
         compiled(ops.quantize_4bit_rowwise)(torch.tensor([[-70_000.0, 0]]))

@@ -125,6 +125,12 @@ def empty_bags(rng: np.random.Generator, pattern: str, accumulate: str) -> trnla
     return random_bags(rng, packed(rng.standard_normal((9, 24))), LENGTHS[pattern], accumulate)
 
 
+@trnlab.sweep(bags=[300, trnlab.full(4096)], accumulate=MODES)
+def ragged(rng: np.random.Generator, bags: int, accumulate: str) -> trnlab.Case:
+    """Several tiles, whose longest bags take steps of every size."""
+    return random_bags(rng, packed(rng.standard_normal((50, 16))), rng.integers(0, 45, bags), accumulate)
+
+
 @trnlab.sweep(accumulate=MODES)
 def zero_weights(rng: np.random.Generator, accumulate: str) -> trnlab.Case:
     return case(packed(rng.standard_normal((5, 54))), np.zeros(9), rng.integers(0, 5, 9), [4, 5], accumulate)

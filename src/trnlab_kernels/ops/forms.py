@@ -22,6 +22,10 @@ _ATTENTION_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _MAX_ATTENTION_HEAD = 256
 _MAX_VOCABULARY = 2**20
 _LARGEST_ID = 2**31 - 1
+ROW_TRAILER = 4
+_MAX_ROW_WIDTH = 2048
+_MAX_ENTRIES = 2**23
+_INTEGERS = (torch.int32, torch.int64)
 
 Arguments = tuple[Any, ...]
 
@@ -63,6 +67,30 @@ def get_masked_input_and_mask(words: Tensor, *bounds: int) -> Arguments:
     return words.contiguous(), *bounds
 
 
+def sparse_lengths_weighted_sum_4bit(
+    table: Tensor, weights: Tensor, indices: Tensor, lengths: Tensor, accumulate: str, padded: bool
+) -> Arguments:
+    if accumulate not in ("float16", "float32"):
+        raise ValueError(f"accumulate is 'float16' or 'float32', not {accumulate!r}")
+    if table.dtype != torch.uint8:
+        raise TypeError(f"the table must be uint8, as quantize_4bit_rowwise returns it, not {table.dtype}")
+    if table.ndim != 2 or table.shape[1] <= ROW_TRAILER:
+        raise ValueError(f"the table must be (rows, D/2 + 4) with D at least 2, not {tuple(table.shape)}")
+    if (width := row_width(table)) > _MAX_ROW_WIDTH or table.shape[0] > _LARGEST_ID:
+        raise ValueError(f"the table is {len(table):,} x {width:,}; the limit is {_LARGEST_ID:,} x {_MAX_ROW_WIDTH:,}")
+    vectors = ("weights", weights, (torch.float32,)), ("indices", indices, _INTEGERS), ("lengths", lengths, _INTEGERS)
+    for name, vector, dtypes in vectors:
+        if vector.dtype not in dtypes:
+            raise TypeError(f"{name} must be {' or '.join(map(str, dtypes))}, not {vector.dtype}")
+        if vector.ndim != 1:
+            raise ValueError(f"{name} must have one axis, not shape {tuple(vector.shape)}")
+    if weights.shape != indices.shape:
+        raise ValueError(f"there are {len(weights):,} weights for {len(indices):,} indices")
+    if indices.shape[0] > _MAX_ENTRIES:
+        raise ValueError(f"there are {len(indices):,} indices; the limit for one call is {_MAX_ENTRIES:,}")
+    return table.contiguous(), weights.contiguous(), indices, lengths, accumulate, bool(padded)
+
+
 def ln(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Arguments:
     return _states(x, 2), *_norm(x, weight, bias, eps)
 
@@ -98,6 +126,10 @@ def attn_block(x: Tensor, mask: Tensor, *rest: Any) -> Arguments:
         shape = (1 if cos.shape[:1] == (1,) else batch, hidden // heads, length)
         cos, sin = checked("cos", cos, shape), checked("sin", sin, shape)
     return x, seen, *projections(hidden, parameters), heads, cos, sin
+
+
+def row_width(table: Tensor) -> int:
+    return 2 * (table.shape[1] - ROW_TRAILER)
 
 
 def checked(name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype = torch.bfloat16) -> Tensor:

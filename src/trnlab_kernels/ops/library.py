@@ -7,7 +7,7 @@ compute is NaN.
 import torch
 from torch import Tensor
 
-from trnlab_kernels.ops import forms, probabilities
+from trnlab_kernels.ops import bags, forms, probabilities
 from trnlab_kernels.ops.launch import kernel_op, load_kernel
 
 
@@ -25,6 +25,10 @@ def _two_columns(probs: Tensor, *_: object) -> tuple[Tensor, Tensor]:
 
 def _indices_and_flags(words: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     return words.new_empty(words.shape[0], dtype=torch.int32), words.new_empty(words.shape[0], dtype=torch.uint8)
+
+
+def _row_for_each_bag(table: Tensor, weights: Tensor, indices: Tensor, lengths: Tensor, *_: object) -> Tensor:
+    return table.new_empty((lengths.shape[0], forms.row_width(table)), dtype=torch.float32)
 
 
 @kernel_op(forms.sd_attention, _like_first)
@@ -48,6 +52,14 @@ def get_masked_input_and_mask(
 ) -> tuple[Tensor, Tensor]:
     kernel = load_kernel("vocab_mask", "get_masked_input_and_mask")
     return kernel(words, org_start, org_end, padding, added_start, added_end)
+
+
+@kernel_op(forms.sparse_lengths_weighted_sum_4bit, _row_for_each_bag)
+def sparse_lengths_weighted_sum_4bit(
+    table: Tensor, weights: Tensor, indices: Tensor, lengths: Tensor, accumulate: str, padded: bool
+) -> Tensor:
+    kernel = load_kernel("embedding_bag", "embedding_bag_4bit")
+    return bags.sum_bags(kernel, table, weights, indices, lengths, accumulate, padded)
 
 
 @kernel_op(forms.ln, _bfloat16_like_x)
