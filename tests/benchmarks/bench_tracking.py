@@ -13,7 +13,9 @@ from statistics import median
 import psutil
 
 from tests.tracking.stores import new_store, result
+from trnlab import settings
 from trnlab.gate import Gate
+from trnlab.sweeps.overview import publish
 from trnlab.timing import LineCost
 from trnlab.tracking import Provenance, Store, embedded
 
@@ -35,13 +37,14 @@ def results(count, timeline):
 
 
 def sweep(uri, cases):
-    """All that a command does with the store, from opening it to the last upload."""
+    """All that a command does with the store, from opening it to the regressions' states and the front page."""
     provenance = Provenance.collect(backend="sim", seed=0, options={})
-    with Store(uri).start_sweep(provenance) as recorder:
+    with (store := Store(uri)).start_sweep(provenance) as recorder:
         gate = Gate(recorder.current, recorder.history())
         for each in cases:
             recorder.log(gate.judge(each))
         recorder.finish()
+    publish(store, settings.load(), print)
 
 
 def bare(connection):
@@ -131,7 +134,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long", type=int, default=5000, metavar="CASES", help="the long sweep's size; 0 skips it")
     count = parser.parse_known_args(argv)[0].long
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         folder = Path(name)
         timeline = folder / "timeline.png"
         timeline.write_bytes(bytes(100_000))

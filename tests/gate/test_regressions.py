@@ -109,6 +109,15 @@ def test_what_is_worse_than_the_accepted_value_is_a_new_regression(plain):
     assert plain.lives() == [("accepted", [1]), ("open", [2, 3])]
 
 
+@pytest.mark.parametrize(
+    ("latencies", "worse"),
+    [((150, 150, 300, 301), [3]), ((150, 200, 300), [2, 3]), ((150, 300, 150), []), ((150, 300, 200), [2])],
+)
+def test_it_names_the_commits_that_made_it_worse_unless_their_part_was_taken_back(team, latencies, worse):
+    commits = [None, *map(team.commit, latencies)]
+    assert (team.only.commit, [each.commit for each in team.only.worsened]) == (commits[1], [commits[n] for n in worse])
+
+
 def test_a_committed_record_accepts_it_before_any_sweep_has_seen_the_record(team):
     team.commit(150)
     team.commit(100)

@@ -32,13 +32,20 @@ def test_it_lists_the_open_regressions_with_their_age_and_draws_the_trend(show):
         asked.append((before.commit[0], after.commit[0]))
         return [Edit("attention.py", "TILE = 512\n", f"TILE = {after.commit}\n")]
 
-    front = show(front_page.render(overview, edits, lambda regression: "http://127.0.0.1:9/"))
+    front = show(front_page.render(overview, edits, lambda sweep: "http://127.0.0.1:9/"))
     assert front.locator("h1").inner_text() == "trnlab: 2 open regressions"
     front.locator("th", has_text="Age").click()
     rows = [row.locator("td").all_text_contents() for row in front.locator("tr.case").all()]
     assert rows == [
-        ["suite/a[S=1]", "+200.0% estimated latency", "3 days", "11111111", "sim trn2, LNC 1", "3 sweeps"],
-        ["suite/b[S=1]", "+20.0% estimated latency", "1 day", "33333333", "sim trn2, LNC 1", "1 sweep"],
+        [
+            "suite/a[S=1] LNC\xa01",
+            "+200.0% estimated latency",
+            "3 days",
+            "11111111 worse at 22222222",
+            "sim trn2",
+            "3 sweeps",
+        ],
+        ["suite/b[S=1] LNC\xa01", "+20.0% estimated latency", "1 day", "33333333", "sim trn2", "1 sweep"],
     ]
     card = front.locator(".card", has_text="suite/a").inner_text()
     for part in ("open for 3 days", "+50.0%", "+200.0% by now", "+25.0 µs", "TILE = 11111111"):

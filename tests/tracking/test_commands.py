@@ -11,6 +11,7 @@ from tests.cli.project import KERNELS
 from tests.tracking.servers import free_port
 from tests.tracking.stores import provenance, record, result
 from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.report import later
 from trnlab.sweeps import reproduction, stored_tree
 from trnlab.tracking import Store
 from trnlab.tracking.journal import Journal
@@ -145,12 +146,13 @@ def test_a_damaged_journal_is_named_and_holds_up_no_other(project, damaged):
 
 def test_report_shows_a_sweep_and_accept_signs_with_gits_user(project):
     record(Store(), [result()])
-    run_id, _ = record(Store(), [result(latency=140, transfers=512)])
+    page = f"<p>As it was judged</p>{later.SLOT}"
+    run_id, _ = record(Store(), [result(latency=140, transfers=512)], lambda *_: {"report.html": page})
     files = ["--html", "out/r.html", "--junit", "r.xml", "--markdown", "r.md", "--results", "r.jsonl"]
     outcome = project.trnlab("report", *files)
     assert outcome.status == 0
     assert "kernel.py:84 dma_copy: 64 -> 512 transfers" in outcome.output
-    assert Path("out/r.html").read_text() == "<p>Report</p>"
+    assert Path("out/r.html").read_text() == page
     assert len(ET.parse("r.xml").findall(".//failure")) == 1
     assert json.loads(Path("r.jsonl").read_text())["run_id"] == run_id
 
@@ -159,4 +161,6 @@ def test_report_shows_a_sweep_and_accept_signs_with_gits_user(project):
     assert project.trnlab("accept", "ffff0000", "--reason", "wider").status == 2
     assert project.trnlab("accept", "#2", "--reason", "wider").status == 0
     assert [a.by for a in Store().sweep(run_id).acceptances.values()] == ["Ada <ada@example.com>"]
-    assert "later accepted by Ada <ada@example.com>: wider" in project.trnlab("report").output
+    assert "later accepted by Ada <ada@example.com>: wider" in project.trnlab("report", *files).output
+    stored, _, added = Path("out/r.html").read_text().partition("<section")
+    assert (stored, "accepted by Ada &lt;ada@example.com&gt;: wider" in added) == ("<p>As it was judged</p>", True)

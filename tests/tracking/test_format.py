@@ -9,9 +9,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from tests.tracking.stores import record, result, sync
 from trnlab import settings
+from trnlab.cli import main
 from trnlab.gate import Acceptance
 from trnlab.sweeps.overview import publish
 from trnlab.tracking import Store, acceptance, layout, pruning
@@ -54,10 +56,20 @@ def test_it_gets_the_states_and_loses_nothing(old_store):
     for run_id, old in before.items():
         new = connection.client.get_run(run_id).data
         assert old.tags.pop(layout.DESCRIPTION) in new.tags[layout.DESCRIPTION]
+        assert layout.SWEEP_ID not in old.tags or "[history](" in new.tags[layout.DESCRIPTION]
         for caption in (layout.NAME, "worst"):
             old.tags.pop(caption, None)
         for kind in ("tags", "params", "metrics"):
             assert {name: getattr(new, kind).get(name) for name in getattr(old, kind)} == getattr(old, kind)
+
+
+def test_its_report_is_drawn_anew_with_its_history_and_what_became_of_it(old_store):
+    Path("mlruns/mlartifacts/trnlab", old_store.find("#2")[0], "artifacts", layout.REPORT).write_text("<p>Old</p>")
+    said = CliRunner().invoke(main, ["report", "--html", "page.html", "--front-page", "front.html"]).output
+    page = Path("page.html").read_text(encoding="utf-8")
+    for part in ("1 of 1 closed", "accepted by A. User: wider mask", '"values":[100.0,140.0]', "nisa.dma_copy(x_sb"):
+        assert part in page
+    assert re.search(r"front page: http\S+/front-page.html", said)
 
 
 def test_its_journal_is_uploaded(old_store):

@@ -22,15 +22,17 @@ def slow(latency):
     return [result("s/a", latency, transfers=latency)]
 
 
-def test_a_committed_acceptance_counts_as_one_in_the_store_also_for_a_clone_that_lacks_it(team):
+def test_a_committed_acceptance_counts_as_one_in_the_store_also_for_a_clone_that_lacks_it(team, monkeypatch):
     team.commit(slow(150))
-    team.accept("0" * 32, "Bob", "needed", token=record_files.as_token(record_files.entries_of(team.judged)))
+    team.accept("0" * 32, "Bob", "hush-hush", token=record_files.as_token(record_files.entries_of(team.judged)))
     assert team.listed() == ["REGRESSED +50.0% s/a lnc1 #2"]
     team.repo.commit()
+    monkeypatch.setenv("PGPASSWORD", "hush-hush")
     team.publish()
     (case,) = team.store.connection.cases("tags.regression = 'accepted'")
     assert (team.listed(), case.data.tags["accepted_by"]) == ([], "Bob")
     assert case.data.tags["accepted_in"].startswith("trnlab-accepted/")
+    assert "hush-hush" not in str([case.data.tags, next(team.store.connection.sweeps()).data.tags])
     team.repo.git("reset", "--hard", "HEAD~1")
     team.publish()
     assert team.listed("accepted") == ["ACCEPTED +50.0% s/a lnc1 #2"]
@@ -46,6 +48,8 @@ def test_deleting_and_restoring_runs_is_followed_and_no_number_is_used_again(tea
     assert team.names() == ["REGRESSED +50.0% s/a lnc1 #2", "s/a lnc1 #1"]
     assert (team.listed(), team.names("tags.accepted_by = 'Ada'")) == (["REGRESSED +50.0% s/a lnc1 #2"], [])
 
+    assert team.names("attributes.status = 'FAILED'") == team.listed()
+
     team.sweep(slow(150))
     assert team.listed() == ["REGRESSED +50.0% s/a lnc1 #4"]
     client.delete_run(next(team.store.connection.cases(limit=1)).info.run_id)
@@ -55,6 +59,23 @@ def test_deleting_and_restoring_runs_is_followed_and_no_number_is_used_again(tea
     client.restore_run(third)
     team.publish()
     assert "ACCEPTED +50.0% s/a lnc1 #3" in team.names()
+
+
+def test_the_lists_name_a_second_slowdown_and_an_accepted_run_is_no_failure(team):
+    def both(one, other):
+        return [*slow(one), result("s/b", other, transfers=other)]
+
+    team.commit(both(100, 100))
+    brought, worse = team.commit(both(150, 120)), team.commit(both(300, 120))
+    connection = team.store.connection
+    team.accept("#4", "Ada", "wider", "s/b")
+    (case,), sweep = connection.cases("tags.regression = 'open'"), next(connection.sweeps())
+    assert (case.data.tags["since_commit"], case.data.tags["worse_at"]) == (brought[:10], worse[:8])
+    _, worst, accepted, *_ = sweep.data.tags[layout.DESCRIPTION].splitlines()
+    assert ("s/a" in worst, "Ada" in accepted, sweep.info.status) == (True, True, "FAILED")
+
+    team.accept("#4", "Ada", "wider too")
+    assert {run.info.status for run in [*connection.sweeps(), *connection.cases()]} == {"FINISHED"}
 
 
 def test_people_s_own_names_and_notes_stay(team):

@@ -44,22 +44,21 @@ def report(
     RUN is the id of a sweep's or a case's run, a unique start of one, or '#NUMBER'.
     """
     from trnlab import settings
-    from trnlab.report import html, junit, markdown
-    from trnlab.report.summary import Summary
+    from trnlab.report import junit, markdown
     from trnlab.sweeps.front_page import front_page
     from trnlab.sweeps.overview import overview, publish
     from trnlab.sweeps.stored import open_store
+    from trnlab.sweeps.stored_report import StoredReport
 
     project = settings.load()
     store = open_store(tracking_uri, project)
     stored = store.read(run)
-    summary = Summary(
-        stored.results, stored.sweep, stored.problem, links=stored.links, has_server=store.connection.is_server
-    )
     found = publish(store, project, warn) or overview(store, project)
-    _show(summary, next((own for sweep, own in found.fates().items() if sweep.run_id == stored.sweep.run_id), {}))
-    if html_file:  # the stored page has the histories and timelines as they were when it was judged
-        _write(html_file, stored.report() or html.render(summary))
+    shown = StoredReport(stored, found, store, project)
+    summary = shown.summary
+    _show(summary, shown.fates, store.front_page_address())
+    if html_file:
+        _write(html_file, shown.html())
     if markdown_file:
         _write(markdown_file, markdown.render(summary))
     if junit_file:
@@ -70,7 +69,8 @@ def report(
         _write(front_page_file, front_page(found, store, project))
 
 
-def _show(summary: Summary, fates: Mapping[Series, Fate]) -> None:
+def _show(summary: Summary, fates: Mapping[Series, Fate], front_page: str) -> None:
+    from trnlab.report import later
     from trnlab.report.console import make_console
     from trnlab.report.console_findings import inert
     from trnlab.report.console_table import tables
@@ -84,11 +84,10 @@ def _show(summary: Summary, fates: Mapping[Series, Fate]) -> None:
         for result in summary.by_outcome.get(name, ()):
             lines += ["", f"{name.upper()} {result.case} at LNC {result.lnc}"]
             lines += [f"  {line}" for line in result.message.splitlines()]
-            if fate := fates.get(result.series):
-                lines += [f"  later accepted by {each.by}: {each.reason}" for each in fate.acceptances]
-                lines += [f"  later {fate.state}, in sweep #{fate.ended.number}"] if fate.ended else []
+            lines += [f"  later {line}" for line in later.outcomes(fates[result.series])]
     lines += ["", *filter(None, [f"{summary.word}: {summary.headline}", summary.fault])]
-    lines += [f"  {label}: {text}" for label, text in {**summary.facts, **summary.links}.items()]
+    facts = {**summary.facts, **summary.links, "front page": front_page}
+    lines += [f"  {label}: {text}" for label, text in facts.items() if text]
     for line in lines:
         console.print(inert(line, 4000))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from trnlab.cases.result import ESTIMATE, ESTIMATE_ONLY, ESTIMATED_LATENCY, SKIP, Status
+from trnlab.cases.result import ESTIMATE, ESTIMATE_ONLY, SKIP, Status
 from trnlab.gate.history import Acceptance, Sweep
 from trnlab.gate.records import Grant, Grants
 from trnlab.gate.regressions import FAILURE, Ending, Sighting, State
@@ -27,7 +27,7 @@ class Evidence:
             return None
         if self.metric in (FAILURE, SKIP):
             unchecked = bad.point.status == Status.FAILED and self._is_unchecked(later, bad)
-            other_seed = later.sweep.seed != bad.sweep.seed and _is_same_code(later, bad)
+            other_seed = later.sweep.seed != bad.sweep.seed and later.ran_same_code(bad)
             return None if self.metric == FAILURE and (unchecked or other_seed) else fixed
         if self.metric not in later.point.values or later.point.status not in (Status.PASSED, Status.REGRESSED):
             return None
@@ -102,11 +102,7 @@ class Evidence:
         return bool(verdict and value <= (verdict.baseline or 0) * (1 + (verdict.detectable_pct or 0) / 100))
 
     def _is_comparable(self, one: Sighting, other: Sighting) -> bool:
-        ours, theirs = one.point, other.point
-        same_model = self.metric != ESTIMATED_LATENCY or ours.model_version == theirs.model_version
-        same_task = (ours.inputs, ours.output_elements) == (theirs.inputs, theirs.output_elements)
-        has_figures = self.metric in ours.values and self.metric in theirs.values
-        return has_figures and same_model and (same_task or not (ours.inputs and theirs.inputs))
+        return one.is_comparable(other, self.metric)
 
     def _value(self, sighting: Sighting) -> float:
         return sighting.point.values.get(self.metric, 0.0)
@@ -114,11 +110,6 @@ class Evidence:
     @staticmethod
     def _is_unchecked(later: Sighting, bad: Sighting) -> bool:
         return (later.series.method, bad.series.method) == (ESTIMATE_ONLY, ESTIMATE)
-
-
-def _is_same_code(one: Sighting, other: Sighting) -> bool:
-    ours, theirs = one.sweep, other.sweep
-    return (ours.commit, ours.code, one.point.code_hash) == (theirs.commit, theirs.code, other.point.code_hash)
 
 
 def distinct(acceptances: Iterable[Acceptance]) -> list[Acceptance]:

@@ -83,12 +83,13 @@ class _Removals:
 
     def ending(self, bad: Sighting, later: Sweep) -> Ending | None:
         series, sweep = bad.series, bad.sweep
-        is_imported = (series.suite, _plain(series).setup) in self._suites(later)
+        is_alike = later.backend == sweep.backend  # spares reading the other backends' results
+        is_imported = is_alike and (series.suite, _plain(series).setup) in self._suites(later)
         if is_imported and series.case == whole_suite(series.suite):
             return Ending(State.FIXED, later)
         if not later.complete:
             return None
-        if series in self._vanished(later, sweep):
+        if is_alike and series in self._vanished(later, sweep):
             return Ending(State.GONE, later, "the case was removed")
         source = sweep.suites.get(series.suite, "")
         left = later.all_suites and sweep.all_suites and later.suites and series.suite not in later.suites
@@ -210,7 +211,7 @@ class _Life:
         rest, echoes = stretch.sightings, stretch.echoes
         given = {each: self._evidence.acceptances(each) for each in [*rest, *echoes]}
         while rest:
-            mine = [*rest, *(echo for echo in echoes if self._inherited[echo] in rest)]
+            mine = [*rest, *self._echoes_of(rest, echoes)]
             if (accepted := next((each for each in mine if given[each]), None)) is None:
                 yield _Stretch(rest, stretch.ending, mine[len(rest) :])
                 return
@@ -218,11 +219,15 @@ class _Life:
             earlier = (each for each in rest[: end - 1] if not self._evidence.is_worse(each, accepted))
             covered = rest[:end] if self._is_default(accepted) or accepted in rest else [*earlier, rest[end - 1]]
             covered += [each for each in rest[end:] if self._is_covered(each, accepted, given)]
-            own_echoes = [echo for echo in echoes if self._inherited[echo] in covered]
-            rest = [each for each in rest if each not in covered]
+            own_echoes, done = self._echoes_of(covered, echoes), set(covered)
+            rest = [each for each in rest if each not in done]
             acceptances = [one for each in [*covered, *own_echoes] for one in given[each]]
             acceptances += () if rest else stretch.ending.acceptances
             yield _Stretch(covered, Ending(State.ACCEPTED, acceptances=distinct(acceptances)), own_echoes)
+
+    def _echoes_of(self, sightings: Iterable[Sighting], echoes: Iterable[Sighting]) -> list[Sighting]:
+        bases = set(sightings)
+        return [echo for echo in echoes if self._inherited[echo] in bases]
 
     def _is_covered(self, later: Sighting, accepted: Sighting, given: Mapping[Sighting, Sequence[Acceptance]]) -> bool:
         if self._evidence.is_worse(later, accepted):
@@ -238,11 +243,14 @@ class _Life:
         if self._is_default(latest):  # a commit that was squashed or amended is no longer the one to blame
             committed = [s for s in committed if self._is_default(s) or succession.is_built_on(latest.sweep, s.sweep)]
         kept = [each for each in committed if not succession.commits.is_discarded(each.sweep)]
+        first = (kept or committed or own)[0]
+        course = own[own.index(first) : own.index(latest) + 1]
         return Regression(
             metrics=[self._evidence.metric],
             sightings=sorted([*own, *stretch.echoes], key=lambda each: each.sweep.time),
-            first=(kept or committed or own)[0],
+            first=first,
             latest=latest,
+            course=[each for each in course if each == first or self._is_default(each) == self._is_default(latest)],
             on_default_branch=self._is_default(latest),
             ending=stretch.ending,
             sweeps=self._evidence.sweeps,

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
-from trnlab.cases.result import LineGrowth, Result, Series, Status, Verdict
+from trnlab.cases.result import ESTIMATED_LATENCY, LineGrowth, Result, Series, Status, Verdict
 from trnlab.gate import steps
 from trnlab.gate.history import ERROR, Acceptance, Point, Sweep
 
 FAILURE = "failure"
 """Stands for a metric where a case gave a wrong result, or could not run."""
+_WORSENINGS = 3
 
 
 class State(StrEnum):
@@ -46,6 +49,17 @@ class Sighting:
     def verdict(self, metric: str) -> Verdict | None:
         return next((each for each in self.result.verdicts if each.metric == metric), None) if self.result else None
 
+    def is_comparable(self, other: Sighting, metric: str) -> bool:
+        ours, theirs = self.point, other.point
+        same_model = metric != ESTIMATED_LATENCY or ours.model_version == theirs.model_version
+        same_task = (ours.inputs, ours.output_elements) == (theirs.inputs, theirs.output_elements)
+        has_figures = metric in ours.values and metric in theirs.values
+        return has_figures and same_model and (same_task or not (ours.inputs and theirs.inputs))
+
+    def ran_same_code(self, other: Sighting) -> bool:
+        ours, theirs = self.sweep, other.sweep
+        return (ours.commit, ours.code, self.point.code_hash) == (theirs.commit, theirs.code, other.point.code_hash)
+
 
 def troubles(point: Point) -> Sequence[str]:
     """The metrics in which a result is worse than its level, whether or not that was accepted."""
@@ -74,6 +88,8 @@ class Regression:
     """The one that names the commit which brought it."""
     latest: Sighting
     """The one that has its present size: the newest on the default branch, if it has got there."""
+    course: Sequence[Sighting]
+    """From the first to the latest, in the order of their code."""
     on_default_branch: bool
     ending: Ending
     sweeps: Mapping[str, Sweep] = field(repr=False)
@@ -126,6 +142,21 @@ class Regression:
         return min(verdicts, key=lambda verdict: verdict.metric == ERROR, default=None)
 
     @cached_property
+    def worsened(self) -> list[Sweep]:
+        """Those of the last few later commits that added to it, and whose part has not been taken back."""
+        if len(self.course) < 2 or not (verdict := self.verdict):
+            return []
+        metric, limit = verdict.metric, 1 + (verdict.detectable_pct or 0) / 100
+        found, lowest_since = [], math.inf
+        for after, before in pairwise(reversed(self.course)):
+            if not after.is_comparable(before, metric):
+                break
+            lowest_since = min(lowest_since, after.point.values[metric])
+            if lowest_since > before.point.values[metric] * limit and not after.ran_same_code(before):
+                found.append(after.sweep)
+        return found[:_WORSENINGS][::-1]
+
+    @cached_property
     def baseline(self) -> Sighting | None:
         """The result that the latest was held against, if the store has it."""
         names = [self.series, *map(self.series.of_case, self.latest.point.formerly)]
@@ -157,12 +188,15 @@ class Fate:
     acceptances: tuple[Acceptance, ...] = ()
     ended: Sweep | None = None
     why: str = ""
+    worsened: tuple[Sweep, ...] = ()
+    """Only for the result that stands for an open regression."""
 
     @classmethod
     def of(cls, regression: Regression, is_latest: bool) -> Fate:
         state, ended, why, acceptances = regression.ending
         origin = regression.commit, regression.uncommitted, regression.opened
-        return cls(state, is_latest, *origin, tuple(acceptances), ended, why)
+        worsened = regression.worsened if is_latest and state is State.OPEN else ()
+        return cls(state, is_latest, *origin, tuple(acceptances), ended, why, tuple(worsened))
 
     @classmethod
     def at_first_sight(cls, result: Result, sweep: Sweep) -> Fate:

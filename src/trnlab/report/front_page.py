@@ -26,11 +26,11 @@ MAX_COMMITS = 10
 MAX_CLOSED = 20
 _SCRIPTS = ("table.js", "front.js")
 
-Link = Callable[[Regression], str]
+Link = Callable[[Sweep], str]
 
 
 def render(overview: Overview, edits: EditsBetween = no_edits, links: Link | None = None) -> str:
-    """`links` gives a regression's address in the MLflow UI."""
+    """`links` gives a sweep's address in the MLflow UI."""
     ranked = sorted(overview.open, key=lambda each: not each.on_default_branch)
     items = [_item(each, fetch=index < MAX_FETCHED, links=links) for index, each in enumerate(ranked)]
     by_commit: dict[tuple[str, bool, bool], list[dict[str, Any]]] = {}
@@ -67,6 +67,7 @@ def _item(regression: Regression, *, fetch: bool, links: Link | None) -> dict[st
         "result": result,
         "verdict": verdict,
         "lines": regression.lines if verdict else [],
+        "worse": ", ".join(map(place, regression.worsened)) if verdict else "",
         "size": size,
         "change": change(verdict) if verdict else regression.latest.point.status if regression.is_failure else "",
         "metric": label(result, verdict.metric)
@@ -74,7 +75,7 @@ def _item(regression: Regression, *, fetch: bool, links: Link | None) -> dict[st
         else ""
         if regression.is_failure
         else _metrics(regression),
-        "link": links(regression) if links else "",
+        "link": links(regression.latest.sweep) if links else "",
     }
 
 
@@ -97,11 +98,13 @@ def _row(item: dict[str, Any]) -> dict[str, Any]:
     regression, series = item["regression"], item["regression"].series
     return {
         "id": series.case,
-        "setup": f"{series.backend} {series.machine}, LNC {series.lnc}",
+        "lnc": series.lnc,
+        "setup": f"{series.backend} {series.machine}",
         "change": (min(item["size"], 1e300), item["change"]),
         "metric": item["metric"],
         "opened": regression.opened,
         "origin": _origin(regression),
+        "worse": item["worse"],
         "branch": "" if regression.on_default_branch else regression.branch,
         "sweeps": len(regression.sightings),
     }

@@ -25,16 +25,18 @@ _BOKEH_FILES = ("bokeh.min.js", "bokeh-api.min.js")
 def render_page(template: str, scripts: Sequence[str], data: Any, **context: Any) -> str:
     """`template` extends `page/shell.html`. The `scripts` of that folder run in order, and see `data` as `data`."""
     assets = files("trnlab.report") / "page"
-    page = _templates().get_template(template)
-    return printable(
-        page.render(
-            style=Markup((assets / "page.css").read_text("utf-8")),
-            script=Markup("\n".join((assets / name).read_text("utf-8") for name in (*_SHARED_SCRIPTS, *scripts))),
-            library=Markup(_bokeh()),
-            data=_spelled_out(data),
-            **context,
-        )
+    return render_part(
+        template,
+        style=Markup((assets / "page.css").read_text("utf-8")),
+        script=Markup("\n".join((assets / name).read_text("utf-8") for name in (*_SHARED_SCRIPTS, *scripts))),
+        library=Markup(_bokeh()),
+        data=_spelled_out(data),
+        **context,
     )
+
+
+def render_part(template: str, **context: Any) -> str:
+    return printable(_templates().get_template(template).render(**context))
 
 
 def _spelled_out(data: Any) -> Any:

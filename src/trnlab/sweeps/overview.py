@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from trnlab import vcs
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.gate import Sweep
 from trnlab.gate.commits import Commits
 from trnlab.gate.overview import Overview
-from trnlab.gate.records import Grants
+from trnlab.gate.records import Grant, Grants
 from trnlab.gate.standing import settled
 from trnlab.privacy.secrets import Scrubber
 from trnlab.settings import Settings
@@ -41,11 +41,18 @@ def _survey(store: Store, project: Settings, stored: Sequence[Sweep]) -> Overvie
         return Overview(sweeps)
     commits = vcs.commits(project.root, project.default_branch)
     tips = dict.fromkeys([*commits.trunk[-1:], next(reversed(list(lineage.ancestors)))])
-    grants = {grant.id: grant for tip in tips for grant in record_files.at_commit(home, tip)}
-    return Overview(sweeps, _without_secrets(commits, {sweep.commit for sweep in sweeps}), Grants(grants.values()))
+    mask = cache(Scrubber().text)
+    grants = {grant.id: _masked(grant, mask) for tip in tips for grant in record_files.at_commit(home, tip)}
+    return Overview(sweeps, _without_secrets(commits, {each.commit for each in sweeps}, mask), Grants(grants.values()))
 
 
-def _without_secrets(commits: Commits, shown: set[str]) -> Commits:
-    scrubber, known = Scrubber(), commits.known
-    masked = {name: known[name]._replace(subject=scrubber.text(known[name].subject)) for name in shown & known.keys()}
+def _masked(grant: Grant, mask: Callable[[str], str]) -> Grant:
+    """A record may have been edited since `trnlab accept` masked its words."""
+    words = {"by": mask(grant.record.by), "reason": mask(grant.record.reason)}
+    return replace(grant, record=grant.record.model_copy(update=words), file=mask(grant.file))
+
+
+def _without_secrets(commits: Commits, shown: set[str], mask: Callable[[str], str]) -> Commits:
+    known = commits.known
+    masked = {name: known[name]._replace(subject=mask(known[name].subject)) for name in shown & known.keys()}
     return replace(commits, known={**known, **masked})

@@ -11,7 +11,6 @@ from trnlab.cases.labels import matches
 from trnlab.cases.result import Result, Series, Status
 from trnlab.gate import Acceptance, Sweep
 from trnlab.gate.regressions import Fate
-from trnlab.privacy.secrets import scrub
 from trnlab.tracking import identity, layout, lookup
 from trnlab.tracking.connection import Connection, format_of
 from trnlab.vcs import Kinship
@@ -81,8 +80,8 @@ def _record(
 
 
 def _note(key: str, acceptance: Acceptance) -> tuple[str, str]:
-    """A record's name and words may be edited, so they are masked and cut to fit a tag here too."""
-    words = {name: layout.value(scrub(getattr(acceptance, name)), most) for name, most in _LONGEST.items()}
+    """A record's name and words may be edited, so they are cut to fit a tag here too."""
+    words = {name: layout.value(getattr(acceptance, name), most) for name, most in _LONGEST.items()}
     text = json.dumps(
         {**{name: each for name, each in words.items() if each}, "time": acceptance.time}, ensure_ascii=False
     )

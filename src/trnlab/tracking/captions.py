@@ -25,6 +25,7 @@ STATE_TAGS = (
     layout.REGRESSION,
     "opened",
     "since_commit",
+    "worse_at",
     "accepted_by",
     "accepted_reason",
     "accepted_in",
@@ -40,6 +41,8 @@ class Caption(NamedTuple):
     description: str
     tags: dict[str, object]
     metrics: dict[str, float]
+    status: str
+    """MLflow's own, which it shows as a red or a green mark."""
 
 
 def of_case(result: Result, sweep: Sweep, gated: bool, links: Mapping[str, str], fate: Fate | None = None) -> Caption:
@@ -53,6 +56,7 @@ def of_case(result: Result, sweep: Sweep, gated: bool, links: Mapping[str, str],
         layout.REGRESSION: fate.state if fate.is_latest else "",
         "opened": f"{datetime.fromtimestamp(fate.opened, UTC):%Y-%m-%d}" if fate.opened else "",
         "since_commit": "uncommitted changes" if fate.uncommitted else fate.commit[:10],
+        "worse_at": _commits(fate.worsened),
         **acceptance_tags(fate.acceptances),
     }
     # The verdict leads, because the UI cuts long names at the end.
@@ -66,6 +70,7 @@ def of_case(result: Result, sweep: Sweep, gated: bool, links: Mapping[str, str],
         description=paragraphs(head, _details(result)),
         tags={name: text for name, text in tags.items() if text},
         metrics={layout.SEVERITY: severity(verdict, percent)} | ({} if percent is None else {layout.DELTA: percent}),
+        status="FAILED" if verdict in BAD else "FINISHED",
     )
 
 
@@ -164,6 +169,8 @@ def summary(result: Result, fate: Fate) -> str:
         words.append(f"**{percent:+.1f}%** {LABELS.get(verdict.metric) or code(verdict.metric)}")
     if fate.commit:
         words.append(f"{'in uncommitted changes to' if fate.uncommitted else 'since'} {code(fate.commit[:10])}")
+    if fate.worsened:
+        words.append(f"worse at {code(_commits(fate.worsened))}")
     if reason := cause(result):
         words.append(code(layout.value(reason, 200)))
     return " · ".join(words)
@@ -171,6 +178,10 @@ def summary(result: Result, fate: Fate) -> str:
 
 def short_commit(sweep: Sweep) -> str:
     return sweep.commit[:8] + ("+dirty" if sweep.dirty else "")
+
+
+def _commits(sweeps: Sequence[Sweep]) -> str:
+    return ", ".join(short_commit(sweep) or f"#{sweep.number}" for sweep in sweeps)
 
 
 def code(text: str) -> str:

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 _KEPT = "\n\n---\n\n"
 """Parts trnlab's text in a description from what else was there."""
-_ACCEPTED = f"attributes.status = 'FINISHED' AND {tag_is(layout.VERDICT, 'accepted')}"
+_MAY_HAVE_A_STATE = (
+    "attributes.status = 'FAILED'",
+    *(f"attributes.status = 'FINISHED' AND {tag_is(layout.VERDICT, word)}" for word in ("accepted", "regressed")),
+)
 _SOUND_RUNS_AT_ONCE = 300
 """How many sound cases of format 1 one command gives today's names and charts, the newest sweeps' first."""
 
@@ -77,26 +80,23 @@ class _Redrawing:
         )
 
     def _cases(self, whole: bool) -> Iterator[Run]:
-        """Those that have, or may have, a state."""
-        kinds = ["attributes.status != 'RUNNING'"] if whole else ["attributes.status = 'FAILED'", _ACCEPTED]
+        kinds = ["attributes.status != 'RUNNING'"] if whole else _MAY_HAVE_A_STATE
         return chain.from_iterable(self.connection.cases(tag_is(layout.SWEEP_ID, self.sweep.run_id), k) for k in kinds)
 
     def _draw_case(self, case: Run, result: Result, fate: Fate, links: views.Links) -> None:
-        timeline = layout.TIMELINE in case.data.tags.get(layout.DESCRIPTION, "")
+        timeline = any(file.path == layout.TIMELINE for file in self.connection.artifacts(case).list_artifacts())
         menu = links.in_case(case.info.run_id, self.sweep.run_id, result, timeline)
         gated = case.data.tags[layout.VERDICT] != captions.UNGATED
         caption = captions.of_case(result, self.sweep, gated, menu, fate)
         if layout.CASE not in case.data.tags:
             tags, points = views.place_in_history(result, self.sweep.number)
             self.connection.log(case.info.run_id, tags=tags, points=points)
-        if result.status not in captions.BAD and not fate.state:
-            caption = caption._replace(description="")
         self._update(case, caption, {})
 
     def _update(self, run: Run, caption: Caption, params: Mapping[str, str]) -> None:
         """Only what differs is written. A name that someone has chosen stays."""
         connection, old = self.connection, run.data.tags
-        tags = dict(caption.tags) | (_description(run, caption.description) if caption.description else {})
+        tags = dict(caption.tags) | _description(run, caption.description)
         if f"#{self.sweep.number}" in run.info.run_name.split():
             tags[layout.NAME] = caption.name
         changed = {name: text for name, text in tags.items() if layout.value(text) != old.get(name)}
@@ -106,6 +106,8 @@ class _Redrawing:
         for name in captions.STATE_TAGS:
             if name in old and name not in tags:
                 connection.client.delete_tag(run.info.run_id, name)
+        if caption.status != run.info.status and run.info.status != "RUNNING":
+            connection.client.set_terminated(run.info.run_id, caption.status, run.info.end_time)
 
 
 def _description(run: Run, text: str) -> dict[str, str]:
@@ -123,10 +125,11 @@ def _description(run: Run, text: str) -> dict[str, str]:
 
 
 def _digest(fates: Mapping[Series, Fate]) -> str:
-    facts = sorted(
-        (layout.series_key(series), ascii(replace(fate, ended=None)), fate.ended.run_id if fate.ended else "")
-        for series, fate in fates.items()
-    )
+    def plain(fate: Fate) -> str:
+        sweeps = [sweep and sweep.run_id for sweep in (fate.ended, *fate.worsened)]
+        return ascii([replace(fate, ended=None, worsened=()), sweeps])
+
+    facts = sorted((layout.series_key(series), plain(fate)) for series, fate in fates.items())
     return layout.digest(ascii(facts)) if facts else ""
 
 

@@ -99,6 +99,14 @@ class Store:
                 views.save_views(connection, latest, front_page.save(connection, page(overview)))
         return overview
 
+    def front_page_address(self) -> str:
+        """Empty if there is no page yet."""
+        with self.connection.explained():
+            return front_page.address(self.connection, views.address(self.connection))
+
+    def address_of(self, sweep: Sweep) -> str:
+        return views.Links(self.connection.experiments, views.address(self.connection)).sweep(sweep.run_id)
+
     def sweep(self, run: str | None) -> Sweep:
         """One sweep as a baseline."""
         with self.connection.explained():

@@ -18,6 +18,7 @@ from trnlab.tracking.captions import INTERRUPTED, UNCHECKED, UNGATED, Caption, c
 COMPARED = 500
 """How many sound cases a sweep lists for comparison, and how many others. Each search of sweeps fetches these lists."""
 _PLACES = ("worst case", "2nd", "3rd", "4th", "5th")
+_STATUSES = {"passed": "FINISHED", "accepted": "FINISHED", UNCHECKED: "FINISHED", INTERRUPTED: "KILLED"}
 
 
 class _Bad(NamedTuple):
@@ -35,8 +36,8 @@ class Tally:
     headline: Headline = field(default_factory=Headline)
     _worst: list[_Bad] = field(default_factory=list)
     _fates: dict[object, Fate] = field(default_factory=dict)
-    _sound: list[tuple[str, str]] = field(default_factory=list)
-    _troubled: list[tuple[str, str]] = field(default_factory=list)
+    _sound: list[tuple[str, int, str]] = field(default_factory=list)
+    _troubled: list[tuple[str, int, str]] = field(default_factory=list)
 
     def add(self, result: Result, case_link: str, fate: Fate) -> None:
         self.counts[result.status.value] += 1
@@ -46,7 +47,7 @@ class Tally:
         if result.status in captions.BAD:
             self._add_bad(result, case_link, fate)
         rows = self._troubled if result.status in captions.BAD else self._sound
-        rows.append((f"{layout.value(result.case, 200)} lnc{result.lnc}", _figure(result)))
+        rows.append((layout.value(result.case, 200), result.lnc, _figure(result)))
         if len(rows) > 2 * COMPARED:
             rows[:] = heapq.nsmallest(COMPARED, rows)
 
@@ -68,7 +69,8 @@ class Tally:
         places = {place: bad.link for place, bad in zip(_PLACES, worst, strict=False) if bad.link}
         outcomes, lines = captions.outcome_lines(fates), [bad.line for bad in worst]
         head = [f"**{word.capitalize()}** · {captions.menu({**places, **links})}"]
-        head += [*lines, *outcomes] if state is State.OPEN else [*outcomes, *lines]
+        ahead = 1 if state is State.OPEN else 0  # the first screen has the worst open case, and who accepted others
+        head += [*lines[:ahead], *outcomes, *lines[ahead:]]
         tags = {
             layout.VERDICT: verdict,
             layout.STATE: state or "",
@@ -76,7 +78,8 @@ class Tally:
             **captions.acceptance_tags([each for fate in fates for each in fate.acceptances]),
         }
         description = captions.paragraphs(head, [str(self.headline)])
-        return Caption(name(sweep, word, trial), description, {key: text for key, text in tags.items() if text}, {})
+        tags, status = {key: text for key, text in tags.items() if text}, _STATUSES.get(word, "FAILED")
+        return Caption(name(sweep, word, trial), description, tags, {}, status)
 
     def lists(self) -> dict[str, str]:
         """A parameter for each sweep function.
@@ -85,10 +88,9 @@ class Tally:
         """
         rows = sorted([*heapq.nsmallest(COMPARED, self._sound), *heapq.nsmallest(COMPARED, self._troubled)])
         pages: dict[str, list[list[str]]] = {}
-        for title, figure in rows:
-            case, _, lnc = title.rpartition(" ")
+        for case, lnc, figure in rows:
             function, bracket, values = case.partition("[")
-            parts, line = pages.setdefault(function, [[]]), f"{figure} {lnc} {bracket}{values}".strip()
+            parts, line = pages.setdefault(function, [[]]), f"{figure} lnc{lnc} {bracket}{values}".strip()
             if len(json.dumps([*parts[-1], line], ensure_ascii=False)) > layout.VALUE_LENGTH:
                 parts.append([])
             parts[-1].append(line)

@@ -107,10 +107,7 @@ class Upload:
         views.save_views(connection, self.run_id)
         if self._tally.counts["regressed"]:
             views.save_regressions(connection, self.run_id, self._number)
-        status = {"passed": "FINISHED", captions.UNCHECKED: "FINISHED", captions.INTERRUPTED: "KILLED"}.get(
-            verdict, "FAILED"
-        )
-        connection.client.set_terminated(self.run_id, status)
+        connection.client.set_terminated(self.run_id, caption.status)
         if state.finished and state.gated:
             connection.client.set_tag(self.run_id, layout.COMPLETE, "true", synchronous=True)
         return verdict, str(self._tally.headline)
@@ -207,7 +204,7 @@ class Upload:
         metrics = {**result.metrics, **caption.metrics, layout.SWEEP_NUMBER: self._number}
         connection.log(run_id, tags=tags, params={**result.params, "lnc": result.lnc}, metrics=metrics, points=points)
         connection.artifacts(run).log_artifacts(str(folder))
-        connection.client.set_terminated(run_id, "FAILED" if result.status in captions.BAD else "FINISHED")
+        connection.client.set_terminated(run_id, caption.status)
         return run_id
 
     def _discard_unfinished_cases(self) -> None:

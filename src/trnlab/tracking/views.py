@@ -31,14 +31,15 @@ _FIGURES = [
 ]
 _CASE_COLUMNS = ["tags.`since_commit`", "tags.`cause`", *_FIGURES]
 _LISTS = {
-    State.OPEN: ("regressions", "Regressions", ["since_commit", "cause", "opened", layout.BRANCH]),
+    State.OPEN: ("regressions", "Regressions", ["since_commit", "worse_at", "cause", "opened", layout.BRANCH]),
     State.ACCEPTED: ("accepted", "Accepted", ["accepted_by", "accepted_reason", "since_commit"]),
     State.FIXED: ("fixed", "Fixed", ["since_commit", "cause", "opened"]),
 }
 """Each state's view: its key, its name, and the tags that it shows."""
 _SWEEP_COLUMNS = [f"tags.`{name}`" for name in (layout.VERDICT, layout.STATE, "worst", layout.BRANCH, layout.COMMIT)]
 _RUN_NAME = "attributes.`Run Name`"
-_WIDTHS = {"cause": 420, "worst": 460, "accepted_reason": 420, "since_commit": 160, "opened": 100, layout.BRANCH: 110}
+_WIDTHS = {"cause": 420, "worst": 460, "accepted_reason": 420, "since_commit": 160}
+_WIDTHS |= dict.fromkeys(["worse_at", "opened", layout.BRANCH], 105)
 
 
 class Links:

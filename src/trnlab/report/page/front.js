@@ -12,11 +12,12 @@ function age(since) {
 function setUpRegressions() {
   const details = document.querySelectorAll("template.details");
   const quiet = (text) => text && element("span", { class: "quiet" }, ` ${text}`);
+  const since = ({ origin, branch, worse }) => [element("code", {}, origin), quiet(branch && `on ${clip(branch, 40)}`), quiet(worse && `worse at ${worse}`)];
   const columns = [
-    { head: "Case", rising: true, cell: (row) => caseName(row.id), key: (row) => row.id },
-    { head: "Change", cell: (row) => [element("span", { class: "badge" }, row.change[1]), quiet(row.metric)], key: (row) => row.change[0] },
+    { head: "Case", rising: true, cell: (row) => [caseName(row.id), quiet(`LNC\u00a0${row.lnc}`)], key: (row) => `${row.id} ${row.lnc}` },
+    { head: "Change", kind: "wraps", cell: (row) => [element("span", { class: "badge" }, row.change[1]), quiet(row.metric)], key: (row) => row.change[0] },
     { head: "Age", cell: (row) => element("time", { title: when(row.opened) }, age(row.opened)), key: (row) => -row.opened },
-    { head: "Since", rising: true, cell: (row) => [element("code", {}, row.origin), quiet(row.branch && `on ${clip(row.branch, 40)}`)], key: (row) => row.origin },
+    { head: "Since", kind: "wraps", rising: true, cell: since, key: (row) => row.origin },
     { head: "Run on", rising: true, cell: (row) => row.setup, key: (row) => row.setup },
     { head: "Seen in", cell: (row) => counted(row.sweeps, "sweep"), key: (row) => row.sweeps },
   ];
@@ -25,7 +26,7 @@ function setUpRegressions() {
   byId("open").append(element("p", { class: "controls" }, search));
   const detail = (row) => withoutDeadLinks(element("div", {}, details[row.index].content.cloneNode(true)));
   const table = new Table(byId("open"), { id: "table", rows, columns, cells: 2, detail, page: 15 });
-  const filter = () => table.filter((row) => `${row.id} ${row.origin} ${row.branch}`.toLowerCase().includes(view.search.toLowerCase()));
+  const filter = () => table.filter((row) => `${row.id} ${row.origin} ${row.worse} ${row.branch}`.toLowerCase().includes(view.search.toLowerCase()));
   bindControl(search, filter);
   filter();
 }
