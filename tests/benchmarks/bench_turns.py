@@ -100,16 +100,15 @@ def trial(backend, baseline, candidate, stored):
     return verdicts, second
 
 
-def main(identical, slower, minutes):
+def main(identical, slower, minutes, loads):
     backend = Torch("cpu", describe_machine("cpu"), Toolkit(), 60)
-    loads = [FORK.Process(target=load, daemon=True) for _ in range(max(1, os.cpu_count() // 2))]
-    for process in loads:
-        process.start()
+    for _ in range(loads):
+        FORK.Process(target=load, daemon=True).start()
     jobs.start(backend)
     works = itertools.cycle(Counter(WORKS).elements())
     trials = list(zip(["identical"] * identical + ["5% slower"] * slower, works, strict=False))
     random.shuffle(trials)
-    flagged, seen, deadline = Counter(), {}, time.monotonic() + 60 * minutes
+    flagged, seen, load_averages, deadline = Counter(), {}, [], time.monotonic() + 60 * minutes
     with tempfile.TemporaryDirectory() as folder:
         for version, steps in VERSIONS.items():
             Path(folder, version).mkdir()
@@ -123,9 +122,11 @@ def main(identical, slower, minutes):
                 stored[work].append(run.model_copy(update={"code_hash": stored[work][0].code_hash}))
             flagged.update((*key, version) for key, verdict in verdicts.items() if verdict.outcome == "regressed")
             seen.setdefault((work, version), []).append(verdicts["in turns", 1])
+            load_averages.append(os.getloadavg()[0])
             print(version, work, verdicts["in turns", 1].summary, file=sys.stderr)
     identical, slower = (sum(len(seen[key]) for key in seen if key[1] == name) for name in ("identical", "5% slower"))
-    print(f"{backend.machine}, {os.cpu_count()} CPUs, load average {os.getloadavg()[2]:.1f}")
+    least, middle, most = np.percentile(load_averages, [0, 50, 100])
+    print(f"{backend.machine}, {os.cpu_count()} CPUs, load average {middle:.1f} ({least:.1f} to {most:.1f})")
     print(f"{'':28}{f'false, of {identical}':>18}{f'caught, of {slower}':>18}")
     for rule in "stored runs", "in turns":
         for length in HISTORIES:
@@ -148,4 +149,5 @@ if __name__ == "__main__":
     parser.add_argument("--identical", type=int, default=400)
     parser.add_argument("--slower", type=int, default=100)
     parser.add_argument("--minutes", type=float, default=60, help="No trial starts after this time.")
+    parser.add_argument("--loads", type=int, default=max(1, os.cpu_count() // 2), help="Processes that add load.")
     main(**vars(parser.parse_known_args()[0]))

@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from tests.tracking.browsing import fresh_page, live_through_a_regression
+from tests.tracking.device_sweeps import follow_a_device_regression
 from tests.tracking.servers import PASSWORD, USER, Relay, free_port, tracking_server
 from tests.tracking.stores import artifact, provenance, record, result, sync
 from tests.tracking.teams import Team
@@ -54,6 +55,13 @@ def test_the_life_of_a_regression_in_the_server_s_own_ui(server, browser, tmp_pa
     team = Team(tmp_path, f"http://{USER}:{PASSWORD}@{address}", "life")
     with fresh_page(browser, tmp_path, http_credentials={"username": USER, "password": PASSWORD}) as page:
         live_through_a_regression(page, team, lambda: entry_links(team.store.connection, f"http://{address}")["sweeps"])
+
+
+def test_a_device_sweep_in_the_server_s_own_ui(server, browser, project, sdk, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRNLAB_WHEEL", __file__)  # saves packing a real one
+    address = f"127.0.0.1:{server[0]}"
+    with fresh_page(browser, tmp_path, http_credentials={"username": USER, "password": PASSWORD}) as page:
+        follow_a_device_regression(page, project, sdk, f"http://{USER}:{PASSWORD}@{address}", f"http://{address}/")
 
 
 def test_a_second_checkout_gates_accepts_and_prunes(remote, tmp_path, monkeypatch):

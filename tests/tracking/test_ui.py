@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.tracking.browsing import PATIENCE_MS, follow, fresh_page, lists, live_through_a_regression, shows
+from tests.tracking.device_sweeps import follow_a_device_regression
 from tests.tracking.servers import free_port, running
 from tests.tracking.stores import new_store, record, result
 from tests.tracking.teams import Team
@@ -95,6 +96,11 @@ def test_the_console_links_lead_to_the_report_and_to_hostile_names_as_text(ui, p
     lists(page, "FAILED s/f", f"REGRESSED +50.0% {SLOWER}", "attention/forward[S=128]")
     page.get_by_role("link", name=f"FAILED {HOSTILE}").click()
     shows(page, "<img src=x onerror=alert(2)> ``` [x](javascript:alert(3))")
+
+
+def test_a_device_sweep_shows_its_regression_its_files_and_its_profile(ui, page, project, sdk, monkeypatch):
+    monkeypatch.setenv("TRNLAB_WHEEL", __file__)  # saves packing a real one
+    follow_a_device_regression(page, project, sdk, ui.store.connection.uri, f"http://127.0.0.1:{ui.port}/")
 
 
 def test_it_is_one_process_on_loopback(ui):
