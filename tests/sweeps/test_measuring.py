@@ -37,6 +37,8 @@ class Scripted:
         SCRIPT.write_text(json.dumps(rest))
         if latency == "fault":
             return self.blank(task).model_copy(update={"message": "bad memory", "stops_sweep": True})
+        if latency == "wrong":
+            return self.blank(task).model_copy(update={"status": Status.FAILED, "message": "5 elements differ"})
         samples = [latency + 0.01 * step for step in range(20)]
         return self.blank(task).model_copy(update={"status": Status.PASSED, "samples": {"device_latency": samples}})
 
@@ -56,6 +58,14 @@ def test_a_measured_slowdown_fails_only_if_it_repeats(project, monkeypatch, seco
     assert sweep(project, [150, second_run, "unused"]) == status
     assert [line["status"] for line in project.results()] == [result]
     assert json.loads(SCRIPT.read_text()) == ["unused"]
+
+
+def test_a_wrong_output_in_a_second_run_fails_the_case(project):
+    assert sweep(project, [100]) == 0
+    assert sweep(project, [150, "wrong"]) == 1
+    (result,) = project.results()
+    assert result["status"] == "failed"
+    assert result["message"].startswith("The case passed once, but failed a second run: 5 elements differ")
 
 
 def test_a_stopped_sweep_is_no_baseline_and_can_be_finished(project):

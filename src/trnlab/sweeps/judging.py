@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trnlab.backends.base import Backend
-from trnlab.cases.result import NO_TURNS, Pairs, Result
+from trnlab.cases.result import NO_TURNS, Pairs, Result, Status
 from trnlab.cases.task import BaselineNeffs, Task
 from trnlab.execution.pool import Pool, run_all
 from trnlab.gate import Gate, Rerun, TakenTurns, WantedTurns
@@ -90,14 +90,23 @@ class Judging:
         if self.gate is None or result.stops_sweep:
             self.emit(task, ungated(result))
         elif pending := self._awaiting_rerun.pop(task.key, None):
-            pending.again = result
-            if task.against:
-                pending.take_turns(result.pairs or result.details.get(NO_TURNS, "the second run gave no pairs"))
-            self._go_on(self.gate, pending)
+            self._take_again(self.gate, pending, task, result)
         elif self.gate.renames.candidates(result):
             self._perhaps_renamed.append(_Pending(task, self._shelved(result)))
         else:
             self._judge(self.gate, task, result)
+
+    def _take_again(self, gate: Gate, pending: _Pending, task: Task, again: Result) -> None:
+        """A kernel that was seen to be wrong fails, although the run was wanted only for its figures."""
+        if again.status is Status.FAILED:
+            message = f"The case passed once, but failed a second run{_other_inputs(pending.task, task)}: "
+            self.emit(task, again.model_copy(update={"message": message + again.message}))
+            return
+        pending.again = again
+        if task.against:
+            ended = f"the second run ended as {again.status}: " + " ".join(again.message.splitlines()[:2])
+            pending.take_turns(again.pairs or again.details.get(NO_TURNS, ended))
+        self._go_on(gate, pending)
 
     def _judge(self, gate: Gate, task: Task, result: Result) -> None:
         judged = gate.judge(result)
@@ -166,6 +175,12 @@ class Judging:
         files = enumerate(result.artifacts.items())
         copies = {name: Path(shutil.copy(path, folder / f"{number}{path.suffix}")) for number, (name, path) in files}
         return result.model_copy(update={"artifacts": copies})
+
+
+def _other_inputs(first: Task, second: Task) -> str:
+    if second.inputs_of:
+        return f", on the inputs of its former id {second.inputs_of} with seed {second.seed}"
+    return f", on the baseline's inputs (seed {second.seed})" * (second.seed != first.seed)
 
 
 def judge_late(gate: Gate, results: Callable[[], Iterable[Result]]) -> Iterator[Result]:
