@@ -229,6 +229,8 @@ def test_the_wall_clock_has_a_verdict_and_a_margin_of_its_own(lab):
         ("host_latency", "regressed"),
     ]
     assert "time outside the device 90.0 -> 890.0 µs" in slower.message
+    slower = lab.run(measured(samples={"device_latency": [210], "host_latency": [301]}))
+    assert "it follows the time on the device (outside it, 90.0 -> 91.0 µs)" in slower.message
     for _ in range(9):
         lab.run(measured(samples={"device_latency": [10], "host_latency": [100]}))
     assert lab.run(measured(samples={"device_latency": [10], "host_latency": [108]})).status == "passed"

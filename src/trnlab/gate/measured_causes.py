@@ -16,14 +16,23 @@ _LEAST_SHARE = 0.005
 
 def causes(before: Result, after: Result, metric: str, *, slower: bool) -> list[str]:
     if metric == HOST_LATENCY and all(side.samples.get(DEVICE_LATENCY) for side in (before, after)):
-        gaps = (typical(side.samples[HOST_LATENCY]) - typical(side.samples[DEVICE_LATENCY]) for side in (before, after))
-        return ["time outside the device {:,.1f} -> {:,.1f} µs".format(*gaps), *_unchanged(before, after)]
+        return [_share_of_host_time(before, after), *_unchanged(before, after)]
     work = _unchanged(before, after) or _changed_work(before, after, slower)
     kernels = blame.by_kernel(before.by_kernel, after.by_kernel, slower=slower)
     lines = blame.times_by_line(
         before.measured_profile, after.measured_profile, slower=slower, least_us=_least_us(before)
     )
     return [*work, *filter(None, [kernels]), *_engines(before, after, 1 if slower else -1), *filter(None, [lines])]
+
+
+def _share_of_host_time(before: Result, after: Result) -> str:
+    """The part that moved more: the time on the device, or that outside it."""
+    inside = [typical(side.samples[DEVICE_LATENCY]) for side in (before, after)]
+    outside = [typical(side.samples[HOST_LATENCY]) - us for side, us in zip((before, after), inside, strict=True)]
+    gap = "{:,.1f} -> {:,.1f} µs".format(*outside)
+    if abs(inside[1] - inside[0]) > abs(outside[1] - outside[0]):
+        return f"it follows the time on the device (outside it, {gap})"
+    return f"time outside the device {gap}"
 
 
 def _least_us(result: Result) -> float:
