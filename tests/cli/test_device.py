@@ -172,3 +172,21 @@ def test_doctor_bundles_what_it_found_on_a_machine_that_is_not_fit(sdk, tmp_path
     bundle = unpacked(tmp_path / "bundle.zip")
     assert "no device list that trnlab can read" in bundle["report.md"]
     assert '"ids": [0]' in bundle["neuron-ls.txt"]
+
+
+def test_a_listing_with_other_keys_gives_away_no_neighbour_or_instance(sdk, tmp_path):
+    processes = [{"CommandLine": "serve made-up-key"}, {"argv": ["serve", "made-up [key]", "made-up"]}]
+    sdk.plan("neuron-ls", *[json.dumps({"host": "i-0123456789abcdef0", "processes": processes, "cores": 8})] * 2)
+    assert trnlab("doctor", "--bundle", str(tmp_path / "bundle.zip")).exit_code == 3
+    bundle = unpacked(tmp_path / "bundle.zip")
+    assert '"argv": "***"}], "cores": 8' in bundle["neuron-ls.txt"]
+    assert not re.findall(r"made-up|i-0123", "".join(bundle.values()))
+
+
+def test_the_bundle_says_where_a_user_gave_up_before_the_trial(sdk, tmp_path, monkeypatch):
+    def never_imports(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("trnlab.backends.neuron.readiness.find_environment", never_imports)
+    assert trnlab("doctor", "--bundle", str(tmp_path / "bundle.zip")).exit_code
+    assert "in never_imports" in unpacked(tmp_path / "bundle.zip")["report.md"]

@@ -43,7 +43,7 @@ def doctor(
     from trnlab import settings
     from trnlab.backends.neuron import bug_report
     from trnlab.backends.neuron.first_contact import Check, run_checks
-    from trnlab.backends.neuron.readiness import survey
+    from trnlab.backends.neuron.readiness import Toolkit, survey
 
     for flag, file in ("--report", report), ("--bundle", bundle):
         if file and not file.absolute().parent.is_dir():
@@ -51,14 +51,14 @@ def doctor(
     if bundle and bundle.resolve() == report.resolve():
         raise UsageError("--bundle and --report name the same file")
     target = target or settings.load().target
-    toolkit = survey("compile" if compile_only else "run", target, sdk, install_sdk)
-    lines = list(bug_report.inventory(toolkit))
-    click.echo(scrub("\n".join(lines)))
-    checks = [Check(False, "readiness", problem) for problem in toolkit.problems]
-    lines += map(bug_report.line_of, checks)
+    toolkit, lines = Toolkit(), []
+    checks: list[Check] = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         try:
+            toolkit = survey("compile" if compile_only else "run", target, sdk, install_sdk)
+            lines += bug_report.inventory(toolkit)
+            click.echo(scrub("\n".join(lines)))
             toolkit.require_fit()
             for check in run_checks(toolkit, target, folder, compile_only):
                 checks.append(check)
@@ -66,7 +66,10 @@ def doctor(
                 click.echo(scrub(lines[-1]))
             report.write_text(bug_report.page(lines, checks, folder), encoding="utf-8")
             click.echo(f"The report is in {report}.")
-        finally:  # also on an unfit machine, and when a user gives up on a hang
+        except BaseException as error:  # an unfit machine, or a user who gives up on a hang
+            lines.append(bug_report.ending(error))
+            raise
+        finally:
             if bundle:
                 bundle.write_bytes(bug_report.archive(lines, checks, folder, toolkit))
                 click.echo(f"The bundle is in {bundle}.")

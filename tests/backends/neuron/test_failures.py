@@ -244,3 +244,8 @@ def test_a_case_that_cannot_be_traced_at_all_passes_with_a_warning(sdk):
 def test_bad_memory_while_tracing_still_discards_the_sweep(sdk):
     sdk.plan("trace", MESSAGES["hardware-fault"][0])
     assert run(sdk, "plain").stops_sweep
+
+
+def test_a_line_that_is_cut_short_keeps_no_part_of_a_secret(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "made-up-token-of-some-length")
+    assert "made-up" not in failures.classify("x" * 485 + " made-up-token-of-some-length").evidence

@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import shlex
+import traceback
 import zipfile
 from collections.abc import Iterator, Sequence
 from importlib import metadata
@@ -17,7 +18,7 @@ from trnlab.backends.neuron import host
 from trnlab.backends.neuron.first_contact import Check
 from trnlab.backends.neuron.readiness import Toolkit
 from trnlab.backends.neuron.sdk import sdk_variables
-from trnlab.cases.errors import UnfitEnvironmentError
+from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.privacy.secrets import MASK, scrub
 
 PAGE_TAIL = 20_000
@@ -25,12 +26,23 @@ ARCHIVE_TAIL = 2_000_000
 """In characters, of each file."""
 ON_THE_PAGE = ("*.log", "log-neuron-cc.txt", "summary.json")
 IN_THE_ARCHIVE = (*ON_THE_PAGE, "job.json", "progress.json", "compile.json", "columns.json")
-# neuron-ls names the instance, and gives other users' command lines.
-_NOT_OURS = re.compile(r'("(?:command|instance_id)"\s*:\s*")(?:[^"\\]|\\.)*')
+# neuron-ls names the instance, and gives other users' command lines. Its keys from SDK 2.34 on are not known.
+_TEXT = r'"(?:[^"\\]|\\.)*"?'
+_NOT_OURS = re.compile(
+    rf'("(?:\w*(?:command|cmd)\w*|arg[sv]|instance_?id)"\s*:\s*)(?:{_TEXT}|\[(?:[\s,]*{_TEXT})*\s*\]?)', re.I
+)
+_INSTANCE_ID = re.compile(r"\bi-[0-9a-f]{8,17}\b")
 
 
 def line_of(check: Check) -> str:
     return _line("ok" if check.ok else "FAILED", check.name, check.observed)
+
+
+def ending(error: BaseException) -> str:
+    """Why the trial was cut short, and unless we foresaw that, where."""
+    if isinstance(error, UnfitEnvironmentError | UsageError):
+        return _line("FAILED", "readiness", str(error))
+    return _line("FAILED", "cut short", "".join(traceback.format_exception(error)))
 
 
 def inventory(toolkit: Toolkit) -> Iterator[str]:
@@ -109,7 +121,8 @@ def _outputs(folder: Path, patterns: Sequence[str], tail: int) -> dict[str, str]
 
 
 def _masked(text: str) -> str:
-    return _NOT_OURS.sub(rf"\1{MASK}", scrub(text)).encode(errors="backslashreplace").decode()
+    text = _INSTANCE_ID.sub(MASK, _NOT_OURS.sub(rf'\1"{MASK}"', scrub(text)))
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _listed(versions: dict[str, str]) -> str:

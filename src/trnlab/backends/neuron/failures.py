@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from trnlab.privacy.secrets import scrub
+
 
 class Action(Enum):
     WAIT = auto()
@@ -247,4 +249,5 @@ def classify(output: str, otherwise: Kind = UNKNOWN) -> StageError:
 
 
 def _shorten(line: str) -> str:
-    return " ".join(line.split())[:500]
+    """Masked before it is cut, since half a secret would not be recognised."""
+    return " ".join(scrub(line).split())[:500]
