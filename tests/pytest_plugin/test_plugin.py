@@ -70,6 +70,7 @@ def test_the_plugin_runs_tests_and_sweeps_on_the_simulator(project, monkeypatch)
     for expected in (
         "mine.py::double[rows=256]-lnc2 PASSED",
         "mine.py::wrong-lnc2 FAILED",
+        "was stored by dma_copy at",
         "test_right PASSED",
         "test_faulty FAILED",
         "test_on_a_device SKIPPED",

@@ -70,6 +70,13 @@ class TimesInWorker(Backend, Protocol):
     def repeatable(self, case: Case) -> Repeatable: ...
 
 
+@runtime_checkable
+class Diagnoses(Backend, Protocol):
+    """A backend that can run a failed case again, to find the lines behind its wrong numbers."""
+
+    def diagnose(self, case: Case, task: Task, result: Result, seconds: float) -> Result: ...
+
+
 def blank_result(task: Task, *, backend: str, machine: str, method: str) -> Result:
     return Result(
         suite=task.suite,

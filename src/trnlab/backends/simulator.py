@@ -69,6 +69,15 @@ class Simulator:
             return replace(self, arithmetic=False).run(case, task, workdir)
         return refuse_if_compared(self._run_once(case, task, workdir), partial(self._run_once, case, task))
 
+    def diagnose(self, case: Case, task: Task, result: Result, seconds: float) -> Result:
+        from trnlab.diagnosis.diagnose import diagnose  # a run that passes never needs it
+
+        def run_again() -> Any:
+            output = self._launch(case, Inputs(case), tally := Tally(task.lnc, False), self.blank(task), False)
+            return None if tally.errors else output
+
+        return diagnose(result, case, run_again, seconds)
+
     def _run_once(self, case: Case, task: Task, workdir: Path) -> Result:
         tally = Tally(task.lnc, task.timed, self.costs)
         inputs = Inputs(case)

@@ -54,6 +54,11 @@ def abs_error(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return np.where(error < 2.0**62, np.abs(wrapped), error)
 
 
+def worst_element(error: np.ndarray, wrong: np.ndarray) -> np.intp:
+    """Its flat index. A NaN counts as the largest error."""
+    return np.where(wrong, error, -1).argmax()
+
+
 def is_real(array: np.ndarray) -> bool:
     return array.dtype.kind not in "OSUc"
 
@@ -113,7 +118,7 @@ def _compare_array(name: str, actual: np.ndarray, expected: np.ndarray, toleranc
     }
     if not wrong.any():
         return Comparison("", metrics)
-    worst = np.where(wrong, error, -1).argmax()  # a NaN counts as the largest
+    worst = worst_element(error, wrong)
     problem = (
         f"{name} is wrong in {np.count_nonzero(wrong):,} of {wrong.size:,} elements, "
         f"from {_position(wrong.argmax(), actual)} on; worst at {_position(worst, actual)}: "

@@ -17,7 +17,7 @@ from trnlab.cases.arrays import digest, flatten, input_arrays, is_tensor, map_ar
 from trnlab.cases.case import Case
 from trnlab.cases.evidence import save_mismatch
 from trnlab.cases.extras import skip_reason
-from trnlab.cases.oracles import for_each_rank, run_check, run_reference
+from trnlab.cases.oracles import expected_for, run_check
 from trnlab.cases.result import Result, Status
 from trnlab.cases.sweep import is_hypothesis_control
 from trnlab.cases.tolerances import tolerances
@@ -26,9 +26,7 @@ from trnlab.sim.launch.by_rank import ByRank
 
 def judge(result: Result, case: Case, output: Any, workdir: Path, launched: Sequence[str] | None) -> Result:
     """A copy of `result` that passed or failed. `launched` names each launch's kernel; with None, none is needed."""
-    expected = run_reference(case)
-    if isinstance(output, ByRank):
-        expected = for_each_rank(expected, len(output), len(flatten(output)))
+    expected = expected_for(case, output)
     if case.reference is None:
         comparison = Comparison(nan_problem(output))
     else:

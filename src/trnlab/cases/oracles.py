@@ -12,6 +12,7 @@ from trnlab.cases.arrays import copy_inputs, flatten
 from trnlab.cases.case import Case
 from trnlab.cases.phases import phase
 from trnlab.cases.sites import describe_exception
+from trnlab.sim.launch.by_rank import ByRank
 
 
 def run_reference(case: Case) -> Any:
@@ -21,6 +22,12 @@ def run_reference(case: Case) -> Any:
     args, kwargs = copy_inputs(case)
     with phase("in the reference"):
         return case.reference(*args, **_wanted(case.reference, kwargs))
+
+
+def expected_for(case: Case, output: Any) -> Any:
+    """The reference's answer, for as many ranks as gave the output."""
+    expected = run_reference(case)
+    return for_each_rank(expected, len(output), len(flatten(output))) if isinstance(output, ByRank) else expected
 
 
 def for_each_rank(expected: Any, ranks: int | None, outputs: int) -> Any:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
+from trnlab.cases.diagnosis import Diagnosis
 from trnlab.cases.reads import Read
 from trnlab.timing import LineCost
 from trnlab.timing.results import GUESSES
@@ -248,6 +249,8 @@ class Result(BaseModel):
     loosened: list[str] = []
     """The tolerances that are larger than the baseline's."""
     findings: list[Finding] = []
+    diagnoses: list[Diagnosis] = []
+    """Where the worst element of each wrong output came from. The message tells them too."""
     metrics: dict[str, float] = {}
     samples: dict[str, list[float]] = {}
     """Every timed run in microseconds, by clock: `device_latency` or `host_latency`."""
@@ -294,6 +297,10 @@ class Result(BaseModel):
     def key(self) -> tuple[str, int]:
         """What tells it from the other results of its sweep."""
         return self.series.digest, self.lnc
+
+    def without_lines(self, why: str) -> Self:
+        """A failure that says why it has no diagnosis."""
+        return self.model_copy(update={"message": f"{self.message}\nno line is named: {why}"})
 
     def line(self) -> str:
         """The result as a line of JSON, without its local files."""

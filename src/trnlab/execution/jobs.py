@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
@@ -30,6 +32,7 @@ from trnlab.cases.sites import definition_site, describe_exception
 from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.cases.totals import Part
+from trnlab.execution import failures
 from trnlab.trace import KernelError, Site
 from trnlab.trace.releases import PINNED, Choice
 
@@ -98,6 +101,17 @@ def run_task(backend: Backend, task: Task, workdir: Path) -> Result:
         return _run_task(backend, task, workdir)
 
 
+def diagnose_task(task: Task, result: Result, limit_s: float) -> Result:
+    with under_release(task.source, task.nki):
+        return _storable(result, diagnose_row(task, result, limit_s))
+
+
+def diagnose_row(task: Task, result: Result, limit_s: float = math.inf) -> Result:
+    """The result that `run_row` has just given, with the lines behind its wrong numbers."""
+    with launch_settings(task.lnc, task.target), chdir(Path.cwd()):
+        return failures.diagnose(result, limit_s)
+
+
 def _run_task(backend: Backend, task: Task, workdir: Path) -> Result:
     cases = suite.load(task.source)
     if parts := suite.load_totals(task.source).get(task.case):
@@ -124,6 +138,7 @@ def _run_total(backend: Backend, task: Task, parts: Sequence[Part], workdir: Pat
 
 
 def run_row(backend: Backend, task: Task, sweep: Sweep, row: Row, workdir: Path) -> Result:
+    failures.forget()
     attempt = partial(_attempt, backend, task.model_copy(update={"timed": not row.strategies}), sweep, row)
     with launch_settings(task.lnc, task.target), chdir(Path.cwd()):  # a case that changes folder does so alone
         if not row.strategies:
@@ -163,7 +178,9 @@ def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mappin
             raise Skip("an argument is a placeholder, which has no values to run on: the case can only be estimated")
         announce(definition_site(case.kernel) or site, example)
         inputs = describe_arrays((tuple(case.args), dict(case.kwargs)))
+        started = time.monotonic()
         result = backend.run(case, task, workdir)
+        failures.keep(backend, case, task, result, time.monotonic() - started)
         result.inputs = "" if drawn else inputs or result.inputs
         return result
     except (KeyboardInterrupt, UnfitEnvironmentError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import tempfile
 import threading
@@ -16,7 +17,7 @@ from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.reads import UNSEEN, Read
 from trnlab.cases.result import Result, Status
 from trnlab.cases.task import Task
-from trnlab.execution import jobs, watching
+from trnlab.execution import failures, jobs, watching
 from trnlab.execution.process import WorkerLost, WorkerProcess
 from trnlab.execution.workplace import Workplace
 from trnlab.privacy import secrets
@@ -97,7 +98,13 @@ class Runner:
         if reason := self._imported[task.source]:
             return backend.blank(task).model_copy(update={"status": Status.SKIPPED, "message": reason})
         self._take_output()  # what the imports printed is not this case's
-        return self._watched(self._timeout_s, jobs.run_task, backend, task, workdir)
+        result = self._watched(self._timeout_s, jobs.run_task, backend, task, workdir)
+        if not failures.has_wrong_output(result):
+            return result
+        try:
+            return self._watched(self._timeout_s, jobs.diagnose_task, task, result, self._timeout_s or math.inf)
+        except WorkerLost as lost:
+            return result.without_lines(f"a second run, to find it, did not end well: {lost}")
 
     def _start(self, backend: Backend | None, source: str) -> None:
         # Suites in different folders may each have a sibling of the same name, so they never share a process.

@@ -12,7 +12,7 @@ from trnlab.backends.simulator import Simulator
 from trnlab.cases.result import Status
 from trnlab.cases.sweep import Row, Sweep
 from trnlab.cases.task import Task
-from trnlab.execution.jobs import run_row
+from trnlab.execution.jobs import diagnose_row, run_row
 from trnlab.timing import CostTable
 from trnlab.trace import Finding
 
@@ -37,7 +37,7 @@ class SweepItem(pytest.Item):
         if result.status is Status.SKIPPED or (result.status is Status.PASSED and not result.checked):
             pytest.skip(result.message)
         if result.status is not Status.PASSED:
-            pytest.fail(result.message, pytrace=False)
+            pytest.fail(diagnose_row(self._task, result).message, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self._sweep.function.__code__.co_firstlineno - 1, self.name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 from trnlab import vcs
 from trnlab.report.console_findings import by_line, in_checkout, short_path, shorten
 from trnlab.report.summary import Summary, printable
-from trnlab.trace import Finding
+from trnlab.trace import Finding, Site
 
 MOST = 10
 """Of each severity in one step. The runner drops the rest."""
@@ -33,12 +33,23 @@ def annotate(summary: Summary) -> Iterator[str]:
             )
     regressions = list(blamed.values())
     findings = [finding for finding, _ in sorted(by_line(summary.results), key=lambda pair: -len(pair[1]))]
+    findings += _wrong_outputs(summary)
     for severity in ("error", "warning"):
         alike = [finding for finding in [*regressions[:1], *findings, *regressions[1:]] if finding.severity == severity]
         shown = alike if len(alike) <= MOST else alike[: MOST - 1]
         yield from map(annotation, shown)
         if rest := len(alike) - len(shown):
             yield f"::{severity} title=trnlab::{rest:,} more lines have {severity}s: see the job's summary"
+
+
+def _wrong_outputs(summary: Summary) -> Iterable[Finding]:
+    """One for each line that a diagnosis blames."""
+    by_site: dict[Site, Finding] = {}
+    for result in summary.results:
+        if call := next(filter(None, (each.blamed for each in result.diagnoses)), None):
+            site = call.stack[-1].site
+            by_site.setdefault(site, Finding("wrong-output", "error", *site, f"{result.case}: {result.message}"))
+    return by_site.values()
 
 
 def annotation(finding: Finding) -> str:

@@ -108,7 +108,7 @@ def _changed(result: Result) -> Row:
 
 
 def _stopped(result: Result) -> Row:
-    return code(result.case), str(result.lnc), code(result.message, MAX_MESSAGE)
+    return code(result.case), str(result.lnc), code(shorten(result.message), MAX_MESSAGE)
 
 
 def _steady(result: Result) -> Row:

@@ -19,7 +19,7 @@ from trnlab.trace.differences import SMALL_HWDGE_TRANSPOSES
 from trnlab.trace.dtypes import uint32
 from trnlab.trace.enums import DgeMode, Engine, Space
 
-_TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
+TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 _RUN_ALIGNMENT = 32
 
 
@@ -35,7 +35,7 @@ def dma_transpose(
     """dst = src with its first and last axes swapped."""
     rules.require_space(SBUF, dst=dst)
     rules.require_space(DMA_SPACES, src=src)
-    order = _TRANSPOSE_AXES.get(src.ndim)
+    order = TRANSPOSE_AXES.get(src.ndim)
     if order is None or (axes is not None and tuple(axes) != order):
         problem = f"dma_transpose cannot permute shape {src.shape} by {axes}"
         fail("transpose-axes", problem, "use (1, 0), (2, 1, 0) or (3, 1, 2, 0)")

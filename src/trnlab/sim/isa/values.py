@@ -69,7 +69,7 @@ def load_bits(tile: Tensor, held: bool = False) -> Values:
     assert access is not None
     values = Values(tile.memory.read_held(access) if held else tile.memory.read(access), tile.memory.taint(access))
     if access.kept is not None:
-        values = values.moved(functools.partial(_with_skipped_rows, access))
+        values = values.moved(functools.partial(with_skipped_rows, access))
     return values if len(tile.shape) == 2 else values.moved(lambda array: array.reshape(tile.shape[0], -1))
 
 
@@ -79,11 +79,13 @@ def undefined_bits(tile: Tensor, taint: Taint) -> np.ndarray | None:
     assert access is not None
     if taint is None or (bits := tile.memory.undefined_bits(access)) is None:
         return None
-    bits = bits if access.kept is None else _with_skipped_rows(access, bits)
+    bits = with_skipped_rows(access, bits)
     return np.asarray((taint != 0) * bits.reshape(taint.shape))
 
 
-def _with_skipped_rows(access: Access, rows: np.ndarray) -> np.ndarray:
+def with_skipped_rows(access: Access, rows: np.ndarray) -> np.ndarray:
+    if access.kept is None:
+        return rows
     full = np.zeros(access.shape, rows.dtype)
     full[access.kept] = rows
     return full
