@@ -20,8 +20,9 @@ import nki.language as nl
 from trnlab_kernels.tiles import BANK, P_MAX, is_trn1, load, sbuf
 
 MAX_HEAD = 256
-PIECE = 2 * BANK  # keys that pass through PSUM at a time
-CHUNK = 2 * PIECE  # keys in one step of the pipeline
+PIECE = BANK  # keys that pass through PSUM at a time
+CHUNK = 4 * PIECE  # keys in one step of the pipeline
+LOAD = 2 * PIECE  # keys in one DMA
 SECTION_BYTES = 128 * 1024  # of each SBUF partition, for everything that grows with the number of keys
 TILES_IN_FLIGHT = 16  # query tiles whose running results stay on chip while the key sections go by
 BAND = 4  # query tiles that are loaded and stored together, since a DMA costs about the same for one
@@ -29,10 +30,18 @@ LIFT = 6.931472  # log(1024): weights in float16 are this much larger, so that t
 
 
 @dataclass
+class Plan(nl.NKIObject):
+    scale: float
+    dtype: Any  # of the weights
+    tensor_blocks: int
+    lag: int
+
+
+@dataclass
 class Section(nl.NKIObject):
     """A run of keys and their values, in SBUF."""
 
-    keys_sb: list[Any]  # for each piece, and each 128 of the head: [head, terms, keys]
+    keys_sb: list[Any]  # for each load, and each 128 of the head: [head, terms, keys]
     values_sb: Any  # [128, key tiles, terms, head]
     count: int
 
@@ -81,18 +90,29 @@ class Chunk(nl.NKIObject):
 
 
 @nki.jit
-def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125, tfloat32: bool = True) -> Any:
+def sd_attention(
+    q: Any, k: Any, v: Any, scale: float = 0.125, tfloat32: bool = True, tensor_blocks: int = 2, lag: int = 3
+) -> Any:
     """Return (softmax(scale * q.T @ k) @ v).T for each batch entry.
 
     In:  q [B, d, S], k [B, d, K] and v [B, K, d] in HBM, all float32, bfloat16 or float16; d <= 256.
     Out: [B, d, S] of the same type. Sums and the softmax are in float32. `tfloat32` says that the precision of that
          type is enough for float32, which is then multiplied in 16-bit terms; otherwise in full, and more slowly.
     Cores: the query tiles of all batch entries are split into two runs, so one entry also fills both.
+    Settings: with 16-bit inputs, the Tensor Engine transposes `tensor_blocks` of a chunk's 16 blocks of weights, to
+         relieve the DMA engines. The weights meet the values `lag` chunks after that.
     """
     batch, head, length = q.shape
+    assert 0 <= tensor_blocks <= CHUNK // P_MAX, "tensor_blocks must be from 0 to 16"
+    assert lag >= 0, "lag must not be negative"
     assert head <= MAX_HEAD, "sd_attention takes head sizes up to 256"
     out_hbm = nl.ndarray(q.shape, dtype=q.dtype, buffer=nl.shared_hbm)
-    dtype = nl.float16 if tfloat32 and q.dtype == nl.float32 else q.dtype  # of the weights
+    dtype = nl.float16 if tfloat32 and q.dtype == nl.float32 else q.dtype
+    if is_trn1():  # its DMA engines transpose only from HBM
+        tensor_blocks = CHUNK // P_MAX
+    elif q.dtype == nl.float32:  # the Tensor Engine is the busiest, but DMA keeps up with only half of 32-bit weights
+        tensor_blocks = 0 if tfloat32 else CHUNK // P_MAX // 2
+    plan = Plan(scale, dtype, tensor_blocks, lag)
     cores, core = nl.num_programs(0), nl.program_id(0)
     height = min(P_MAX, ceil_div(length, cores if batch == 1 else 1))
     tiles = ceil_div(length, height)
@@ -101,7 +121,7 @@ def sd_attention(q: Any, k: Any, v: Any, scale: float = 0.125, tfloat32: bool = 
         start = max(0, core * share - b * tiles) * height
         stop = min(length, ((core + 1) * share - b * tiles) * height)
         if start < stop:
-            attend(q[b], k[b], v[b], out_hbm[b], query_tiles(start, stop, height), scale, dtype)
+            attend(q[b], k[b], v[b], out_hbm[b], query_tiles(start, stop, height), plan)
     return out_hbm
 
 
@@ -118,8 +138,8 @@ def ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b
 
 
-def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: float, dtype: Any) -> None:
-    head, keys = k.shape
+def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], plan: Plan) -> None:
+    head, keys, dtype = k.shape[0], k.shape[1], plan.dtype
     wide = q.dtype == nl.float32
     # For each key: its column of K and its row of V, and float32 scores for two tiles of queries.
     width = SECTION_BYTES // ((4 if wide else 2) * 2 * ceil_div(head, P_MAX) + 8) // CHUNK * CHUNK
@@ -134,21 +154,21 @@ def attend(q: Any, k: Any, v: Any, out: Any, queries: list[Queries], scale: floa
                 row = Row(tile, section, start + width >= keys)
                 for column in range(0, section.count, CHUNK):
                     chunks.append(Chunk(row, column, min(CHUNK, section.count - column)))
-            run_stages(chunks, q, out, scale, dtype)
+            run_stages(chunks, q, out, plan)
 
 
-def run_stages(chunks: list[Chunk], q: Any, out: Any, scale: float, dtype: Any) -> None:
+def run_stages(chunks: list[Chunk], q: Any, out: Any, plan: Plan) -> None:
     weigh_lag = ceil_div(chunks[0].row.section.count, CHUNK) + 1  # a row's maximum needs all of its scores
-    for now in range(len(chunks) + weigh_lag + 2):
+    for now in range(len(chunks) + weigh_lag + 1 + plan.lag):
         if now < len(chunks):
-            score(chunks[now], q, scale, dtype)
+            score(chunks[now], q, plan.scale, plan.dtype)
         due = now - weigh_lag
         if 0 <= due < len(chunks):
-            weigh(chunks[due], dtype)
+            weigh(chunks[due], plan.dtype)
         due -= 1
         if 0 <= due < len(chunks):
-            flip(chunks[due])
-        due -= 1
+            flip(chunks[due], plan.tensor_blocks)
+        due -= plan.lag
         if 0 <= due < len(chunks):
             gather(chunks[due], out)
 
@@ -192,8 +212,8 @@ def load_terms(terms_sb: Any, source: Any) -> None:
 
 def load_section(k: Any, v: Any, start: int, count: int, dtype: Any) -> Section:
     keys_sb = []
-    for column in range(0, count, PIECE):
-        keys_sb.append(load_columns(k, start + column, min(PIECE, count - column), dtype))
+    for column in range(0, count, LOAD):
+        keys_sb.append(load_columns(k, start + column, min(LOAD, count - column), dtype))
     whole, rest = count // P_MAX, count % P_MAX
     values_sb = terms_for(v, (P_MAX, ceil_div(count, P_MAX)), v.shape[1], dtype)
     if whole > 0:
@@ -214,27 +234,23 @@ def score(chunk: Chunk, q: Any, scale: float, dtype: Any) -> None:
     chunk.tile_sb = per_query(row, chunk.count)
     for column in range(0, chunk.count, PIECE):
         piece = (chunk.start + column) // PIECE
-        scores_psum = multiply(row.queries, row.section.keys_sb[piece])
+        scores_psum = multiply(row.queries, row.section.keys_sb[piece * PIECE // LOAD], piece * PIECE % LOAD)
         scores_sb, maximum_sb = chunk.tile_sb[:, nl.ds(column, scores_psum.shape[1])], row.maxima_sb[:, nl.ds(piece, 1)]
         nisa.tensor_scalar_reduce(scores_sb, scores_psum, nl.multiply, scale, nl.maximum, maximum_sb)
     if ends_row(chunk):
         raise_maximum(row, dtype)
 
 
-def multiply(queries: Queries, keys_sb: list[Any]) -> Any:
-    """Q.T @ K, as the sum of the products of their terms. That of the two second terms is too small to count."""
-    _, terms, count = keys_sb[0].shape
+def multiply(queries: Queries, keys_sb: list[Any], first: int) -> Any:
+    """Q.T @ a piece of K, as the sum of their terms' products. That of the two second terms is too small to count."""
+    terms, count = keys_sb[0].shape[1], min(PIECE, keys_sb[0].shape[2] - first)
     scores_psum = nl.ndarray((queries.count, count), dtype=nl.float32, buffer=nl.psum)
-    for column in range(0, count, BANK):
-        columns = nl.ds(column, min(BANK, count - column))
-        for part in range(len(keys_sb)):
-            for left in range(terms):
-                queries_sb = queries.band.queries_sb[part][:, left, nl.ds(queries.start, queries.count)]
-                for right in range(terms - left):
-                    adds = part + left + right > 0
-                    nisa.nc_matmul(
-                        scores_psum[:, columns], queries_sb, keys_sb[part][:, right, columns], accumulate=adds
-                    )
+    for part in range(len(keys_sb)):
+        for left in range(terms):
+            queries_sb = queries.band.queries_sb[part][:, left, nl.ds(queries.start, queries.count)]
+            for right in range(terms - left):
+                piece_sb = keys_sb[part][:, right, nl.ds(first, count)]
+                nisa.nc_matmul(scores_psum, queries_sb, piece_sb, accumulate=part + left + right > 0)
     return scores_psum
 
 
@@ -271,16 +287,16 @@ def weigh(chunk: Chunk, dtype: Any) -> None:
         queries.sum_sb = sum_sb
 
 
-def flip(chunk: Chunk) -> None:
+def flip(chunk: Chunk, tensor_blocks: int) -> None:
     """The next matmul contracts over keys, so they move to the partitions."""
     weights_sb, whole = chunk.tile_sb, chunk.count // P_MAX
     chunk.tile_sb = None
     chunk.flipped_sb = []
-    for column in range(0, whole * P_MAX, PIECE):
-        # The DMA engines keep up with all of the 16-bit weights, but with only half of the 32-bit ones.
-        # On trn1 they transpose only from HBM.
-        route = "dma" if (weights_sb.dtype != nl.float32 or column > 0) and not is_trn1() else "scalar"
-        flip_blocks(chunk, weights_sb[:, column : min(whole * P_MAX, column + PIECE)], P_MAX, route)
+    middle = whole * tensor_blocks // (CHUNK // P_MAX) * P_MAX if weights_sb.shape[0] == P_MAX else whole * P_MAX
+    for column in range(0, middle, PIECE):
+        flip_blocks(chunk, weights_sb[:, column : min(middle, column + PIECE)], P_MAX, "scalar")
+    if middle < whole * P_MAX:
+        flip_blocks(chunk, weights_sb[:, middle : whole * P_MAX], P_MAX, "dma")
     if chunk.count % P_MAX > 0:
         flip_blocks(chunk, weights_sb[:, whole * P_MAX :], chunk.count % P_MAX, "vector")
 
@@ -296,7 +312,7 @@ def flip_blocks(chunk: Chunk, weights_sb: Any, size: int, route: str) -> None:
 def transpose(flipped_sb: Any, tile_sb: Any, route: str) -> None:
     """[rows, blocks * n] to [n, blocks, rows] in SBUF: by DMA, or by the Tensor Engine and a copy out of PSUM."""
     size, blocks, rows = flipped_sb.shape
-    if route == "dma" and rows == P_MAX:
+    if route == "dma":
         nisa.dma_transpose(dst=flipped_sb, src=tile_sb.reshape_dim(1, (blocks, size)), axes=(2, 1, 0))
         return
     # At full width, each block starts on a multiple of four bytes and lies in one bank, as PSUM requires.
