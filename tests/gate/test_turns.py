@@ -136,6 +136,18 @@ def test_without_pairs_the_stored_runs_decide_and_the_report_says_why(lab):
     assert list(Summary([judged]).caveats) == ["not timed in turns, since it was pruned"]
 
 
+@pytest.mark.parametrize(("code", "status"), [("b", "regressed"), ("c", "passed")])
+def test_turns_that_fail_do_not_clear_a_program_that_earlier_turns_showed_to_be_slower(lab, code, status):
+    assert sweep(lab, measured(103, code_hash="b"), device_latency=(100, 103)).status == "regressed"
+    for number in 8, 9:
+        facts = {"run_id": f"run{number}", "time": number, "versions": {"runtime": "1"}}
+        gate, result = Gate(Sweep(**facts), lab.sweeps), measured(103, code_hash=code)
+        wanted = gate.wants_turns(gate.judge(result))
+        judged = gate.judge(result, None, wanted and TakenTurns(wanted.baseline, {}, "it was pruned"))
+        assert judged.status == status
+        lab.sweeps.append(Sweep.of([judged], **facts))
+
+
 @pytest.mark.parametrize(("old", "new"), [("", "--optlevel=1"), ("--optlevel=1", ""), ("-O2", "-O1")])
 def test_a_flag_is_named_when_it_is_set_changed_or_unset(old, new):
     lab = Lab()

@@ -51,6 +51,17 @@ class Confirmation:
             WantedTurns(before_small_steps(readings[: position + 1]), least) if in_doubt and least < math.inf else None
         )
 
+    def earlier_pairs(self, result: Result, baseline: Reading, regressions: Sequence[Reading]) -> dict[str, Pairs]:
+        """The pairs that last showed this very program to be slower. Turns that fail today must not clear it."""
+        last = regressions[-1] if regressions else None
+        if not (last and _same_program(last.point, Point.of(result))) or self.explainer.changed_setting(last, result):
+            return {}
+        if (earlier := last.load()) is None:
+            return {}
+        against = (verdict for verdict in earlier.verdicts if verdict.compared_with == [baseline.sweep.run_id])
+        slower = {verdict.metric for verdict in against if verdict.outcome == "regressed"}
+        return {clock: pairs for clock, pairs in earlier.pairs.items() if clock in slower}
+
     def by_turns(
         self, trials: Sequence[Trial], verdicts: Sequence[Verdict], turns: TakenTurns, again: Result | None
     ) -> dict[str, Verdict]:

@@ -79,6 +79,8 @@ class Gate:
         else:
             return result
         again = second[1] if second else None
+        if turns and not turns.pairs:
+            turns = self._earlier_turns(result, turns)
         paired = self._confirmation.by_turns(self._trials(result), verdicts, turns, again) if turns else {}
         verdicts = [paired.get(v.metric) or (self._reconsidered(v, result, *second) if second else v) for v in verdicts]
         for verdict in verdicts:
@@ -158,6 +160,13 @@ class Gate:
             return limits
         then = next(self._baselines.serving(self._names(result), ESTIMATED_LATENCY), None)
         return limits.stricter(self.base.thresholds.for_case(then[-1].series.case if then else result.case))
+
+    def _earlier_turns(self, result: Result, failed: TakenTurns) -> TakenTurns:
+        baseline = failed.baseline
+        regressions = self._baselines.regressed_since(self._names(result), baseline.metric, baseline.sweep)
+        if pairs := self._confirmation.earlier_pairs(result, baseline, regressions):
+            return TakenTurns(baseline, pairs, f"{failed.why_none}; the last turns of this program stand")
+        return failed
 
     def _names(self, result: Result) -> Names:
         return self.renames.names(result.series)
