@@ -7,14 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trnlab.profiling.labels import caller_of
 from trnlab.profiling.results import Bars, Idle, Label, Track
 from trnlab.timing.critical import last_need
 from trnlab.timing.model import Run
 from trnlab.timing.schedule import NOTHING
 from trnlab.timing.tracks import place_of
 from trnlab.timing.waits import cause_of_wait
+from trnlab.trace.sites import Frame, Site
 
-_NO_LINE = -1
+_NO_LINE, _NOWHERE = -1, (Frame("", 0, ""),)
 _NOTICEABLE_US = 1e-9
 
 
@@ -80,17 +82,18 @@ class _Gaps:
             self._charge(cause_of_wait(self._graph, need, task), need, task, ready - since)
 
     def _charge(self, cause: str, need: int, task: int, us: float) -> None:
-        is_own = cause == "buffer" or (cause == "other core" and task in self._graph.steps and self._meets(task))
+        step = self._graph.steps.get(task)
+        meets = step and (
+            step.form.op == "branch" if cause == "device loop" else cause == "other core" and step.partner
+        )
+        is_own = cause == "buffer" or meets
         self._idle[cause, self._places[task if is_own else need]] += us
-
-    def _meets(self, task: int) -> bool:
-        return self._graph.steps[task].partner is not None
 
 
 def _by_line(idle: dict[tuple[str, int], float], labels: Sequence[Label]) -> tuple[Idle, ...]:
-    merged: dict[tuple[str, str, int], float] = defaultdict(float)
+    merged: dict[tuple[str, str, int, Site | None], float] = defaultdict(float)
     for (cause, place), us in idle.items():
-        file, line = ("", 0) if place == _NO_LINE else labels[place].stack[-1].site
-        merged[cause, file, line] += us
+        stack = _NOWHERE if place == _NO_LINE else labels[place].stack
+        merged[cause, *stack[-1].site, caller_of(stack)] += us
     entries = [Idle(*key, us) for key, us in merged.items() if us > _NOTICEABLE_US]
     return tuple(sorted(entries, key=lambda entry: -entry.us))

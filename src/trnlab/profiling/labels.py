@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from trnlab.profiling.results import Label
 from trnlab.timing.graph import Graph
-from trnlab.trace.sites import Stack
+from trnlab.trace.sites import Frame, Site, Stack
 
 
 def label_tasks(graph: Graph) -> tuple[tuple[Label, ...], np.ndarray]:
@@ -18,3 +20,9 @@ def label_tasks(graph: Graph) -> tuple[tuple[Label, ...], np.ndarray]:
     for task in graph.spills:
         of_task[task] = places.setdefault(("spill", steps[graph.positions[task]].stack), len(places))
     return tuple(Label(op, stack.frames) for op, stack in places), of_task
+
+
+def caller_of(frames: Sequence[Frame]) -> Site | None:
+    """The call that tells one use of a helper's line from another: the nearest in another file, or else the nearest."""
+    callers = frames[-2::-1]
+    return next((frame.site for frame in (*(f for f in callers if f.file != frames[-1].file), *callers)), None)

@@ -9,10 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from trnlab.checks.capacity import find_peak, footprint
+from trnlab.profiling.labels import caller_of
 from trnlab.profiling.results import Memory, TileGroup
 from trnlab.timing.model import Run
 from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.record import Allocation
+from trnlab.trace.sites import Site
 from trnlab.trace.targets import PSUM_BYTES
 
 Lives = dict[Allocation, list[float]]
@@ -103,9 +105,11 @@ def _union(intervals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _groups(
     needed: Sequence[Allocation], buffered: Sequence[Allocation], spilled: Counter[Allocation]
 ) -> tuple[TileGroup, ...]:
-    counts: dict[tuple[str, int, tuple[int, ...], str, int], list[int]] = defaultdict(lambda: [0, 0, 0])
+    counts: dict[tuple[str, int, Site | None, tuple[int, ...], str, int], list[int]] = defaultdict(lambda: [0, 0, 0])
     for column, amounts in enumerate((Counter(needed), Counter(buffered), spilled)):
         for tile, amount in amounts.items():
-            counts[*tile.site, tile.shape, str(tile.dtype), footprint(tile)][column] += amount
+            counts[*tile.site, caller_of(tile.stack.frames), tile.shape, str(tile.dtype), footprint(tile)][column] += (
+                amount
+            )
     groups = [TileGroup(*key, *amounts) for key, amounts in counts.items()]
     return tuple(sorted(groups, key=lambda g: (-g.bytes_each * g.needed, -g.spilled_bytes, -g.bytes_each * g.buffered)))

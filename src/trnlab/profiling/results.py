@@ -45,6 +45,8 @@ class Idle:
     file: str
     line: int
     """The line that it waited for; for a buffer, the line that wanted to write to it. 0 for none."""
+    caller: Site | None
+    """If that is a helper's line, from where it was called."""
     us: float
 
 
@@ -81,6 +83,7 @@ class TileGroup:
 
     file: str
     line: int
+    caller: Site | None
     shape: tuple[int, ...]
     dtype: str
     bytes_each: int

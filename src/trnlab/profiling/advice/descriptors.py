@@ -106,7 +106,7 @@ def _with_mode(copies: Sequence[Copy], remedy: str, make_form: Callable[[Form, i
 
     for stack, own in group(copies, lambda copy: copy.step.stack).items():
         who = _MAKERS.get(own[0].step.form.mode, "With no dge_mode, the estimate takes it that GpSimd")
-        message = f"{who} generates this line's descriptors  at run time. {remedy}"
+        message = f"{who} generates this line's descriptors at run time. {remedy}"
         yield Spot(stack, [copy.task for copy in own], message, partial(apply, own))
 
 

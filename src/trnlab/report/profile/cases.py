@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import PurePath
 
 from trnlab.cases.result import Result, Status
@@ -14,7 +13,7 @@ from trnlab.profiling import Idle, Memory, PathLine, Profile, TileGroup, Track
 from trnlab.profiling.series import Series
 from trnlab.profiling.sizes import size
 from trnlab.report.summary import microseconds
-from trnlab.trace import Frame
+from trnlab.trace import Frame, Site
 
 TRACK_NAMES = ENGINE_NAMES | {"sync": "Sync", "scalar dge": "Scalar's DGE"}
 ESTIMATED = "All times are estimates from a model, not measurements."
@@ -26,7 +25,7 @@ _CAUSES = {
     "spill": "a spill at {}",
     "other core": "the other core at {}",
     "collective": "the collective at {}",
-    "device loop": "the device loop at {}",
+    "device loop": "the end of an iteration of the device loop at {}",
     "order": "its turn after {}",
     "activation table": "its first activation table",
     "done": "nothing left to do",
@@ -73,17 +72,14 @@ class CaseProfile:
         return notes
 
 
-def place(file: str, line: int) -> str:
-    return f"{PurePath(file).name}:{line}"
+def place(file: str, line: int, caller: Site | None = None) -> str:
+    if caller is None:
+        return f"{PurePath(file).name}:{line}"
+    return f"{place(file, line)} (from {f'line {caller.line}' if caller.file == file else place(*caller)})"
 
 
 def callers(stack: Sequence[Frame]) -> str:
-    """A file is named where it changes."""
-    names = [place(stack[0].file, stack[0].line)]
-    names += [
-        str(now.line) if now.file == above.file else place(now.file, now.line) for above, now in pairwise(stack[:-1])
-    ]
-    return " > ".join(names)
+    return " > ".join(f"{frame.function}:{frame.line}" for frame in stack[:-1])
 
 
 def launch_name(profile: Profile) -> str:
@@ -105,8 +101,8 @@ def bound(profile: Profile) -> str:
 
 def verdict(profile: Profile) -> str:
     estimate, body_us = profile.estimate, profile.latency_us - profile.launch_us
-    share = max(estimate.busy.values()) * profile.latency_us / body_us if body_us else 0.0
-    busy = f"{share:.0%} of the time after the launch overhead"
+    busy_us = max(estimate.busy.values()) * profile.latency_us
+    busy = f"{microseconds(busy_us)} of the {microseconds(body_us)} µs after the launch overhead"
     if estimate.waits_on:
         why = _WAITS.get(estimate.waits_on, f"Most of the critical path is {estimate.waits_on}")
         return f"Latency-bound on {estimate.waits_on}. {why}. The busiest engine works for {busy}."
@@ -125,7 +121,7 @@ def track_name(track: Track, lnc: int) -> str:
 
 
 def cause(idle: Idle) -> str:
-    return _CAUSES[idle.cause].format(place(idle.file, idle.line))
+    return _CAUSES[idle.cause].format(place(idle.file, idle.line, idle.caller))
 
 
 def by_cause(idle: Iterable[Idle]) -> dict[str, float]:

@@ -127,7 +127,7 @@ def _print_memory(console: Console, profile: Profile, of_launch: str) -> None:
         for number, group in enumerate(memory.tiles):
             if (group.needed and number < _TILES) or group.spilled_bytes:
                 spills = f"; its spills move {size(group.spilled_bytes)}" * bool(group.spilled_bytes)
-                tile = f"{place(group.file, group.line)}, {words.tile_name(group)}"
+                tile = f"{place(group.file, group.line, group.caller)}, {words.tile_name(group)}"
                 rows.append((f"  {group.needed} x {size(group.bytes_each)} for {tile}{spills}",))
     if rows:
         _section(console, f"Memory{of_launch}", "w", rows)

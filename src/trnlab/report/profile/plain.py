@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from trnlab.privacy.secrets import scrub
-from trnlab.profiling import Memory, PathLine, Tip
+from trnlab.profiling import Idle, Memory, PathLine, TileGroup, Tip
 from trnlab.profiling.series import Part
 from trnlab.report.profile.cases import CaseProfile, by_cause
 
@@ -38,6 +38,10 @@ def _tip(tip: Tip) -> dict[str, Any]:
     return asdict(tip) | {"also": [site._asdict() for site in tip.also]}
 
 
+def _with_caller(entry: Idle | TileGroup) -> dict[str, Any]:
+    return asdict(entry) | {"caller": entry.caller and entry.caller._asdict()}
+
+
 def _launch(part: Part) -> dict[str, Any]:
     profile = part.profile
     return {
@@ -51,7 +55,7 @@ def _launch(part: Part) -> dict[str, Any]:
                 "engine": track.engine,
                 "busy_us": track.busy_us,
                 "idle_us": by_cause(track.idle),
-                "idle": [asdict(idle) for idle in track.idle],
+                "idle": list(map(_with_caller, track.idle)),
             }
             for track in profile.tracks
         ],
@@ -62,4 +66,4 @@ def _launch(part: Part) -> dict[str, Any]:
 
 def _memory(memory: Memory) -> dict[str, Any]:
     figures = {each.name: getattr(memory, each.name) for each in fields(memory) if each.repr}
-    return figures | {"tiles": [asdict(group) for group in memory.tiles], "over_time": memory.over_time(_MEMORY_POINTS)}
+    return figures | {"tiles": list(map(_with_caller, memory.tiles)), "over_time": memory.over_time(_MEMORY_POINTS)}
