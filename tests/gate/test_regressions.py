@@ -245,6 +245,15 @@ def test_what_a_later_sweep_proves(plain, results, facts, state):
     assert plain.lives() == [(state, [1])]
 
 
+@pytest.mark.parametrize(("latency", "state"), [(150, "gone"), (100, "fixed")])
+def test_under_a_new_model_the_same_kernel_is_no_fix(plain, latency, state):
+    plain.run(150)
+    for _ in range(2):
+        plain.sweep([result(latency, model_version="2")])
+    del plain.sweeps[2]  # as a commit that was run again leaves no sweep
+    assert plain.lives() == [(state, [1])]
+
+
 def test_a_pass_against_a_slow_baseline_fixes_nothing(plain):
     plain.run(150)
     assert plain.sweep([result(150)], baseline=plain.sweeps[-1:], chose_baseline=True)[0].status == "passed"

@@ -197,7 +197,22 @@ def test_a_baseline_without_traces_is_run_again_under_a_new_model(repo, new_mode
     assert (statuses(outcome), "runs again" in outcome.output) == ((1, "regressed"), True)
 
 
-def test_so_is_a_commit_whose_acceptance_only_the_store_has(repo, new_model):
+def test_each_case_runs_again_at_its_own_baseline_so_that_an_open_regression_stays_one(repo, new_model):
+    repo.edit("mine.py", "rows=[128]", "rows=[64, 128]")
+    repo.commit()
+    repo.sim()
+    repo.slow()
+    repo.sim()
+    repo.trnlab("accept", "#2", "-k", "rows=64", "--reason", "narrow loads")
+    shutil.rmtree("trnlab-accepted")
+    for trace in Path("mlruns").rglob("*.trace"):
+        trace.unlink()
+    new_model()
+    outcomes = {each["params"]["rows"]: each["verdicts"][0]["outcome"] for each in repo.sim().results}
+    assert outcomes == {64: "unchanged", 128: "regressed"}
+
+
+def test_a_commit_whose_acceptance_only_the_store_has_is_run_again(repo, new_model):
     repo.sim()
     repo.git("checkout", "-b", "feature")
     repo.slow()

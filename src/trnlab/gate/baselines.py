@@ -37,7 +37,8 @@ class Baselines:
 
     def _position(self, sweep: Sweep) -> tuple[int, float, float]:
         """By commit, not by date: running an old commit again does not make it the newest."""
-        return self._ancestors.get(sweep.commit, -1), sweep.commit_time, sweep.time
+        place = self._ancestors.get(sweep.commit, -1)
+        return place, sweep.commit_time if place < 0 else 0, sweep.time
 
     def serving(self, names: Names, metric: str) -> Iterator[list[Reading]]:
         """The metric's passing and accepted values, oldest first, at each standing that has any, best first."""

@@ -66,7 +66,8 @@ class Evidence:
             return None  # it was held against something else than the regression's level
         if verdict.baseline is None:
             return Ending(State.GONE, later.sweep, "the case can no longer be compared with its baseline")
-        if self._is_comparable(later, bad) and self._value(later) >= self._value(bad):
+        same_kernel = bool(bad.point.code_hash) and later.point.code_hash == bad.point.code_hash
+        if self._value(later) >= self._value(bad) if self._is_comparable(later, bad) else same_kernel:
             return Ending(State.GONE, later.sweep, "the gate's limit or level has changed")
         return Ending(State.FIXED, later.sweep)
 

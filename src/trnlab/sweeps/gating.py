@@ -44,8 +44,8 @@ class GateMaker:
             base = self.wanted.base(current, history)
             return self._gate(current, history, self._at(self.wanted, base, history), base)
         gate = self._gate(current, history)
-        again = renewal.baseline(gate)
-        return self._gate(current, [*history, again]) if again else gate
+        again = renewal.baselines(gate)
+        return self._gate(current, [*history, *again]) if again else gate
 
     def _gate(
         self, current: Sweep, history: Sequence[Sweep], chosen: Sequence[Sweep] | None = None, base: Base | None = None

@@ -11,6 +11,7 @@ from trnlab.cases.task import Task
 from trnlab.gate import Gate, Lineage, Sweep
 from trnlab.sweeps.baseline import CommitRunner
 
+_MOST_BASELINES = 20
 _MOST_ACCEPTANCES = 3
 
 
@@ -20,24 +21,30 @@ class Renewal:
     tasks: Sequence[Task]
     lineage: Lineage | None
 
-    def baseline(self, gate: Gate) -> Sweep | None:
-        """For cases whose baseline has no usable trace, or was run for one sweep that failed, and never stored."""
-        if self.lineage is None:
-            return None
-        ancestors, wanted = self.lineage.ancestors, list[tuple[str, Task]]()
+    def baselines(self, gate: Gate) -> list[Sweep]:
+        """For cases whose baseline has no usable trace, or was run for one sweep that failed, and never stored.
+
+        Each runs at its own baseline's commit: a later one may have a regression of that case.
+        """
+        if (lineage := self.lineage) is None:
+            return []
+        wanted: dict[str, list[Task]] = {}
         for task in self.tasks:
-            blank = self.commits.backend.blank(task)
-            readings = gate.best_serving(blank.series, ESTIMATED_LATENCY)
-            if not readings:
-                wanted.append((gate.lost_baseline(blank.series) or "", task))
-            elif all(reading.point.model_version != blank.model_version for reading in readings):
-                wanted.append(("" if readings[-1].sweep.dirty else readings[-1].sweep.commit, task))
-        if not (commits := {commit for commit, _ in wanted} & ancestors.keys()):
-            return None
-        newest = max(commits, key=ancestors.__getitem__)
-        again = self._run(newest, [task for commit, task in wanted if commit], self.commits)
-        branch = min(self.lineage.default_names, default="") if newest in self.lineage.merged else ""
-        return again and replace(again, branch=branch, filtered=True)
+            if (commit := self._commit_to_run(gate, task)) in lineage.ancestors:
+                wanted.setdefault(commit, []).append(task)
+        renewed = []
+        for commit in sorted(wanted, key=lambda commit: -len(wanted[commit]))[:_MOST_BASELINES]:
+            if again := self._run(commit, wanted[commit], self.commits):
+                branch = min(lineage.default_names, default="") if commit in lineage.merged else ""
+                renewed.append(replace(again, branch=branch, filtered=True))
+        return renewed
+
+    def _commit_to_run(self, gate: Gate, task: Task) -> str:
+        blank = self.commits.backend.blank(task)
+        if not (readings := gate.best_serving(blank.series, ESTIMATED_LATENCY)):
+            return gate.lost_baseline(blank.series) or ""
+        is_priced = any(reading.point.model_version == blank.model_version for reading in readings)
+        return "" if is_priced or readings[-1].sweep.dirty else readings[-1].sweep.commit
 
     def with_acceptances(self, history: Sequence[Sweep]) -> list[Sweep]:
         """The history, with today's estimates in the accepted sweeps that the default branch has not seen yet."""
