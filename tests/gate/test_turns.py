@@ -102,7 +102,10 @@ def test_a_slower_kernel_is_told_from_a_slower_machine_or_runtime(lab, now, in_t
     assert said in judged.verdicts[0].message
 
 
-@pytest.mark.parametrize(("device", "host", "outcome"), [(1000, 1400, "regressed"), (1500, 1540, "unchanged")])
+@pytest.mark.parametrize(
+    ("device", "host", "outcome"),
+    [(1000, 1400, "regressed"), (1000, 1160, "regressed"), (1100, 1160, "unchanged"), (1500, 1540, "unchanged")],
+)
 def test_turns_do_not_excuse_a_longer_gap_between_executions(device, host, outcome):
     lab = Lab()
     sweep(lab, measured(samples={DEVICE: [1000], HOST: [1040]}))

@@ -12,10 +12,7 @@ from trnlab.cases.result import Pairs, Result, Verdict
 from trnlab.gate.explaining import Explainer
 from trnlab.gate.history import MEASURED, Point, Reading
 from trnlab.gate.latency import SETTLED, typical
-from trnlab.gate.rules import Trial, is_beside_device, least_paired_pct, program
-
-MACHINE_FACTOR = 3.0
-"""The most that a machine's state is believed to explain. Beyond it, something is wrong that nobody recorded."""
+from trnlab.gate.rules import MACHINE_FACTOR, Trial, is_beside_device, least_paired_pct, program
 
 
 class WantedTurns(NamedTuple):

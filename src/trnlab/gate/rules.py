@@ -32,6 +32,8 @@ ISOLATED = 0.05
 """Below this ratio of the root-mean-square error to the largest, only a few elements differ."""
 UNSETTLED_PCT = {DEVICE_LATENCY: 10.0, HOST_LATENCY: 25.0}
 """The least effect until there are enough runs to know the noise. A wall clock shares its machine."""
+MACHINE_FACTOR = 3.0
+"""The most that a machine's state is believed to explain. Beyond it, something is wrong that nobody recorded."""
 WALL_CLOCK_PCT = 2.5
 """The least effect on a wall clock in turns: two processes with the same code can differ by some of this."""
 ACCEPTED_SLACK = 0.1
@@ -131,7 +133,7 @@ def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
         trial.value,
         least_pct=least_pct(trial),
         drift_pct=trial.limits.drift_pct,
-        unsettled_pct=UNSETTLED_PCT[trial.metric],
+        unsettled_pct=0.0 if _gap_has_jumped(trial, readings) else UNSETTLED_PCT[trial.metric],
         pinned_from=max(starts, default=0),
     )
     assert seen.baseline is not None
@@ -146,6 +148,14 @@ def judge_measurement(trial: Trial, readings: Sequence[Reading]) -> Judgement:
         trial, outcome, seen.baseline, used, message, noise_pct=seen.noise_pct, detectable_pct=seen.detectable_pct
     )
     return Judgement(verdict, used[-1])
+
+
+def _gap_has_jumped(trial: Trial, readings: Sequence[Reading]) -> bool:
+    """Whether the time outside the device has grown so much that it takes no history to tell that from noise."""
+    if not is_beside_device(trial.result, trial.metric):
+        return False
+    gap = trial.value - typical(trial.result.samples[DEVICE_LATENCY])
+    return all(gap > MACHINE_FACTOR * (each.value - each.point.values.get(DEVICE_LATENCY, 0)) for each in readings)
 
 
 def judge_turns(trial: Trial, pairs: Pairs, anchor: Reading, level: float) -> Judgement:
