@@ -75,6 +75,18 @@ def one_load_for_each_block_of_a_sum(x, fixed):
     return out
 
 
+@twin("small-dmas", (128, 256), (1, 256))
+def one_load_for_each_partition(x, w, fixed):
+    out, block, weights = output(x.shape), load(x), tile(x.shape)
+    if fixed:
+        nisa.dma_copy(dst=weights, src=w.ap([[0, 128], [1, 256]]))
+    for row in () if fixed else range(128):
+        nisa.dma_copy(dst=weights[row : row + 1, :], src=w)  # here
+    nisa.tensor_tensor(block, block, weights, nl.multiply)
+    nisa.dma_copy(dst=out, src=block)
+    return out
+
+
 @twin("strided-dma", (128, 1024))
 def transposing_load(x, fixed):
     out = output((1024, 128))
@@ -201,6 +213,19 @@ def one_buffer(x, fixed, placed):
         nisa.dma_copy(dst=block, src=x[row : row + 128, :])  # here
         nisa.activation(block, nl.exp, block)
         nisa.dma_copy(dst=out[row : row + 128, :], src=block)
+    return out
+
+
+@twin("too-little-buffering", (128, 2048), dtype="bfloat16")
+def ring_of_psum_banks(x, fixed):
+    """Five banks are taken, so a ring of two can only grow to three."""
+    out, block, result = output((128, 8192)), load(x), tile((128, 8192))
+    for number in range(64):
+        bank = 5 + number % (3 if fixed else 2)
+        scores, part = tile((128, 128), buffer=nl.psum, address=(0, 2048 * bank)), nl.ds(128 * (number % 16), 128)
+        nisa.nc_matmul(scores, block[:, part], block[:, :128], accumulate=False)  # here
+        nisa.activation(result[:, nl.ds(128 * number, 128)], nl.tanh, scores)
+    nisa.dma_copy(dst=out, src=result)
     return out
 
 

@@ -44,8 +44,8 @@ def _memories(run: Run) -> Iterator[Memory]:
             if tile in lives:
                 spilled[tile] += run.graph.spills[task]
         tiles = _groups(peak.live, buffered, spilled)
-        site = peak.instruction.site
-        yield Memory(space.name.upper(), core, capacity, peak.nbytes, int(levels.max()), *site, tiles, times, levels)
+        sizes, site = (peak.live_bytes, peak.placed_end, int(levels.max())), peak.instruction.site
+        yield Memory(space.name.upper(), core, capacity, *sizes, *site, tiles, times, levels)
 
 
 def _lives(run: Run, core: int) -> Lives:

@@ -104,6 +104,8 @@ class Memory:
     capacity_bytes: int
     needed_bytes: int
     """The most that is live at once if the instructions run one by one, in the order of the source."""
+    placed_bytes: int
+    """How far up the tiles that are placed by hand reach."""
     buffered_bytes: int
     """The most that is live at once in the estimate's schedule, where iterations overlap as far as memory allows."""
     peak_file: str

@@ -70,6 +70,10 @@ def profile(
     print_ending(console, cases, in_full)
     if json is not None:
         replace_output(Path(json), json_text.dumps(list(map(plain, cases)), indent=1, allow_nan=False) + "\n")
+    if html is not None:
+        from trnlab.report.profile.page import render
+
+        replace_output(Path(html), render(cases, advised=not request.no_advice))
     is_empty = not any(case.series or case.failed for case in cases)
     return Profiles(cases, "none of the chosen cases has a launch to profile" * is_empty)
 

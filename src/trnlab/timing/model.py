@@ -101,7 +101,7 @@ def summarize(run: Run) -> Estimate:
         high_us=latency * doubt.high,
         bound_by=doubt.bound_by,
         guesses=doubt.guesses,
-        waits_on=waits_on(graph, works, schedule, chip.launch_us, latency * max(busy.values())),
+        waits_on=waits_on(graph, works, schedule, chip.launch_us, _busiest_us(busy, latency, timeline)),
     )
 
 
@@ -151,6 +151,18 @@ def _busy_us(timeline: list[Span], lnc: int) -> dict[str, float]:
             intervals["dma", core].append((start, duration))
     engines = (*ENGINES, COLLECTIVE) if any(engine == COLLECTIVE for engine, _ in intervals) else ENGINES
     return {engine: max(_covered(intervals[engine, core]) for core in range(lnc)) for engine in engines}
+
+
+def _busiest_us(busy: dict[str, float], latency_us: float, timeline: list[Span]) -> float:
+    """Here moving data and each queue that generates descriptors count apart, since they can overlap."""
+    most_us = latency_us * max(share for engine, share in busy.items() if engine != "dma")
+    if most_us >= latency_us * busy["dma"]:
+        return most_us
+    intervals: dict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+    for span in timeline:
+        if span.issues or span.engine == "dma":
+            intervals[span[:2]].append(span[3:5])
+    return max(most_us, *map(_covered, intervals.values()))
 
 
 def _bottleneck(busy: dict[str, float], timeline: list[Span]) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate, cycle
 
 from trnlab.checks.capacity import footprint
 from trnlab.profiling.advice.change import Change
@@ -43,14 +44,10 @@ def reused_tiles(scene: Scene) -> Iterator[Spot]:
             continue
         tile, moves = again[0][0].tile, list[tuple[_Filling, int]]()
         if is_placed:
-            starts, top = {}, tops[space]
-            for start, stop in sorted({_slot(same[0].tile) for same in again}):
-                starts[start, stop], top = top, top + stop - start
-            if top > limits[space]:
+            moves, added, tops[space] = _more_addresses(again, tops[space], limits[space])
+            if not added:
                 continue
-            tops[space] = top
-            moves = [(f, starts[_slot(f.tile)] - _slot(f.tile)[0]) for same in again for f in same[1::2]]
-            remedy = f"Give it twice as many addresses in {space.name.upper()} to take in turn; there is room for them."
+            remedy = f"Give it more addresses to take in turn: {space.name.upper()} has room for {added} more."
         else:
             moves = [(filling, 0) for same in again for filling in same[1:]]
             remedy = "Allocate the tile inside the loop, so that the compiler can give each iteration its own buffer."
@@ -61,6 +58,25 @@ def reused_tiles(scene: Scene) -> Iterator[Spot]:
         )
         tasks = [task for same in again for filling in same for task in filling.tasks]
         yield Spot(writer, tasks, message, partial(_move, moves))
+
+
+def _more_addresses(again: list[list[_Filling]], top: int, limit: int) -> tuple[list[tuple[_Filling, int]], int, int]:
+    """Twice as many where they fit above `top`, or else a longer ring. Gives the moves, the count, the new top."""
+    slots = sorted({_slot(same[0].tile) for same in again})
+    *starts, end = accumulate((stop - start for start, stop in slots), initial=top)
+    if end <= limit:
+        shifts = {slot: start - slot[0] for slot, start in zip(slots, starts, strict=True)}
+        return [(f, shifts[_slot(f.tile)]) for same in again for f in same[1::2]], len(slots), end
+    each = slots[0][1] - slots[0][0]
+    added, moves = (limit - top) // each, []
+    ring = [start for start, _ in slots] + [top + number * each for number in range(added)]
+    for own in group((filling for same in again for filling in same), lambda filling: filling.core).values():
+        own.sort(key=lambda filling: filling.tasks[0])
+        used = [_slot(filling.tile) for filling in own]
+        if used[len(slots) :] != used[: -len(slots)] or any(stop - start != each for start, stop in slots):
+            return [], 0, top
+        moves += [(filling, start - _slot(filling.tile)[0]) for filling, start in zip(own, cycle(ring))]
+    return moves, added, top + added * each
 
 
 def _slot(tile: Allocation) -> tuple[int, int]:
@@ -137,7 +153,9 @@ def spills(scene: Scene, space: Space) -> Iterator[Spot]:
         f"The kernel {need}, so this tile goes to HBM and back. Use smaller blocks, or finish with some tiles "
         "before loading others. The gain is for a kernel that loads no more than this one."
     )
-    apply = partial(_make_room, memory.needed_bytes) if space is Space.sbuf else partial(_drop, tasks)
+    apply = (
+        partial(_make_room, memory.needed_bytes + memory.placed_bytes) if space is Space.sbuf else partial(_drop, tasks)
+    )
     yield Spot(moved.most_common(1)[0][0], tasks, message, apply)
 
 

@@ -11,6 +11,9 @@ from trnlab.profiling.advice.scene import Scene, Spot, group
 from trnlab.trace.collectives import is_collective
 from trnlab.trace.enums import HBM
 
+_MOST_SHARED = 0.25
+"""Of the compute, what both cores may have to do."""
+
 
 def idle_second_core(scene: Scene) -> Iterator[Spot]:
     """Each core gets half of every line's stores, and computes all that those need, so nothing is exchanged."""
@@ -33,10 +36,17 @@ def idle_second_core(scene: Scene) -> Iterator[Spot]:
     for own in lines.values():
         halves[0] += own[: (len(own) + 1) // 2]
         halves[1] += own[(len(own) + 1) // 2 :]
+    needed = [scene.flow.upstream(half) for half in halves]
+    if _compute_us(scene, needed[0] & needed[1]) > _MOST_SHARED * _compute_us(scene, needed[0] | needed[1]):
+        return  # the iterations depend on each other
     state = "Both cores compute and store the same results" if second else "The second core does nothing"
     launch = ", and launch the kernel on both cores" * (scene.trace.lnc < 2)
     message = f"{state}. Split the outermost loop around this store between the cores by nl.program_id(0){launch}."
-    yield Spot(stack, list(steps), message, partial(_share, scene, halves))
+    yield Spot(stack, list(steps), message, partial(_share, scene, needed))
+
+
+def _compute_us(scene: Scene, tasks: set[int]) -> float:
+    return sum(work.hold_us for task in tasks if (work := scene.run.works[task]) and not work.transfer)
 
 
 def _target(scene: Scene, task: int) -> object:
@@ -44,7 +54,6 @@ def _target(scene: Scene, task: int) -> object:
     return write.allocation.stack, write.allocation.name, write.offset, write.shape, write.strides
 
 
-def _share(scene: Scene, halves: list[list[int]], change: Change) -> None:
-    needed = [scene.flow.upstream(half) for half in halves]
+def _share(scene: Scene, needed: list[set[int]], change: Change) -> None:
     for task, step in scene.steps.items():
         change.rewrite(task, [replace(step, core=core) for core, own in enumerate(needed) if task in own])

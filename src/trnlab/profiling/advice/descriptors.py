@@ -64,6 +64,8 @@ def _remedy(copy: Copy) -> str:
         )
     if 0 in hbm.strides[1:]:
         return "It repeats elements. Load them once, and broadcast them in the instruction that uses them."
+    if len(hbm.shape) == 3 and hbm.strides[:2] == (row := hbm.shape[2] * hbm.dtype.itemsize, hbm.shape[0] * row):
+        return "Rows go to the partitions in turn. If any order will do, give each partition consecutive rows."
     if copy.is_load and hbm.allocation.is_input:
         return (
             f"If you choose the layout of {name_of(hbm)}, as for weights, put each partition's elements side by side."

@@ -16,7 +16,7 @@ def other_engine(scene: Scene, every: int) -> Iterator[Spot]:
     movable = [task for task, step in scene.steps.items() if step.form.alternative]
     for stack, own in group(movable, lambda task: scene.steps[task].stack).items():
         cores = group(own, lambda task: scene.steps[task].core).values()
-        if tasks := [task for on_core in cores for task in on_core[every - 1 :: every]]:
+        if tasks := [task for on_core in cores if len(on_core) >= every**2 for task in on_core[every - 1 :: every]]:
             form = scene.steps[tasks[0]].form
             assert form.alternative is not None
             message = (

@@ -23,11 +23,12 @@ def _products(scene: Scene) -> Iterator[tuple[int, Instruction]]:
 
 
 def float32_matmuls(scene: Scene) -> Iterator[Spot]:
-    """One that declares ones and zeros moves values exactly, which a narrower type would not."""
+    """One with ones and zeros, or with a constant, moves or sums values exactly, which a narrower type would not."""
     tasks = [
         task
         for task, step in _products(scene)
         if step.reads[0].dtype is float32 and not any(map(step.form.arguments.get, _HINTS))
+        if not any(scene.steps[source].op == "memset" for own in scene.flow.sources[task][:2] for source in own[:1])
     ]
     factor = scene.run.costs.row("tensor", "nc_matmul").get("float32", 1)
     message = (

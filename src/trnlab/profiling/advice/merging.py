@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -31,12 +31,19 @@ Batches = list[Sequence[Copy]]
 def small_dmas(scene: Scene, most_bytes: int) -> Iterator[Spot]:
     """`most_bytes` is the size per partition up to which transfers are merged."""
     room = scene.spare_bytes // _SHARE_OF_ROOM
-    small = [copy for copy in scene.copies if 2 * row_bytes(copy.tile) <= min(most_bytes, room)]
+    small = [
+        copy for copy in scene.copies if 2 * row_bytes(copy.tile) <= min(most_bytes, room) or copy.tile.shape[0] == 1
+    ]
     for stack, copies in group(small, lambda copy: copy.step.stack).items():
         batches: Batches = []
         for alike in group(copies, partial(_likeness, scene)).values():
             most = min(most_bytes, room) // row_bytes(alike[0].tile)
-            ways = _in_a_row(alike, most), _side_by_side(alike, most, room)
+            level = list(group(alike, lambda copy: copy.tile.partition).values()) if most > 1 else []
+            ways = (
+                _one_below_another(alike),
+                [batch for own in level for batch in _in_a_row(own, most)],
+                [batch for own in level for batch in _side_by_side(own, most, room)],
+            )
             batches += max(ways, key=lambda way: _saved_us(scene, way))
         if _saved_us(scene, batches) > 0:
             tasks = [copy.task for batch in batches for copy in batch]
@@ -64,16 +71,36 @@ def _likeness(scene: Scene, copy: Copy) -> object:
     )
 
 
-def _in_a_row(copies: Sequence[Copy], most: int) -> Batches:
-    """Copies that follow each other at a constant distance in HBM. A run-time address hides it, but a loop has one."""
+def _one_below_another(copies: Sequence[Copy]) -> Batches:
+    """Copies of one partition each, of neighbouring partitions of one tile, at a constant distance in HBM."""
+
+    def goes_on(run: list[Copy], copy: Copy) -> bool:
+        last, tile = run[-1].tile, copy.tile
+        is_next = (tile.allocation, tile.partition, tile.start) == (last.allocation, last.partition + 1, last.start)
+        return is_next and last.shape[0] == 1 and not copy.hbm.dynamic and _distance(run, copy) >= 0
+
+    return [run for run in _runs(copies, goes_on) if len(run) > 1]
+
+
+def _runs(copies: Sequence[Copy], goes_on: Callable[[list[Copy], Copy], bool]) -> list[list[Copy]]:
     runs = [[copies[0]]]
     for copy in copies[1:]:
-        run = runs[-1]
-        step = copy.hbm.offset - run[-1].hbm.offset
-        if copy.hbm.dynamic or (step > 0 and (len(run) == 1 or step == run[1].hbm.offset - run[0].hbm.offset)):
-            run.append(copy)
+        if goes_on(runs[-1], copy):
+            runs[-1].append(copy)
         else:
             runs.append([copy])
+    return runs
+
+
+def _distance(run: list[Copy], copy: Copy) -> int:
+    """From the run's last copy in HBM, or -1 if that is not the distance between the run's own."""
+    distance = copy.hbm.offset - run[-1].hbm.offset
+    return distance if len(run) == 1 or distance == run[1].hbm.offset - run[0].hbm.offset else -1
+
+
+def _in_a_row(copies: Sequence[Copy], most: int) -> Batches:
+    """Copies that follow each other at a constant distance in HBM. A run-time address hides it, but a loop has one."""
+    runs = _runs(copies, lambda run, copy: copy.hbm.dynamic or _distance(run, copy) > 0)
     return [batch for run in runs for batch in chunks(run, most)]
 
 
@@ -101,6 +128,9 @@ def _side_by_side(copies: Sequence[Copy], most: int, room: int) -> Batches:
 def _merged(batch: Sequence[Copy]) -> Instruction:
     first, count = batch[0], len(batch)
     hbm, tile = first.hbm, first.tile
+    if _is_taller(batch):
+        hbm = hbm._replace(shape=(count, *hbm.shape), strides=(batch[1].hbm.offset - hbm.offset, *hbm.strides))
+        return first.with_operands(hbm, dense(tile, count, tile.free_size))
     if _is_wider(batch):
         hbm = hbm._replace(shape=(*hbm.shape[:-1], count * hbm.shape[-1]))
     else:
@@ -110,6 +140,10 @@ def _merged(batch: Sequence[Copy]) -> Instruction:
             shape=(*hbm.shape[:at], count, *hbm.shape[at:]), strides=(*hbm.strides[:at], distance, *hbm.strides[at:])
         )
     return first.with_operands(hbm, dense(tile, tile.shape[0], count * tile.free_size))
+
+
+def _is_taller(batch: Sequence[Copy]) -> bool:
+    return batch[0].tile.partition != batch[1].tile.partition
 
 
 def _is_wider(batch: Sequence[Copy]) -> bool:
@@ -136,6 +170,12 @@ def _dma_message(batches: Batches, count: int) -> str:
     batch = max(batches, key=len)
     first = batch[0]
     verb, each = "Load" if first.is_load else "Store", row_bytes(first.tile)
+    if _is_taller(batch):
+        distance = (batch[1].hbm.offset - first.hbm.offset) // first.hbm.dtype.itemsize
+        return (
+            f"{count:,} DMAs move one partition each. {verb} {len(batch)} with one DMA, whose access pattern in HBM "
+            f"steps by {distance:,} elements from one partition to the next."
+        )
     how = "neighbouring blocks of columns" if _is_wider(batch) else "iterations' blocks, as a tile with one more axis,"
     return (
         f"{count:,} DMAs move only {size(each)} per partition each. {verb} {len(batch)} {how} with one DMA "

@@ -38,7 +38,17 @@ def repeated_loads(scene: Scene) -> Iterator[Spot]:
     def content(copy: Copy) -> object:
         task, step, hbm, tile, _ = copy
         written_by = scene.flow.sources[task][0]
-        return step.core, hbm.allocation, hbm.offset, hbm.shape, hbm.strides, tile.shape, tile.dtype, written_by
+        return (
+            step.core,
+            hbm.allocation,
+            hbm.offset,
+            hbm.shape,
+            hbm.strides,
+            tile.shape,
+            tile.partition,
+            tile.dtype,
+            written_by,
+        )
 
     loads = [copy for copy in scene.copies if copy.is_load and not copy.hbm.dynamic]
     repeated = [same for same in group(loads, content).values() if len(same) > 1]

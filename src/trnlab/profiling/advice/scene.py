@@ -52,7 +52,11 @@ class Scene:
     def __init__(self, run: Run, memories: Sequence[Memory], lnc: int) -> None:
         self.run, self.memories, self.lnc = run, memories, lnc
         self.trace, self.steps, self.chip = run.graph.trace, run.graph.steps, run.costs.chip
-        needed = sum(memory.needed_bytes for memory in memories if memory.space == Space.sbuf.name.upper())
+        needed = sum(
+            max(memory.needed_bytes, memory.placed_bytes)
+            for memory in memories
+            if memory.space == Space.sbuf.name.upper()
+        )
         self.spare_bytes = max(0, self.trace.target.usable_sbuf_bytes - needed)
         """Of each partition of SBUF, at the kernel's peak."""
 

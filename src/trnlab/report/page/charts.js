@@ -6,9 +6,14 @@ const lncTone = (lnc) => SERIES[(lnc - 1) % SERIES.length];
 const FONT = { size: 12, family: "system-ui, sans-serif" };
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
+// From gzip in base64, to a Response.
+function unpack(text) {
+  const packed = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
 async function loadBokeh() {
-  const packed = Uint8Array.from(atob(byId("library").textContent), (character) => character.charCodeAt(0));
-  const source = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  const source = await unpack(byId("library").textContent).text();
   const { log } = console;
   console.log = () => {}; // Bokeh announces each change of its log level
   document.head.appendChild(element("script", {}, source)).remove();
@@ -98,6 +103,9 @@ class Chart {
     return this;
   }
 
+  // For a subclass, to add to the plot before it is shown.
+  extend() {}
+
   async paint() {
     const { x, y, height, left } = this;
     const width = (this.width = this.canvas.clientWidth);
@@ -121,6 +129,7 @@ class Chart {
     }
     const tooltips = '<div style="max-width: 260px; color: #1c2430; white-space: pre-wrap; overflow-wrap: anywhere">@hint</div>';
     if (hinted.length) plot.add_tools(new Bokeh.HoverTool({ renderers: hinted, tooltips, limit: 4, attachment: "vertical" }));
+    this.extend(plot);
     this.view?.remove();
     this.view = await Bokeh.Plotting.show(plot, this.canvas);
     await this.view.ready;

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import NamedTuple
 
 from trnlab.cases.result import Result, Status
 from trnlab.gate.blame import ENGINE_NAMES
@@ -19,17 +20,18 @@ TRACK_NAMES = ENGINE_NAMES | {"sync": "Sync", "scalar dge": "Scalar's DGE"}
 ESTIMATED = "All times are estimates from a model, not measurements."
 NO_ADVICE = "No rule found a change that gains 2% or more."
 _CAUSES = {
-    "data": "data from {}",
-    "buffer": "a free buffer for {}",
-    "descriptors": "descriptor generation for {}",
-    "spill": "a spill at {}",
-    "other core": "the other core at {}",
-    "collective": "the collective at {}",
-    "device loop": "the end of an iteration of the device loop at {}",
-    "order": "its turn after {}",
-    "activation table": "its first activation table",
-    "done": "nothing left to do",
+    "data": ("data", "from"),
+    "buffer": ("a free buffer", "for"),
+    "descriptors": ("descriptor generation", "for"),
+    "spill": ("spills", "at"),
+    "other core": ("the other core", "at"),
+    "collective": ("a collective", "at"),
+    "device loop": ("the end of a device loop's iteration", "at"),
+    "order": ("its turn", "after"),
+    "activation table": ("its first activation table", ""),
+    "done": ("nothing left to do", ""),
 }
+"""Each with the word that leads to its line."""
 _WAITS = {
     "the launch": "The launch overhead is longer than the kernel's own work",
     "DMAs": "Most of the critical path is DMAs, from their descriptors to their arrival",
@@ -102,6 +104,8 @@ def bound(profile: Profile) -> str:
 def verdict(profile: Profile) -> str:
     estimate, body_us = profile.estimate, profile.latency_us - profile.launch_us
     busy_us = max(estimate.busy.values()) * profile.latency_us
+    if estimate.waits_on:
+        busy_us = max((track.busy_us for track in profile.tracks), default=0.0)
     busy = f"{microseconds(busy_us)} of the {microseconds(body_us)} µs after the launch overhead"
     if estimate.waits_on:
         why = _WAITS.get(estimate.waits_on, f"Most of the critical path is {estimate.waits_on}")
@@ -120,8 +124,22 @@ def track_name(track: Track, lnc: int) -> str:
     return TRACK_NAMES[track.engine] + f", core {track.core}" * (lnc > 1)
 
 
-def cause(idle: Idle) -> str:
-    return _CAUSES[idle.cause].format(place(idle.file, idle.line, idle.caller))
+class Wait(NamedTuple):
+    """An engine's idle time with one cause."""
+
+    us: float
+    cause: str
+    preposition: str
+    lines: list[Idle]
+    """Largest first."""
+
+
+def waits(track: Track, least_us: float) -> list[Wait]:
+    return [
+        Wait(us, *_CAUSES[cause], [idle for idle in track.idle if idle.cause == cause and idle.line])
+        for cause, us in by_cause(track.idle).items()
+        if us >= least_us
+    ]
 
 
 def by_cause(idle: Iterable[Idle]) -> dict[str, float]:
@@ -132,10 +150,11 @@ def by_cause(idle: Iterable[Idle]) -> dict[str, float]:
 
 
 def memory_use(memory: Memory) -> str:
+    placed = f" Its addresses reach {size(memory.placed_bytes)}." * bool(memory.placed_bytes)
     over = ", so tiles spill" if any(group.spilled_bytes for group in memory.tiles) else ""
     return (
         f"{memory.space}: the kernel needs {size(memory.needed_bytes)} of {size(memory.capacity_bytes)} per partition, "
-        f"at {place(memory.peak_file, memory.peak_line)}{over}. "
+        f"at {place(memory.peak_file, memory.peak_line)}{over}.{placed} "
         f"The estimate's buffering uses up to {size(memory.buffered_bytes)}."
     )
 

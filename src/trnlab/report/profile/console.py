@@ -12,7 +12,7 @@ from trnlab.privacy.secrets import scrub
 from trnlab.profiling import Profile
 from trnlab.profiling.series import Series
 from trnlab.profiling.sizes import size
-from trnlab.report.console_findings import inert, print_warnings, shorten
+from trnlab.report.console_findings import by_line, inert, shorten
 from trnlab.report.profile import cases as words
 from trnlab.report.profile.cases import CaseProfile, place
 from trnlab.report.summary import microseconds
@@ -20,7 +20,7 @@ from trnlab.report.summary import microseconds
 MOST_IN_FULL = 4
 """With more cases than this, each gets a few lines."""
 _LINES, _CALLS, _CAUSES, _TILES, _LAUNCHES, _ALSO = 10, 3, 3, 4, 3, 6
-_LEAST_SHARE = 0.01
+_LEAST_SHARE, _NOTICEABLE = 0.01, 0.05
 _WIDEST, _LONGEST_STATEMENT = 140, 60
 
 
@@ -42,7 +42,8 @@ def print_case(console: Console, case: CaseProfile, in_full: bool, advised: bool
 
 
 def print_ending(console: Console, cases: Sequence[CaseProfile], in_full: bool) -> None:
-    print_warnings(console, (case.result for case in cases))
+    if count := sum(finding.severity == "warning" for finding, _ in by_line(case.result for case in cases)):
+        console.print(f"Warnings: {count}. `trnlab simulate --no-track` shows them.", style="yellow")
     if not in_full:
         console.print(f"Choose at most {MOST_IN_FULL} with -k and --lnc to see them in full, or write all with --html.")
     if any(case.series for case in cases):
@@ -87,8 +88,10 @@ def _print_series(console: Console, series: Series, advised: bool) -> None:
         _section(console, f"Launches, {len(rows)} of {len(series.parts)} distinct ones", "rrlw", rows)
     else:
         _say(console, words.verdict(series.parts[0].profile))
+    if not series.critical_path:
+        return
     _print_path(console, series)
-    for part in series.parts[:_LAUNCHES]:
+    for part in (part for part in series.parts[:_LAUNCHES] if part.profile.critical_path):
         of_launch = f" in {words.launch_name(part.profile)}" * (several or part.launches != 1)
         _print_engines(console, part.profile, of_launch)
         _print_memory(console, part.profile, of_launch)
@@ -113,11 +116,22 @@ def _print_path(console: Console, series: Series) -> None:
 
 def _print_engines(console: Console, profile: Profile, of_launch: str) -> None:
     total, rows = profile.latency_us - profile.launch_us, []
-    for track in profile.tracks:
-        causes = [idle for idle in track.idle[:_CAUSES] if idle.us >= _LEAST_SHARE * total]
-        texts = [f"{microseconds(idle.us)} µs {words.cause(idle)}" for idle in causes]
-        rows.append((words.track_name(track, profile.lnc), f"{track.busy_us / total:.0%} busy", "; ".join(texts)))
-    _section(console, f"Engines{of_launch}, and what they wait for", "lrw", rows)
+    first, second = ({t.engine: t.busy_us for t in profile.tracks if t.core == core} for core in (0, 1))
+    alike = first.keys() == second.keys() and all(abs(first[e] - second[e]) < _NOTICEABLE * total for e in first)
+    for track in (track for track in profile.tracks if not (alike and track.core)):
+        head = words.track_name(track, profile.lnc), f"{track.busy_us / total:.0%} busy"
+        for wait in words.waits(track, _NOTICEABLE * total)[:_CAUSES] or [None]:
+            rows.append((*head, *((f"{microseconds(wait.us)} µs", _wait_text(wait)) if wait else ("", ""))))
+            head = "", ""
+    _section(console, f"Engines{of_launch}, and what they wait for" + " (core 1 is as busy)" * alike, "lrrw", rows)
+
+
+def _wait_text(wait: words.Wait) -> str:
+    if not wait.lines:
+        return wait.cause
+    most = wait.lines[0]
+    where = f"{wait.preposition} {place(most.file, most.line, most.caller)}"
+    return f"{wait.cause} {where}" if most.us > 0.95 * wait.us else f"{wait.cause}, {most.us / wait.us:.0%} {where}"
 
 
 def _print_memory(console: Console, profile: Profile, of_launch: str) -> None:
