@@ -12,6 +12,7 @@ from trnlab.cli.options import SweepCommand, call_sweep, example, sweep_options
 @sweep_options
 @click.option("--estimate-only", is_flag=True, help="Skip the arithmetic: quick estimates, and no check of outputs.")
 @click.option("--no-track", is_flag=True, help="Use no store: quicker, but nothing is compared with a baseline.")
+@click.option("--watch", is_flag=True, help="As --no-track, and run the affected cases again on each save.")
 @click.option(
     "--simulator",
     type=click.Choice(["trnlab", "vendor"]),

@@ -18,6 +18,7 @@ from queue import Empty, LifoQueue
 from typing import Any, Protocol, Self, TypeVar
 
 from trnlab.backends.base import Backend
+from trnlab.cases.reads import Read
 from trnlab.cases.result import Result
 from trnlab.cases.task import Task
 from trnlab.execution.jobs import Listing
@@ -60,6 +61,9 @@ class LocalPool:
     def list_suites(self, backend: Backend | None, sources: Sequence[str], nki: Choice) -> list[Listing]:
         futures = [self._submit(Runner.list_suite, backend, source, nki) for source in sources]
         return [future.result() for future in futures]
+
+    def ask(self, backend: Backend, source: str, function: Callable[..., T], *args: Any) -> tuple[T, list[Read]]:
+        return self._submit(Runner.ask, backend, source, function, *args).result()
 
     def submit(self, backend: Backend, task: Task, workdir: Path) -> Future[Result]:
         """At first, tasks wait for a worker that is up, for as long as it would take to start another."""

@@ -51,9 +51,14 @@ class Runner:
         """How long its worker took to start."""
 
     def list_suite(self, backend: Backend | None, source: str, nki: Choice) -> jobs.Listing:
+        listing, reads = self.ask(backend, source, jobs.list_suite, source, nki)
+        return listing._replace(reads=reads)
+
+    def ask(self, backend: Backend | None, source: str, function: Callable[..., T], *args: Any) -> tuple[T, list[Read]]:
+        """Call a function that imports the suite. With its value come the files that it read."""
         self._start(backend, source)
         try:
-            return self._watched(self._import_s, jobs.list_suite, source, nki)._replace(reads=self._take_reads())
+            return self._watched(self._import_s, function, *args), self._take_reads()
         except WorkerLost as lost:
             _require_room()
             raise UsageError(f"the suite {source} does not import: {lost}") from None

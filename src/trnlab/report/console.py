@@ -44,6 +44,9 @@ class SweepConsole:
         self._started = time.monotonic()
         self._noted: set[str] = set()
 
+    def say(self, text: str) -> None:
+        self._console.print("\n".join(inert(line, 1000) for line in scrub(text).split("\n")))
+
     def note(self, text: str) -> None:
         self._console.print(inert(scrub(text)), style="yellow")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trnlab import vcs
 from trnlab.backends.base import Backend
@@ -26,6 +26,7 @@ from trnlab.sweeps.origins import Origins, workplace
 if TYPE_CHECKING:
     from trnlab.execution.shipment import Cargo
 
+T = TypeVar("T")
 Say = Callable[[str], None]
 
 
@@ -45,6 +46,13 @@ class Selected:
         for task, result in run_all(self.pool, backend or self.backend, deque(self.tasks) if queue is None else queue):
             self.reads += self.origins.traced(filter(_is_under_test, result.reads))
             yield task, result
+
+    def ask(self, source: str, function: Callable[..., T], *args: Any) -> T:
+        """Call a function where the suite can be imported. The workers must be local."""
+        assert isinstance(self.pool, LocalPool)
+        value, reads = self.pool.ask(self.backend, source, function, *args)
+        self.reads += self.origins.traced(filter(_is_under_test, reads))
+        return value
 
 
 @contextmanager
