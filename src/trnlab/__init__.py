@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trnlab.sweeps.device import device
     from trnlab.sweeps.profiles import profile
     from trnlab.sweeps.simulation import simulate
+    from trnlab.tuning.command import tune
 
 __all__ = [
     "ByRank",
@@ -44,6 +45,7 @@ __all__ = [
     "timing",
     "total",
     "trace",
+    "tune",
 ]
 
 # Loaded on first use, so that `trnlab --help` and the pytest plugin cost nothing.
@@ -70,6 +72,7 @@ _HOMES = {
     "timing": "timing:",
     "total": "cases.totals:total",
     "trace": "trace:",
+    "tune": "tuning.command:tune",
 }
 
 

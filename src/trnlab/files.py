@@ -21,6 +21,13 @@ def write_atomically(path: Path, texts: Iterable[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
+def state_folder(name: str) -> Path:
+    """One that only this user can read, outside every project."""
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "trnlab", name)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
 def remove_output(path: Path) -> None:
     """Clear the way for a file that the user named, and prove that it can be written."""
     if not _is_stream(path):

@@ -50,10 +50,10 @@ def test_a_session_of_edits(project):
             assert "SyntaxError" in after(None, "", "")
             assert "2 passed; 0 compared" in after("other.py", "(x:", "(x):")
 
-            slower = after("kernels.py", "WIDTH = 512", "WIDTH = 128")
+            slower = after("kernels.py", "WIDTH = 512", "WIDTH = 8")
             assert ("1 of 2 affected" in slower, "mine/minus" in slower) == (True, False)
             assert "mine/double[rows=4] at LNC 1: estimate" in slower
-            assert re.search(r"kernels.py:\d+ \w+: 1 -> 4 ", slower), slower
+            assert re.search(r"kernels.py:\d+ \w+: 1 -> 64 ", slower), slower
 
             assert "mine/minus at LNC 1: passed -> failed" in after("sign.txt", "-1", "+1")
             idle = after("kernels.py", "import nki\n", "# a comment\nimport nki\n")

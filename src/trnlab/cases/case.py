@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,8 @@ class Case:
     args: tuple[Any, ...] = ()
     """If one is `ByRank`, here or in `kwargs`, the kernel runs on several ranks, and the reference answers for each."""
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    space: Mapping[str, Iterable[Any]] | None = None
+    """For `trnlab tune` alone: keyword arguments of the kernel, each with the values to try."""
     reference: Callable[..., Any] | None = None
     """Called with `args` and those `kwargs` that it names; returns the expected output, or a tuple of them."""
     atol: Any = 0.0

@@ -39,6 +39,8 @@ class Task(BaseModel):
     """False for an example of a property sweep, which is only checked."""
     inputs_of: str = ""
     """The id from which the inputs are drawn, if it is not the case's own."""
+    settings: dict[str, str] = {}
+    """For a trial of `trnlab tune`: the code of the value that each argument of the case's space is to have."""
     against: BaselineNeffs | None = None
     """Set if the case is to be timed in turns with these."""
 

@@ -80,6 +80,7 @@ tracking_uri_option = click.option(
     metavar="URI",
     help="The MLflow store. Default: MLFLOW_TRACKING_URI, else the project's mlruns/mlflow.db.",
 )
+ray_option = click.option("--ray", metavar="ADDRESS", help="Run the cases on this Ray cluster.")
 debug_option = click.option(
     "--debug", is_flag=True, help="Run in this process with no time limit, so that breakpoint() works."
 )
@@ -109,7 +110,7 @@ _SWEEP_OPTIONS = (
     click.option(
         "--trim-store", is_flag=True, help="Afterwards, delete the runs that no baseline needs. For a CI cache."
     ),
-    click.option("--ray", metavar="ADDRESS", help="Run the cases on this Ray cluster."),
+    ray_option,
     debug_option,
 )
 

@@ -29,6 +29,7 @@ from trnlab.cases.reads import Read
 from trnlab.cases.result import Result, Status
 from trnlab.cases.shapes import describe_arrays
 from trnlab.cases.sites import definition_site, describe_exception
+from trnlab.cases.space import with_settings
 from trnlab.cases.sweep import Row, Sweep, is_hypothesis_control
 from trnlab.cases.task import Task
 from trnlab.cases.totals import Part
@@ -164,7 +165,8 @@ def launch_settings(lnc: int, target: str) -> Iterator[None]:
 
 def _build(task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any]) -> Case:
     with phase("while building the inputs"):
-        return sweep.build(task.inputs_of or task.case, task.seed, {**row.values, **drawn})
+        case = sweep.build(task.inputs_of or task.case, task.seed, {**row.values, **drawn})
+        return with_settings(case, task.settings) if task.settings else case
 
 
 def _attempt(backend: Backend, task: Task, sweep: Sweep, row: Row, drawn: Mapping[str, Any], workdir: Path) -> Result:

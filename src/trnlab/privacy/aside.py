@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from contextlib import suppress
 from pathlib import Path
+
+from trnlab.files import state_folder
 
 ROOM_BYTES = 1 << 30
 
@@ -13,8 +14,7 @@ ROOM_BYTES = 1 << 30
 def set_aside(source: Path) -> Path | None:
     """A copy that only this user can read, or None if none can be written. The oldest copies make room for it."""
     try:
-        folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "trnlab", "not-stored")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = state_folder("not-stored")
         content = source.read_bytes()
         copy = folder / f"{hashlib.sha256(content).hexdigest()[:16]}{source.suffix}"
         copy.write_bytes(content)

@@ -71,15 +71,20 @@ def device(
         attempt = resuming.Attempt.load(request.resume, request.tracking_uri) if request.resume else None
         request = attempt.restore(request) if attempt else request
         request.check()
-        checked = SweepOptions.of(request)
-        backend, toolchain = _make_backend(checked, request)
-        if request.torch_device in ("cpu", "cuda"):  # it has no LNC, and cases must not slow each other
-            checked = dataclasses.replace(checked, lncs=checked.lncs[:1], jobs=checked.jobs or 1)
-        if "nki" in toolchain:  # the simulator checks each launch first, as this toolchain would
-            checked = dataclasses.replace(checked, nki=_installed_release(toolchain["nki"], checked, request))
+        checked, backend, toolchain = prepare_backend(SweepOptions.of(request), request)
         own = {"device": request.model_dump(include=_MEASURING), **resuming.record(checked)}
         job = Job(backend, request.command, toolchain, own)
         return run_sweep(checked, attempt.continued(job, checked, Path(folder)) if attempt else job, outputs)
+
+
+def prepare_backend(checked: SweepOptions, request: DeviceRequest) -> tuple[SweepOptions, Backend, dict[str, str]]:
+    """The options as this machine needs them, its backend, and the toolchain's versions."""
+    backend, toolchain = _make_backend(checked, request)
+    if request.torch_device in ("cpu", "cuda"):  # it has no LNC, and cases must not slow each other
+        checked = dataclasses.replace(checked, lncs=checked.lncs[:1], jobs=checked.jobs or 1)
+    if "nki" in toolchain:  # the simulator checks each launch first, as this toolchain would
+        checked = dataclasses.replace(checked, nki=_installed_release(toolchain["nki"], checked, request))
+    return checked, backend, toolchain
 
 
 def _installed_release(version: str, options: SweepOptions, request: DeviceRequest) -> Choice:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -52,12 +52,7 @@ class Outputs:
 
     def __enter__(self) -> Self:
         """A bad path costs no run."""
-        paths = list(filter(None, (self._results, self._junit)))
-        for path in paths:
-            with _writing(path, UsageError):
-                remove_output(path)
-        if len({path.resolve() for path in paths}) < len(paths):
-            raise UsageError("--results and --junit name the same file")
+        clear_outputs({"--results": self._results, "--junit": self._junit})
         return self
 
     def __exit__(
@@ -116,6 +111,16 @@ class Outputs:
         if self._junit:
             with _writing(self._junit):
                 replace_output(self._junit, junit.render(summary))
+
+
+def clear_outputs(by_flag: Mapping[str, AnyPath | None]) -> None:
+    """Remove what an earlier command left, and refuse paths that cannot be written."""
+    paths = {flag: Path(path) for flag, path in by_flag.items() if path is not None}
+    for path in paths.values():
+        with _writing(path, UsageError):
+            remove_output(path)
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise UsageError(f"{' and '.join(paths)} name the same file")
 
 
 def _unpacked(lines: Iterable[bytes]) -> list[Result]:

@@ -106,6 +106,14 @@ class Connection:
             if experiment.tags.get(layout.EXPERIMENT) != layout.digest(name):
                 self.client.set_experiment_tag(experiment.experiment_id, layout.EXPERIMENT, layout.digest(name))
 
+    def other_experiment(self, name: str) -> str:
+        """The id of an experiment that holds no sweeps. It is created if need be, and checked as theirs are."""
+        experiment = experiments.find_or_create(self.client, name, self._artifact_location(name))
+        if urlsplit(experiment.artifact_location).scheme in ("", "file") and not self.database:
+            self._refuse([experiment])
+        drivers.require_for_artifacts(experiment.artifact_location)
+        return str(experiment.experiment_id)
+
     def _refuse(self, local: list[Experiment]) -> None:
         """An experiment keeps its first location for ever, so an empty one is removed, to be made anew."""
         used = [each for each in local if self.client.search_runs([each.experiment_id], max_results=1)]

@@ -1,0 +1,1 @@
+"""`trnlab tune`: the best settings of the cases that have a space."""
