@@ -35,9 +35,10 @@ def test_a_search_follows_from_its_seed_whichever_worker_is_first():
 
 
 def test_a_hundredth_of_the_space_finds_nearly_the_best():
-    points = search(space_of(20, 20, 10, 3), 100, 0, lambda running: 0)
-    assert len(set(points)) == 100
-    assert min(filter(None, map(time_of, points))) <= 102  # 0.06% of the settings are that fast
+    searches = [search(space_of(20, 20, 10, 3), 100, seed, lambda running: 0) for seed in range(3)]
+    assert [len(set(points)) for points in searches] == [100] * 3
+    found = sorted(min(filter(None, map(time_of, points))) for points in searches)
+    assert found[1] <= 102  # one setting in 2,000 is that fast
 
 
 def test_no_setting_is_tried_twice_when_few_are_left():

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from trnlab.cases.space import Point, Space
 
-_CLIMBING_SHARE = 0.3
+_CLIMBING_SHARE = 0.4
 """The last trials go to the neighbours of the best so far, which the sampler often misses by a step."""
 
 Times = Mapping[Point, float | None]
