@@ -13,7 +13,7 @@ from tests.timing import kernels as timed
 from tests.trace import kernels
 from tests.trace.kernels import X, nisa, nl
 from trnlab import sim, timing, trace
-from trnlab.checks.capacity import find_peak
+from trnlab.checks.capacity import find_peaks
 from trnlab.checks.races import check_races
 from trnlab.trace.enums import Engine, Space
 
@@ -62,7 +62,7 @@ def test_a_loaded_trace_has_the_same_estimate_findings_and_bytes(name, tmp_path)
         0,
         sim.LOWERING_REVISION,
     )
-    assert getattr(find_peak(loaded, Space.sbuf), "nbytes", 0) == launch.peak_sbuf_bytes
+    assert getattr(find_peaks(loaded)[Space.sbuf], "nbytes", 0) == launch.peak_sbuf_bytes
     assert loaded.to_bytes() == path.read_bytes() == LAUNCHES[name]().trace.to_bytes()
 
 

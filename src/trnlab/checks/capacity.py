@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
-from trnlab.trace.enums import Space
+from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation, Instruction
@@ -33,10 +34,25 @@ class Peak:
         return max(self.live_bytes, self.placed_end)
 
 
-def find_peak(trace: Trace, space: Space) -> Peak | None:
-    """A tile is live from its first use to its last. Bytes that placed tiles share count once."""
-    peaks = [_peak([step for step in trace.instructions if step.core == core], space) for core in range(trace.lnc)]
-    return max(filter(None, peaks), key=lambda peak: (peak.nbytes, peak.live_bytes), default=None)
+def find_peaks(trace: Trace) -> dict[Space, Peak | None]:
+    """Of SBUF and of PSUM. A tile is live from its first use to its last. Bytes that placed tiles share count once."""
+    peaks: dict[Space, list[Peak]] = {space: [] for space in ON_CHIP}
+    for core in range(trace.lnc):
+        steps = [step for step in trace.instructions if step.core == core]
+        first: dict[Allocation, int] = {}
+        last: dict[Allocation, int] = {}
+        for position, step in enumerate(steps):
+            for access in step.writes + step.reads:
+                last[access.allocation] = position
+                if len(last) > len(first):
+                    first[access.allocation] = position
+        for space, found in peaks.items():
+            if own := {tile: position for tile, position in first.items() if tile.space is space}:
+                found.append(_peak(steps, own, last))
+    return {
+        space: max(found, key=lambda peak: (peak.nbytes, peak.live_bytes), default=None)
+        for space, found in peaks.items()
+    }
 
 
 def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Finding]:
@@ -67,29 +83,23 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
     )
 
 
-def _peak(steps: Sequence[Instruction], space: Space) -> Peak | None:
-    first: dict[Allocation, int] = {}
-    last: dict[Allocation, int] = {}
-    for position, step in enumerate(steps):
-        for access in step.writes + step.reads:
-            if access.allocation.space is space:
-                first.setdefault(access.allocation, position)
-                last[access.allocation] = position
-    if not first:
-        return None
-    placed_end = max((tile.address[1] + footprint(tile) for tile in first if tile.address), default=0)
+def _peak(steps: Sequence[Instruction], first: dict[Allocation, int], last: dict[Allocation, int]) -> Peak:
+    changes = [0] * (len(steps) + 1)
+    for tile, position in first.items():
+        if tile.address is None:
+            changes[position] += (nbytes := footprint(tile))
+            changes[last[tile] + 1] -= nbytes
+    placed = {tile: tile.address[1] for tile in first if tile.address}
+    placed_end = max((start + footprint(tile) for tile, start in placed.items()), default=0)
     tenants = np.zeros(placed_end, np.int32)
-    events = [(first[tile], 1, tile) for tile in first] + [(last[tile] + 1, -1, tile) for tile in first]
-    level = highest = fullest = 0
+    events = [(first[tile], 1, tile) for tile in placed] + [(last[tile] + 1, -1, tile) for tile in placed]
     for position, change, tile in sorted(events, key=lambda event: event[:2]):
-        nbytes = footprint(tile)
-        if tile.address is not None:
-            counts = tenants[tile.address[1] :][:nbytes]
-            counts += change
-            nbytes = int(np.count_nonzero(counts == max(change, 0)))  # those that were free, or now are
-        level += change * nbytes
-        if level > highest:
-            highest, fullest = level, position
+        counts = tenants[placed[tile] :][: footprint(tile)]
+        counts += change
+        nbytes = int(np.count_nonzero(counts == max(change, 0)))  # those that were free, or now are
+        changes[position] += change * nbytes
+    levels = list(accumulate(changes))
+    fullest = levels.index(highest := max(levels))
     live = [tile for tile in first if first[tile] <= fullest <= last[tile]]
     return Peak(highest, steps[fullest], live, placed_end)
 

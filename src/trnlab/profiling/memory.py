@@ -8,11 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from trnlab.checks.capacity import find_peak, footprint
+from trnlab.checks.capacity import find_peaks, footprint
 from trnlab.profiling.labels import caller_of
 from trnlab.profiling.results import Memory, TileGroup
 from trnlab.timing.model import Run
-from trnlab.trace.enums import ON_CHIP, Space
+from trnlab.trace.enums import Space
 from trnlab.trace.record import Allocation
 from trnlab.trace.sites import Site
 from trnlab.trace.targets import PSUM_BYTES
@@ -27,8 +27,8 @@ def memories(run: Run) -> tuple[Memory, ...]:
 
 def _memories(run: Run) -> Iterator[Memory]:
     trace, by_core = run.graph.trace, {}
-    for space in ON_CHIP:
-        if (peak := find_peak(trace, space)) is None:
+    for space, peak in find_peaks(trace).items():
+        if peak is None:
             continue
         core = peak.instruction.core
         if core not in by_core:

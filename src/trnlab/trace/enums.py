@@ -5,13 +5,13 @@ from __future__ import annotations
 from enum import Enum
 
 
-class _Key(Enum):
+class Key(Enum):
     """Members are looked up for every instruction, and `Enum` hashes them in Python."""
 
     __hash__ = object.__hash__
 
 
-class Space(_Key):
+class Space(Key):
     sbuf = "sbuf"
     psum = "psum"
     private_hbm = "private_hbm"
@@ -24,7 +24,7 @@ ON_CHIP = (Space.sbuf, Space.psum)
 HBM = (Space.private_hbm, Space.shared_hbm)
 
 
-class Engine(_Key):
+class Engine(Key):
     unknown = 0
     tensor = 1
     scalar = 2
@@ -34,13 +34,13 @@ class Engine(_Key):
     sync = 6
 
 
-class DgeMode(_Key):
+class DgeMode(Key):
     unknown = 0
     swdge = 1
     hwdge = 2
     none = 3
 
 
-class DmaEngine(_Key):
+class DmaEngine(Key):
     dma = 1
     gpsimd_dma = 2

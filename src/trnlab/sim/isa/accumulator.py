@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trnlab.sim.isa import rules
-from trnlab.sim.isa.operators import ALU, operator_name
+from trnlab.sim.isa.operators import ALU, Operator, operator_name
 from trnlab.sim.isa.values import Values, load, row_taint, store, taint_of
 from trnlab.sim.state.context import call_stack, current, fail
 from trnlab.sim.state.enums import ReduceCmd
@@ -19,6 +19,7 @@ from trnlab.trace.findings import describe
 from trnlab.trace.targets import PARTITIONS
 
 _IDENTITIES = {"multiply": 1.0, "maximum": -np.inf, "minimum": np.inf, "abs_min": np.inf}
+_CONTINUING = (ReduceCmd.idle, ReduceCmd.reduce)
 
 
 class Reduction:
@@ -35,12 +36,14 @@ class Reduction:
         initial: Any = None,
     ) -> None:
         self._command = rules.member(ReduceCmd, command, "reduce_cmd")
-        self._result, self._initial = result, initial
+        self._result = result
+        self.operands: tuple[Accumulator | None, Any, Any] = None, None, None
+        """What `finish` takes after the values."""
         self.reads: dict[str, Any] = {}
         self.writes: dict[str, Any] = {}
         if self._command is ReduceCmd.idle and result is None:
             return
-        self.operator = ALU[allowed[0] if op is None else operator_name(op, allowed, "reduce_op")]
+        operator = ALU[allowed[0] if op is None else operator_name(op, allowed, "reduce_op")]
         if result is not None:
             rules.require_space(ON_CHIP, reduce_res=result)
             rules.require_extent(data.shape[0], 1, reduce_res=result)
@@ -51,13 +54,10 @@ class Reduction:
             rules.broken("ignored-argument", problem, "pass reduce_cmd.load_reduce")
         rules.require_per_partition(data.shape[0], reduce_init=initial)
         first = 0 if data.indirection else min(data.bind().partition, PARTITIONS - data.shape[0])
-        self._registers = _accumulators(engine)[first : first + data.shape[0]]
-        self._continues = self._command in (ReduceCmd.idle, ReduceCmd.reduce)
-        self.reads = {"accumulator": self._registers} if self._continues else {"reduce_init": initial}
-        self.writes = {
-            "reduce_res": result,
-            "accumulator": None if self._command is ReduceCmd.idle else self._registers,
-        }
+        held = _accumulators(engine)[first : first + data.shape[0]]
+        self.operands = Accumulator(held, self._command, operator), result, initial
+        self.reads = {"accumulator": held} if self._command in _CONTINUING else {"reduce_init": initial}
+        self.writes = {"reduce_res": result, "accumulator": None if self._command is ReduceCmd.idle else held}
 
     def refuse(self, *commands: ReduceCmd) -> None:
         if self._command in commands:
@@ -78,29 +78,30 @@ class Reduction:
             code = core.machine.origins.code(describe("accumulator-after-idle", problem, remedy, call_stack()))
             core.accumulators[Engine.vector].memory.shadow.fill(code)
 
-    def start(self) -> Values:
-        """What the registers hold before this instruction's elements."""
-        if self._continues:
-            return load(self._registers)
-        loads = self._command is ReduceCmd.load_reduce
-        return load(self._initial if loads else _IDENTITIES.get(self.operator.name, 0.0))
+    def finish(self, dst: Tensor, values: Values) -> None:
+        finish(dst, values, *self.operands)
 
-    def finish(self, dst: Tensor, values: Values, negate: bool = False) -> None:
-        """Store the instruction's unrounded values in `dst`, and fold them into the registers."""
-        total = self._fold(values) if self.writes else None
-        store(dst, *values)
-        if total is not None:
-            self.keep(total)
-            if self._result is not None:
-                store(self._result, -total.data if negate else total.data, total.taint)
+
+class Accumulator(NamedTuple):
+    """The registers that an instruction uses, and what it does with them."""
+
+    registers: Tensor
+    command: ReduceCmd
+    operator: Operator
+
+    def start(self, initial: Any) -> Values:
+        """What the registers hold before this instruction's elements."""
+        if self.command in _CONTINUING:
+            return load(self.registers)
+        return load(initial if self.command is ReduceCmd.load_reduce else _IDENTITIES.get(self.operator.name, 0.0))
 
     def keep(self, total: Values) -> None:
-        if self._command is not ReduceCmd.idle:
-            store(self._registers, *total)
+        if self.command is not ReduceCmd.idle:
+            store(self.registers, *total)
 
-    def _fold(self, values: Values) -> Values:
-        start = self.start()
-        if self._command in (ReduceCmd.idle, ReduceCmd.reset):
+    def fold(self, values: Values, initial: Any) -> Values:
+        start = self.start(initial)
+        if self.command in (ReduceCmd.idle, ReduceCmd.reset):
             return start
         if self.operator.reducer is not None:
             row = self.operator.reducer.reduce(values.data, axis=1, keepdims=True)
@@ -108,6 +109,20 @@ class Reduction:
             pick = np.argmax if self.operator.name == "abs_max" else np.argmin
             row = np.take_along_axis(values.data, pick(np.abs(values.data), axis=1, keepdims=True), axis=1)
         return Values(self.operator.apply(start.data, row), taint_of(start, Values(None, row_taint(values))))
+
+
+def finish(
+    dst: Tensor, values: Values, accumulator: Accumulator | None, result: Any, initial: Any, negate: bool = False
+) -> None:
+    """Store an instruction's unrounded values in `dst`, and fold them into the registers."""
+    if accumulator is None:
+        store(dst, values.data, values.taint)
+        return
+    total = accumulator.fold(values, initial)
+    store(dst, *values)
+    accumulator.keep(total)
+    if result is not None:
+        store(result, -total.data if negate else total.data, total.taint)
 
 
 def _accumulators(engine: Engine) -> Tensor:

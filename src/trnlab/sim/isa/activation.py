@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from trnlab.sim.isa import rules
-from trnlab.sim.isa.accumulator import Reduction
+from trnlab.sim.isa.accumulator import Reduction, finish
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.elementwise import Stage, apply_stages
 from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, load, spoiled, taint_of
 from trnlab.sim.state.context import current
@@ -28,7 +30,7 @@ _ACTIVATE2_STAGES = {
 }
 
 
-@instruction()
+@instruction(repeats=True)
 def activation(
     dst: Tensor,
     op: Any,
@@ -39,22 +41,22 @@ def activation(
     reduce_res: Tensor | None = None,
     reduce_cmd: ReduceCmd = ReduceCmd.idle,
     engine: Engine = Engine.scalar,
-) -> None:
+) -> Arithmetic:
     """dst = op(data * scale + bias), with an optional running sum of each row."""
-    _activation(dst, op, data, bias, scale, reduce_op, reduce_res, reduce_cmd, engine)
+    return _activation(dst, op, data, bias, scale, reduce_op, reduce_res, reduce_cmd, engine)
 
 
-@instruction()
+@instruction(repeats=True)
 def activation_reduce(
     dst: Tensor, op: Any, data: Tensor, reduce_op: Any, reduce_res: Tensor | None, bias: Any = None, scale: Any = 1.0
-) -> None:
+) -> Arithmetic:
     """`activation`, with each row's sum started afresh."""
-    _activation(dst, op, data, bias, scale, reduce_op, reduce_res, ReduceCmd.reset_reduce, Engine.scalar)
+    return _activation(dst, op, data, bias, scale, reduce_op, reduce_res, ReduceCmd.reset_reduce, Engine.scalar)
 
 
 def _activation(
     dst: Tensor, op: Any, data: Tensor, bias: Any, scale: Any, reduce_op: Any, result: Any, command: Any, engine: Any
-) -> None:
+) -> Arithmetic:
     rules.require_tiles(dst=dst, data=data)
     rules.require_per_partition(data.shape[0], scale=scale)
     rules.require_per_partition(data.shape[0], _NO_TFLOAT32, bias=bias)
@@ -70,10 +72,10 @@ def _activation(
             "prelu-in-activation", "nl.prelu is reported to compile only in activate2", "use activate2 or nl.relu"
         )
     reduction = Reduction(Engine.scalar, data, command, reduce_op, ["add"], result)
-    _activate(dst, op, data, stages, reduction, engine, scale=scale, bias=bias)
+    return _activate(dst, op, data, stages, reduction, engine, scale=scale, bias=bias)
 
 
-@instruction(since=4)
+@instruction(since=4, repeats=True)
 def activate2(
     dst: Tensor,
     op: Any,
@@ -89,7 +91,7 @@ def activate2(
     reduce_res: Tensor | None = None,
     reduce_cmd: ReduceCmd = ReduceCmd.idle,
     engine: Engine = Engine.scalar,
-) -> None:
+) -> Arithmetic:
     """dst = op((data op0 imm0) op1 imm1), with an optional running reduction of each row."""
     rules.require_tiles(dst=dst, data=data)
     rules.require_per_partition(data.shape[0], None, imm0=imm0, imm1=imm1, relu_param=relu_param)
@@ -104,7 +106,7 @@ def activate2(
     reductions = ["add", "maximum", "minimum", "abs_max", "abs_min"]
     reduction = Reduction(Engine.scalar, data, reduce_cmd, reduce_op, reductions, reduce_res)
     stages = [(first, imm0, reverse0), (second, imm1, reverse1)]
-    _activate(dst, op, data, stages, reduction, engine, relu_param=relu_param, imm0=imm0, imm1=imm1)
+    return _activate(dst, op, data, stages, reduction, engine, relu_param=relu_param, imm0=imm0, imm1=imm1)
 
 
 @instruction(since=4)
@@ -125,7 +127,7 @@ def exponential(
     total.require_float_result()
     total.refuse(ReduceCmd.reset)
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "max_value": max_value, **total.reads}):
-        shifted = apply_stages(src, [(ALU["subtract"], max_value, False)])
+        shifted = apply_stages(src, ALU["subtract"], max_value, False)
         total.finish(dst, Values(np.exp(shifted.data), shifted.taint))
         total.spoil_if_idle()
 
@@ -143,7 +145,7 @@ def _check_bias(op: Any, bias: Any) -> None:
 
 def _activate(
     dst: Tensor, op: Any, data: Tensor, stages: list[Stage], reduction: Reduction, engine: Any, **operands: Any
-) -> None:
+) -> Arithmetic:
     """`operands` are the other inputs, by role."""
     name = operator_name(op, ACTIVATIONS, "its function")
     on_gpsimd = rules.engine_among(engine, Engine.scalar, Engine.gpsimd) is Engine.gpsimd or name == "log1p"
@@ -151,16 +153,21 @@ def _activate(
         rules.require_generation(4, f"{name} on the GpSimd Engine")
     engine = Engine.gpsimd if on_gpsimd else Engine.scalar
     reads = {"data": data, **operands, **reduction.reads}
-    if not issue(engine, {"dst": dst, **reduction.writes}, reads, mode=name):
-        return
-    x = apply_stages(data, stages)
+    issue(engine, {"dst": dst, **reduction.writes}, reads, mode=name)
+    return _compute, dst, name, operands.get("relu_param", 0.0), *reduction.operands, data, *chain(*stages)
+
+
+def _compute(
+    dst: Tensor, name: str, slope: Any, accumulator: Any, total: Any, initial: Any, data: Tensor, *stages: Any
+) -> None:
+    x = apply_stages(data, *stages)
     if name in VALID_RANGES:
         x = _within_range(name, x)
     result = Values(ACTIVATIONS[name](x.data), x.taint)
     if name == "prelu":
-        slopes = load(operands.get("relu_param", 0.0))
+        slopes = load(slope)
         result = Values(result.data + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes))
-    reduction.finish(dst, result)
+    finish(dst, result, accumulator, total, initial)
 
 
 def _within_range(name: str, x: Values) -> Values:

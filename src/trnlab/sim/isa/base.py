@@ -6,18 +6,22 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
+from types import FrameType
 from typing import Any
 
 from trnlab.sim.isa.forms import arguments_of, keys
 from trnlab.sim.isa.indirection import check_indirection
 from trnlab.sim.isa.ordering import NkiInstruction
+from trnlab.sim.isa.repeats import Arithmetic, apart, as_repeat, layouts, remember
 from trnlab.sim.isa.rules import require_generation
 from trnlab.sim.isa.slips import explain
 from trnlab.sim.state.blocks import Flow
-from trnlab.sim.state.context import current, report, shown
+from trnlab.sim.state.context import current, report, running, shown
 from trnlab.sim.state.layout import runs
 from trnlab.sim.state.machine import Core
 from trnlab.sim.tensor.allocate import require_name
+from trnlab.sim.tensor.places import UNIQUE
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import Engine, Space
@@ -26,33 +30,57 @@ from trnlab.trace.record import Access, Form, Instruction
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
 _GPSIMD = Engine.gpsimd  # looking up an enum's member is slow
 _FREE_AXES = 4
+_ACCESS = attrgetter("access")
 _NOTHING: Mapping[str, Any] = {}
 _INDEX_WORK_ELEMENTS = 1 << 14
 """When arithmetic is skipped, integer instructions up to this size still run: they may feed addresses and loops."""
 
 
 def instruction(
-    since: int = 2, rule: str = "generation"
-) -> Callable[[Callable[..., None]], Callable[..., NkiInstruction]]:
+    since: int = 2, rule: str = "generation", repeats: bool = False
+) -> Callable[[Callable[..., Arithmetic | None]], Callable[..., NkiInstruction]]:
     """Make a function an instruction of NeuronCore version `since` and later. It gains NKI's `name=` and handle.
 
-    `rule` is what using it on an earlier chip breaks.
+    `rule` is what using it on an earlier chip breaks. The function computes its values, or returns the `Arithmetic`
+    that does. With `repeats` it must return that, and its rules must depend only on its operands' layouts: then a call
+    like an earlier one does not run it again.
     """
 
-    def decorate(function: Callable[..., None]) -> Callable[..., NkiInstruction]:
+    def decorate(function: Callable[..., Arithmetic | None]) -> Callable[..., NkiInstruction]:
         op = function.__name__
 
-        @functools.wraps(function)
-        def call(*args: Any, name: str | None = None, **kwargs: Any) -> NkiInstruction:
-            core = current()
-            core.op = op
+        def run(core: Core, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...] | None) -> None:
+            reports = core.machine.reports
             if core.target.generation < since:
                 require_generation(since, op, rule)
             if "dtype" in kwargs:
                 _drop_dtype(function, args, kwargs)
+            values = [*args, *kwargs.values()]
+            if key := None if key is None or UNIQUE in key else key:
+                values = apart(values)
+                args, kwargs = tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))
+            core.call = function, tuple(kwargs), *keys(values)
+            if arithmetic := function(*args, **kwargs):
+                if key and core.machine.reports == reports:
+                    remember(core, key, as_repeat(core, values, arithmetic))
+                if core.issued[2]:
+                    arithmetic[0](*arithmetic[1:])
+
+        @functools.wraps(function)
+        def call(*args: Any, name: str | None = None, **kwargs: Any) -> NkiInstruction:
+            core = running.get() or current()
+            core.op = op
             try:
-                core.call = function, tuple(kwargs), *keys((*args, *kwargs.values()))
-                function(*args, **kwargs)
+                values = (*args, *kwargs.values()) if kwargs else args
+                key = (function, *kwargs, *layouts(core, values)) if repeats else None
+                if (repeat := core.checked.get(key)) is None:  # type: ignore[arg-type]
+                    run(core, args, kwargs, key)
+                else:
+                    form, flops, written, constants, get_tiles, compute, get_operands = repeat
+                    tiles = get_tiles(values := values + constants)
+                    core.machine.count_step()
+                    if _record(core, form, tiles, tuple(map(_ACCESS, tiles)), written, flops, sys._getframe(1)):
+                        compute(*get_operands(values))
             except Exception as raised:
                 explain(raised, f"nisa.{op}", function, args, kwargs)
                 raise
@@ -73,7 +101,7 @@ def _name(core: Core, name: str) -> None:
     core.name_latest(name)
 
 
-def _drop_dtype(function: Callable[..., None], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _drop_dtype(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """AWS's samples and library still pass Beta 2's `dtype=` beside a destination."""
     try:
         inspect.signature(function).bind(*args, **{key: value for key, value in kwargs.items() if key != "dtype"})
@@ -134,8 +162,25 @@ def issue(
     if form is None:
         by_role = tuple(roles[:written]), tuple(roles[written:])
         form = machine.forms[key] = Form(core.op, engine, *by_role, arguments_of(core.call), mode, trigger, alternative)
-    stack = machine.stacks.capture(sys._getframe(2), core.entry)  # the caller is the simulator's
-    core.latest = Instruction(form, core.index, stack, tuple(accesses[written:]), tuple(accesses[:written]), flops)
+    frame = sys._getframe(2)  # the caller is the simulator's
+    computes = _record(core, form, tiles, tuple(accesses), written, flops, frame, is_empty)
+    core.issued = tiles, written, computes
+    return computes
+
+
+def _record(
+    core: Core,
+    form: Form,
+    tiles: Sequence[Tensor],
+    accesses: tuple[Any, ...],
+    written: int,
+    flops: int,
+    frame: FrameType,
+    is_empty: bool = False,
+) -> bool:
+    machine = core.machine
+    stack = machine.stacks.capture(frame, core.entry)
+    core.latest = Instruction(form, core.index, stack, accesses[written:], accesses[:written], flops)
     if core.block is not None:
         core.block.note(core.latest, tiles)
         if core.is_skipping:

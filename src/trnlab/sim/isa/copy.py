@@ -10,6 +10,7 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue, start_step
 from trnlab.sim.isa.ordering import NkiInstruction
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.values import constant, copy, load, load_as, store, store_bits
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.definedness import UNWRITTEN
@@ -22,8 +23,8 @@ _KEEP = 255
 _HALVES = frozenset((bfloat16, float16))
 
 
-@instruction()
-def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> None:
+@instruction(repeats=True)
+def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> Arithmetic:
     """dst = src. It keeps the bits if the type stays, except on the Scalar Engine, which always goes by float32."""
     rules.require_tiles(dst=dst, src=src)
     engine = rules.engine_among(engine, Engine.vector, Engine.scalar, Engine.gpsimd)
@@ -34,13 +35,13 @@ def tensor_copy(dst: Tensor, src: Tensor, engine: Engine = Engine.unknown) -> No
         engine = Engine.vector
         if not src.dtype.is_integer and current().target.generation >= 3:
             alternative = Engine.scalar
-    if issue(engine, {"dst": dst}, {"src": src}, alternative=alternative):
-        if src.dtype.lane is None and (
-            src.dtype is not dst.dtype or (engine is Engine.scalar and src.dtype.is_integer)
-        ):
-            store(dst, *load(src))
-        else:
-            copy(dst, src)
+    issue(engine, {"dst": dst}, {"src": src}, alternative=alternative)
+    converts = src.dtype is not dst.dtype or (engine is Engine.scalar and src.dtype.is_integer)
+    return _convert if converts and src.dtype.lane is None else copy, dst, src
+
+
+def _convert(dst: Tensor, src: Tensor) -> None:
+    store(dst, *load(src))
 
 
 def tensor_copy_dynamic(
@@ -52,8 +53,8 @@ def tensor_copy_dynamic(
     return tensor_copy(dst, src, engine=engine, name=name)
 
 
-@instruction()
-def memset(dst: Tensor, value: Any, engine: Engine = Engine.unknown) -> None:
+@instruction(repeats=True)
+def memset(dst: Tensor, value: Any, engine: Engine = Engine.unknown) -> Arithmetic:
     """Fill a tile with a constant."""
     rules.require_space(ON_CHIP, dst=dst)
     bits = fill_value(dst, value)
@@ -62,8 +63,8 @@ def memset(dst: Tensor, value: Any, engine: Engine = Engine.unknown) -> None:
         rules.broken("psum-memset", problem, "use a float32 tile; a transpose needs no cleared tile")
     engine = rules.engine_among(engine, Engine.vector, Engine.gpsimd)
     alternative = Engine.gpsimd if engine is Engine.unknown and dst.buffer is Space.sbuf else None
-    if issue(Engine.gpsimd if engine is Engine.gpsimd else Engine.vector, {"dst": dst}, alternative=alternative):
-        store_bits(dst, bits, None)
+    issue(Engine.gpsimd if engine is Engine.gpsimd else Engine.vector, {"dst": dst}, alternative=alternative)
+    return store_bits, dst, bits, None
 
 
 def fill_value(dst: Tensor, value: Any) -> np.ndarray:

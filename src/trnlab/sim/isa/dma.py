@@ -12,6 +12,7 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.descriptors import descriptor_mode, is_gather, require_index_to_skip, skips, transferred
 from trnlab.sim.isa.operators import operator_name
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.rules import DMA_SPACES, require
 from trnlab.sim.isa.scatters import check_distinct_rows, with_lost_updates
 from trnlab.sim.isa.values import Values, copy, load, store, taint_of
@@ -27,7 +28,7 @@ from trnlab.trace.targets import PARTITIONS
 _MAX_SOURCES = 16
 
 
-@instruction()
+@instruction(repeats=True)
 def dma_copy(
     dst: Tensor,
     src: Tensor,
@@ -35,7 +36,7 @@ def dma_copy(
     oob_mode: OobMode = OobMode.error,
     dge_mode: DgeMode = DgeMode.unknown,
     engine: Engine = Engine.unknown,
-) -> None:
+) -> Arithmetic:
     """dst = src, between HBM and SBUF. Only the element counts must agree; a change of type passes through float32."""
     rules.require_space(DMA_SPACES, dst=dst, src=src)
     _require_same_count(dst, src)
@@ -47,10 +48,14 @@ def dma_copy(
     trigger = rules.engine_among(engine, Engine.sync, Engine.scalar)
     if trigger is not Engine.unknown and mode is not DgeMode.hwdge:
         report("engine-needs-hwdge", "dma_copy: engine= applies only to hwdge", "pass dge_mode too")
-    if issue(Engine.dma, {"dst": dst}, {"src": src}, skip=skips(oob_mode), mode=mode._name_, trigger=trigger):
-        copy(dst, src, transferred(src))
-        if is_gather(dst):
-            check_distinct_rows(dst, src)
+    issue(Engine.dma, {"dst": dst}, {"src": src}, skip=skips(oob_mode), mode=mode._name_, trigger=trigger)
+    return _copy_by_index if dst.indirection or src.indirection else copy, dst, src
+
+
+def _copy_by_index(dst: Tensor, src: Tensor) -> None:
+    copy(dst, src, transferred(src))
+    if is_gather(dst):
+        check_distinct_rows(dst, src)
 
 
 @instruction()

@@ -9,6 +9,7 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.descriptors import descriptor_mode, is_gather, require_index_to_skip, skips, transferred
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.rules import DMA_SPACES, SBUF, require
 from trnlab.sim.isa.values import load_as, store_bits
 from trnlab.sim.state.context import fail, report
@@ -23,7 +24,7 @@ TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 _RUN_ALIGNMENT = 32
 
 
-@instruction()
+@instruction(repeats=True)
 def dma_transpose(
     dst: Tensor,
     src: Tensor,
@@ -31,7 +32,7 @@ def dma_transpose(
     priority: int | None = None,
     dge_mode: DgeMode = DgeMode.unknown,
     oob_mode: OobMode = OobMode.error,
-) -> None:
+) -> Arithmetic:
     """dst = src with its first and last axes swapped."""
     rules.require_space(SBUF, dst=dst)
     rules.require_space(DMA_SPACES, src=src)
@@ -44,18 +45,20 @@ def dma_transpose(
     mode = descriptor_mode(dge_mode, priority, dst, src)
     _check_transpose_limits(src, mode)
     require_index_to_skip(oob_mode, src)
-    computes = issue(Engine.dma, {"dst": dst}, {"src": src}, skip=skips(oob_mode), mode=mode._name_)
+    issue(Engine.dma, {"dst": dst}, {"src": src}, skip=skips(oob_mode), mode=mode._name_)
     _check_transpose_layout(dst, src)
-    if computes:
+    return _transpose, dst, src
 
-        def transposed(array: np.ndarray) -> np.ndarray:
-            # Gathering each plane first is several times quicker than one copy that strides through the whole tile.
-            planes = np.ascontiguousarray(np.moveaxis(array.reshape(src.shape), 0, -2))
-            return np.moveaxis(planes, -1, 0)
 
-        data, taint = load_as(src, dst.dtype).moved(transposed)
-        kept = transferred(src)
-        store_bits(dst, data, taint, None if kept is None else transposed(kept))
+def _transpose(dst: Tensor, src: Tensor) -> None:
+    def transposed(array: np.ndarray) -> np.ndarray:
+        # Gathering each plane first is several times quicker than one copy that strides through the whole tile.
+        planes = np.ascontiguousarray(np.moveaxis(array.reshape(src.shape), 0, -2))
+        return np.moveaxis(planes, -1, 0)
+
+    data, taint = load_as(src, dst.dtype).moved(transposed)
+    kept = transferred(src)
+    store_bits(dst, data, taint, None if kept is None else transposed(kept))
 
 
 def _require_transposed_shape(dst: Tensor, src: Tensor, shape: tuple[int, ...]) -> None:

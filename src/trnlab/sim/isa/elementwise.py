@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from trnlab.sim.isa import bitwise, rules
-from trnlab.sim.isa.accumulator import Reduction
+from trnlab.sim.isa.accumulator import Accumulator, Reduction, finish
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator, combine
-from trnlab.sim.isa.values import Values, load, load_bits, store, store_bits, taint_of
+from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator
+from trnlab.sim.isa.repeats import Arithmetic
+from trnlab.sim.isa.values import Values, load, load_bits, result_array, store, store_bits, taint_of
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.state.features import note_deprecation
@@ -27,8 +29,8 @@ Stage = tuple[Operator, Any, bool]
 """An operator, its second operand, and whether the two change sides."""
 
 
-@instruction()
-def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: Engine = Engine.unknown) -> None:
+@instruction(repeats=True)
+def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: Engine = Engine.unknown) -> Arithmetic:
     """dst = data1 op data2. It is exact on 32-bit integers that are all in SBUF, unless sent to the Vector Engine."""
     rules.require_tiles(dst=dst, data1=data1, data2=data2)
     rules.require_one_outside_psum(data1=data1, data2=data2)
@@ -52,19 +54,14 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
         rules.broken(
             "float-equal-on-gpsimd", "nl.equal on floats is reported not to compile there", "leave engine= out"
         )
-    computes = issue(engine, {"dst": dst}, reads := {"data1": data1, "data2": data2})
+    issue(engine, {"dst": dst}, reads := {"data1": data1, "data2": data2})
     rules.require_same_start(reads)
-    if not computes:
-        return
     if words and engine is Engine.gpsimd and operator.name in _EXACT:
-        left, right = load_bits(data1), load_bits(data2)
-        exact = _EXACT[operator.name](left.data.astype(np.int64), right.data.astype(np.int64))
-        store_bits(dst, exact.astype(dst.dtype.storage), taint_of(left, right))
-    else:
-        _store_stages(dst, data1, [(operator, data2, False)])
+        return _store_exact, dst, _EXACT[operator.name], data1, data2
+    return _store_stages, dst, data1, operator, data2, False
 
 
-@instruction()
+@instruction(repeats=True)
 def tensor_scalar(
     dst: Tensor,
     data: Tensor,
@@ -75,7 +72,7 @@ def tensor_scalar(
     operand1: Any = None,
     reverse1: bool = False,
     engine: Engine = Engine.unknown,
-) -> None:
+) -> Arithmetic:
     """dst = (data op0 operand0) op1 operand1, where an operand is a number or one value for each partition."""
     rules.require_tiles(dst=dst, data=data)
     stages = [stage(data, alu_operator(op0, role="op0"), "operand0", operand0, reverse0)]
@@ -106,11 +103,11 @@ def tensor_scalar(
     elif engine is Engine.gpsimd and "rsqrt" not in names:
         rules.broken("engine", "the GpSimd Engine is documented only for rsqrt", "leave engine= out", lenient=True)
     check_operators(engine, *(operator for operator, _, _ in stages))
-    if issue(engine, {"dst": dst}, {"data": data, "operand0": operand0, "operand1": operand1}, alternative=alternative):
-        _store_stages(dst, data, stages)
+    issue(engine, {"dst": dst}, {"data": data, "operand0": operand0, "operand1": operand1}, alternative=alternative)
+    return _store_stages, dst, data, *chain(*stages)
 
 
-@instruction()
+@instruction(repeats=True)
 def scalar_tensor_tensor(
     dst: Tensor,
     data: Tensor,
@@ -123,7 +120,7 @@ def scalar_tensor_tensor(
     reduce_cmd: ReduceCmd = ReduceCmd.idle,
     reduce_op: Any = None,
     reduce_res: Tensor | None = None,
-) -> None:
+) -> Arithmetic:
     """dst = (data op0 operand0) op1 operand1, where operand1 is a whole tile. The row sum is from NKI 0.7."""
     rules.require_tiles(dst=dst, data=data, operand1=operand1)
     rules.require_one_outside_psum(data=data, operand1=operand1)
@@ -132,18 +129,17 @@ def scalar_tensor_tensor(
     total = Reduction(Engine.vector, data, reduce_cmd, reduce_op, ["add"], reduce_res)
     check_operators(Engine.vector, first, second)
     reads = {"data": data, "operand0": operand0, "operand1": operand1}
-    computes = issue(Engine.vector, {"dst": dst, **total.writes}, reads | total.reads)
+    issue(Engine.vector, {"dst": dst, **total.writes}, reads | total.reads)
     rules.require_same_start(reads)
-    if computes:
-        total.finish(dst, apply_stages(data, [(first, operand0, reverse0), (second, operand1, reverse1)]))
+    return reduce_stages, dst, *total.operands, False, data, first, operand0, reverse0, second, operand1, reverse1
 
 
-@instruction()
-def reciprocal(dst: Tensor, data: Tensor) -> None:
+@instruction(repeats=True)
+def reciprocal(dst: Tensor, data: Tensor) -> Arithmetic:
     """dst = 1 / data on the Vector Engine, which has no limit on the range."""
     rules.require_tiles(dst=dst, data=data)
-    if issue(Engine.vector, {"dst": dst}, {"data": data}):
-        _store_stages(dst, data, [(ALU["reciprocal"], None, False)])
+    issue(Engine.vector, {"dst": dst}, {"data": data})
+    return _store_stages, dst, data, ALU["reciprocal"], None, False
 
 
 def stage(data: Tensor, operator: Operator, name: str, operand: Any, reverse: bool) -> Stage:
@@ -168,19 +164,44 @@ def check_operators(engine: Engine, *operators: Operator) -> None:
             rules.broken("rsqrt-on-vector", "the Vector Engine is reported to have no nl.rsqrt", remedy)
 
 
-def apply_stages(data: Tensor, stages: list[Stage]) -> Values:
-    values = load(data)
-    for operator, operand, reverse in stages:
-        other = Values(None) if operator.unary else load(operand)
-        values = Values(combine(operator, values.data, other.data, reverse), taint_of(values, other))
-    return values
+def apply_stages(data: Tensor, *stages: Any, into: Tensor | None = None) -> Values:
+    """`stages` are the items of each `Stage` in a row. The result may lie in `into`, but must still be stored."""
+    array, taint = load(data)
+    while stages:
+        operator, operand, reverse = stages[:3]
+        stages = stages[3:]
+        if operator.unary:
+            array = operator.apply(array)
+            continue
+        other, other_taint = load(operand)
+        if other_taint is not None:
+            taint = other_taint if taint is None else np.maximum(taint, other_taint)
+        left, right = (other, array) if reverse else (array, other)
+        if into is not None and not stages and type(operator.apply) is np.ufunc:
+            array = operator.apply(left, right, out=result_array(into))
+        else:
+            array = operator.apply(left, right)
+    return tuple.__new__(Values, (array, taint))
 
 
-def _store_stages(dst: Tensor, data: Tensor, stages: list[Stage]) -> None:
-    if stages[0][0].bitwise:
+def reduce_stages(
+    dst: Tensor, accumulator: Accumulator | None, result: Any, initial: Any, negate: bool, data: Tensor, *stages: Any
+) -> None:
+    finish(dst, apply_stages(data, *stages), accumulator, result, initial, negate)
+
+
+def _store_stages(dst: Tensor, data: Tensor, *stages: Any) -> None:
+    if stages[0].bitwise:
         bits = bitwise.load_pattern(data)
-        for operator, operand, reverse in stages:
-            bits = bitwise.apply(operator, bits, operand, reverse)
+        for first in range(0, len(stages), 3):
+            bits = bitwise.apply(stages[first], bits, stages[first + 1], stages[first + 2])
         bitwise.store_pattern(dst, bits)
     else:
-        store(dst, *apply_stages(data, stages))
+        values, taint = apply_stages(data, *stages, into=dst)
+        store(dst, values, taint)
+
+
+def _store_exact(dst: Tensor, function: np.ufunc, data1: Tensor, data2: Tensor) -> None:
+    left, right = load_bits(data1), load_bits(data2)
+    exact = function(left.data.astype(np.int64), right.data.astype(np.int64))
+    store_bits(dst, exact.astype(dst.dtype.storage), taint_of(left, right))

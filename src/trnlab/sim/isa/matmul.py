@@ -9,14 +9,17 @@ import numpy as np
 
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import (
     BY_MATMUL,
     BY_OTHER,
+    Taint,
     Values,
     constant,
     load,
     load_as,
+    result_array,
     spoiled,
     store,
     store_bits,
@@ -34,10 +37,11 @@ from trnlab.trace.targets import PARTITIONS, PSUM_ALIGNMENT, PSUM_BANK_BYTES, PS
 _SINGLE = (dtypes.float32, dtypes.tfloat32)
 _USUAL = frozenset((dtypes.float32, dtypes.bfloat16, dtypes.float16))
 _VECTOR_TRANSPOSE = 32
+_DEFINED = Values(None)
 Tiling = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-@instruction()
+@instruction(repeats=True)
 def nc_matmul(
     dst: Tensor,
     stationary: Tensor,
@@ -49,7 +53,7 @@ def nc_matmul(
     tile_position: Sequence[int] = (),
     tile_size: Sequence[int] = (),
     perf_mode: Any = MatmulPerfMode.none,
-) -> None:
+) -> Arithmetic:
     """dst = stationary.T @ moving, summed in float32. With `accumulate=None`, an element's first write overwrites."""
     rules.require_space(PSUM, dst=dst)
     rules.require_space(SBUF, stationary=stationary, moving=moving)
@@ -62,26 +66,30 @@ def nc_matmul(
             "tfloat32-matmul", "the compiler refuses tfloat32 operands, though the reference lists them", remedy
         )
     if is_transpose and columns == stationary.shape[0]:
-        _tensor_transpose(dst, stationary, moving, bool(accumulate))
-        return
+        return _tensor_transpose(dst, stationary, moving, bool(accumulate))
     _check_dtypes(dst, stationary, moving, is_transpose)
     reads = {"stationary": stationary, "moving": moving, "dst": None if accumulate is False else dst}
     flops = 2 * stationary.size * columns
-    computes = issue(Engine.tensor, {"dst": dst}, reads, flops=flops, mode=tiling)
+    issue(Engine.tensor, {"dst": dst}, reads, flops=flops, mode=tiling)
     _check_bank(dst)
-    if computes:
-        left, right = _factor(stationary, depth), _factor(moving, depth)
-        if is_stationary_onezero:
-            _check_ones_and_zeros("stationary", stationary, left)
-        if is_moving_onezero:
-            _check_ones_and_zeros("moving", moving, right)
-        if current().machine.tracing:
-            left, right = _without_masked_races(left, right), _without_masked_races(right, left)
-        deposit(dst, matmul(left, right), accumulate)
+    return _multiply, dst, stationary, moving, depth, accumulate, is_stationary_onezero, is_moving_onezero
 
 
-@instruction()
-def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> None:
+def _multiply(
+    dst: Tensor, stationary: Tensor, moving: Tensor, depth: int, accumulate: bool | None, *onezero: bool
+) -> None:
+    left, right = _factor(stationary, depth), _factor(moving, depth)
+    if onezero[0]:
+        _check_ones_and_zeros("stationary", stationary, left)
+    if onezero[1]:
+        _check_ones_and_zeros("moving", moving, right)
+    if (left.taint is not None or right.taint is not None) and current().machine.tracing:
+        left, right = _without_masked_races(left, right), _without_masked_races(right, left)
+    deposit(dst, left, right, accumulate)
+
+
+@instruction(repeats=True)
+def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> Arithmetic:
     """Swap the partition axis with the flattened free axes."""
     rules.require_space(ON_CHIP, dst=dst, data=data)
     engine = rules.engine_among(engine, Engine.tensor, Engine.vector)
@@ -100,14 +108,18 @@ def nc_transpose(dst: Tensor, data: Tensor, engine: Engine = Engine.unknown) -> 
     if engine is Engine.tensor:
         rules.require_space(PSUM, dst=dst)
         rules.require_space(SBUF, data=data)
-        _tensor_transpose(dst, data, None)
-        return
+        return _tensor_transpose(dst, data, None)
     rules.require_same_dtype(dst=dst, data=data)
-    if issue(Engine.vector, {"dst": dst}, {"data": data}):
-        store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose))
+    issue(Engine.vector, {"dst": dst}, {"data": data})
+    return _move_transposed, dst, data, BY_OTHER
 
 
-def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumulate: bool = False) -> None:
+def _move_transposed(dst: Tensor, data: Tensor, by: int) -> None:
+    values, taint = load_as(data, dst.dtype)
+    store_bits(dst, values.T, None if taint is None else taint.T, None, by)
+
+
+def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumulate: bool = False) -> Arithmetic:
     """From trn2 on this moves bits. On trn1 it is a matmul with the identity, which spreads NaN and infinity.
 
     With any other matrix in the identity's place, or with `accumulate`, it is a matmul on every chip.
@@ -123,16 +135,16 @@ def _tensor_transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumu
         rules.broken(
             "float8-transpose-step", problem, "make the PSUM tile twice as long, and write every second element"
         )
-    computes = issue(
-        Engine.tensor, {"dst": dst}, {"data": data, "identity": identity, "dst": dst if accumulate else None}
-    )
+    issue(Engine.tensor, {"dst": dst}, {"data": data, "identity": identity, "dst": dst if accumulate else None})
     _check_bank(dst)
-    if not computes:
-        return
+    return _transpose, dst, data, identity, accumulate, exact
+
+
+def _transpose(dst: Tensor, data: Tensor, identity: Tensor | None, accumulate: bool, exact: bool) -> None:
     if identity is not None and (accumulate or not _is_identity(identity)):
-        deposit(dst, matmul(load(data), load(identity)), accumulate)
+        deposit(dst, load(data), load(identity), accumulate)
     elif exact or data.dtype.is_integer:
-        store_bits(dst, *load_as(data, dst.dtype).moved(np.transpose), by=BY_MATMUL)
+        _move_transposed(dst, data, BY_MATMUL)
     else:
         store(dst, *matmul(load(data), Values(np.eye(data.shape[0], dtype=np.float32))), by=BY_MATMUL)
 
@@ -199,9 +211,9 @@ def check_matmul(
     return tiling
 
 
-def matmul(left: Values, right: Values) -> Values:
+def matmul(left: Values, right: Values, out: np.ndarray | None = None) -> Values:
     if left.taint is None and right.taint is None:
-        return Values(left.data.T @ right.data)
+        return tuple.__new__(Values, (np.matmul(left.data.T, right.data, out), None))
     down = Values(None, None if left.taint is None else left.taint.max(axis=0)[:, None])
     across = Values(None, None if right.taint is None else right.taint.max(axis=0)[None, :])
     return Values(left.data.T @ right.data, taint_of(down, across))
@@ -215,20 +227,23 @@ def _without_masked_races(factor: Values, other: Values) -> Values:
     return Values(factor.data, current().machine.tracing.cleared(factor.taint, ~counts.any(axis=1, keepdims=True)))
 
 
-def deposit(dst: Tensor, result: Values, accumulate: bool | None) -> None:
-    """Put a matmul result into PSUM, adding it to the elements that accumulate."""
+def deposit(dst: Tensor, left: Values, right: Values, accumulate: bool | None) -> None:
+    """Put a matmul's result into PSUM, adding it to the elements that accumulate."""
     state = dst.memory.matmul_state
     assert dst.access is not None
     writers = state.get(dst.access) if state and (accumulate or accumulate is None) else 0
     if not isinstance(writers, int):
-        writers = writers.reshape(result.data.shape)
+        writers = writers.reshape(len(writers), -1)
         writers = int(writers.flat[0]) if writers.min() == writers.max() else writers
     is_mixed = not isinstance(writers, int)
     if accumulate or is_mixed or writers:
-        if current().target.generation < 4 and (np.any(writers == BY_OTHER) if is_mixed else writers == BY_OTHER):
+        result = matmul(left, right)
+        if (np.any(writers == BY_OTHER) if is_mixed else writers == BY_OTHER) and current().target.generation < 4:
             result = _onto_other_writes(dst, result, writers == BY_OTHER)
-        result = _added(dst, result, writers, bool(accumulate))
-    store(dst, *result, by=BY_MATMUL)
+        data, taint = _added(dst, result, writers, bool(accumulate))
+    else:
+        data, taint = matmul(left, right, result_array(dst))
+    store(dst, data, taint, None, BY_MATMUL)
 
 
 def _onto_other_writes(dst: Tensor, result: Values, where: Any) -> Values:
@@ -243,8 +258,8 @@ def _onto_other_writes(dst: Tensor, result: Values, where: Any) -> Values:
     return result
 
 
-def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: bool) -> Values:
-    old, stale = load(dst), Values(None)
+def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: bool) -> tuple[np.ndarray, Taint]:
+    old, stale = load(dst), _DEFINED
     if not (writers if isinstance(writers, int) else writers.all()):
         fresh = np.broadcast_to(writers == 0, old.data.shape)
         if everywhere:
@@ -254,7 +269,7 @@ def _added(dst: Tensor, result: Values, writers: int | np.ndarray, everywhere: b
             )
         else:
             old = old.moved(lambda array: np.where(fresh, 0, array))
-    return Values(np.add(result.data, old.data, out=result.data), taint_of(result, old, stale))
+    return np.add(result.data, old.data, result_array(dst)), taint_of(result, old, stale)
 
 
 def _factor(tile: Tensor, depth: int) -> Values:

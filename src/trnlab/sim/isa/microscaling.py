@@ -9,7 +9,7 @@ import numpy as np
 
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.matmul import check_matmul, deposit, matmul
+from trnlab.sim.isa.matmul import check_matmul, deposit
 from trnlab.sim.isa.rules import PSUM, SBUF, require
 from trnlab.sim.isa.values import Values, load, load_bits, store_bits, taint_of
 from trnlab.sim.state.context import call_stack, current
@@ -99,7 +99,7 @@ def nc_matmul_mx(
     computes = issue(Engine.tensor, {"dst": dst}, reads, unaligned=list(scales.values()), flops=flops, mode=tiling)
     if computes and stationary.dtype.lane and moving.dtype.lane:
         left, right = _dequantised(stationary, stationary_scale, rows), _dequantised(moving, moving_scale, rows)
-        deposit(dst, matmul(left, right), accumulate)
+        deposit(dst, left, right, accumulate)
 
 
 def _scale_rows(data: Tensor, **scale: Tensor) -> np.ndarray:

@@ -54,8 +54,10 @@ class NkiInstruction:
     _loop: LoopBody | None
 
     def __init__(self, handle: Instruction | Selector | NkiInstruction, loop: LoopBody | None = None) -> None:
-        is_wrapped = isinstance(handle, NkiInstruction)
-        self.reference, self._loop = (handle.reference, handle._loop) if is_wrapped else (handle, loop)  # type: ignore[union-attr, assignment]
+        if isinstance(handle, NkiInstruction):
+            loop, handle = handle._loop, handle.reference
+        self.reference = handle
+        self._loop = loop
 
     def depends_on(self, *producers: NkiInstruction, kind: Dependency | None = None) -> NkiInstruction:
         """Make this instruction wait for others."""

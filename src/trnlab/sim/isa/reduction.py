@@ -11,8 +11,9 @@ import numpy as np
 from trnlab.sim.isa import bitwise, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.elementwise import apply_stages, check_operators, stage
+from trnlab.sim.isa.elementwise import apply_stages, check_operators, reduce_stages, stage
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, Operator, alu_operator, combine, operator_name
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.values import Taint, Values, load, row_taint, store, taint_of
 from trnlab.sim.state.context import current, fail
 from trnlab.sim.state.enums import ReduceCmd
@@ -26,8 +27,10 @@ _RUNNING = ["add", "subtract", "multiply", "maximum", "minimum"]
 _NO_WORDS = [dtype for dtype in (*dtypes.FLOATS, *dtypes.INTEGERS) if dtype not in (dtypes.int32, dtypes.uint32)]
 
 
-@instruction()
-def tensor_reduce(dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = False, keepdims: bool = False) -> None:
+@instruction(repeats=True)
+def tensor_reduce(
+    dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = False, keepdims: bool = False
+) -> Arithmetic:
     """Reduce the last free axes. `keepdims` changes nothing, since `dst` brings its own shape."""
     rules.require_space(ON_CHIP, dst=dst, data=data)
     operator = alu_operator(op, _REDUCERS)
@@ -36,8 +39,8 @@ def tensor_reduce(dst: Tensor, op: Any, data: Tensor, axis: Any, negate: bool = 
     if operator.bitwise:
         bitwise.require_integers(dst, data)
         rules.require(not negate, "negate-bitwise", f"negate does not go with nl.{operator.name}", "leave negate out")
-    if issue(Engine.vector, {"dst": dst}, {"data": data}):
-        _store_reduced(dst, operator, data, (data.shape[0], kept, -1), axis=2, factor=-1 if negate else 1)
+    issue(Engine.vector, {"dst": dst}, {"data": data})
+    return _store_reduced, dst, operator, data, (data.shape[0], kept, -1), 2, -1 if negate else 1
 
 
 @instruction()
@@ -74,13 +77,13 @@ def _store_reduced(dst: Tensor, operator: Operator, data: Tensor, shape: Any, ax
     if operator.bitwise:
         bitwise.store_pattern(dst, bitwise.reduce(operator, bitwise.load_pattern(data), shape, axis))
         return
-    values = load(data).moved(lambda array: array.reshape(shape))
-    reduced = operator.reducer.reduce(values.data, axis=axis)
-    taint = None if values.taint is None else values.taint.max(axis=axis)
-    store(dst, reduced * np.float32(factor), taint)
+    values, taint = load(data)
+    reduced = operator.reducer.reduce(values.reshape(shape), axis)
+    taint = None if taint is None else taint.reshape(shape).max(axis=axis)
+    store(dst, reduced if factor == 1 and reduced.dtype == np.float32 else reduced * np.float32(factor), taint)
 
 
-@instruction()
+@instruction(repeats=True)
 def tensor_scalar_reduce(
     dst: Tensor,
     data: Tensor,
@@ -92,7 +95,7 @@ def tensor_scalar_reduce(
     reduce_cmd: ReduceCmd = ReduceCmd.reset_reduce,
     reduce_init: Any = None,
     reduce_res_negate: bool = False,
-) -> None:
+) -> Arithmetic:
     """dst = data op0 operand0, with a running reduction of each row."""
     rules.require_tiles(dst=dst, data=data)
     step = stage(data, alu_operator(op0, ARITHMETIC, "op0"), "operand0", operand0, reverse0)
@@ -104,8 +107,8 @@ def tensor_scalar_reduce(
     check_operators(Engine.vector, step[0])
     if data.dtype.is_integer or (reduce_res is not None and reduce_res.dtype.is_integer):
         rules.broken("integer-reduce", "integers in data or reduce_res are reported not to compile", "use float tiles")
-    if issue(Engine.vector, {"dst": dst, **total.writes}, {"data": data, "operand0": operand0, **total.reads}):
-        total.finish(dst, apply_stages(data, [step]), reduce_res_negate)
+    issue(Engine.vector, {"dst": dst, **total.writes}, {"data": data, "operand0": operand0, **total.reads})
+    return reduce_stages, dst, *total.operands, reduce_res_negate, data, *step
 
 
 @instruction()
@@ -128,9 +131,11 @@ def tensor_scalar_cumulative(
     total.refuse(ReduceCmd.reset)
     check_operators(Engine.vector, step[0])
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "imm0": imm0, **total.reads}):
-        terms, start = apply_stages(src, [step]), total.start()
-        result = Values(_running(total.operator, start.data, terms.data), _running_taint(terms, start))
-        total.keep(result.moved(lambda array: array[:, -1:]))
+        accumulator = total.operands[0]
+        assert accumulator is not None
+        terms, start = apply_stages(src, *step), accumulator.start(imm1)
+        result = Values(_running(accumulator.operator, start.data, terms.data), _running_taint(terms, start))
+        accumulator.keep(result.moved(lambda array: array[:, -1:]))
         store(dst, *result)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from trnlab.sim.state.context import call_stack, current, fail, holds
 from trnlab.sim.state.conversions import narrow
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.dtypes import FLOATS, NARROW_FLOATS, DType, float8_e4m3fn, tfloat32
+from trnlab.trace.dtypes import FLOATS, NARROW_FLOATS, DType, float8_e4m3fn, float32
 from trnlab.trace.enums import Space
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Access
@@ -22,6 +22,9 @@ BY_OTHER, BY_MATMUL = 1, 2
 """What last wrote an element of PSUM."""
 _FLOAT32 = np.dtype(np.float32)
 _ROUNDS_ABOVE_240 = 248
+_ROUNDED_BY_NUMPY = frozenset({*NARROW_FLOATS, float32} - {float8_e4m3fn})
+"""Assigning float32 values to an array of these types rounds them as the engines do."""
+_new = tuple.__new__  # calling a named tuple's class takes twice as long
 
 
 class Values(NamedTuple):
@@ -35,8 +38,11 @@ class Values(NamedTuple):
 
 def taint_of(*values: Values) -> Taint:
     """For a result whose each element depends on the same element of each input."""
-    taints = [value.taint for value in values if value.taint is not None]
-    return functools.reduce(np.maximum, taints) if taints else None
+    worst = None
+    for _, taint in values:
+        if taint is not None:
+            worst = taint if worst is None else np.maximum(worst, taint)
+    return worst
 
 
 def row_taint(*values: Values) -> Taint:
@@ -65,9 +71,12 @@ def load_bits(tile: Tensor, held: bool = False) -> Values:
 
     With `held`, narrow floats that the launch does not round come as float32.
     """
-    access = tile.access
+    access, memory = tile.access, tile.memory
     assert access is not None
-    values = Values(tile.memory.read_held(access) if held else tile.memory.read(access), tile.memory.taint(access))
+    if access.stop <= memory.shadow.clear_to and (tile.array is not None or _direct(tile) is not None):
+        array: Any = tile.array
+        return _new(Values, (array if array.ndim == 2 else array.reshape(len(array), -1), None))
+    values = Values(memory.read_held(access) if held else memory.read(access), memory.taint(access))
     if access.kept is not None:
         values = values.moved(functools.partial(with_skipped_rows, access))
     return values if len(tile.shape) == 2 else values.moved(lambda array: array.reshape(tile.shape[0], -1))
@@ -94,12 +103,27 @@ def with_skipped_rows(access: Access, rows: np.ndarray) -> np.ndarray:
 def load(operand: Any) -> Values:
     """An issued operand, or a number, widened to float32 as the engines do."""
     if not isinstance(operand, Tensor):
-        return Values(np.float32(operand))
-    _refuse_packed(operand.dtype)
-    values = load_bits(operand, held=True)
-    if values.data.dtype is not _FLOAT32:
-        values = Values(values.data.astype(_FLOAT32, copy=False), values.taint)
-    return _as_legacy_float8(values) if operand.dtype is float8_e4m3fn else values
+        return _new(Values, (np.float32(operand), None))
+    dtype = operand.dtype
+    if dtype is float32:
+        return load_bits(operand)
+    _refuse_packed(dtype)
+    data, taint = load_bits(operand, True)
+    values = _new(Values, (data.astype(_FLOAT32, copy=False), taint))
+    return _as_legacy_float8(values) if dtype is float8_e4m3fn else values
+
+
+def _direct(tile: Tensor, overwritten: bool = False) -> np.ndarray | None:
+    assert tile.access is not None
+    tile.array = tile.memory.direct(tile.access, overwritten)
+    return tile.array
+
+
+def result_array(dst: Tensor) -> np.ndarray | None:
+    """Where NumPy may put a float32 result as it computes it. Ask once the inputs are loaded, and `store` it after."""
+    if dst.dtype is not float32 or len(dst.shape) != 2 or dst.strides[1] != 1 or dst.strides[0] < dst.shape[1]:
+        return None
+    return dst.array if dst.array is not None else _direct(dst, True)
 
 
 def _as_legacy_float8(values: Values) -> Values:
@@ -137,11 +161,11 @@ def constant(value: Any, dtype: DType) -> np.ndarray:
 def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None, by: int = BY_OTHER) -> None:
     """Round float32 results once, into an issued destination."""
     dtype = dst.dtype
-    if dtype is float8_e4m3fn:
-        data, taint = _as_legacy_float8(Values(data, taint))
-    if dtype.is_integer or dtype is tfloat32 or dtype.lane or where is not None or not dst.memory.allocation.on_chip:
+    if dtype not in _ROUNDED_BY_NUMPY or where is not None or not dst.memory.allocation.on_chip:
+        if dtype is float8_e4m3fn:
+            data, taint = _as_legacy_float8(Values(data, taint))
         data = constant(data, dtype)
-    store_bits(dst, data, taint, where, by)  # for the other types, NumPy's assignment rounds correctly
+    store_bits(dst, data, taint, where, by)
 
 
 def copy(dst: Tensor, src: Tensor, where: np.ndarray | None = None) -> None:
@@ -165,10 +189,28 @@ def store_bits(
     """
     access, memory = dst.access, dst.memory
     assert access is not None
+    array = None
+    if taint is None and where is None:
+        array = dst.array if dst.array is not None else _direct(dst, True)
+    if array is None:
+        where = None if where is None else _fit(where, access)
+        _store_with_care(dst, access, data, taint, where, undefined)
+    else:
+        if data is not array:
+            array[...] = data if getattr(data, "shape", None) == access.shape else _fit(np.asarray(data), access)
+        memory.written = True
+        if access.stop > memory.shadow.clear_to:
+            memory.shadow.cover(access, 0)
+    if memory.matmul_state is not None:
+        memory.matmul_state.cover(access, by, where)
+
+
+def _store_with_care(
+    dst: Tensor, access: Access, data: Any, taint: Taint, where: np.ndarray | None, undefined: np.ndarray | None
+) -> None:
+    memory, machine = dst.memory, current().machine
     data = _fit(np.asarray(data), access)
     taint = _fit(taint, access) if taint is not None and taint.any() else None
-    where = None if where is None else _fit(where, access)
-    machine = current().machine
     if machine.observer is not None:
         data = machine.observer.store(access, data, where)
     if access.allocation.space is Space.shared_hbm and machine.shares_hbm:
@@ -178,11 +220,6 @@ def store_bits(
         memory.keep_unrounded(access, data, where)
     if taint is not None and undefined is not None and ((undefined != 0) & (~undefined != 0)).any():
         memory.shadow.keep_bits(access, _fit(undefined, access))
-    if memory.matmul_state is not None:
-        if access.whole and where is None:
-            memory.matmul_state.fill(by)
-        else:
-            memory.matmul_state.set(access, by, where)
 
 
 def _fit(array: np.ndarray, access: Access) -> np.ndarray:

@@ -14,6 +14,7 @@ from trnlab.sim.isa.base import issue
 from trnlab.sim.isa.copy import memset
 from trnlab.sim.isa.operators import ALU
 from trnlab.sim.isa.randomness import dropout as dropout_instruction
+from trnlab.sim.isa.repeats import once
 from trnlab.sim.isa.selection import tensor_copy_predicated
 from trnlab.sim.isa.values import load, store
 from trnlab.sim.language import movement
@@ -22,7 +23,7 @@ from trnlab.sim.state.context import fail, report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
-from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
+from trnlab.trace.enums import ON_CHIP, Engine, Space
 
 Function = Callable[..., Tensor]
 
@@ -40,12 +41,9 @@ def _like(function: str, x: Tensor, dtype: Any) -> Tensor:
 def _binary(name: str) -> Function:
     def function(x: Any, y: Any, dtype: Any = None) -> Tensor:
         x, y = _on_chip(name, x), _on_chip(name, y)
-        tiles = {side: tile for side, tile in (("x", x), ("y", y)) if isinstance(tile, Tensor)}
-        require_operands(name, ON_CHIP, **(tiles or {"x": x}))
-        shape = _common_shape(name, list(tiles.values()))
-        data, other, reverse = (x, y, False) if "x" in tiles and x.size == math.prod(shape) else (y, x, True)
-        result = ndarray(shape, dtype or _common_dtype([t for t in tiles.values() if t.size == data.size]))
-        per_row = isinstance(other, Tensor) and other.size == other.shape[0] == shape[0] < data.size == result.size
+        shape, element, reverse, per_row = once(_pair, name, x, y)
+        data, other = (y, x) if reverse else (x, y)
+        result = ndarray(shape, dtype or element)
         if name == "power" and not isinstance(y, Tensor):
             problem = "nl.power does not compile with a number as the exponent"
             report("scalar-exponent", problem, "pass a tile of exponents, or use nl.square")
@@ -62,6 +60,16 @@ def _binary(name: str) -> Function:
     return _named(name, function)
 
 
+def _pair(name: str, x: Any, y: Any) -> tuple[tuple[int, ...], dtypes.DType, bool, bool]:
+    """The result's shape and type, whether `y` has that shape, and whether the other has one value for each row."""
+    tiles = {side: tile for side, tile in (("x", x), ("y", y)) if isinstance(tile, Tensor)}
+    require_operands(name, ON_CHIP, **(tiles or {"x": x}))
+    shape = _common_shape(name, list(tiles.values()))
+    data, other, reverse = (x, y, False) if "x" in tiles and x.size == math.prod(shape) else (y, x, True)
+    per_row = isinstance(other, Tensor) and other.size == other.shape[0] == shape[0] < data.size == math.prod(shape)
+    return shape, _common_dtype([tile for tile in tiles.values() if tile.size == data.size]), reverse, per_row
+
+
 def _filled(shape: tuple[int, ...], value: Any) -> Tensor:
     memset(tile := ndarray(shape, dtypes.float32), value)
     return tile
@@ -69,7 +77,7 @@ def _filled(shape: tuple[int, ...], value: Any) -> Tensor:
 
 def _on_chip(name: str, operand: Any) -> Any:
     """Operands are documented as tiles, but kernels that pass a single value in HBM are reported to run."""
-    if not isinstance(operand, Tensor) or operand.size != 1 or operand.buffer not in HBM:
+    if not isinstance(operand, Tensor) or operand.memory.allocation.on_chip or operand.size != 1:
         return operand
     report("hbm-scalar-operand", f"nl.{name} is given a value in HBM", "load it first")
     return movement.load(operand)

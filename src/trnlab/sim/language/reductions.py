@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from trnlab.sim.isa.reduction import first_reduced_axis, tensor_reduce
+from trnlab.sim.isa.repeats import once
 from trnlab.sim.language import operators
 from trnlab.sim.language.movement import broadcast_to, copy, require_operands
 from trnlab.sim.state.context import report
@@ -15,15 +16,19 @@ from trnlab.trace.dtypes import float32
 
 
 def _reduce(function: str, op: Any, x: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
+    result = ndarray(once(_reduced_shape, function, x, axis, keepdims), dtype or x.dtype)
+    tensor_reduce(result, op, x, axis)
+    return result
+
+
+def _reduced_shape(function: str, x: Tensor, axis: Any, keepdims: bool) -> tuple[int, ...]:
     require_operands(function, x=x)
     kept = x.shape[: first_reduced_axis(x, axis)]
     rank = x.ndim if keepdims else len(kept)
     if rank < 2 and function != "all":  # which has no keepdims
         problem = f"without keepdims, nl.{function} makes a tile of one axis, which is reported to be refused"
         report("one-axis-tile", problem, "pass keepdims=True", lenient=True)
-    result = ndarray(kept + (1,) * (rank - len(kept)) + (1,) * (rank < 2), dtype or x.dtype)
-    tensor_reduce(result, op, x, axis)
-    return result
+    return kept + (1,) * (rank - len(kept)) + (1,) * (rank < 2)
 
 
 def sum(x: Tensor, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:

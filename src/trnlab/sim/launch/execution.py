@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from trnlab.checks.capacity import check_capacity, find_peak
+from trnlab.checks.capacity import check_capacity, find_peaks
 from trnlab.checks.collectives import check_collectives
 from trnlab.checks.races import Suspect
 from trnlab.checks.unread import check_unread
@@ -34,12 +34,11 @@ from trnlab.sim.state.machine import Core, Machine, Mode
 from trnlab.sim.state.stacks import kernel_frames
 from trnlab.sim.state.suspects import WantsTracing
 from trnlab.sim.tensor import python_values
-from trnlab.sim.tensor.addressing import locate
 from trnlab.sim.tensor.allocate import WantsInt64
+from trnlab.sim.tensor.places import locate
 from trnlab.sim.tensor.view import Tensor
 from trnlab.timing.model import estimate
 from trnlab.timing.results import Estimate
-from trnlab.trace.enums import ON_CHIP
 from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.releases import ReleaseName, find_release
@@ -170,7 +169,7 @@ def run_machine(
     except Exception as raised:
         exception = raised
         machine.report(_describe_exception(raised, kernel.definition))
-    peaks = {space: find_peak(machine.trace, space) for space in ON_CHIP}
+    peaks = find_peaks(machine.trace)
     for space, peak in peaks.items():
         for finding in check_capacity(machine.trace, space, peak):
             machine.report(finding)

@@ -8,7 +8,8 @@ import numpy as np
 
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.machine import Machine
-from trnlab.sim.tensor.addressing import locate, overrun
+from trnlab.sim.tensor.addressing import overrun
+from trnlab.sim.tensor.places import locate
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.collectives import is_collective
 from trnlab.trace.enums import Space

@@ -16,7 +16,8 @@ from trnlab.sim.isa.slips import passes_through
 from trnlab.sim.state.context import running
 from trnlab.sim.state.features import NotInRelease, has, note_deprecation, require_feature
 from trnlab.sim.state.stacks import is_kernel_code
-from trnlab.trace.differences import DEPRECATIONS, SPANS
+from trnlab.trace.differences import DEPRECATIONS, SPANS, lacking
+from trnlab.trace.releases import Release
 
 
 def restrict_module(namespace: dict[str, Any], module: str) -> None:
@@ -71,9 +72,20 @@ def _checked(function: Callable[..., Any], label: str) -> Callable[..., Any]:
         return function
     parameters = list(inspect.signature(function).parameters)
 
+    @functools.cache
+    def is_restricted(release: Release, has_parser: bool) -> bool:
+        is_deprecated = label in DEPRECATIONS and release >= DEPRECATIONS[label][0]
+        return is_deprecated or not lacking(release, has_parser).isdisjoint((label, *keywords.values()))
+
     def call(*args: Any, **kwargs: Any) -> Any:
         core = running.get()
-        if core is not None and core.machine.release is not None and is_kernel_code(sys._getframe(1).f_code):
+        release = core and core.machine.release
+        if (
+            core
+            and release
+            and is_restricted(release, core.machine.has_parser)
+            and is_kernel_code(sys._getframe(1).f_code)
+        ):
             require_feature(label)
             for name in keywords and keywords.keys() & {*parameters[: len(args)], *kwargs}:
                 require_feature(keywords[name])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from enum import Enum, IntEnum
+from enum import IntEnum
 
-from trnlab.trace.enums import HBM, Space
+from trnlab.trace.enums import HBM, Key, Space
 
 
 class ArgumentSpace:
@@ -25,7 +25,7 @@ class ArgumentSpace:
 ARGUMENT = ArgumentSpace()
 
 
-class ReduceCmd(Enum):
+class ReduceCmd(Key):
     idle = 0
     reset = 1
     reduce = 2
@@ -33,12 +33,12 @@ class ReduceCmd(Enum):
     load_reduce = 4
 
 
-class OobMode(Enum):
+class OobMode(Key):
     error = 0
     skip = 1
 
 
-class MatmulPerfMode(Enum):
+class MatmulPerfMode(Key):
     none = "none"
     double_row = "double_row"
 

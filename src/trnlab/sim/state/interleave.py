@@ -39,6 +39,7 @@ def run_cores(machine: Machine, body: Callable[[Core], Any]) -> Any:
                 results[core.index] = body(core)
         finally:
             core.entry = None
+            machine.stacks.close()
             running.reset(token)
 
     if len(machine.cores) == 1:

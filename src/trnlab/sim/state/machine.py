@@ -73,6 +73,7 @@ class Machine:
         self.observer = observers[-1] if observers and mode.arithmetic else None
         """Every store of values goes through it."""
         self.mode = mode if self.observer is None or self.observer.rounds else mode._replace(rounds=False)
+        self.stores_plainly = self.observer is None and mode.rounds
         self.has_grid = has_grid
         self.arithmetic = trace.has_values
         self.cores = [Core(self, index) for index in range(trace.lnc)]
@@ -96,6 +97,8 @@ class Machine:
         """The instruction of each scalar load from HBM, and of each scalar store to it."""
         self.narrowed_int64 = False
         """Whether an int64 argument was narrowed."""
+        self.reports = 0
+        """How often a rule was broken, whether or not the finding was kept."""
         self._findings = Findings()
         self._fatal: list[Finding] = []
         self._steps, self._max_steps = 0, limit_from_environment("TRNLAB_MAX_INSTRUCTIONS", MAX_INSTRUCTIONS)
@@ -107,6 +110,7 @@ class Machine:
 
     def report(self, finding: Finding) -> None:
         """Keep a finding, as far as its rule holds for this release and chip."""
+        self.reports += 1
         if not self.is_probing:
             self.add(finding)
 
@@ -151,6 +155,12 @@ class Core:
         """How it was called, in the form that `isa.forms` gives."""
         self.entry: FrameType | None = None
         """The frame that called the kernel, where call stacks end."""
+        self.issued: tuple[Sequence[Any], int, bool] = (), 0, False
+        """Its tensors, how many of them it writes, and whether its values are to be computed."""
+        self.checked: dict[tuple[Any, ...], Any] = {}
+        """What came of the calls that broke no rule, for `isa.repeats`."""
+        self.tiles: dict[tuple[Any, ...], Any] = {}
+        """The same for `nl.ndarray`."""
         self.arenas: dict[Space, Arena] = {}
         self.accumulators: dict[Engine, Any] = {}
         """Each engine's running reduction, as a tensor."""

@@ -13,8 +13,10 @@ from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.shadow import Shadow
 from trnlab.sim.state.unrounded import Unrounded
 from trnlab.trace.dtypes import NARROW_FLOATS
+from trnlab.trace.enums import Space
 from trnlab.trace.record import Access, Allocation
 
+_PSUM = Space.psum  # looking up an enum's member is slow
 _unwritten = [0xFF]
 """The last is the byte that unwritten memory holds. 0xFF reads as NaN in every float type, and as -1."""
 
@@ -53,8 +55,8 @@ class Memory:
 
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
-        self.shadow = Shadow(allocation.nbytes, UNWRITTEN)
-        self.matmul_state: Shadow | None = None
+        self.shadow = Shadow(allocation.partitions * allocation.row_bytes, UNWRITTEN)
+        self.matmul_state = Shadow(allocation.nbytes) if allocation.space is _PSUM else None
         """In PSUM: what last wrote each element through this allocation."""
         self.written = False
         self.skipped = False
@@ -65,7 +67,17 @@ class Memory:
 
     def __del__(self) -> None:
         if self._budget is not None:
-            self._budget.used -= self.allocation.nbytes
+            self._budget.used -= self.allocation.partitions * self.allocation.row_bytes
+
+    def direct(self, access: Access, overwritten: bool) -> np.ndarray | None:
+        """A region as an array that may be kept, if reading and writing it need nothing but the shadow."""
+        if type(self) is not Memory or access.dynamic:
+            return None
+        machine = current().machine
+        if not machine.stores_plainly or (machine.shares_hbm and not self.allocation.on_chip):
+            return None
+        data = self._data if self._data is not None else self._bytes(overwritten and access.whole)
+        return np.ndarray(access.shape, access.dtype.storage, data, access.offset, access.strides)
 
     def read(self, access: Access) -> np.ndarray:
         return access.take(self._bytes(), access.dtype.storage)
@@ -108,9 +120,9 @@ class Memory:
 
     def _bytes(self, overwritten: bool = False) -> np.ndarray:
         if self._data is None:
-            budget = current().machine.budget
-            budget.take(self.allocation.nbytes)
-            self._budget, self._data = budget, np.empty(self.allocation.nbytes, np.uint8)
+            budget, nbytes = current().machine.budget, self.allocation.nbytes
+            budget.take(nbytes)
+            self._budget, self._data = budget, np.empty(nbytes, np.uint8)
             if not overwritten:
                 self._data.fill(_unwritten[-1])
         return self._data
@@ -141,8 +153,8 @@ class InputMemory(Memory):
         self.shadow.fill(0)
 
     def taint(self, access: Access) -> np.ndarray | None:
-        machine = current().machine
-        return machine.tracing.mark(len(machine.trace.instructions) - 1, access, super().taint(access))
+        machine, taint = current().machine, super().taint(access)
+        return machine.tracing.mark(len(machine.trace.instructions) - 1, access, taint) if machine.tracing else taint
 
     def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
         if not self.written:

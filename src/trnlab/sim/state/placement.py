@@ -8,7 +8,7 @@ from trnlab.sim.state.arena import Arena, Tenant
 from trnlab.sim.state.context import call_site, current, report
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.memory import Memory
-from trnlab.sim.state.shadow import as_mask
+from trnlab.sim.state.shadow import Shadow, as_mask
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.record import Access, Allocation
 
@@ -23,6 +23,7 @@ class PlacedMemory(Memory):
         super().__init__(allocation)
         self._arena, self._data, self.shadow = arena, arena.data, arena.shadow
         self.unrounded = None if current().machine.mode.rounds else arena.unrounded
+        self.matmul_state = self.matmul_state and Shadow(arena.data.size)
         self._stamp = arena.admitted % _STAMPS + 1
         self._tenant = arena.tenants[self._stamp] = Tenant(allocation, arena.admitted, _now())
         arena.admitted += 1

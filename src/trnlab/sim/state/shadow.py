@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
-from trnlab.sim.state.layout import runs
+from trnlab.sim.state.layout import Shape, runs
 from trnlab.trace.record import Access
 
 _EVERY_BYTE = {1: 0x01, 2: 0x0101, 4: 0x01010101, 8: 0x0101010101010101}
@@ -17,7 +19,10 @@ class Shadow:
     No array exists while all are equal, or while the memory is being filled with one code from left to right.
     """
 
-    __slots__ = ("_codes", "_exempt", "_front", "_front_code", "_grain", "_nbytes", "_set_since_scan", "_uniform")
+    __slots__ = (
+        *("_codes", "_exempt", "_front", "_front_code", "_grain", "_nbytes", "_set_since_scan", "_uniform"),
+        "clear_to",
+    )
 
     def __init__(self, nbytes: int, code: int = 0) -> None:
         self._nbytes = nbytes
@@ -30,13 +35,15 @@ class Shadow:
         self._set_since_scan = 0
         self._front = self._front_code = 0
         """The first `_front` bytes of each partition have `_front_code`, in place of `_uniform`."""
+        self.clear_to = 0 if code else nbytes
+        """Up to this byte of each partition, the codes are known to be zero."""
 
     def get(self, access: Access) -> int | np.ndarray:
         """Each element's highest code, as one number if the region is all zero or is known to be uniform."""
         if self._codes is not None and self._set_since_scan >= self._nbytes:
             self._set_since_scan = 0
             if (lowest := int(self._codes.min())) == self._codes.max():
-                self._codes, self._uniform = None, lowest
+                self._codes, self._uniform, self.clear_to = None, lowest, 0 if lowest else self._nbytes
         if self._codes is None and access.start >= self._front:
             return self._uniform
         if self._codes is None and access.stop <= self._front:
@@ -85,9 +92,16 @@ class Shadow:
         access.put(array, bits, spread)
         self._set_since_scan += access.nbytes
 
+    def cover(self, access: Access, code: int, where: np.ndarray | None = None) -> None:
+        """`set`, in a memory that is all one allocation's."""
+        if access.whole and where is None:
+            self.fill(code)
+        else:
+            self.set(access, code, where)
+
     def fill(self, code: int) -> None:
         self._codes, self._uniform, self._set_since_scan, self._front = None, code, 0, 0
-        self._exempt, self._grain = None, _WIDEST
+        self._exempt, self._grain, self.clear_to = None, _WIDEST, 0 if code else self._nbytes
 
     def _set_without_array(self, access: Access, code: int, where: np.ndarray | None) -> bool:
         if code == self._uniform and access.start >= self._front:
@@ -98,14 +112,14 @@ class Shadow:
             return True
         if where is not None or access.start > self._front or not _fills_its_columns(access):
             return False
-        self._front, self._front_code = access.stop, code
+        self._front, self._front_code, self.clear_to = access.stop, code, 0 if code else access.stop
         if self._front == access.allocation.row_bytes:
             self._uniform, self._set_since_scan, self._front = code, 0, 0
         return True
 
     def _array(self, access: Access) -> np.ndarray:
         if self._codes is None:
-            fresh = np.zeros(self._nbytes, np.uint8)
+            fresh, self.clear_to = np.zeros(self._nbytes, np.uint8), 0
             self._codes = fresh + self._uniform if self._uniform else fresh
             if self._front:
                 self._codes.reshape(access.allocation.partitions, -1)[:, : self._front] = self._front_code
@@ -125,5 +139,10 @@ def _fills_its_columns(access: Access) -> bool:
         return False
     if allocation.on_chip and not access.shape[0] == access.partitions == allocation.partitions:
         return False
-    axes = runs(access.shape[first:], access.strides[first:])
-    return not axes or (len(axes) == 1 and axes[0][1] == access.dtype.itemsize)
+    return _is_one_run(access.shape[first:], access.strides[first:], access.dtype.itemsize)
+
+
+@lru_cache(maxsize=1024)
+def _is_one_run(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    axes = runs(shape, strides)
+    return not axes or (len(axes) == 1 and axes[0][1] == itemsize)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from trnlab.sim.state.context import call_site, call_stack, current, fail, report, stop
-from trnlab.sim.state.layout import Shape, reach
+from trnlab.sim.tensor.places import locate
 from trnlab.trace.findings import describe
 from trnlab.trace.record import Access
 from trnlab.trace.sites import Stack
@@ -32,42 +30,6 @@ class Indirection(NamedTuple):
     """The length of the indexed axis."""
     made_from: tuple[tuple[Any, int | None], ...] = ()
     """For a pattern: each register, with the value that it had."""
-
-
-def locate(view: Tensor, shift_bytes: int = 0) -> Access:
-    """The region of a view whose address is known."""
-    allocation, size, shape = view.memory.allocation, view.dtype.itemsize, view.shape
-    offset = view.offset * size + shift_bytes
-    row = allocation.row_bytes if allocation.on_chip else None
-    partition, column = (0, offset) if row is None else divmod(offset, row)
-    strides, partitions, low, high, dense_bytes = _extent(shape, view.strides, size, row, allocation.pitch)
-    whole = dense_bytes == allocation.nbytes
-    if allocation.address is not None:
-        partition, column = partition + allocation.address[0], column + allocation.address[1]
-    offset = partition * allocation.pitch + column
-    start, stop = column + low, column + high
-    return Access(allocation, view.dtype, shape, offset, strides, partition, partitions, start, stop, whole)
-
-
-@lru_cache(maxsize=4096)
-def _extent(
-    shape: Shape, steps: Shape, size: int, row: int | None, pitch: int
-) -> tuple[Shape, int, int, int, int | None]:
-    """What does not depend on where a view starts, and so is the same in each iteration of a loop.
-
-    That is its strides in bytes, its partitions, its bounds from the first element, and its bytes if it has no gaps.
-    `row` is None in HBM.
-    """
-    strides = tuple(step * size for step in steps)
-    if row is None:
-        partitions, (low, high) = 1, reach(shape, strides)
-    else:
-        step = strides[0] // row if shape[0] > 1 else 1
-        partitions, (low, high) = (shape[0] - 1) * step + 1, reach(shape[1:], strides[1:])
-        strides = (step * pitch, *strides[1:])
-    count = math.prod(shape) * size
-    is_dense = count == partitions * (high + size - low) and 0 not in strides
-    return strides, partitions, low, high + size, count if is_dense else None
 
 
 def overrun(access: Access) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +14,16 @@ from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.enums import ARGUMENT
 from trnlab.sim.state.memory import Memory
 from trnlab.sim.state.placement import PlacedMemory
-from trnlab.sim.state.shadow import Shadow
+from trnlab.sim.tensor.places import settle
 from trnlab.sim.tensor.view import Tensor
-from trnlab.trace.dtypes import int64
+from trnlab.trace.dtypes import DType, int64
 from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.record import Allocation, LoopBody
+from trnlab.trace.sites import Stack
 from trnlab.trace.targets import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
+
+_PLAIN = frozenset({int, DType, Space})
+"""A tile that is asked for in these types alone is checked once. A float would pass for the integer that it equals."""
 
 
 class WantsInt64(BaseException):
@@ -44,14 +49,36 @@ def ndarray(
 ) -> Tensor:
     """A new tensor, undefined until written. `address` is (partition, byte offset)."""
     core = current()
-    core.machine.count_step()
+    machine = core.machine
+    machine.count_step()
+    stack = machine.stacks.capture(sys._getframe(1), core.entry)
+    is_plain = address is None and type(shape) is tuple and _PLAIN.issuperset(map(type, (*shape, dtype, buffer)))
+    if not is_plain or type(name) is not str:
+        return _checked(shape, dtype, buffer, name, address, stack)
+    if (known := core.tiles.get((shape, dtype, buffer))) is None:
+        reports, tile = machine.reports, _checked(shape, dtype, buffer, name, address, stack)
+        if tile.memory.allocation.on_chip and machine.reports == reports:
+            core.tiles[shape, dtype, buffer] = tile.dtype, tile.memory.allocation.row_bytes, settle(tile)
+        return tile
+    element, row_bytes, place = known
+    sizes = place.shape
+    allocation = Allocation(
+        buffer, element, sizes, stack, name, True, sizes[0], row_bytes, row_bytes, None, False, core.loop
+    )
+    return Tensor.at(Memory(allocation), element, place)
+
+
+def _checked(
+    shape: Any, dtype: object, buffer: Any, name: object, address: Sequence[int] | None, stack: Stack
+) -> Tensor:
+    core = current()
     space, sizes, element = _require_space(buffer), _require_shape(shape), require_dtype_name(dtype)
     if element is int64:
         _admit_int64(address)
     on_chip, label = space in ON_CHIP, name if type(name) is str else require_name(name)
     partitions = sizes[0] if on_chip else 1
     row_bytes = math.prod(sizes) // partitions * element.itemsize
-    allocation = Allocation(space, element, sizes, call_stack(), label, on_chip, partitions, row_bytes, row_bytes)
+    allocation = Allocation(space, element, sizes, stack, label, on_chip, partitions, row_bytes, row_bytes)
     allocation.loop = core.loop
     if not on_chip:
         if address is not None:
@@ -65,14 +92,10 @@ def ndarray(
         allocation.address, allocation.pitch = (operator.index(address[0]), operator.index(address[1])), capacity
     _require_fit(allocation, capacity)
     if address is None:
-        memory = Memory(allocation)
-    else:
-        if space not in core.arenas:
-            core.arenas[space] = Arena(capacity)
-        memory = PlacedMemory(allocation, core.arenas[space])
-    if space is Space.psum:
-        memory.matmul_state = Shadow(allocation.nbytes if address is None else PARTITIONS * capacity)
-    return Tensor.of(memory)
+        return Tensor.of(Memory(allocation))
+    if space not in core.arenas:
+        core.arenas[space] = Arena(capacity)
+    return Tensor.of(PlacedMemory(allocation, core.arenas[space]))
 
 
 def registers(name: str, count: int, dtype: object) -> Tensor:

@@ -7,10 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trnlab.sim.state.context import call_stack, fail, report, shown
 from trnlab.sim.tensor.patterns import with_scalar_index
+from trnlab.sim.tensor.places import NOWHERE, Place, settle
 from trnlab.trace.sites import Stack
 
 if TYPE_CHECKING:
     from trnlab.sim.tensor.view import Tensor
+
+_CONSTANTS = frozenset({int, type(None), type(...), type})
+_MOST_KNOWN = 8192
+_known: dict[tuple[Any, ...], Place] = {}
 
 
 class DynamicSlice(NamedTuple):
@@ -26,6 +31,34 @@ def ds(start: Any, size: int) -> DynamicSlice:
 
 
 def subscript(tensor: Tensor, key: Any) -> Tensor:
+    """The same constant subscript of the same place is checked and worked out once."""
+    outer = tensor.place or settle(tensor)
+    parts: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        kind = type(item)
+        if kind is slice:
+            parts += kind, item.start, item.stop, item.step
+        else:
+            parts += (kind, *item) if kind is DynamicSlice else (item,)
+    if outer is NOWHERE or not _CONSTANTS.issuperset(map(type, parts)):
+        return _subscript(tensor, key)
+    asked = outer, *parts
+    if (place := _known.get(asked)) is not None:
+        if tensor.parts is None:
+            tensor.parts = {}
+        if (view := tensor.parts.get(place)) is None:
+            view = tensor.parts[place] = tensor.at(tensor.memory, tensor.dtype, place)
+            view.clamped_at = tensor.clamped_at
+        return view
+    view = _subscript(tensor, key)
+    if view.clamped_at is None and (found := settle(view)) is not NOWHERE:
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        _known[asked] = found
+    return view
+
+
+def _subscript(tensor: Tensor, key: Any) -> Tensor:
     keys = _one_key_per_axis(tensor, key)
     on_chip = tensor.memory.allocation.on_chip
     shape, strides, offset, clamped_at = [], [], tensor.offset, tensor.clamped_at

@@ -11,6 +11,7 @@ from trnlab.sim.state.conversions import require_dtype_name
 from trnlab.sim.state.features import require_feature
 from trnlab.sim.tensor import addressing
 from trnlab.sim.tensor.addressing import Indirection
+from trnlab.sim.tensor.places import locate
 from trnlab.sim.tensor.python_values import peek
 from trnlab.trace.differences import DYNAMIC_PATTERNS
 from trnlab.trace.dtypes import int64
@@ -64,7 +65,7 @@ def ap(
     if vector_offset is not None:
         return _with_row_indices(view, tensor, indirect_dim, vector_offset)
     if min(shape) > 0 and addressing.overrun(view.bind()):
-        view.access, view.overrun_at = None, call_stack()
+        view.access, view.place, view.overrun_at = None, None, call_stack()
     return view
 
 
@@ -89,7 +90,7 @@ def with_scalar_index(view: Tensor, source: Tensor, axis: int, index: Any) -> Te
     if known is not None and view.indirection is None:  # the index of an unrolled loop
         shift, rest = divmod(known * source.strides[axis] * source.dtype.itemsize, view.dtype.itemsize)
         moved = view.derive(view.shape, view.strides, view.offset + shift)
-        if 0 <= known < source.shape[axis] and not rest and not addressing.overrun(addressing.locate(moved)):
+        if 0 <= known < source.shape[axis] and not rest and not addressing.overrun(locate(moved)):
             return moved
     return _with_indices(view, "scalar", index.as_index(), source, axis)
 

@@ -20,6 +20,7 @@ from trnlab.sim.state.stacks import is_simulator_code
 from trnlab.sim.tensor import addressing, patterns
 from trnlab.sim.tensor.addressing import Indirection
 from trnlab.sim.tensor.indexing import DynamicSlice, subscript
+from trnlab.sim.tensor.places import NOWHERE, Place, locate, settle
 from trnlab.sim.tensor.python_values import PythonValues, peek
 from trnlab.sim.tensor.syntax import TensorSyntax
 from trnlab.trace.dtypes import DType
@@ -31,7 +32,10 @@ from trnlab.trace.sites import Stack
 class Tensor(TensorSyntax, PythonValues):
     """`shape`, `strides` and `offset` count elements of the flattened allocation."""
 
-    __slots__ = ("access", "clamped_at", "dtype", "indirection", "memory", "offset", "overrun_at", "shape", "strides")
+    __slots__ = (
+        *("memory", "dtype", "shape", "strides", "offset", "indirection", "clamped_at", "overrun_at"),
+        *("place", "access", "array", "parts"),
+    )
 
     def __init__(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape, offset: int = 0) -> None:
         self.memory = memory
@@ -44,7 +48,18 @@ class Tensor(TensorSyntax, PythonValues):
         """Where a slice that gave this tensor its shape ran past the end of its axis."""
         self.overrun_at: Stack | None = None
         """Where a pattern that leaves the allocation was made. It is a fault only once an instruction uses it."""
+        self.place: Place | None = None
         self.access: Access | None = None
+        self.array: np.ndarray | None = None
+        """Its elements, once `isa.values` has found that it may read and write them directly."""
+        self.parts: dict[Place, Tensor] | None = None
+        """The views that subscripts have given more than once."""
+
+    @classmethod
+    def at(cls, memory: Memory, dtype: DType, place: Place) -> Tensor:
+        view = cls(memory, dtype, place.shape, place.strides, place.offset)
+        view.place, view.access = place, tuple.__new__(Access, (memory.allocation, *place.region))
+        return view
 
     @classmethod
     def of(cls, memory: Memory) -> Tensor:
@@ -60,12 +75,12 @@ class Tensor(TensorSyntax, PythonValues):
         """Fix the region that the current instruction uses."""
         if self.indirection is not None:
             self.access = addressing.resolve(self, skip, group)
-        elif self.access is None:
-            if min(self.shape) < 1:
+        elif self.access is None and settle(self) is NOWHERE:
+            if self.overrun_at is None or min(self.shape) < 1:
                 fail("empty-view", f"an operand has shape {self.shape}", "skip an empty last tile")
-            self.access = addressing.locate(self)
-            if self.overrun_at is not None:
-                addressing.require_inside(self.access, self.overrun_at)
+            self.access = locate(self)
+            addressing.require_inside(self.access, self.overrun_at)
+        assert self.access is not None
         return self.access
 
     # Queries
