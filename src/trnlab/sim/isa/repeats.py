@@ -55,7 +55,7 @@ def layouts(core: Core, values: Sequence[Any]) -> list[Any]:
             seen.append((value.place or settle(value)).layout)
         else:
             seen.append(value if kind in _AS_THEY_ARE else _exactly(value))
-    if core.passages:
+    if core.has_had_block:
         scopes = [value.memory.allocation.loop for value in values if type(value) is Tensor]
         has_escaped = any(scope and scope.finished for scope in scopes)
         seen.append(UNIQUE if has_escaped else ("in a loop", bool(core.block and core.block.enclosing(Flow.loop))))

@@ -57,6 +57,7 @@ class ControlFlow:
         block = Block(self.passage, outer, scope, suffix, scopes={scope})
         loop, was_skipping, in_order, latest = core.loop, core.is_skipping, core.in_order, getattr(core, "latest", None)
         core.block, core.loop, core.is_skipping = block, scope, core.is_skipping or skipped
+        core.has_had_block = True
         try:
             yield
         finally:

@@ -176,6 +176,7 @@ class Core:
         """The body of a loop or a branch that it is in."""
         self.is_skipping = False
         """Whether that body is only being read, so that its instructions do nothing and leave no trace."""
+        self.has_had_block = False
         self.passages: list[Passage] = []
         self.iterations: Counter[Stack] = Counter()
         """Of each loop that is written as `while register:`."""
