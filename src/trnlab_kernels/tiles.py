@@ -48,6 +48,20 @@ def load(source_hbm: Any, dge_mode: Any = nisa.dge_mode.unknown) -> Any:
     return tile_sb
 
 
+def in_hbm(tile_sb: Any) -> Any:
+    """A copy in this core's own HBM, from where it can be loaded in another layout."""
+    copy_hbm = nl.ndarray(tile_sb.shape, dtype=tile_sb.dtype, buffer=nl.private_hbm)
+    nisa.dma_copy(dst=copy_hbm, src=tile_sb)
+    return copy_hbm
+
+
+def as_row(column_sb: Any) -> Any:
+    """[P, 1] float32 as [1, P], which is one run for a DMA to store."""
+    row_psum = nl.ndarray((1, column_sb.shape[0]), dtype=nl.float32, buffer=nl.psum)
+    nisa.nc_transpose(row_psum, column_sb, engine=nisa.engine.tensor)
+    return cast(row_psum, nl.float32)
+
+
 def filled(shape: tuple[int, ...], value: float, dtype: Any = nl.float32) -> Any:
     tile_sb = sbuf(shape, dtype)
     nisa.memset(dst=tile_sb, value=value)
@@ -79,6 +93,12 @@ def apply_and_combine(data: Any, op0: Any, operand0: Any, op1: Any, right: Any, 
     result = nl.ndarray(data.shape, dtype=nl.float32, buffer=buffer)
     nisa.scalar_tensor_tensor(dst=result, data=data, op0=op0, operand0=operand0, op1=op1, operand1=right)
     return result
+
+
+def reciprocal(data: Any) -> Any:
+    result_sb = sbuf(data.shape)
+    nisa.reciprocal(dst=result_sb, data=data)
+    return result_sb
 
 
 def reduce_last(data: Any, op: Any) -> Any:

@@ -12,7 +12,6 @@ import nki.isa as nisa
 import nki.language as nl
 
 from trnlab_kernels.tiles import (
-    BANK,
     EXPONENT_BITS,
     P_MAX,
     apply,
@@ -28,7 +27,8 @@ from trnlab_kernels.tiles import (
 MAX_COLUMNS = 8192  # of a tile
 MIN_COLUMNS = 128  # below this, an instruction's fixed cost outweighs spreading a row further
 RUN = 1200  # the most terms in one running float32 sum
-PSUM_COLUMNS = 2 * BANK
+LIMB_COLUMNS = 2048
+ALL_BITS = 23
 MARGIN = 3.0  # the error allowed in a quick sum, in entries; twice this must stay below 8
 LEAST_TARGET = 2.0**-30  # less than any row's largest entry, and more than any sum's error
 
@@ -36,11 +36,18 @@ LEAST_TARGET = 2.0**-30  # less than any row's largest entry, and more than any 
 SMALLEST, LIMBS, TIES, BOUND, FIELDS = 0, 8, 11, 12, 13
 
 
-def find_cut(probs: Any, top_p: Any) -> tuple[Any, Any]:
-    """Pivots and kept totals, each [B, 1] in SBUF, for probs [B, V] and top_p [B, 1] in HBM, where B <= 128."""
-    rows, size = probs.shape
+def find_cut(probs: Any, targets: Any) -> tuple[Any, Any]:
+    """Pivots and kept totals, each [B, 1] in SBUF, for probs [B, V] and targets [B, 1] in HBM, where B <= 128."""
+    size = probs.shape[1]
+    pivot_sb, total_sb, _ = settle(find_bounds(probs, targets, size, ALL_BITS), load(targets), size)
+    return pivot_sb, total_sb
+
+
+def find_bounds(probs: Any, targets: Any, size: int, bits: int) -> Any:
+    """[B, spread, FIELDS] reports on bounds of so many bits. `probs` may be a part of rows of `size` entries."""
+    rows, width = probs.shape
     # Tiles are searched two at a time, so that the engines work on one while the other's sums are combined.
-    spread = choose_spread((rows + 1) // 2, size)
+    spread = choose_spread((rows + 1) // 2, width)
     same_row_sb = same_row_matrix(min(rows, P_MAX // spread), spread) if spread > 1 else None
     reports_hbm = nl.ndarray((rows * spread, FIELDS), dtype=nl.float32, buffer=nl.private_hbm)
     groups = pieces(rows, P_MAX // spread)
@@ -48,17 +55,17 @@ def find_cut(probs: Any, top_p: Any) -> tuple[Any, Any]:
         tiles, slacks = [], []
         for group in groups[start : min(start + 2, len(groups))]:
             first, count = group
-            probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, size // spread)))
-            target_sb = target_of(load_spread(top_p[nl.ds(first, count), :], spread))
+            probs_sb = load(probs[nl.ds(first, count), :].reshape((count * spread, width // spread)))
+            target_sb = load_spread(targets[nl.ds(first, count), :], spread)
             tiles.append(probs_sb)
             slacks.append(droppable(probs_sb, target_sb, size, same_row_sb))
-        bounds = search(tiles, slacks, size, same_row_sb)
+        bounds = search(tiles, slacks, width, same_row_sb, bits)
         for tile in range(len(tiles)):
             first, count = groups[start + tile]
             nisa.dma_copy(
                 reports_hbm[nl.ds(first * spread, count * spread), :], report(tiles[tile], bounds[tile], size)
             )
-    return settle(load(reports_hbm.reshape((rows, spread, FIELDS))), target_of(load(top_p)), size)
+    return load(reports_hbm.reshape((rows, spread, FIELDS)))
 
 
 def load_spread(column: Any, spread: int) -> Any:
@@ -126,21 +133,21 @@ def limb_shifts(size: int) -> tuple[float, float]:
 
 def limb_sums(values_sb: Any, size: int) -> Any:
     """[P, 3]: each partition's sum as two exact limbs and a remainder. Its terms are each below size * 2**-48."""
-    count, runs = values_sb.shape[0], pieces(values_sb.shape[1], PSUM_COLUMNS)
+    count, runs = values_sb.shape[0], pieces(values_sb.shape[1], LIMB_COLUMNS)
     shifts = limb_shifts(size)
     sums_sb = sbuf((count, 3, len(runs)))
     for run in range(len(runs)):
         rest_sb = values_sb[:, nl.ds(runs[run][0], runs[run][1])]
         for limb in range(2):
             shift = shifts[limb]
-            shifted_psum = nl.ndarray(rest_sb.shape, dtype=nl.float32, buffer=nl.psum)
-            nisa.activation(shifted_psum, nl.copy, rest_sb, bias=shift)
+            shifted_sb = sbuf(rest_sb.shape)
+            nisa.activation(shifted_sb, nl.copy, rest_sb, bias=shift)
             total_sb = sums_sb[:, limb, run : run + 1]
-            nisa.activation_reduce(sbuf(rest_sb.shape), nl.copy, shifted_psum, nl.add, total_sb, bias=-shift)
+            nisa.activation_reduce(sbuf(rest_sb.shape), nl.copy, shifted_sb, nl.add, total_sb, bias=-shift)
             next_sb = sbuf(rest_sb.shape)
-            nisa.scalar_tensor_tensor(next_sb, shifted_psum, nl.subtract, shift, nl.subtract, rest_sb, reverse1=True)
+            nisa.scalar_tensor_tensor(next_sb, shifted_sb, nl.subtract, shift, nl.subtract, rest_sb, reverse1=True)
             rest_sb = next_sb
-        nisa.tensor_reduce(sums_sb[:, 2, run : run + 1], nl.add, rest_sb, axis=(1,))
+        nisa.activation_reduce(sbuf(rest_sb.shape), nl.copy, rest_sb, nl.add, sums_sb[:, 2, run : run + 1])
     return reduce_last(sums_sb, nl.add)
 
 
@@ -151,10 +158,10 @@ def droppable(probs_sb: Any, target_sb: Any, size: int, same_row_sb: Any) -> Any
     return apply(total[:, 2:3], nl.add, nearly_sb, nl.maximum, 0.0)
 
 
-def search(tiles: list[Any], slacks: list[Any], size: int, same_row_sb: Any) -> list[Any]:
+def search(tiles: list[Any], slacks: list[Any], size: int, same_row_sb: Any, bits: int) -> list[Any]:
     """For each tile, the largest float32 t such that the entries below t, and MARGIN more of size t, fit in the slack.
 
-    The bits of t are tried from the top. It is at least slack / (size + 8), which leaves few exponents to try.
+    Its first `bits` bits are tried from the top. It is at least slack / (size + 8), which leaves few exponents to try.
     """
     bounds = []
     for slack_sb in slacks:
@@ -163,7 +170,7 @@ def search(tiles: list[Any], slacks: list[Any], size: int, same_row_sb: Any) -> 
         if factor < size + 8:
             bounds = try_steps(tiles, slacks, bounds, bounds, factor - 1.0, same_row_sb)
     binades = bounds
-    for bit in range(1, 24):
+    for bit in range(1, bits + 1):
         bounds = try_steps(tiles, slacks, bounds, binades, 2.0**-bit, same_row_sb)
     return bounds
 
@@ -175,27 +182,29 @@ def try_steps(
     raised = []
     for tile in range(len(tiles)):
         trial_sb = apply(units[tile], nl.multiply, step, nl.add, bounds[tile])
-        dropped = over_row(total_below(tiles[tile], trial_sb), same_row_sb)
+        dropped = over_row(below(tiles[tile], trial_sb)[:, :1], same_row_sb)
         allowed_sb = apply(trial_sb, nl.multiply, -MARGIN, nl.add, slacks[tile])
         passed_sb = apply(dropped, nl.less_equal, allowed_sb, nl.multiply, trial_sb)
         raised.append(combine(passed_sb, nl.maximum, bounds[tile]))
     return raised
 
 
-def total_below(probs_sb: Any, limit_sb: Any) -> Any:
-    """As count * limit - sum(relu(limit - x)): one pass each on the Vector and Scalar Engines, side by side.
+def below(probs_sb: Any, limit_sb: Any) -> Any:
+    """[P, 2]: the total and the count of the entries below a limit, in one pass of the Vector and Scalar Engines each.
 
-    The terms are at most `limit`, so the error is small beside one entry of that size.
+    The total is count * limit - sum(relu(limit - x)). The terms are at most `limit`, so the error is small beside one
+    entry of that size.
     """
     count, runs = probs_sb.shape[0], pieces(probs_sb.shape[1], RUN)
     gaps_sb = sbuf((count, len(runs)))
     for run in range(len(runs)):
         part_sb, total_sb = probs_sb[:, nl.ds(runs[run][0], runs[run][1])], gaps_sb[:, run : run + 1]
         nisa.activation_reduce(sbuf(part_sb.shape), nl.relu, part_sb, nl.add, total_sb, bias=limit_sb, scale=-1.0)
-    below_sb = sbuf((count, 1))
-    nisa.tensor_scalar_reduce(sbuf(probs_sb.shape, nl.uint8), probs_sb, nl.less, limit_sb, nl.add, below_sb)
+    below_sb = sbuf((count, 2))
+    nisa.tensor_scalar_reduce(sbuf(probs_sb.shape, nl.uint8), probs_sb, nl.less, limit_sb, nl.add, below_sb[:, 1:])
     gap_sb = gaps_sb if len(runs) == 1 else reduce_last(gaps_sb, nl.add)
-    return apply(below_sb, nl.multiply, limit_sb, nl.subtract, gap_sb)
+    nisa.scalar_tensor_tensor(below_sb[:, :1], below_sb[:, 1:], nl.multiply, limit_sb, nl.subtract, gap_sb)
+    return below_sb
 
 
 def report(probs_sb: Any, bound_sb: Any, size: int) -> Any:
@@ -212,8 +221,11 @@ def report(probs_sb: Any, bound_sb: Any, size: int) -> Any:
     return report_sb
 
 
-def settle(reports_sb: Any, target_sb: Any, size: int) -> tuple[Any, Any]:
-    """From [B, spread, FIELDS] reports: the largest candidate that still reaches the target, else the bound."""
+def settle(reports_sb: Any, target_sb: Any, size: int) -> tuple[Any, Any, Any]:
+    """From [B, spread, FIELDS] reports: the largest candidate that still reaches the target, else the bound.
+
+    Returns that pivot, its total, and the last candidate's surplus. Unless that is negative, the cut may lie higher.
+    """
     rows, bound_sb = reports_sb.shape[0], reports_sb[:, 0, BOUND:FIELDS]
     above_sb = reduce_last(reports_sb[:, :, LIMBS:BOUND].permute((0, 2, 1)), nl.add)  # three limbs, then the ties
     terms_sb = sbuf((rows, 9))  # the target, then the candidates, ascending
@@ -238,7 +250,8 @@ def settle(reports_sb: Any, target_sb: Any, size: int) -> tuple[Any, Any]:
     on_bound_sb = apply(pivot_sb, nl.equal, bound_sb, nl.multiply, combine(above_sb[:, 3:], nl.multiply, bound_sb))
     total_sb = apply(combine(kept_sb[:, 1:2], nl.add, kept_sb[:, 2:]), nl.add, on_bound_sb, nl.add, kept_sb[:, :1])
     # A positive pivot reaches the target, so rounding must not leave its total just short.
-    return pivot_sb, combine(total_sb, nl.maximum, apply(pivot_sb, nl.greater, 0.0, nl.multiply, target_sb))
+    total_sb = combine(total_sb, nl.maximum, apply(pivot_sb, nl.greater, 0.0, nl.multiply, target_sb))
+    return pivot_sb, total_sb, surplus_sb[:, 7:]
 
 
 def split_limbs(values_sb: Any, size: int) -> Any:

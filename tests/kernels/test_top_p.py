@@ -29,11 +29,11 @@ def smallest_kept(row, top_p):
     return ordered[count] if count < len(row) and top_p < 1 else 0.0
 
 
-def assert_exact(probs, top_p):
+def assert_exact(probs, top_p, guesses=None):
     """Returns the launch of the pivot kernel."""
     probs, top_p = np.float32(probs), np.broadcast_to(np.float32(top_p), len(probs)).copy()
     with sim.record() as launches:
-        pivot, lsum, result = suite.cut_and_renormalise(torch.from_numpy(probs), torch.from_numpy(top_p))
+        pivot, lsum, result = suite.cut_and_renormalise(torch.from_numpy(probs), torch.from_numpy(top_p), guesses)
     assert [launch.findings for launch in launches] == [[], []]
     cuts = np.array([smallest_kept(row, float(p)) for row, p in zip(probs, top_p, strict=True)])
     kept = np.float64(probs) * (probs >= cuts[:, None])
@@ -103,6 +103,40 @@ def test_peaked_rows_are_read_once_and_ties_at_the_shortlists_end_are_not_truste
     assert assert_exact(probs, 0.3).estimate.hbm_bytes > 2 * probs.nbytes
 
 
+def reads(launch, probs):
+    """Once for the first shortlist, twice for a second, once more after a poor guess or for the whole search."""
+    return int(launch.estimate.hbm_bytes / probs.nbytes)
+
+
+def test_flat_rows_need_no_whole_search(lnc):
+    rng, ranks = np.random.default_rng(0), np.arange(1.0, 65_537)
+    logits = [width * rng.standard_normal(len(ranks)) for width in (1, 2, 3)]
+    logits += [np.log(rng.random(len(ranks))), rng.permuted(-1.1 * np.log(ranks)), rng.permuted(-2 * np.log(ranks))]
+    probs = np.float32(np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True))
+    assert reads(assert_exact(probs, [0.3, 0.99, 1, 0.8, 0.9, 0.9]), probs) == 3
+
+
+def test_guesses_change_the_time_and_nothing_else(lnc):
+    probs = suite.draw(np.random.default_rng(0), "exponential", 3, 128_256) / 8
+    cuts = torch.tensor([[smallest_kept(row, float(np.float32(0.1)))] for row in probs])
+    guesses = {
+        "none": None,
+        "close": cuts * torch.tensor([1.5, 0.998, 0.5]),
+        "far": cuts * torch.tensor([4, 0.1, 0.03]),
+        "useless": [0.05, math.nan, -1],
+    }
+    times = {name: assert_exact(probs, 0.1, each).estimate.latency_us for name, each in guesses.items()}
+    assert times["close"] < 0.95 * times["none"]
+    assert times["none"] < times["useless"] < 1.05 * times["none"] < times["far"]
+
+
+def test_ties_in_a_peaked_row_are_cut_from_its_shortlist():
+    rng = np.random.default_rng(0)
+    values = np.tile(np.repeat([1.03, 1.0001, 1, 1e-5], [12, 12, 12, 31_964]), (4, 1))
+    probs = np.float32(rng.permuted(values, axis=1) / values.sum(axis=1, keepdims=True))
+    assert reads(assert_exact(probs, [0.1, 0.4, 0.6, 0.9]), probs) == 1
+
+
 @pytest.mark.parametrize("target", ["trn1", "trn3"])
 def test_other_chips(target, monkeypatch):
     monkeypatch.setenv("NEURON_PLATFORM_TARGET_OVERRIDE", target)
@@ -110,11 +144,11 @@ def test_other_chips(target, monkeypatch):
 
 
 @pytest.mark.parametrize("release", ["0.7", "0.8"])
-def test_a_core_without_rows_keeps_a_body_in_its_device_loop(release):
+def test_with_one_row_both_cores_keep_their_device_loops(release):
     from trnlab_kernels.top_p import top_p_pivot
 
     probs = suite.draw(np.random.default_rng(0), "exponential", 1, 131_072)
-    launch = sim.run(top_p_pivot, (probs, np.float32([[0.9]])), lnc=2, nki=release)
+    launch = sim.run(top_p_pivot, (probs, np.float32([[0.9]]), np.full((3, 1), 1e-6, np.float32)), lnc=2, nki=release)
     assert launch.findings == []
     in_loop = [{step.op for step in launch.trace.instructions if step.core == core} for core in range(2)]
     assert {"branch", "nc_matmul"} <= in_loop[0] & in_loop[1]
@@ -164,6 +198,7 @@ def test_bad_input_is_named(call, error, cause):
 CASES = {
     "small": lambda rng: suite.small.function(rng, 32, 64),
     "large": lambda rng: suite.large.function(rng, 2, 128_256, "exponential"),
+    "many-ties": lambda rng: suite.guessed.function(rng, "ties", 0.5),
     "ties": lambda rng: suite.edges.function(rng, "ties", 1000),
     "just-short": suite.just_short.function,
     "near-one": lambda rng: suite.near_one.function(rng, "wide_range"),
@@ -172,13 +207,15 @@ PLANTED = {
     "wrong-scale": ("small", "top_p", "nisa.reciprocal(dst=factor_sb, data=factor_sb)", "pass"),
     "pivot-excluded": ("small", "top_p", "nl.greater_equal, pivot_sb", "nl.greater, pivot_sb"),
     "tail-tile-dropped": ("small", "top_p", "pieces(shape[1], RENORM_COLUMNS)", "pieces(shape[1] - 1, RENORM_COLUMNS)"),
-    "shortlist-trusted": (
+    "shortlist-trusted": ("large", "top_p_rows", "nl.less_equal, left_out_sb,", "nl.less, -1.0,"),
+    "base-too-small": (
         "large",
-        "top_p",
-        "nl.fori_loop(0, loop_bound(cast(flag_sb, nl.int32)),",
-        "nl.fori_loop(0, 0,",
+        "top_p_window",
+        "limb_sums(above_sb,",
+        "limb_sums(apply(above_sb, nl.multiply, 0.9999),",
     ),
-    "search-stops-early": ("ties", "top_p_search", "range(1, 24)", "range(1, 3)"),
+    "whole-search-skipped": ("many-ties", "top_p_rows", "once_if(reduce_last(open_sb[:, part], nl.maximum))", "0"),
+    "search-stops-early": ("ties", "top_p_search", "ALL_BITS = 23", "ALL_BITS = 2"),
     "float32-sums": ("just-short", "top_p_search", "return 1.0, 1.5 * terms * 2.0**-25", "return 0.0, 0.0"),
     "top_p-of-1-cuts": ("near-one", "top_p_search", "nl.greater_equal, 1.0", "nl.greater, 1.0"),
 }
@@ -192,7 +229,7 @@ def test_the_suite_passes_with_no_weak_gate(case, tmp_path):
 
 @pytest.mark.parametrize(("case", "module", "old", "new"), PLANTED.values(), ids=PLANTED)
 def test_the_suite_catches_planted_bugs(case, module, old, new, tmp_path, monkeypatch):
-    for name in ("top_p_search", "top_p"):
+    for name in ("top_p_search", "top_p_window", "top_p_rows", "top_p"):
         edits = [(old, new)] if name == module else []
         monkeypatch.setitem(sys.modules, f"trnlab_kernels.{name}", edited(tmp_path, name, *edits))
     assert run_case(tmp_path, CASES[case]).status == "failed"

@@ -83,7 +83,8 @@ def uniform(rng: np.random.Generator, shape: Shape, dtype: str) -> trnlab.Case:
 )
 def normal(rng: np.random.Generator, shape: Shape, dtype: str) -> trnlab.Case:
     q, k, v = normal_inputs(rng, shape)
-    return case(q, k, v, dtype, budget_us=PUBLISHED_US.get((shape, dtype)))
+    space = {"lag": [1, 2, 3, 4]} | ({} if dtype == "float32" else {"tensor_blocks": [0, 1, 2, 3, 4]})
+    return case(q, k, v, dtype, budget_us=PUBLISHED_US.get((shape, dtype)), space=space)
 
 
 @trnlab.sweep(*PUBLISHED, {"shape": (3, 333, 40), "dtype": "bfloat16"})

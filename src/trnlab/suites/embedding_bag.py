@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -148,6 +149,30 @@ def large_table(
 ) -> trnlab.Case:
     table = random_rows(rng, rows, width, rng.uniform(0.1, 0.4, rows), rng.uniform(-3, -1, rows))
     return random_bags(rng, table, [length] * bags, accumulate)
+
+
+def with_settings(table: Any, weights: Any, indices: Any, lengths: Any, *, accumulate: str, **settings: int) -> Any:
+    from trnlab_kernels.embedding_bag import embedding_bag_4bit
+    from trnlab_kernels.ops.bags import lay_out
+
+    entries, bags, step, group, places = lay_out(weights, indices, lengths, accumulate)
+    settings = {"step": step, "group": group} | settings
+    return embedding_bag_4bit(table, entries, bags, accumulate == "float16", **settings)[places]
+
+
+@trnlab.sweep(
+    trnlab.full({"bags": 4096, "accumulate": "float32"}),
+    trnlab.full({"bags": 512, "accumulate": "float16"}),
+    lengths=[(50, 50), (1, 100)],
+)
+def settings(rng: np.random.Generator, bags: int, accumulate: str, lengths: tuple[int, int]) -> trnlab.Case:
+    """For `trnlab tune`: the kernel's own settings, which the op chooses."""
+    table = packed(rng.standard_normal((1000, 128)))
+    return dataclasses.replace(
+        random_bags(rng, table, rng.integers(*lengths, bags, endpoint=True), accumulate),
+        kernel=functools.partial(with_settings, accumulate=accumulate),
+        space={"step": [8, 16, 32, 64], "group": [2, 4, 8, 16]},
+    )
 
 
 @trnlab.sweep(

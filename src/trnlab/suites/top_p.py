@@ -38,14 +38,14 @@ def draw(rng: np.random.Generator, kind: str, batch: int, vocabulary: int) -> np
     return (values / values.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def cut_and_renormalise(probs: Any, top_p: Any) -> tuple[Any, Any, Any]:
+def cut_and_renormalise(probs: Any, top_p: Any, init_pivots: Any = None) -> tuple[Any, Any, Any]:
     from trnlab_kernels.ops import top_p_pivot, top_p_renorm
 
-    pivot, lsum = top_p_pivot(probs, top_p)
+    pivot, lsum = top_p_pivot(probs, top_p, init_pivots)
     return pivot, lsum, top_p_renorm(probs, pivot, lsum)
 
 
-def torch_formula(probs: Any, top_p: Any) -> tuple[Any, Any, Any]:
+def torch_formula(probs: Any, top_p: Any, *_: Any) -> tuple[Any, Any, Any]:
     ordered = probs.sort(dim=1, descending=True).values
     last = (ordered.cumsum(dim=1) < top_p.reshape(-1, 1)).sum(dim=1, keepdim=True).clamp(max=probs.shape[1] - 1)
     pivot = ordered.gather(1, last)
@@ -71,7 +71,7 @@ def row_faults(row: np.ndarray, top_p: float, pivot: float, lsum: float, result:
     return [fault for fault, holds in properties.items() if not holds], max(errors.max(), abs(lsum - total))
 
 
-def check(output: tuple[Any, Any, Any], probs: Any, top_p: Any) -> dict[str, Any]:
+def check(output: tuple[Any, Any, Any], probs: Any, top_p: Any, *_: Any) -> dict[str, Any]:
     pivots, lsums, results = (np.asarray(tensor) for tensor in output)
     rows, targets = np.asarray(probs), np.broadcast_to(np.asarray(top_p), len(probs))
     worst = 0.0
@@ -83,16 +83,16 @@ def check(output: tuple[Any, Any, Any], probs: Any, top_p: Any) -> dict[str, Any
     return {"max_abs_err": worst}
 
 
-def case(probs: np.ndarray, top_p: Any) -> trnlab.Case:
+def case(probs: np.ndarray, top_p: Any, *init_pivots: Any) -> trnlab.Case:
     torch = trnlab.require("torch")
-    args = torch.from_numpy(probs), torch.tensor(top_p, dtype=torch.float32)
+    args = torch.from_numpy(probs), *(torch.tensor(values, dtype=torch.float32) for values in (top_p, *init_pivots))
     return trnlab.Case(kernel=cut_and_renormalise, args=args, check=check, torch_reference=torch_formula)
 
 
 @trnlab.sweep(batch=[32, 64], vocabulary=[3, 32, 64, 128])
 def small(rng: np.random.Generator, batch: int, vocabulary: int) -> trnlab.Case:
-    """The shapes of MLC's own test."""
-    return case(draw(rng, "exponential", batch, vocabulary), 0.95)
+    """The shapes of MLC's own test, and its guesses."""
+    return case(draw(rng, "exponential", batch, vocabulary), 0.95, [0.05, 0.02, 0.01])
 
 
 @trnlab.sweep(
@@ -105,8 +105,17 @@ def small(rng: np.random.Generator, batch: int, vocabulary: int) -> trnlab.Case:
     rows=["zipf", "exponential"],
 )
 def large(rng: np.random.Generator, batch: int, vocabulary: int, rows: str) -> trnlab.Case:
-    """Zipf rows are settled from a shortlist. Exponential ones keep most entries, and take the full search."""
+    """Zipf rows are settled from a shortlist. Exponential ones keep most entries, and need a second one."""
     return case(draw(rng, rows, batch, vocabulary), rng.uniform(0.1, 0.95, batch))
+
+
+@trnlab.sweep({"rows": "exponential", "error": 0.002}, {"rows": "ties", "error": 0.5})
+def guessed(rng: np.random.Generator, rows: str, error: float) -> trnlab.Case:
+    """A close guess spares the sample. A far one is given up, and so many ties take the search of whole rows."""
+    probs = draw(rng, rows, 4, 32_000)
+    ordered = -np.sort(-probs, axis=1)
+    cuts = ordered[np.arange(4), (ordered.cumsum(axis=1, dtype=np.float64) < 0.9).sum(axis=1)]
+    return case(probs, 0.9, np.outer(cuts, [2, 1 + error, 0.1]))
 
 
 @trnlab.sweep(rows=["ties", "one_hot", "uniform", "zeros", "neighbours"], vocabulary=[1000, trnlab.full(128_256)])

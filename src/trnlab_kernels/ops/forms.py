@@ -47,9 +47,11 @@ def sd_attention(q: Tensor, k: Tensor, v: Tensor, scale: float, tfloat32: bool) 
     return q.contiguous(), k.contiguous(), v.contiguous(), float(scale), bool(tfloat32)
 
 
-def top_p_pivot(probs: Tensor, top_p: Tensor) -> Arguments:
+def top_p_pivot(probs: Tensor, top_p: Tensor, init_pivots: Tensor | None = None) -> Arguments:
     require_probs(probs)
-    return probs, checked("top_p", top_p, (probs.shape[0], 1), torch.float32)
+    if init_pivots is not None:
+        init_pivots = checked("init_pivots", init_pivots, (probs.shape[0], 3), torch.float32)
+    return probs, checked("top_p", top_p, (probs.shape[0], 1), torch.float32), init_pivots
 
 
 def top_p_renorm(probs: Tensor, pivot: Tensor, lsum: Tensor) -> Arguments:

@@ -93,7 +93,7 @@ def _without_gradient(op: Any, name: str) -> Function:
         ctx.forms = [(arg.shape, arg.dtype, arg.device) if isinstance(arg, Tensor) else None for arg in inputs]
 
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = zip(ctx.forms, ctx.needs_input_grad, strict=True)
+        wanted = zip(ctx.forms, ctx.needs_input_grad, strict=False)  # it lacks those left at their defaults
         return tuple(_no_gradient(list(gradients), name, *form) if needed else None for form, needed in wanted)
 
     op.register_autograd(backward, setup_context=keep_forms)
@@ -117,7 +117,8 @@ def _refusing_tangents(overload: Any, key: str) -> Function:
 
 
 def _tensors(names: list[str], args: tuple[Any, ...]) -> dict[str, Tensor]:
-    return {name: arg for name, arg in zip(names, args, strict=True) if isinstance(arg, Tensor)}
+    """torch leaves out the last arguments if they have their defaults."""
+    return {name: arg for name, arg in zip(names, args, strict=False) if isinstance(arg, Tensor)}
 
 
 @torch.library.custom_op("trnlab_kernels::no_gradient", mutates_args=())

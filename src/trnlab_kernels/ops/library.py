@@ -37,8 +37,8 @@ def sd_attention(q: Tensor, k: Tensor, v: Tensor, scale: float, tfloat32: bool) 
 
 
 @kernel_op(forms.top_p_pivot, _two_columns)
-def top_p_pivot(probs: Tensor, top_p: Tensor) -> tuple[Tensor, Tensor]:
-    return probabilities.find_pivots(load_kernel("top_p", "top_p_pivot"), probs, top_p)
+def top_p_pivot(probs: Tensor, top_p: Tensor, init_pivots: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    return probabilities.find_pivots(load_kernel("top_p", "top_p_pivot"), probs, top_p, init_pivots)
 
 
 @kernel_op(forms.top_p_renorm, _like_first)

@@ -33,13 +33,18 @@ def renorm_rules(probs: Tensor, pivot: Tensor, lsum: Tensor) -> list[Rule]:
     ]
 
 
-def find_pivots(kernel: Callable[..., Any], probs: Tensor, top_p: Tensor) -> tuple[Tensor, Tensor]:
+def find_pivots(
+    kernel: Callable[..., Any], probs: Tensor, top_p: Tensor, guesses: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """A row that breaks a rule gives NaN. The search gets a harmless one in its place, since rows share its sums."""
     valid = _valid_rows(pivot_rules(probs, top_p))
     probs, top_p = torch.where(valid, probs, 0), torch.where(valid, top_p, 1)
     total = probs.sum(dim=1, keepdim=True)
     unit = _unit(total)
-    pivot, lsum = kernel(_padded(probs / unit), torch.where(top_p < 1, top_p / unit, top_p).clamp(max=1))
+    if guesses is not None:
+        guesses = (guesses / unit).nan_to_num(0).clamp(0, 1).T.contiguous()
+    pivot, lsum = kernel(_padded(probs / unit), torch.where(top_p < 1, top_p / unit, top_p).clamp(max=1), guesses)
+    pivot, lsum = pivot[: len(probs)], lsum[: len(probs)]
     # Where a simulator skips the arithmetic, both are 0. Pivot 0 keeps the row whole, so the row's total goes with it.
     lsum = torch.where((pivot == 0) & (lsum == 0), total, lsum * unit)
     return torch.where(valid, pivot * unit, torch.nan), torch.where(valid, lsum, torch.nan)

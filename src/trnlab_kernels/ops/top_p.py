@@ -16,20 +16,17 @@ def top_p_pivot(
     """For float32 (B, V): each row's pivot, and `lsum`, the least total of entries >= a pivot that reaches `top_p`.
 
     `top_p` is one number or one for each row, taken as float32. Equal entries stay or go together. A row whose `top_p`
-    is 1 or above its total is kept whole. `init_pivots`, (3,) or (B, 3), is taken for the sake of MLC's callers: this
-    search needs no first guesses.
+    is 1 or above its total is kept whole. `init_pivots`, (3,) or (B, 3), are guesses at the pivot. A close one
+    shortens the search of a long, flat row, and none changes what is kept.
     """
     _check_probs(probs)
     top_p = _per_row("top_p", top_p, probs)
     if has_values(probs):
         _require(probabilities.pivot_rules(probs, top_p))
-    if init_pivots is not None:
-        shape = tuple(torch.as_tensor(init_pivots).shape)
-        if shape not in ((3,), (1, 3), (probs.shape[0], 3)):
-            raise ValueError(f"init_pivots must be (3,) or ({probs.shape[0]}, 3), not {shape}")
+    guesses = None if init_pivots is None else _guesses(init_pivots, probs)
     if probs.shape[0] == 0:
         return probs.new_zeros(0), probs.new_zeros(0)
-    pivot, lsum = library.top_p_pivot(probs, top_p)
+    pivot, lsum = library.top_p_pivot(probs, top_p, guesses)
     return pivot[:, 0], lsum[:, 0]
 
 
@@ -56,6 +53,14 @@ def _per_row(name: str, values: torch.Tensor | float, probs: torch.Tensor) -> to
     if tuple(column.shape) not in ((), (1,), (1, 1), (rows,), (rows, 1)):
         raise ValueError(f"{name} must be one value or one for each of {rows} rows, not shape {tuple(column.shape)}")
     return column.reshape(-1, 1).expand(rows, 1).contiguous()
+
+
+def _guesses(init_pivots: torch.Tensor | Sequence[float], probs: torch.Tensor) -> torch.Tensor:
+    """(B, 3) float32. They change no result, so they have no gradient to lose."""
+    guesses, rows = torch.as_tensor(init_pivots, dtype=torch.float32, device=probs.device).detach(), probs.shape[0]
+    if tuple(guesses.shape) not in ((3,), (1, 3), (rows, 3)):
+        raise ValueError(f"init_pivots must be (3,) or ({rows}, 3), not {tuple(guesses.shape)}")
+    return guesses.expand(rows, 3).contiguous()
 
 
 def _check_probs(probs: torch.Tensor) -> None:

@@ -31,7 +31,8 @@ def is_patched(module: nn.Module) -> bool:
 def stock_class(module: nn.Module) -> Any:
     """The module's class, or the one that it had before it was patched."""
     kind: Any = type(module)
-    return kind._stock_class if getattr(kind, "_patched_class", False) is kind else kind
+    is_own = getattr(kind, "_patched_class", False) is kind
+    return kind._stock_class if is_own else kind
 
 
 @cache
