@@ -22,6 +22,7 @@ COMMANDS = {
     "device": ("trnlab.cli.device:device", "Check accuracy and measure latency on the accelerator."),
     "profile": ("trnlab.cli.profile:profile", "Say why a case takes its estimated time, and what would be faster."),
     "tune": ("trnlab.cli.tune:tune", "Find the best settings of each case that has a space."),
+    "compare": ("trnlab.cli.compare:compare", "Compare two sweeps, commits or kernels, by case and by line."),
     "list": ("trnlab.cli.list_cases:list_cases", "Print the ids of the cases."),
     "rules": ("trnlab.cli.rules:rules", "Print the rules that findings name, or one of them in full."),
     "run": ("trnlab.cli.run:run", "Run a script on the simulator, and print each launch's findings and estimate."),

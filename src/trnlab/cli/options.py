@@ -134,7 +134,7 @@ class SweepCommand(click.Command):
         except click.UsageError:
             lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
             given = self.make_parser(lenient).parse_args(args)[0]
-            for path in map(given.get, ("results", "junit", "json", "html")):
+            for path in map(given.get, ("results", "junit", "json", "html", "markdown")):
                 with suppress(OSError):
                     if isinstance(path, str) and Path(path).is_file():
                         remove_output(Path(path))
@@ -162,14 +162,18 @@ def sweep_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def typed(given: dict[str, Any]) -> dict[str, Any]:
+    """The options that the command line has, without the defaults."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in given.items() if source(name) is ParameterSource.COMMANDLINE}
+
+
 def call_sweep(function: Callable[..., Any], given: dict[str, Any]) -> None:
     """Call `trnlab.simulate` or `trnlab.device` with the options that were typed, and exit as it says."""
-    context = click.get_current_context()
-    typed = (name for name in given if context.get_parameter_source(name) is ParameterSource.COMMANDLINE)
-    outcome = function(**{name: given[name] for name in typed})
+    outcome = function(**typed(given))
     if outcome.problem:
         click.echo(f"Error: {outcome.problem}", err=True)
-    context.exit(outcome.exit_status)
+    click.get_current_context().exit(outcome.exit_status)
 
 
 def warn(text: str) -> None:

@@ -67,6 +67,14 @@ def explain(before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bo
     return [_describe(old, new) + _describe_calls(_moved_calls(old, new, sign)) for old, new in worst]
 
 
+def difference(old: LineCost | None, new: LineCost | None) -> str:
+    """What a line does otherwise than its counterpart, and through which calls."""
+    line = new or old
+    assert line is not None
+    calls = _moved_calls(old, new, 1 if _busy(new) >= _busy(old) else -1)
+    return _what_changed(line, old, new) + _describe_calls(calls)
+
+
 def times_by_line(
     before: Sequence[LineCost], after: Sequence[LineCost], *, slower: bool, least_us: float
 ) -> str | None:

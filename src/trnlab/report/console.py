@@ -38,8 +38,8 @@ def make_console(stderr: bool = False) -> Console:
 
 
 class SweepConsole:
-    def __init__(self, live: bool = True) -> None:
-        self._console = make_console()
+    def __init__(self, live: bool = True, stderr: bool = False) -> None:
+        self._console = make_console(stderr)
         self._live = live and self._console.is_interactive and not os.environ.get("CI")
         self._started = time.monotonic()
         self._noted: set[str] = set()

@@ -46,13 +46,13 @@ def shown_status(result: Result) -> str:
     return outcome(result) if outcome(result) in STYLES else "passed" if result.checked else "unchecked"
 
 
-def _table(*headings: str) -> Table:
+def plain_table(*headings: str) -> Table:
     return Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
 def _by_suite(results: Sequence[Result]) -> Table:
     counts = Counter((result.suite, result.status) for result in results)
-    table = _table("suite", *Status)
+    table = plain_table("suite", *Status)
     for suite in dict.fromkeys(suite for suite, _ in counts):
         table.add_row(Text(inert(suite)), *(f"{counts[suite, status]:,}" for status in Status))
     return table
@@ -67,7 +67,7 @@ def _by_case(results: Sequence[Result], width: int) -> Table:
     narrow = sum(max(map(len, column), default=0) + 2 for column in columns) > width
     if narrow:
         cells = {heading: texts for heading, texts in cells.items() if heading not in _BUDGET_COLUMNS}
-    table = _table()
+    table = plain_table()
     table.add_column("status", no_wrap=True)
     table.add_column("case", overflow="fold")
     for heading in cells:
@@ -100,12 +100,12 @@ def _columns(results: Sequence[Result]) -> dict[str, Callable[[Result], str]]:
         "speed-up": _metric("speedup", "{:.2f}x"),
         "compile s": _metric("compile_s", "{:.1f}"),
         "p25 change" if any(result.samples for result in results) else "change": _change,
-        "bound by": _bound,
+        "bound by": bound_by,
         "warnings": lambda result: str(sum(finding.severity == "warning" for finding in result.findings) or ""),
     }
 
 
-def _bound(result: Result) -> str:
+def bound_by(result: Result) -> str:
     waits_on = result.details.get(WAITS_ON)
     return f"latency: {waits_on.removeprefix('the ')}" if waits_on else result.details.get("bottleneck", "")
 

@@ -89,11 +89,11 @@ def listings(edits: Sequence[Edit], result: Result, sweep: Sweep, lines: Sequenc
     own = [edit for edit in changed if PurePosixPath(edit.name).name in names]
     others = [edit for edit in changed if edit not in own]
     ran = {(PurePosixPath(line.file).name, line.line) for line in result.profile}
-    shown = [[_listing(edit, lines, ran) for edit in group[:MAX_FILES]] for group in (own, others)]
+    shown = [[listing(edit, lines, ran) for edit in group[:MAX_FILES]] for group in (own, others)]
     return Listings(shown[0], shown[1], len(changed) - sum(map(len, shown))) if changed else None
 
 
-def _listing(edit: Edit, lines: Sequence[LineGrowth], ran: Set[tuple[str, int]]) -> Listing:
+def listing(edit: Edit, lines: Sequence[LineGrowth] = (), ran: Set[tuple[str, int]] = frozenset()) -> Listing:
     """Where not all fits, the hunks with the most gained time come first, then those with lines that ran."""
     name, gained = PurePosixPath(edit.name).name, Counter[str]()
     for line in lines:

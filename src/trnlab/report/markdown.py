@@ -36,20 +36,20 @@ def render(summary: Summary, *, inside_ui: bool = False) -> str:
         )
     if summary.loosened:
         notes = ([code(text, MAX_MESSAGE)] for text in summary.loosened[:MAX_ROWS])
-        blocks.append(_section("Loosened since the baseline", ("Tolerance or setting",), notes, len(summary.loosened)))
+        blocks.append(section("Loosened since the baseline", ("Tolerance or setting",), notes, len(summary.loosened)))
     for name, results in summary.by_outcome.items():
         title, header, row = SECTIONS[name]
-        blocks.append(_section(title, header, map(row, results[:MAX_ROWS]), len(results)))
+        blocks.append(section(title, header, map(row, results[:MAX_ROWS]), len(results)))
     if warnings := [(finding, cases) for finding, cases in by_line(summary.results) if finding.severity == "warning"]:
         warned = ([code(some_of(cases)), code(shorten(str(one)), MAX_MESSAGE)] for one, cases in warnings[:MAX_ROWS])
-        blocks.append(_section("Warnings", ("Case", "Finding"), warned, len(warnings)))
+        blocks.append(section("Warnings", ("Case", "Finding"), warned, len(warnings)))
     if caveats := summary.caveats:
         noted = ([code(some_of(cases)), code(shorten(text), MAX_MESSAGE)] for text, cases in caveats.items())
-        blocks.append(_section("Caveats", ("Case", "Caveat"), islice(noted, MAX_ROWS), len(caveats)))
+        blocks.append(section("Caveats", ("Case", "Caveat"), islice(noted, MAX_ROWS), len(caveats)))
     blocks.append(_budgets(summary))
     if gone := summary.vanished:
         rows = ([code(series.case), str(series.lnc)] for series in gone[:MAX_ROWS])
-        blocks.append(_section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))
+        blocks.append(section("Vanished since the baseline", ("Case", "LNC"), rows, len(gone)))
     blocks.append(" ".join(summary.clock_notes))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -80,13 +80,20 @@ def _links(summary: Summary, inside_ui: bool) -> str:
     return " · ".join(f"[{name}]({quote(url, safe=':/?#&=%+,@')})" for name, url in links.items())
 
 
-def _section(title: str, header: Row, rows: Iterable[Row], total: int) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    sizes = accumulate(len(line.encode()) for line in lines)
-    shown = [line for line, size in zip(lines, sizes, strict=True) if size <= SECTION_BYTES]
-    table = "\n".join([f"| {' | '.join(header)} |", "|" + "---|" * len(header), *shown])
+def section(title: str, header: Row, rows: Iterable[Row], total: int) -> str:
+    every = list(rows)
+    sizes = accumulate(len(_line(row).encode()) for row in every)
+    shown = [row for row, size in zip(every, sizes, strict=True) if size <= SECTION_BYTES]
     more = f"\n\n{total - len(shown):,} more are in the HTML report." if total > len(shown) else ""
-    return f"### {title} ({total:,})\n\n{table}{more}"
+    return f"### {title} ({total:,})\n\n{table(header, shown)}{more}"
+
+
+def table(header: Row, rows: Iterable[Row]) -> str:
+    return "\n".join([_line(header), "|" + "---|" * len(header), *map(_line, rows)])
+
+
+def _line(row: Row) -> str:
+    return f"| {' | '.join(row)} |"
 
 
 def _budgets(summary: Summary) -> str:
@@ -96,7 +103,7 @@ def _budgets(summary: Summary) -> str:
         for budget, result in sorted(held, key=lambda pair: -pair[0].share)[:MAX_ROWS]
     )
     header = ("Case", "LNC", "Estimated µs", "Range µs", "Budget µs", "Standing")
-    return _section("Estimates against budgets", header, rows, len(held)) if held else ""
+    return section("Estimates against budgets", header, rows, len(held)) if held else ""
 
 
 def _changed(result: Result) -> Row:

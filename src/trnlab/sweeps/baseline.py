@@ -18,6 +18,7 @@ from trnlab.backends.base import Backend
 from trnlab.backends.launches import trace_artifact
 from trnlab.cases import sources
 from trnlab.cases.errors import UsageError
+from trnlab.cases.labels import matches
 from trnlab.cases.reads import LAB, is_installed
 from trnlab.cases.result import Result, Series, Status, whole_suite
 from trnlab.cases.task import Task
@@ -64,20 +65,32 @@ class CommitRunner:
     console: SweepConsole
     home: Path
     """The folder that holds the project's acceptances."""
+    gives: str = "baseline"
+    """What its results are called on the console."""
+
+    def chosen(self, commit: str) -> Sweep:
+        """The commit's cases that the options choose, whether or not today's suites have them."""
+        return self._sweep(commit, None, narrowly=False)
 
     def sweep(self, commit: str, tasks: Sequence[Task], *, narrowly: bool = False) -> Sweep:
         """It has a result for each of the commit's cases. Those that were not run only show what has vanished.
 
         With `narrowly`, it has only the tasks' cases, under their ids, and other suites are not even imported.
         """
-        options, files = self.options, _Files()
+        return self._sweep(commit, tasks, narrowly)
+
+    def _sweep(self, commit: str, tasks: Sequence[Task] | None, narrowly: bool) -> Sweep:
+        options, files = self.options, KeptFiles()
         with self.checked_out(commit) as (tree, place), LocalPool(place, options.timeout, options.jobs) as pool:
             origins, suites = Origins(place), self._suites_in(tree, commit, tasks, narrowly)
             listed = self._tasks_in(tree, pool, origins, suites)
+            if tasks is None:
+                listed = [task for task in listed if matches(task.inputs_of, options.keywords)]
+                tasks = [task.model_copy(update={"case": task.inputs_of}) for task in listed]
             listed = self._under_ids_of(tasks, listed) if narrowly else listed
             results = {_key(task): self._blank(task) for task in listed}
             queue = deque(self._worth_running(listed, tasks))
-            with self.console.progress(f"baseline {commit[:8]}", len(queue)) as advance:
+            with self.console.progress(f"{self.gives} {commit[:8]}", len(queue)) as advance:
                 for task, result in run_all(pool, self.backend, queue):
                     origins.traced(result.reads)
                     kept = results[_key(task)] = self._vetted(task, result, tree, commit)
@@ -115,7 +128,7 @@ class CommitRunner:
         if result.status in (Status.FAILED, Status.ERROR):
             first_line = result.message.partition("\n")[0]
             self.console.note_once(
-                commit, f"No baseline for {task.inputs_of}, which at {commit[:8]} does not pass: {first_line}"
+                commit, f"No {self.gives} for {task.inputs_of}, which at {commit[:8]} does not pass: {first_line}"
             )
         return result.model_copy(update={"case": task.inputs_of, "artifacts": {}, "reads": []})
 
@@ -151,7 +164,7 @@ class CommitRunner:
             try:
                 (listing,) = pool.list_suites(self.backend, [source], nki)
             except UsageError as error:  # the change under test may be the one that adds or fixes this suite
-                self.console.note(f"No baseline for one suite: {error}")
+                self.console.note(f"No {self.gives} for one suite: {error}")
             else:
                 origins.traced(listing.reads)
                 entries = listing.entries
@@ -173,7 +186,9 @@ class CommitRunner:
         except UsageError:  # today's trnlab may refuse those settings
             return self.options.nki
 
-    def _suites_in(self, tree: vcs.Worktree, commit: str, tasks: Sequence[Task], narrowly: bool) -> dict[str, str]:
+    def _suites_in(
+        self, tree: vcs.Worktree, commit: str, tasks: Sequence[Task] | None, narrowly: bool
+    ) -> dict[str, str]:
         """The twins of today's suites, by name. The commit's own settings, and git, add those that have since moved."""
         options, then = self.options, list[str]()
         if not all(map(tree.source, options.suites)):
@@ -186,13 +201,15 @@ class CommitRunner:
         twins = {
             sources.suite_name(source): source for source in filter(None, map(tree.source, [*then, *options.suites]))
         }
+        if tasks is None:
+            return twins
         unwanted = set(map(sources.suite_name, options.suites)) - {task.suite for task in tasks}
         return {
             name: source for name, source in twins.items() if not ((narrowly or options.keywords) and name in unwanted)
         }
 
 
-class _Files:
+class KeptFiles:
     """Those of a commit's results that are still needed: traces for the report, and NEFFs to take turns with."""
 
     def __init__(self) -> None:

@@ -42,6 +42,10 @@ class Repricer:
         values = {**point.values, ESTIMATED_LATENCY: self._latencies[point.trace_digest]}
         return point._replace(values=values, model_version=self._version(series.machine))
 
+    def is_current(self, result: Result) -> bool:
+        """Whether it has no estimate of another model."""
+        return not self._is_outdated(result.series, result)
+
     def _is_outdated(self, series: Series, stored: Point | Result) -> bool:
         return bool(stored.model_version) and stored.model_version != self._version(series.machine)
 

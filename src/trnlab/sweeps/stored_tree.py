@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import shutil
-from contextlib import suppress
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from trnlab import vcs
 from trnlab.cases.errors import UnfitEnvironmentError, UsageError
 from trnlab.cases.result import Result
+from trnlab.execution.workplace import Workplace
 from trnlab.tracking import layout, lookup
 from trnlab.tracking.connection import Connection, format_of
 from trnlab.tracking.provenance import Provenance
@@ -93,6 +96,16 @@ def rebuild(original: Original) -> Rebuilt:
         (folder / "packages" / package).symlink_to(top / name)
     (workdir := top / provenance.workdir).mkdir(parents=True, exist_ok=True)
     return Rebuilt(top, workdir, [*(top / root for root in provenance.python_path), folder / "packages"])
+
+
+@contextmanager
+def workplace(connection: Connection, run: str, today: Workplace) -> Iterator[Workplace]:
+    """For running a stored sweep's source on today's lab, where git does not have it."""
+    if not connection.database:  # whoever can write to a server must not get code run by it
+        raise UsageError("the sweep is no commit of this checkout, and source from a server is never run")
+    with tempfile.TemporaryDirectory(prefix="trnlab-") as folder:
+        top, cwd, paths = rebuild(fetch(connection, run, Path(folder).resolve()))
+        yield replace(today, cwd=cwd, top=top, paths=tuple(map(str, paths)), original=today.top)
 
 
 def _fetch_tracked_data(provenance: Provenance, top: Path, folder: Path) -> None:

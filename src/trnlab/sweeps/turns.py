@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 from trnlab import vcs
 from trnlab.backends.base import TimesInWorker
@@ -68,12 +66,8 @@ class SourceTurns:
             with self.commits.checked_out(sweep.commit) as (_, place):
                 yield place
             return
-        if not self.connection.database:  # whoever can write to a server must not get code run by it
-            raise UsageError("the baseline is no commit of this checkout, and source from a server is never run")
-        with tempfile.TemporaryDirectory(prefix="trnlab-") as folder:
-            original = stored_tree.fetch(self.connection, sweep.run_id, Path(folder).resolve())
-            top, cwd, paths = stored_tree.rebuild(original)
-            yield replace(today, cwd=cwd, top=top, paths=tuple(map(str, paths)), original=today.top)
+        with stored_tree.workplace(self.connection, sweep.run_id, today) as place:
+            yield place
 
     def _take(self, task: Task, baseline: Reading, place: Workplace, least_pct: float) -> dict[str, Pairs] | str:
         """Both draw the baseline's inputs."""

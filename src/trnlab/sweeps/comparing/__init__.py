@@ -1,0 +1,1 @@
+"""`trnlab compare`: two sweeps, two commits, or two kernels of one sweep."""
