@@ -76,7 +76,7 @@ def test_an_estimate_without_a_trace_is_made_again_from_its_code(repo, source, m
     repo.slow()
     outcome = compare(repo, "#1", "HEAD")
     assert "so its code runs again" in outcome.output
-    assert f"{2 if source == 'store' else 1} -> 64 transfers" in outcome.output
+    assert f"{2 if source == 'store' else 1} -> 64 transfers" in outcome.output, outcome.output
 
 
 def test_sweeps_of_the_release(repo):

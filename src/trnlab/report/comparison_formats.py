@@ -31,7 +31,7 @@ def _time_headings(comparison: Comparison) -> tuple[str, ...]:
     clocks = {row.clock for row in comparison.rows if row.change.clock}
     if len(clocks) == 1:
         return *(f"{side} {min(clocks).removesuffix(' latency')} µs" for side in "AB"), "change"
-    return "A µs", "B µs", "change", "clock"
+    return "A µs", "B µs", "change", *["clock"] * bool(clocks)
 
 
 def _listed(comparison: Comparison) -> list[CaseRow]:

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from trnlab import vcs
 from trnlab.backends.base import Backend
@@ -51,10 +51,8 @@ class Runs:
             stored_tree.workplace(self.store.connection, sweep.run_id, today) as place,
             LocalPool(place, options.timeout, options.jobs) as pool,
         ):
-            suites = {
-                sources.suite_name(name): str(place.top / name) if name.endswith(".py") else name
-                for name in self.store.provenance(sweep.run_id).suites
-            }
+            located = locate_suites(self.store.provenance(sweep.run_id).suites, place.top)
+            suites = {sources.suite_name(source): source for source in located}
             tasks = deque(
                 Task(
                     **result.model_dump(include={"suite", "case", "params", "lnc"}),
@@ -79,6 +77,11 @@ class Runs:
                 results.append(result)
                 advance()
         return Sweep("", time.time(), file=files.read), results
+
+
+def locate_suites(names: Iterable[str], top: Path) -> list[str]:
+    """A stored sweep names a suite by its module, or by its path from the top of the project."""
+    return [str(top / name) if name.endswith(".py") else name for name in names]
 
 
 def _files_in(results: Iterable[Result]) -> set[str]:

@@ -17,7 +17,7 @@ from trnlab.cases.result import Result, Series, Status
 from trnlab.gate import Sweep
 from trnlab.report.console import SweepConsole
 from trnlab.sweeps.comparing.names import Named
-from trnlab.sweeps.comparing.runs import Runs
+from trnlab.sweeps.comparing.runs import Runs, locate_suites
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.tracking import Store, history, layout
 from trnlab.tracking.connection import format_of
@@ -174,7 +174,7 @@ class Sides:
         if not names:
             provenance = self._store.provenance(sweep.run_id)
             folder, names = Path(normpath(Path.cwd() / relpath(".", provenance.workdir))), provenance.suites
-        return [str(folder / name) if name.endswith(".py") else name for name in names]
+        return locate_suites(names, folder)
 
 
 def _repeats(stored: Result, again: Result) -> bool:
