@@ -51,7 +51,8 @@ def doctor(
     if bundle and bundle.resolve() == report.resolve():
         raise UsageError("--bundle and --report name the same file")
     target = target or settings.load().target
-    toolkit, lines = Toolkit(), []
+    toolkit = Toolkit()
+    lines: list[str] = []
     checks: list[Check] = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
