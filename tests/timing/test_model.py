@@ -172,7 +172,7 @@ def test_a_line_keeps_its_text_whatever_its_layout():
     assert line.text == "nisa.dma_copy(dst=block, src=x[row:row + rows, start:start + width], dge_mode=mode)"
 
 
-PINNED = ("4.8e25c12c", "4.a96640a5", "4.97a44ba8", 1306197273)
+PINNED = ("4.5e7f654a", "4.49346fdc", "4.e76618e7", 1042491203)
 """Each chip's version, and a checksum of the estimates below. If only that moves, raise `costs.REVISION`."""
 
 

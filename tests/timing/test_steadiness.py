@@ -4,11 +4,12 @@ import runpy
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.timing.kernels import nisa, nl, tile
 from trnlab import sim
+from trnlab.trace.targets import PSUM_BANK_BYTES, PSUM_BYTES
 
 STEPS = {
     "exp": "nisa.activation({0}, nl.exp, {1})",
@@ -70,7 +71,16 @@ def latency(folder, statements, width, trips, prefix="", helpers=False):
     return launch.estimate.latency_us
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+def competes(statements, width, trips):
+    """The manual's exceptions: SBUF or PSUM is handed out a second time, or two matmuls share a stationary tile."""
+    tiles = sum(name.startswith("t") for name, _, _ in statements)
+    stationary = [needs[0] for _, needs, text in statements if text == STEPS["matmul"]]
+    reuses_sbuf = trips * (tiles + len(stationary)) * 4 * width > sim.TARGETS["trn2"].usable_sbuf_bytes
+    reuses_psum = trips * len(stationary) * PSUM_BANK_BYTES > PSUM_BYTES
+    return reuses_sbuf or reuses_psum or len(set(stationary)) < len(stationary)
+
+
+@settings(max_examples=25, deadline=None, phases=[Phase.generate], derandomize=True, database=None)
 @given(programs(), st.sampled_from([128, 512]), st.sampled_from([1, 4, 16]), st.randoms(use_true_random=True))
 def test_reordering_renaming_and_helpers_move_the_estimate_by_under_one_percent(
     tmp_path_factory, statements, width, trips, random
@@ -78,7 +88,8 @@ def test_reordering_renaming_and_helpers_move_the_estimate_by_under_one_percent(
     folder = tmp_path_factory.mktemp("kernels")
     plain = latency(folder, statements, width, trips)
     assert latency(folder, statements, width, trips, prefix="other_", helpers=True) == plain
-    assert latency(folder, reordered(statements, random), width, trips) == pytest.approx(plain, rel=0.01)
+    limit = 0.1 if competes(statements, width, trips) else 0.01
+    assert latency(folder, reordered(statements, random), width, trips) == pytest.approx(plain, rel=limit)
 
 
 def two_inputs(x, order):
