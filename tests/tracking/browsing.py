@@ -11,17 +11,14 @@ PATIENCE_MS = 90_000
 
 
 @contextlib.contextmanager
-def fresh_page(browser, folder, **options):
-    """No script of a user's may run in it."""
+def fresh_page(browser, **options):
+    """One serves a module, since loading the UI costs more than most tests. No script of a user's may run in it."""
     context = browser.new_context(viewport={"width": 1700, "height": 900}, **options)
     context.set_default_timeout(PATIENCE_MS)
     dialogs = []
     context.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
-    try:
+    with context:
         yield context.new_page()
-    finally:
-        context.pages[-1].screenshot(path=folder / "page.png")
-        context.close()
     assert dialogs == []
 
 
@@ -30,24 +27,17 @@ def shows(place, *texts):
         expect(place.get_by_text(text).first).to_be_visible(timeout=PATIENCE_MS)
 
 
-def follow(page, name):
-    """Links in descriptions open a new tab."""
-    with page.context.expect_page() as opened:
-        page.get_by_role("link", name=name, exact=True).first.click()
-    return opened.value
-
-
 def go(page, name):
-    """Where such a link leads, in this tab, which saves loading the UI again."""
+    """Where a link in a description leads, if it takes a click. A new tab, which it would open, loads the UI again."""
     link = page.get_by_role("link", name=name, exact=True).first
     link.click(trial=True)
     page.goto(page.url.partition("#")[0] + link.get_attribute("href"))
 
 
 def lists(page, *names):
-    expect(page.locator(".ag-pinned-left-cols-container").get_by_role("link")).to_contain_text(
-        names, timeout=PATIENCE_MS
-    )
+    for index, name in enumerate(names):  # the table reuses its rows, so their order in the document says nothing
+        row = page.locator(f'.ag-pinned-left-cols-container [row-index="{index}"]').get_by_role("link")
+        expect(row).to_contain_text([name], timeout=PATIENCE_MS)
     shows(page, f"{len(names)} matching run")
 
 
@@ -72,7 +62,6 @@ def live_through_a_regression(page, team, start):
     team.repo.write({"kernel.py": "# slower"})
     team.sweep(cases(150, 130))
     go(page, "All sweeps")
-    page.reload()
     shows(page, "#3 ACCEPTED")
     go(page, "Regressions")
     lists(page, "REGRESSED +30.0% s/other lnc1 #6")
@@ -91,7 +80,6 @@ def live_through_a_regression(page, team, start):
     page.mouse.move(box["x"] + 3, box["y"] + 3, steps=5)
     name = page.get_by_test_id("tooltip-container").get_by_text(f"s/slow lnc1 #1 {team.commits[0][:8]}")
     expect(name).to_be_in_viewport(timeout=PATIENCE_MS)
-    page.screenshot(path=team.repo.root / "history.png")
 
     go(page, "Front page")
     shows(page.frame_locator("iframe"), "1 open regression", "uncommitted")

@@ -20,9 +20,7 @@ class Team:
 
     def __init__(self, folder, uri, experiment="trnlab"):
         self.repo, self.uri, self.commits = Repository.create(folder), uri, []
-        self.repo.write(
-            {"pyproject.toml": f'[tool.trnlab]\nexperiment = "{experiment}"\n', ".gitignore": "mlruns\n*.png"}
-        )
+        self.repo.write({"pyproject.toml": f'[tool.trnlab]\nexperiment = "{experiment}"\n', ".gitignore": "mlruns"})
 
     @property
     def store(self):

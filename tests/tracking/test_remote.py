@@ -38,6 +38,12 @@ def remote(relay):
     return lambda: Store(f"http://{USER}:{PASSWORD}@{relay.address}", project)
 
 
+@pytest.fixture(scope="module")
+def page(browser):
+    with fresh_page(browser, http_credentials={"username": USER, "password": PASSWORD}) as page:
+        yield page
+
+
 def run_into_outage(store, results, **facts):
     warnings = []
     with store.start_sweep(provenance(**facts), warnings.append) as sweep:
@@ -50,18 +56,16 @@ def run_into_outage(store, results, **facts):
     return sweep.run_id, warnings[0] + str(raised.value)
 
 
-def test_the_life_of_a_regression_in_the_server_s_own_ui(server, browser, tmp_path):
+def test_the_life_of_a_regression_in_the_server_s_own_ui(server, page, tmp_path):
     address = f"127.0.0.1:{server[0]}"
     team = Team(tmp_path, f"http://{USER}:{PASSWORD}@{address}", "life")
-    with fresh_page(browser, tmp_path, http_credentials={"username": USER, "password": PASSWORD}) as page:
-        live_through_a_regression(page, team, lambda: entry_links(team.store.connection, f"http://{address}")["sweeps"])
+    live_through_a_regression(page, team, lambda: entry_links(team.store.connection, f"http://{address}")["sweeps"])
 
 
-def test_a_device_sweep_in_the_server_s_own_ui(server, browser, project, sdk, tmp_path, monkeypatch):
+def test_a_device_sweep_in_the_server_s_own_ui(server, page, project, sdk, monkeypatch):
     monkeypatch.setenv("TRNLAB_WHEEL", __file__)  # saves packing a real one
     address = f"127.0.0.1:{server[0]}"
-    with fresh_page(browser, tmp_path, http_credentials={"username": USER, "password": PASSWORD}) as page:
-        follow_a_device_regression(page, project, sdk, f"http://{USER}:{PASSWORD}@{address}", f"http://{address}/")
+    follow_a_device_regression(page, project, sdk, f"http://{USER}:{PASSWORD}@{address}", f"http://{address}/")
 
 
 def test_a_second_checkout_gates_accepts_and_prunes(remote, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.tracking.browsing import PATIENCE_MS, follow, fresh_page, lists, live_through_a_regression, shows
+from tests.tracking.browsing import PATIENCE_MS, fresh_page, go, lists, live_through_a_regression, shows
 from tests.tracking.device_sweeps import follow_a_device_regression
 from tests.tracking.servers import free_port, running
 from tests.tracking.stores import new_store, record, result
@@ -47,9 +47,9 @@ def ui(browser, tmp_path_factory):
         yield SimpleNamespace(links=links, store=store, port=port, process=process)
 
 
-@pytest.fixture
-def page(browser, ui, tmp_path):
-    with fresh_page(browser, tmp_path) as page:
+@pytest.fixture(scope="module")
+def page(browser, ui):
+    with fresh_page(browser) as page:
         yield page
 
 
@@ -59,7 +59,8 @@ def test_one_click_from_the_bare_address_gives_the_case_the_size_the_commit_and_
     page.get_by_role("link", name="#4 FAILED sim badc0de0 main").click()
     shows(page, SLOWER, "+50.0%", "badc0de000", "kernel.py:84 dma_copy: 64 -> 512 transfers", HOSTILE)
     shows(page, "Show more")
-    shows(follow(page, "2nd"), f"REGRESSED +50.0% {SLOWER} lnc1 #4 badc0de0")
+    go(page, "2nd")
+    shows(page, f"REGRESSED +50.0% {SLOWER} lnc1 #4 badc0de0")
 
 
 def test_the_life_of_a_regression(ui, page, tmp_path):
@@ -69,7 +70,8 @@ def test_the_life_of_a_regression(ui, page, tmp_path):
 
 def test_two_sweeps_cases_stand_side_by_side_and_a_deleted_sweep_takes_its_cases_along(ui, page):
     extra, _ = record(ui.store, [result(SLOWER, 123)], commit="5" * 40, branch="main")
-    page.goto(ui.links["UI"])
+    page.goto(server.entry_links(ui.store.connection, ui.links["UI"])["sweeps"])
+    shows(page, "#5 passed")
     boxes = page.locator(".ag-row .ag-selection-checkbox input:visible")
     boxes.nth(0).click()
     boxes.nth(1).click()
@@ -91,7 +93,6 @@ def test_the_console_links_lead_to_the_report_and_to_hostile_names_as_text(ui, p
     shows(page.frame_locator("iframe"), SLOWER, "64 -> 512 transfers")
     page.goto(ui.links["regressions"])
     shows(page, "badc0de000", "kernel.py:84 dma_copy")
-    page = page.context.new_page()
     page.goto(ui.links["cases"])
     lists(page, "FAILED s/f", f"REGRESSED +50.0% {SLOWER}", "attention/forward[S=128]")
     page.get_by_role("link", name=f"FAILED {HOSTILE}").click()

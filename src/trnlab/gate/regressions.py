@@ -157,21 +157,25 @@ class Regression:
         return found[:_WORSENINGS][::-1]
 
     @cached_property
-    def baseline(self) -> Sighting | None:
-        """The result that the latest was held against, if the store has it."""
-        names = [self.series, *map(self.series.of_case, self.latest.point.formerly)]
-        sweeps = filter(None, map(self.sweeps.get, reversed(self.verdict.compared_with if self.verdict else [])))
-        return next((Sighting(s, name, s.points[name]) for s in sweeps for name in names if name in s.points), None)
-
-    @cached_property
     def lines(self) -> list[LineGrowth]:
+        return self.lines_at(self.latest, self.verdict) if self.verdict else []
+
+    def lines_at(self, sighting: Sighting, verdict: Verdict) -> list[LineGrowth]:
         """The source lines that gained time, worst first. Their times are estimates on every backend."""
-        if not self.verdict or self.verdict.metric == ERROR:
+        if verdict.metric == ERROR:
             return []
-        if self.verdict.step:
-            return self.verdict.step.lines
-        before = self.baseline.result if self.baseline else None
-        return steps.growth(before.profile, self.result.profile)[: steps.MAX_LINES] if before and self.result else []
+        if verdict.step:
+            return verdict.step.lines
+        names = [sighting.series, *map(sighting.series.of_case, sighting.point.formerly)]
+        baseline, result = self.baseline(verdict), sighting.result
+        before = next(filter(None, map(baseline.load, names)), None) if baseline else None
+        return steps.growth(before.profile, result.profile)[: steps.MAX_LINES] if before and result else []
+
+    def baseline(self, verdict: Verdict) -> Sweep | None:
+        """A commit that was run only to serve as one left no sweep in the store."""
+        run_id = "".join(verdict.compared_with[-1:])
+        unstored = Sweep(run_id, 0, commit=verdict.baseline_commit) if verdict.baseline_commit else None
+        return self.sweeps.get(run_id, unstored)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from trnlab.cases.result import Verdict
 from trnlab.gate import Sweep
 from trnlab.gate.history import MEASURED
 from trnlab.gate.overview import Overview
@@ -116,9 +115,9 @@ def _card(group: Sequence[dict[str, Any]], overview: Overview, edits: EditsBetwe
     regression, now = worst["regression"], worst["change"]
     first = regression.first
     if worst["verdict"] and first.result and (verdict := first.verdict(worst["verdict"].metric)):
-        lines = verdict.step.lines if verdict.step else worst["lines"] if first == regression.latest else []
+        lines = regression.lines_at(first, verdict)
         worst = worst | {"verdict": verdict, "lines": lines, "change": change(verdict)}
-        if baseline := _baseline(regression, verdict):
+        if baseline := regression.baseline(verdict):
             shown = listings(edits(baseline, first.sweep), first.result, first.sweep, lines)
     return {
         "worst": worst,
@@ -128,14 +127,6 @@ def _card(group: Sequence[dict[str, Any]], overview: Overview, edits: EditsBetwe
         "subject": "" if regression.uncommitted else overview.commits.subject(regression.commit),
         "listings": shown,
     }
-
-
-def _baseline(regression: Regression, verdict: Verdict) -> Sweep | None:
-    """A commit that `--baseline` ran left no sweep in the store."""
-    run_id = "".join(verdict.compared_with[-1:])
-    if run_id not in regression.sweeps and regression.first.sweep.chose_baseline and verdict.baseline_commit:
-        return Sweep(run_id, 0, commit=verdict.baseline_commit)
-    return regression.sweeps.get(run_id)
 
 
 def _trends(overview: Overview) -> dict[str, Any]:
