@@ -1,13 +1,11 @@
 """Bugs planted in the bundled kernels, which are towers of helpers."""
 
-import sys
-
 import numpy as np
 import pytest
 
 from tests.diagnosis.planted import failed, text
 from tests.kernels.edits import edited
-from tests.kernels.test_embedding_bag import CASES, PLANTED
+from tests.kernels.test_embedding_bag import plant
 from trnlab.suites import attention
 
 
@@ -43,9 +41,8 @@ def test_scores_in_bfloat16(in_attention):
 
 @pytest.mark.parametrize("bug", ["wrong-scale", "gain-not-rounded", "rounded-twice"])
 def test_a_kernel_that_rounds_on_purpose_gets_no_confident_verdict(bug, tmp_path, monkeypatch):
-    case, *edit = PLANTED[bug]
-    monkeypatch.setitem(sys.modules, "trnlab_kernels.embedding_bag", edited(tmp_path, "embedding_bag", edit))
-    (found,) = failed(tmp_path, 1, CASES[case](np.random.default_rng(0))).diagnoses
+    case = plant(bug, tmp_path, monkeypatch)
+    (found,) = failed(tmp_path, 1, case(np.random.default_rng(0))).diagnoses
     assert "dma_copy" in text(found.store)
     assert found.blamed == found.store
     assert "the error is rounding" not in str(found)

@@ -150,6 +150,12 @@ def test_cancellation_in_float32(one):
     assert mark(found.rounding.losses[0]) == "cancels"
 
 
+def test_large_integers_that_pass_through_float32(one):
+    x = np.arange(64, dtype=np.int32).reshape(8, 8) + 2**25
+    assert [mark(loss) for loss in one(scale, x, 1.0, reference=lambda x, f: x).rounding.losses] == ["factor"]
+    assert one(scale, x, 1.0, reference=lambda x, f: x + 100).rounding is None
+
+
 def test_in_place(one):
     found = one(double, X, kwargs={"bug": "edge", "in_place": True}, reference=doubled, lnc=2)
     assert ([mark(feed) for feed in found.chain], found.store.core) == (["triples", "load"], 0)

@@ -342,12 +342,18 @@ def test_the_suite_passes_with_no_weak_gate(case, tmp_path):
     assert (result.status, result.findings) == ("passed", [])
 
 
-@pytest.mark.parametrize(("case", "module", "old", "new"), PLANTED.values(), ids=PLANTED)
-def test_the_suite_catches_planted_bugs(case, module, old, new, tmp_path, monkeypatch):
+def plant(bug, tmp_path, monkeypatch):
+    """Returns the function that builds a case which shows it."""
+    case, module, old, new = PLANTED[bug]
     for name in ("half_sums", "packed_rows", "embedding_bag"):
         edits = [(old, new)] if name == module else []
         monkeypatch.setitem(sys.modules, f"trnlab_kernels.{name}", edited(tmp_path, name, *edits))
-    assert run_case(tmp_path, CASES[case]).status == "failed"
+    return CASES[case]
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_the_suite_catches_planted_bugs(bug, tmp_path, monkeypatch):
+    assert run_case(tmp_path, plant(bug, tmp_path, monkeypatch)).status == "failed"
 
 
 def test_the_suites_torch_formula_is_the_same_sum():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gate.results import measured
 from tests.sweeps.checkout import KERN, MINE
 from tests.tracking.stores import record, result
 from trnlab import timing
@@ -93,6 +94,21 @@ def test_sweeps_of_the_release(repo):
     record(Store(), [result(model_version="another")])
     unpriced = compare(repo, "#1", Store().find(None)[0], "--markdown", "local.md")
     assert (unpriced.status, "could not be made again" in unpriced.output) == (2, True)
+
+
+def test_device_sweeps_and_the_run_of_one_case(repo):
+    def timed(case, us):
+        return measured(us, case=f"suite/{case}", profile=[], method="nrt")
+
+    store = Store()
+    record(store, [timed("f", 100), timed("g", 100)], backend="neuron")
+    record(store, [timed("f", 50), timed("g", 104)], backend="neuron")
+    record(store, [result("suite/f")])
+    assert "1 faster, 1 within the noise; device latency -27.9%" in compare(repo, "#1", "#2").output
+    mixed = compare(repo, "#2", "#3")
+    assert (mixed.status, "A has the device latency and B has the estimated latency" in mixed.output) == (2, True)
+    (case,) = (run for run in store.connection.cases() if run.data.metrics.get("delta_pct", 0) < -40)
+    assert "1 faster, 1 only in A; device latency -50.0%" in compare(repo, "#1", case.info.run_id).output
 
 
 def test_names_that_say_too_little_or_too_much(repo):

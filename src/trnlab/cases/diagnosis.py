@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from trnlab.trace import Frame
 
 _LINES_TOLD = 14
 
 
-class Call(BaseModel):
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # most runs never make one
+
+
+class Call(_Part):
     """An instruction in the source."""
 
     op: str
@@ -60,10 +63,11 @@ class Feed(Call):
     sure: bool
 
 
-class Origin(BaseModel):
+class Origin(_Part):
     """Where a NaN or an infinity on the way to the worst element began."""
 
-    value: Literal["NaN", "inf", "-inf"]
+    value: str
+    """One of NaN, inf and -inf."""
     made_by: Execution | None = None
     """None if it came in through an argument."""
     how: str
@@ -80,17 +84,22 @@ class Origin(BaseModel):
 class Loss(Call):
     """A call that rounds."""
 
-    kind: Literal["cast", "accumulation", "result"]
+    kind: str
+    """One of cast, accumulation and result."""
     dtype: str
-    share: float
-    """The error when it alone rounds, against that when all do."""
+    share: float | None
+    """The error when it alone rounds, against that when all do. None if that was not tried."""
+
+    @property
+    def part(self) -> str:
+        return "" if self.share is None else f", which alone gives {min(self.share, 1):.0%} of the error"
 
     def __str__(self) -> str:
         what = {"cast": "the cast to {}", "accumulation": "the accumulation in {}", "result": "the {} result"}
         return f"{what[self.kind].format(self.dtype)} {'of' if self.kind == 'result' else 'by'} {super().__str__()}"
 
 
-class Rounding(BaseModel):
+class Rounding(_Part):
     evidence: str
     """Why the error is taken for rounding."""
     sure: bool = True
@@ -104,12 +113,12 @@ class Rounding(BaseModel):
         if self.losses:
             first, *others = self.losses
             among = f", of the calls that there was time to try ({self.untried:,} are left)," if self.untried else ""
-            yield f"most is lost{among} in {first}, which alone gives {min(first.share, 1):.0%} of the error"
+            yield f"most is lost{among} in {first}{first.part}"
             yield from first.callers
-            yield from (f"next is {loss}, with {min(loss.share, 1):.0%}" for loss in others[:1])
+            yield from (f"next is {loss}{loss.part}" for loss in others[:1])
 
 
-class Diagnosis(BaseModel):
+class Diagnosis(_Part):
     """Of the worst element of one output."""
 
     output: str

@@ -16,6 +16,7 @@ from trnlab.cases.result import Result
 from trnlab.diagnosis import host
 from trnlab.diagnosis.chain import chain_of, last_cast
 from trnlab.diagnosis.clock import Clock, OutOfTime
+from trnlab.diagnosis.integers import integer_rounding
 from trnlab.diagnosis.origins import guess_among, lead_in, origins_of
 from trnlab.diagnosis.patterns import patterns_of
 from trnlab.diagnosis.recording import Elements, Recording
@@ -89,8 +90,10 @@ def _fill(diagnosis: Diagnosis, output: WrongOutput, recording: Recording, trial
     if start:
         diagnosis.chain, diagnosis.arguments, is_complete = chain_of(recording, start)
         diagnosis.unknown += ["more instructions fed it than are followed"] * (not is_complete)
-    cast = last_cast(recording, start) if start else None
-    diagnosis.rounding = trials.rounding_of(output, cast)
+    if is_float(actual.dtype):
+        diagnosis.rounding = trials.rounding_of(output, last_cast(recording, start) if start else None)
+    else:
+        diagnosis.rounding = integer_rounding(recording, output, start)
 
 
 def _name_store(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def _among_operands(recording: Recording, lead: Lead, test: Test) -> list[Lead]:
 
 def _origin(recording: Recording, lead: Lead, from_infinity: bool) -> Origin:
     store, step = lead.store, lead.store.step
-    value: Any = str(lead.value).replace("nan", "NaN")
+    value = str(lead.value).replace("nan", "NaN")
     if step is None:
         launch = f" of launch {store.run.number} ({store.run.trace.name})" * (recording.launches > 1)
         how = f"came in through the argument '{store.access.allocation.name}'{launch}"

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from trnlab.cases.accuracy import abs_error
-from trnlab.cases.arrays import epsilon, is_float
+from trnlab.cases.arrays import epsilon
 from trnlab.cases.diagnosis import Loss, Rounding
 from trnlab.cases.tolerances import magnitude
 from trnlab.diagnosis.clock import Clock, OutOfTime
@@ -99,7 +99,7 @@ class Trials:
 
     def rounding_of(self, output: WrongOutput, cast: Store | None) -> Rounding | None:
         """`cast` gave the worst element the output's type, which no trial can take away."""
-        if not is_float(output.actual.dtype) or not np.isfinite(output.error[output.wrong]).all():
+        if not np.isfinite(output.error[output.wrong]).all():
             return None
         exact, calls = self._run(output, False, ()) if self._has_narrow_floats else (output.actual, {})
         if exact is None:
@@ -152,10 +152,14 @@ class Trials:
                 alone = rounded if len(calls) == 1 else self._run(output, coarsens, (left[-1],))[0]
                 share = 0 if alone is None else _size(abs_error(alone, exact)[output.wrong]) / total
                 rounding.losses += _loss(left.pop(), calls, share)
-        largest = {(loss.op, loss.stack): loss for loss in sorted(rounding.losses, key=lambda loss: loss.share)}
-        rounding.losses = sorted(largest.values(), key=lambda loss: -loss.share)
+        largest = {(loss.op, loss.stack): loss for loss in sorted(rounding.losses, key=_share)}
+        rounding.losses = sorted(largest.values(), key=_share, reverse=True)
         rounding.untried = len(left)
         return rounding
+
+
+def _share(loss: Loss) -> float:
+    return loss.share or 0
 
 
 def _loss(call: Call, calls: dict[Call, _Rounded], share: float) -> list[Loss]:
