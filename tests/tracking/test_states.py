@@ -60,6 +60,12 @@ def test_deleting_and_restoring_runs_is_followed_and_no_number_is_used_again(tea
     team.publish()
     assert "ACCEPTED +50.0% s/a lnc1 #3" in team.names()
 
+    for run in list(team.store.connection.sweeps()):
+        client.delete_run(run.info.run_id)
+    team.publish()
+    (page,) = team.repo.root.rglob(layout.FRONT_PAGE)
+    assert (team.names(), "no sweeps yet" in page.read_text(encoding="utf-8")) == ([], True)
+
 
 def test_the_lists_name_a_second_slowdown_and_an_accepted_run_is_no_failure(team):
     def both(one, other):

@@ -181,26 +181,27 @@ class _Life:
 
     def _without_copies(self, stretches: list[_Stretch]) -> list[_Stretch]:
         """A squash merge, a cherry-pick or a branch of a branch shows the same regression in another place."""
-        for stretch in list(stretches):
+        homes = [each for each in stretches if each.ending.state is State.OPEN or self._is_default(each.sightings[-1])]
+        copies: set[_Stretch] = set()
+        for stretch in stretches:
             last = stretch.sightings[-1]
             if self._is_default(last) or stretch.ending.state in (State.FIXED, State.ACCEPTED):
                 continue
-            if home := next(
-                (other for other in stretches if other is not stretch and self._holds(other, stretch)), None
-            ):
+            others = (other for other in homes if other is not stretch and other not in copies)
+            if home := next((other for other in others if self._holds(other, stretch)), None):
                 both = [*home.sightings, *stretch.sightings]
                 home.sightings = sorted(both, key=lambda sighting: self._succession.order(sighting.sweep))
-                stretches.remove(stretch)
-        return stretches
+                copies.add(stretch)
+        return [stretch for stretch in stretches if stretch not in copies]
 
     def _holds(self, home: _Stretch, copy: _Stretch) -> bool:
         last, succession = copy.sightings[-1], self._succession
-        twins = [each for each in home.sightings if self._is_twin(each, last)]
+        twins = (each for each in home.sightings if self._is_twin(each, last))
         if self._is_default(home.sightings[-1]):
             return any(self._is_default(each) and each.sweep not in succession.beneath(last.sweep) for each in twins)
         built_on = (each for each in home.sightings if succession.is_built_on(copy.sightings[0].sweep, each.sweep))
-        inherits = any(not self._evidence.is_worse(last, each) for each in built_on)
-        return home.ending.state is State.OPEN and bool(twins or inherits)
+        inherits = (not self._evidence.is_worse(last, each) for each in built_on)
+        return any(twins) or any(inherits)
 
     def _is_twin(self, one: Sighting, other: Sighting) -> bool:
         same_code = bool(one.point.code_hash) and one.point.code_hash == other.point.code_hash

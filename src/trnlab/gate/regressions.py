@@ -125,7 +125,7 @@ class Regression:
     def branch(self) -> str:
         return self.latest.sweep.branch
 
-    @property
+    @cached_property
     def opened(self) -> float:
         """The time of its commit, or else of the first sweep that saw it. Its age counts from here."""
         seen = min(sighting.sweep.time for sighting in self.sightings)

@@ -91,11 +91,12 @@ class Store:
             with FileLock(connection.folder / ".states.lock") if connection.database else nullcontext():
                 runs = {run.info.run_id: run for run in connection.sweeps()}
                 deletions.follow(connection, runs.keys())
-                if not (sweeps := history.judged_sweeps(connection, runs.values())):
+                sweeps = history.judged_sweeps(connection, runs.values())
+                if not sweeps and (runs or not front_page.address(connection, "")):
                     return None
                 overview = survey(sweeps)
                 states.show(connection, overview, runs)
-                views.save_views(connection, latest := next(iter(runs)))  # also if the page cannot be stored
+                views.save_views(connection, latest := next(iter(runs), "none"))  # also if the page cannot be stored
                 views.save_views(connection, latest, front_page.save(connection, page(overview)))
         return overview
 
