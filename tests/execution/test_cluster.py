@@ -30,7 +30,7 @@ def waits(rng, n):
         (MARKS / str(os.getpid())).write_text(__file__ + "\\n" + trnlab.__file__)
     while MARKS.exists():
         time.sleep(0.1)
-    return doubling(rng, budget_us=0.001)
+    return doubling(rng, budget_us=0.001, space={{"factor": [3.0, 2.0]}})
 
 @trnlab.sweep()
 def wrong(rng):
@@ -72,6 +72,12 @@ def test_results_equal_a_local_run_although_a_node_is_killed_and_sigterm_ends_th
         assert process.returncode == 1, output
         assert comparable(project.results()) == comparable(local.results)
         assert all("working_dir_files" in Path(path).parts for path in shipped), "the nodes ran shipped copies"
+
+        with project.start("tune", *arguments[1:], "-k", "n=1", "--no-track", env=nodes.environment) as process:
+            output, _ = process.communicate(timeout=200)
+        assert [(line["settings"]["factor"], line["best"]) for line in project.results()] == [(2, True), (3, False)], (
+            output
+        )
 
         marks.mkdir()
         with project.start(*arguments[:-1], nodes.client_address, env=nodes.environment) as process:

@@ -24,7 +24,7 @@ def search_of(*estimates, measured=()):
 
 def test_runners_up_are_those_within_five_percent(capsys):
     print_searches([search_of(106, 104, 100, None)])
-    assert "(within 5%): a0=1. --device 2 would measure them." in capsys.readouterr().out
+    assert "(within 5%) differ in: a0=1. --device 2 would measure them." in capsys.readouterr().out
 
 
 def test_a_tie_keeps_the_present_setting():

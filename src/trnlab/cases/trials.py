@@ -14,6 +14,8 @@ from trnlab.cases.space import Point, Space
 
 TOO_CLOSE = 0.05
 """Estimates within this share of each other do not say which setting is faster. `bench_tune.py` shows why."""
+NAMED = 5
+"""So many of those runners-up are named, and so must have passed the accuracy check."""
 
 
 class Trial(BaseModel):

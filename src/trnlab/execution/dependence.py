@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -30,4 +31,7 @@ def digests(source: str, nki: Choice, cases: Sequence[str]) -> dict[str, str]:
 
 
 def _digest(value: Any) -> str:
-    return digest_of(value, Reach(value))[:16]
+    try:
+        return digest_of(value, Reach(value))[:16]
+    except Exception:  # the walk imports what functions import, and looks into the user's objects
+        return uuid.uuid4().hex  # so the case always runs, and reports its own fault

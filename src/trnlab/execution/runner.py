@@ -104,7 +104,7 @@ class Runner:
             return backend.blank(task).model_copy(update={"status": Status.SKIPPED, "message": reason})
         self._take_output()  # what the imports printed is not this case's
         result = self._watched(self._timeout_s, jobs.run_task, backend, task, workdir)
-        if not failures.has_wrong_output(result):
+        if task.settings or not failures.has_wrong_output(result):  # a search may have hundreds that are wrong
             return result
         try:
             return self._watched(self._timeout_s, jobs.diagnose_task, task, result, self._timeout_s or math.inf)

@@ -11,7 +11,7 @@ from trnlab.cases.errors import UnfitEnvironmentError
 from trnlab.cases.result import Result, Status
 from trnlab.cases.space import Point, Space
 from trnlab.cases.task import Task
-from trnlab.cases.trials import Search, Trial
+from trnlab.cases.trials import NAMED, Search, Trial
 from trnlab.privacy.redaction import Redactor
 from trnlab.settings import Settings
 from trnlab.sweeps.running import Selected
@@ -64,12 +64,12 @@ class Trials:
             each.search.trials = {point: each.search.trials[point] for point in each.chooser.points}
 
     def check(self, backend: Backend, count: int) -> None:
-        """Compute the outputs of the best settings, until the first `count` of each search have passed."""
+        """Compute outputs until the best `count` settings of each search have passed, and its first runners-up too."""
         while True:
             for each in self.ongoing:
-                for trial in each.search.by_estimate()[:count]:
-                    if not trial.simulated.checked:
-                        self._send(each, trial.point)
+                due = [*each.search.by_estimate()[:count], *each.search.too_close()[:NAMED]]
+                for point in dict.fromkeys(trial.point for trial in due if not trial.simulated.checked):
+                    self._send(each, point)
             if not self._queue:
                 return
             for each, point, result in self._results(backend):

@@ -27,7 +27,10 @@ function trialChart(search, trials, { title = "estimated latency, µs", x, acros
 
 function argumentChart(search, timed, place) {
   const { name, code } = search.axes[place];
-  const x = { ...namedAxis(code.map((text) => clip(text, 14))), title: clip(name, 60) };
+  const labels = code.map((text) => clip(text.replace(/^(nl|nisa|np)\.(\w+\.)?/, ""), 14));
+  const named = namedAxis(labels);
+  const fit = (pixels) => labels.every((text) => (8 * text.length + 8) * labels.length <= pixels);
+  const x = { ...named, ticks: (pixels) => (fit(pixels) ? [...labels.entries()] : named.ticks(pixels)), title: clip(name, 60) };
   const across = (trial) => trial.point[place];
   const chart = trialChart(search, timed, { x, across });
   const least = [...groupBy(timed, across)].map(([at, some]) => [at, extent(some.map((trial) => trial.estimate[0]))[0]]);

@@ -6,12 +6,11 @@ import json
 from typing import NamedTuple
 
 from trnlab.cases.result import ESTIMATED_HIGH, ESTIMATED_LOW, HOST_LATENCY
-from trnlab.cases.trials import TOO_CLOSE, Search, Trial
+from trnlab.cases.trials import NAMED, TOO_CLOSE, Search, Trial
 from trnlab.report.console_findings import shorten
 from trnlab.report.summary import microseconds
 
 CLOCK_NOTE = "Estimated latencies come from a timing model. They are not measurements."
-_NAMED = 5
 
 
 class Reason(NamedTuple):
@@ -49,15 +48,19 @@ def verdict(search: Search, best: Trial) -> list[str]:
     texts = [f"{time or estimate.capitalize()}. It passed the case's accuracy check."]
     texts += filter(None, [_against_present(search, best), best.simulated.details.get("caveats", "")])
     if close := search.too_close():
-        names = "; ".join(map(search.name, close[:_NAMED])) + f"; and {len(close) - _NAMED:,} more" * (
-            len(close) > _NAMED
-        )
+        names = "; ".join(_difference(search, trial, best) for trial in close[:NAMED])
+        names += f"; and {len(close) - NAMED:,} more" * (len(close) > NAMED)
         measured = sum(trial.measured is not None for trial in search.trials.values())
         texts.append(
-            f"Too close for the estimate to tell from the best (within {TOO_CLOSE:.0%}): {names}. "
+            f"Runners-up that the estimate cannot tell apart (within {TOO_CLOSE:.0%}) differ in: {names}. "
             f"--device {max(measured, 1) + len(close)} would measure them."
         )
     return texts
+
+
+def _difference(search: Search, trial: Trial, best: Trial) -> str:
+    same = search.space.code(best.point)
+    return ", ".join(f"{name}={code}" for name, code in search.space.code(trial.point).items() if code != same[name])
 
 
 def _against_present(search: Search, best: Trial) -> str:
