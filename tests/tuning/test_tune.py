@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
@@ -129,7 +130,7 @@ def test_an_interrupted_search_resumes_unless_the_code_has_changed(project):
 def test_the_measurement_decides(sdk, project):
     write(project, {"tile": [32, 64, 128, 256]})
     sdk.plan("compile", "[NCC_IBIR229] the compiler gives up")
-    outcome = tune(project, "--device", 2, "--no-track")
+    outcome = tune(project, "--device", 2)
     assert outcome.status == 0, outcome.output
     assert statuses(outcome.results).items() >= {(32,): "passed", (64,): "best", (256,): "failed"}.items()
     assert "out tile=128: on the device: " in outcome.output
@@ -151,3 +152,9 @@ def test_a_secret_in_a_setting_is_masked(project, monkeypatch):
     outcome = tune(project, "--no-track", "--html", "page.html")
     assert outcome.status == 0, outcome.output
     assert "hunter22" not in outcome.output + json.dumps(outcome.results) + (project.folder / "page.html").read_text()
+
+
+def test_the_manuals_example_picks_what_it_prints(project):
+    page = (Path(__file__).parents[2] / "docs/tuning.md").read_text(encoding="utf-8")
+    project.write("mine.py", re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    assert re.search(r"    kwargs=.*", page)[0] in tune(project, "--no-track").output

@@ -15,14 +15,14 @@ from trnlab.backends.launches import trace_artifact
 from trnlab.backends.simulator import Simulator
 from trnlab.cases.errors import UsageError
 from trnlab.cases.result import ESTIMATED_LATENCY, Result
-from trnlab.files import remove_output, replace_output
+from trnlab.files import replace_output
 from trnlab.profiling.series import profile_series
 from trnlab.report.console import SweepConsole, make_console
 from trnlab.report.profile.cases import CaseProfile
 from trnlab.report.profile.console import MOST_IN_FULL, print_case, print_ending
 from trnlab.report.profile.plain import plain
 from trnlab.sweeps.options import Request, SweepOptions
-from trnlab.sweeps.outputs import AnyPath
+from trnlab.sweeps.outputs import AnyPath, clear_outputs
 from trnlab.sweeps.running import Say, selected
 
 _OF_TRACKED_SWEEPS = ("tracking_uri", "baseline", "trim_store")
@@ -62,7 +62,7 @@ def profile(
         raise UsageError(f"a profile is not tracked, so it has no option {given[0]!r}")
     request = ProfileRequest.of({"suites": suites, **options})
     checked = SweepOptions.of(request)
-    _clear([Path(path) for path in (json, html) if path is not None])
+    clear_outputs({"--json": json, "--html": html})
     console, cases = make_console(), []
     for case, in_full in _profiles(checked, request, SweepConsole().note):
         print_case(console, case, in_full, advised=not request.no_advice)
@@ -76,16 +76,6 @@ def profile(
         replace_output(Path(html), render(cases, advised=not request.no_advice))
     is_empty = not any(case.series or case.failed for case in cases)
     return Profiles(cases, "none of the chosen cases has a launch to profile" * is_empty)
-
-
-def _clear(outputs: list[Path]) -> None:
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise UsageError(f"--json and --html both name {outputs[0]}")
-    for path in outputs:
-        try:
-            remove_output(path)
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _profiles(options: SweepOptions, request: ProfileRequest, say: Say) -> Iterator[tuple[CaseProfile, bool]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -12,7 +11,7 @@ from rich.text import Text
 from trnlab.cases.trials import Search
 from trnlab.report.console import make_console
 from trnlab.report.console_findings import inert, print_finding
-from trnlab.report.console_table import STYLES
+from trnlab.report.console_table import STYLES, plain_table
 from trnlab.report.summary import microseconds
 from trnlab.report.tuning import wording
 
@@ -45,7 +44,7 @@ def _table(search: Search) -> Table:
     ranking = search.ranking()
     shown = ranking[: max(_ROWS, sum(trial.measured is not None for trial in ranking))]
     measured = next((f"{wording.measured_label(trial)} µs" for trial in shown if trial.measured), "")
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = plain_table()
     table.add_column("status", no_wrap=True)
     for axis in search.space.axes:
         table.add_column(Text(inert(axis.name, 60)), justify="right", overflow="fold")
