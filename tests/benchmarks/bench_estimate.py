@@ -133,6 +133,8 @@ def _run(given, rows, traces):
     print(f"Estimating took {1e6 * cost:.0f} µs of CPU time per instruction.")
     panels = {"shipped constants": shipped}
     missed = report("Shipped constants", rows, shipped)
+    itself = scores.score(rows, {row.id: row.latency_us for row in rows})
+    print(f"The published times themselves differ by over 2% in {itself.moved} of those {itself.tied} ties.")
     raw = {row.id: shipped[row.id] - cost_table(row.chip).chip.profiler_us * row.profiled for row in rows}
     report("The same, without adding profiler_us where a row is the profiler's total_time", rows, raw)
     if spilling := [row for row in rows if row.spills]:
