@@ -83,16 +83,32 @@ def softmaxes(x, steps):
     return out
 
 
+@nki.jit
+def tiled_matmul(x, steps):
+    """x.T @ x, with both operands loaded for each matmul."""
+    count = round((steps / 3) ** (1 / 3))
+    out = nl.ndarray((count * WIDTH, count * WIDTH), x.dtype, buffer=nl.shared_hbm)
+    for row in range(count):
+        for column in range(count):
+            product = tile(nl.psum, (WIDTH, WIDTH))
+            for depth in range(count):
+                nisa.nc_matmul(product, nl.load(x[block(depth), block(row)]), nl.load(x[block(depth), block(column)]))
+            nl.store(out[block(row), block(column)], nl.copy(product))
+    return out
+
+
 def measure(kernel, steps):
-    x = np.random.default_rng(0).standard_normal((128, BLOCKS * WIDTH), np.float32)
+    rows = BLOCKS * WIDTH if kernel is tiled_matmul else 128
+    x = np.random.default_rng(0).standard_normal((rows, BLOCKS * WIDTH), np.float32)
     assert sim.run(kernel, (x, 70)).estimate
     start = time.process_time()
     launch = sim.run(kernel, (x, steps))
+    launched = time.process_time() - start
     assert launch.estimate
     seconds = time.process_time() - start
     assert not launch.findings, launch.findings
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return {"instructions": launch.instruction_count, "seconds": seconds, "peak_bytes": peak}
+    return {"instructions": launch.instruction_count, "launch": launched, "seconds": seconds, "peak_bytes": peak}
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from trnlab.trace.enums import ON_CHIP, Space
+from trnlab.trace.enums import ON_CHIP, PSUM, Space
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation, Instruction
@@ -106,7 +106,7 @@ def _peak(steps: Sequence[Instruction], first: dict[Allocation, int], last: dict
 
 def footprint(tile: Allocation) -> int:
     """A PSUM tile takes whole banks."""
-    return -(-tile.row_bytes // PSUM_BANK_BYTES) * PSUM_BANK_BYTES if tile.space is Space.psum else tile.row_bytes
+    return -(-tile.row_bytes // PSUM_BANK_BYTES) * PSUM_BANK_BYTES if tile.space is PSUM else tile.row_bytes
 
 
 def _operand_bytes(step: Instruction, space: Space) -> dict[Allocation, int]:

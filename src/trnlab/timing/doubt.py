@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from trnlab.timing.costs import CostTable
-from trnlab.timing.critical import critical_path, last_need
+from trnlab.timing.critical import Link, last_need
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Kind, Kinds, Work
 from trnlab.timing.schedule import NOTHING, Schedule
@@ -27,14 +27,13 @@ class Doubt(NamedTuple):
     guesses: dict[str, float]
 
 
-def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, costs: CostTable) -> Doubt:
+def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, path: list[Link], costs: CostTable) -> Doubt:
     """The range is that of measured kernels with the same bound, widened by the share of unchecked costs."""
     chip, unchecked = costs.chip, costs.ranges["unchecked"]
     is_checked = [_is_checked(kind, costs) for kind in kinds.kinds]
     spent: dict[str, float] = defaultdict(float, launch=chip.launch_us)
     guesses: dict[str, float] = defaultdict(float)
     unchecked_us = 0.0
-    path = critical_path(works, schedule)
     for task, part, us in path:
         place, work = kinds.of_task[task], works[task]
         assert work is not None
@@ -87,9 +86,13 @@ def _reuses_a_tile(graph: Graph, task: int, waiter: int) -> bool:
     first, second = graph.steps.get(task), graph.steps.get(waiter)
     if first is None or second is None:
         return False
+    for write in first.writes:  # by far the commonest reason to wait
+        for access in second.reads:
+            if write.allocation is access.allocation:
+                return False
     written, needed = {write.allocation for write in first.writes}, {read.allocation for read in second.reads}
     read = {access.allocation for access in first.reads}
-    return not written & needed and any(
+    return any(
         (tile := write.allocation).on_chip
         and not tile.address
         and tile not in needed

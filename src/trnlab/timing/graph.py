@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from trnlab.timing.costs import Chip
 from trnlab.timing.regions import Ledger, WholeLedger
 from trnlab.timing.residence import Residence, Tile, peak_bytes
-from trnlab.trace.enums import ON_CHIP, Engine, Space
+from trnlab.trace.enums import DMA, ON_CHIP, Space
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation, Instruction
 from trnlab.trace.targets import PSUM_BYTES
+
+_State = tuple[Ledger | WholeLedger | None, Any, Any]
+"""A tensor's ledger, and for a tile that the compiler places, its `Tile` and its `Residence`."""
 
 
 @dataclass
@@ -85,40 +88,42 @@ class _CoreBuilder:
     def __init__(self, graph: Graph, core: int, chip: Chip) -> None:
         self._graph, self._position = graph, 0
         self._steps = _in_order_of_need([entry for entry in graph.steps.items() if entry[1].core == core])
-        self._ledgers: dict[Allocation, Ledger | WholeLedger] = {}
-        self._tiles: dict[Allocation, tuple[Tile, Residence]] = {}
-        self._survey(chip)
-
-    def _survey(self, chip: Chip) -> None:
-        """Find each tile's uses. A tensor in HBM needs a ledger only if it is both read and written."""
-        uses: dict[Allocation, list[int]] = defaultdict(list)
-        in_parts: set[Allocation] = set()
+        self._uses: dict[Allocation, list[int]] = defaultdict(list)
+        """The turns at which each tensor is used, until the first of them."""
+        self._in_parts: set[Allocation] = set()
         for turn, (_, step) in enumerate(self._steps):
             for access in step.reads + step.writes:
-                uses[access.allocation].append(turn)
+                self._uses[access.allocation].append(turn)
                 if not access.whole:
-                    in_parts.add(access.allocation)
-        writes = Counter([access.allocation for _, step in self._steps for access in step.writes])
-        by_hand = {space: Ledger(self._join) for space in ON_CHIP}
-        tiles: dict[Space, dict[Allocation, Tile]] = {space: {} for space in ON_CHIP}
-        for allocation, turns in uses.items():
-            if allocation.address:
-                self._ledgers[allocation] = by_hand[allocation.space]
-            elif allocation.space in ON_CHIP:
-                self._ledgers[allocation] = Ledger(self._join) if allocation in in_parts else WholeLedger()
-                tiles[allocation.space][allocation] = Tile(allocation, turns)
-            elif 0 < writes[allocation] < len(turns):
-                self._ledgers[allocation] = Ledger(self._join)
-        placed = [allocation for allocation in uses if allocation.address]
-        for space, own in tiles.items():
-            memory = self._residence(space, placed, own.values(), chip)
-            self._tiles |= {allocation: (tile, memory) for allocation, tile in own.items()}
+                    self._in_parts.add(access.allocation)
+        writes = Counter(
+            [w.allocation for _, step in self._steps for w in step.writes if w.allocation.space not in ON_CHIP]
+        )
+        self._changing = {tensor for tensor, count in writes.items() if count < len(self._uses[tensor])}
+        """A tensor outside SBUF and PSUM needs a ledger only if it is both read and written."""
+        self._by_hand = {space: Ledger(self._join) for space in ON_CHIP}
+        self._memories = {space: self._residence(space, chip) for space in ON_CHIP}
+        self._live: dict[Allocation, _State] = {}
 
-    def _residence(self, space: Space, placed: list[Allocation], tiles: Collection[Tile], chip: Chip) -> Residence:
+    def _open(self, allocation: Allocation) -> _State:
+        turns, memory = self._uses.pop(allocation), self._memories.get(allocation.space)
+        state: _State
+        if allocation.address:
+            state = self._by_hand[allocation.space], None, None
+        elif memory:
+            ledger = Ledger(self._join) if allocation in self._in_parts else WholeLedger()
+            state = ledger, Tile(allocation, turns), memory
+        else:
+            state = Ledger(self._join) if allocation in self._changing else None, None, None
+        self._live[allocation] = state
+        return state
+
+    def _residence(self, space: Space, chip: Chip) -> Residence:
         """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
         whole = self._graph.trace.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
-        top = max((t.address[1] + t.row_bytes for t in placed if t.address and t.space is space), default=0)
+        top = max((t.address[1] + t.row_bytes for t in self._uses if t.address and t.space is space), default=0)
         capacity = max(whole - top, whole // 4)
+        tiles = (entry for entry in self._uses.items() if entry[0].space is space and not entry[0].address)
         if space is Space.psum or peak_bytes(tiles, len(self._steps)) <= capacity:
             return Residence(capacity, 0, self._spill)
         return Residence(round(chip.crowded_sbuf_share * capacity), chip.spill_buffer_bytes, self._spill)
@@ -145,39 +150,43 @@ class _CoreBuilder:
                 iteration, branch = [], [task]
             else:
                 iteration.append(task)
-        for ledger in self._ledgers.values():
-            if isinstance(ledger, Ledger):
+        for ledger, _, _ in self._live.values():
+            if ledger:
                 ledger.close()
-        self._ledgers.clear()  # both refer back to this builder, which holds the whole trace
-        self._tiles.clear()
+        for held in (self._live, self._by_hand, self._memories):  # which refer back to this builder
+            held.clear()
 
     def _add_operands(self, turn: int, task: int, step: Instruction, needs: list[int]) -> None:
         self._position = task
-        ledgers, tiles, held = self._ledgers, self._tiles, []
+        live, held = self._live, []
         for access in step.reads:
-            if ledger := ledgers.get(allocation := access.allocation):
-                if entry := tiles.get(allocation):
-                    if not entry[0].is_settled:
-                        entry[1].enter(entry[0], access, turn, needs)
-                    held.append(entry)
+            ledger, tile, memory = state = live.get(access.allocation) or self._open(access.allocation)
+            if tile:
+                if not tile.is_settled:
+                    memory.enter(tile, access, turn, needs)
+                held.append(state)
+            if ledger:
                 ledger.read(access, task, needs)
         for access in step.writes:
-            if ledger := ledgers.get(allocation := access.allocation):
-                if entry := tiles.get(allocation):
-                    tile, memory = entry
-                    if not tile.is_settled:
-                        memory.enter(tile, access, turn, needs)
-                    if not tile.changed:
-                        tile.changed = not self._loads_constants(step)
-                    held.append(entry)
+            ledger, tile, memory = state = live.get(access.allocation) or self._open(access.allocation)
+            if tile:
+                if not tile.is_settled:
+                    memory.enter(tile, access, turn, needs)
+                if not tile.changed:
+                    tile.changed = not self._loads_constants(step)
+                held.append(state)
+            if ledger:
                 ledger.write(access, task, needs)
-        for tile, memory in held:
+        for ledger, tile, memory in held:
             memory.leave(tile, task)
+            if not tile.uses and ledger:
+                ledger.close()
+                del live[tile.allocation]
         while task in needs:  # an instruction that works in place
             needs.remove(task)
 
     def _loads_constants(self, step: Instruction) -> bool:
-        return step.form.engine is Engine.dma and len(step.reads) == 1 and step.reads[0].allocation not in self._ledgers
+        return step.form.engine is DMA and len(step.reads) == 1 and not self._live[step.reads[0].allocation][0]
 
 
 def _add_stated_order(graph: Graph) -> None:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from trnlab.timing.accounts import Accounts
 from trnlab.timing.collectives import collective_caveats, payload_bytes
 from trnlab.timing.cost_files import Costs, cost_table
 from trnlab.timing.costs import CostTable
+from trnlab.timing.critical import critical_path
 from trnlab.timing.cycles import tensor_cycles
 from trnlab.timing.doubt import assess
 from trnlab.timing.graph import Graph, build_graph
@@ -75,15 +77,17 @@ def summarize(run: Run) -> Estimate:
     costs, graph, kinds, prices, works, schedule = run
     trace, chip = graph.trace, costs.chip
     latency = chip.launch_us + schedule.end_us
-    timeline = _timeline(graph, works, schedule, chip.launch_us)
     lines, calls = _accounts(kinds, prices).costs()
+    spans = _spans(graph, works, schedule, chip.launch_us)
+    timeline = tuple(map(tuple.__new__, repeat(Span), spans))  # calling the class takes twice as long
     busy = {engine: time / latency for engine, time in _busy_us(timeline, trace.lnc).items()}
     counts = Counter(kinds.of_task)
     hbm_bytes = sum(counts[place] * work.transfer.hbm_bytes for place, work in enumerate(prices) if work.transfer)
     matmuls = [
         (kind.step, counts[place]) for place, kind in enumerate(kinds.kinds) if kind.step.flops and not kind.spilled
     ]
-    doubt = assess(kinds, works, schedule, costs)
+    path = critical_path(works, schedule)
+    doubt = assess(kinds, works, schedule, path, costs)
     return Estimate(
         latency_us=latency,
         launch_us=chip.launch_us,
@@ -95,19 +99,20 @@ def summarize(run: Run) -> Estimate:
         roofline_us=_roofline_us(matmuls, hbm_bytes, trace.lnc, costs),
         lines=lines,
         calls=calls,
-        timeline=tuple(timeline),
+        timeline=timeline,
         caveats=(*trace.caveats, *_caveats(kinds, costs)),
         low_us=latency * doubt.low,
         high_us=latency * doubt.high,
         bound_by=doubt.bound_by,
         guesses=doubt.guesses,
-        waits_on=waits_on(graph, works, schedule, chip.launch_us, _busiest_us(busy, latency, timeline)),
+        waits_on=waits_on(graph, works, schedule, path, chip.launch_us, _busiest_us(busy, latency, timeline)),
     )
 
 
-def _timeline(graph: Graph, works: list[Work | None], schedule: Schedule, launch_us: float) -> list[Span]:
+def _spans(
+    graph: Graph, works: list[Work | None], schedule: Schedule, launch_us: float
+) -> Iterator[tuple[object, ...]]:
     steps = graph.trace.instructions
-    spans: list[tuple[object, ...]] = []
     for task, (work, position, start, hold) in enumerate(
         zip(works, graph.positions, schedule.starts, schedule.holds, strict=True)
     ):
@@ -117,11 +122,10 @@ def _timeline(graph: Graph, works: list[Work | None], schedule: Schedule, launch
         step = steps[position]
         op = step.form.op if task == position else "spill"
         file, line = step.stack.site
-        spans.append((core, queue, op, launch_us + start, hold, file, line, transfer is not None))
+        yield core, queue, op, launch_us + start, hold, file, line, transfer is not None
         if transfer:
             begun, ended, _ = schedule.moves[task]
-            spans.append((core, "dma", op, launch_us + begun, ended - begun, file, line, False))
-    return list(map(tuple.__new__, repeat(Span), spans))  # calling the class takes twice as long
+            yield core, "dma", op, launch_us + begun, ended - begun, file, line, False
 
 
 def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:
@@ -142,30 +146,30 @@ def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:
     return accounts
 
 
-def _busy_us(timeline: list[Span], lnc: int) -> dict[str, float]:
+def _busy_us(timeline: tuple[Span, ...], lnc: int) -> dict[str, float]:
     """DMA counts as busy while descriptors are generated or data moves."""
-    intervals: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
-    for core, engine, _, start, duration, _, _, issues in timeline:
-        intervals[engine, core].append((start, duration))
-        if issues:
-            intervals["dma", core].append((start, duration))
-    engines = (*ENGINES, COLLECTIVE) if any(engine == COLLECTIVE for engine, _ in intervals) else ENGINES
-    return {engine: max(_covered(intervals[engine, core]) for core in range(lnc)) for engine in engines}
+    spans: dict[tuple[int, str], list[Span]] = defaultdict(list)
+    for span in timeline:
+        spans[span[:2]].append(span)
+        if span.issues:
+            spans[span.core, "dma"].append(span)
+    engines = (*ENGINES, COLLECTIVE) if any(engine == COLLECTIVE for _, engine in spans) else ENGINES
+    return {engine: max(_covered(spans[core, engine]) for core in range(lnc)) for engine in engines}
 
 
-def _busiest_us(busy: dict[str, float], latency_us: float, timeline: list[Span]) -> float:
+def _busiest_us(busy: dict[str, float], latency_us: float, timeline: tuple[Span, ...]) -> float:
     """Here moving data and each queue that generates descriptors count apart, since they can overlap."""
     most_us = latency_us * max(share for engine, share in busy.items() if engine != "dma")
     if most_us >= latency_us * busy["dma"]:
         return most_us
-    intervals: dict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+    spans: dict[tuple[int, str], list[Span]] = defaultdict(list)
     for span in timeline:
         if span.issues or span.engine == "dma":
-            intervals[span[:2]].append(span[3:5])
-    return max(most_us, *map(_covered, intervals.values()))
+            spans[span[:2]].append(span)
+    return max(most_us, *map(_covered, spans.values()))
 
 
-def _bottleneck(busy: dict[str, float], timeline: list[Span]) -> str:
+def _bottleneck(busy: dict[str, float], timeline: tuple[Span, ...]) -> str:
     """The busiest engine. Where that is GpSimd and it mostly generates descriptors, the DMAs are to blame."""
     engine = max(busy, key=busy.__getitem__)
     if engine == "gpsimd" and sum(s.duration_us * (1 if s.issues else -1) for s in timeline if s.engine == engine) > 0:
@@ -173,9 +177,9 @@ def _bottleneck(busy: dict[str, float], timeline: list[Span]) -> str:
     return engine
 
 
-def _covered(intervals: Iterable[tuple[float, float]]) -> float:
+def _covered(spans: list[Span]) -> float:
     total = reached = 0.0
-    for start, duration in sorted(intervals):
+    for _, _, _, start, duration, _, _, _ in sorted(spans, key=attrgetter("start_us")):
         if (end := start + duration) > reached:
             total += duration if start > reached else end - reached
             reached = end

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from operator import attrgetter
 from typing import NamedTuple
 
 from trnlab.timing import collectives
 from trnlab.timing.costs import CostTable
 from trnlab.timing.cycles import compute_cycles, tensor_cycles
 from trnlab.timing.graph import Graph
-from trnlab.timing.transfers import Transfer, price_arrival, price_issue, price_spill, price_transfer, transfer_form
+from trnlab.timing.transfers import TRANSFER_FACTS, Transfer, price_arrival, price_issue, price_spill, price_transfer
 from trnlab.trace.collectives import COLLECTIVE
 from trnlab.trace.dtypes import float32
-from trnlab.trace.enums import Engine
+from trnlab.trace.enums import DMA, SCALAR, TENSOR, Engine
 from trnlab.trace.record import Allocation, Instruction
+
+_COMPUTE_FACTS = attrgetter("shape", "strides", "dtype", "allocation.space", "dynamic")
+"""All that an engine's price takes from an operand."""
 
 
 class Work(NamedTuple):
@@ -59,7 +63,8 @@ class Kinds:
         places: dict[object, int] = {}
         for turn, (task, step) in enumerate(graph.steps.items()):
             setting = self._setting(turn, step)
-            key = setting, transfer_form(step) if step.form.engine is Engine.dma else _compute_form(step)
+            facts = TRANSFER_FACTS if step.form.engine is DMA else _COMPUTE_FACTS
+            key = setting, step.form, step.core, *map(facts, step.writes + step.reads)
             place = places.get(key)
             if place is None:
                 place = places[key] = len(self.kinds)
@@ -73,7 +78,7 @@ class Kinds:
 
     def _setting(self, turn: int, step: Instruction) -> str:
         form = step.form
-        if form.engine is Engine.tensor:
+        if form.engine is TENSOR:
             stationary = step.reads[0].allocation
             if not self._fresh[stationary]:
                 return ""
@@ -81,11 +86,11 @@ class Kinds:
             return "new stationary"
         for access in step.writes:
             self._fresh[access.allocation] += 1
-        if form.engine is Engine.dma:
+        if form.engine is DMA:
             if form.mode == COLLECTIVE:
                 return "once" if collectives.runs_once(step) else ""
             return "repeated load" if self._is_reload(turn, step) else ""
-        return "new table" if form.mode and form.engine is Engine.scalar and self._switches_table(step) else ""
+        return "new table" if form.mode and form.engine is SCALAR and self._switches_table(step) else ""
 
     def _switches_table(self, step: Instruction) -> bool:
         """In program order. The first table is loaded before the kernel needs it."""
@@ -116,13 +121,6 @@ def price_kinds(kinds: Kinds, costs: CostTable) -> list[Work]:
 def price_graph(kinds: Kinds, prices: list[Work]) -> list[Work | None]:
     """One entry for each task; None for a join, and for an instruction that the compiler drops."""
     return list(map([*prices, None].__getitem__, kinds.of_task))
-
-
-def _compute_form(step: Instruction) -> object:
-    form: list[object] = [step.form, step.core]
-    for access in step.writes + step.reads:
-        form += access.shape, access.strides, access.dtype, access.allocation.space, access.dynamic
-    return tuple(form)
 
 
 class _Pricer:

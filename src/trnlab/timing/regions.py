@@ -81,6 +81,9 @@ class WholeLedger:
         needs += self._readers
         self._writer, self._readers = task, []
 
+    def close(self) -> None:
+        """It holds nothing that refers back to it."""
+
 
 class Ledger:
     """The readers and writers of one tensor, or of all the tiles placed by hand in one memory."""

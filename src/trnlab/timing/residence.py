@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from itertools import accumulate
 
-from trnlab.trace.enums import Space
+from trnlab.trace.enums import PSUM
 from trnlab.trace.record import Access, Allocation
 from trnlab.trace.targets import PSUM_BANK_BYTES
 
@@ -37,7 +37,7 @@ class Tile:
     )
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
-        unit = PSUM_BANK_BYTES if allocation.space is Space.psum else 1
+        unit = PSUM_BANK_BYTES if allocation.space is PSUM else 1
         self.allocation = allocation
         self.size = -(-allocation.row_bytes // unit) * unit
         self.uses = uses[::-1]
@@ -60,12 +60,12 @@ class Tile:
         """The task after which HBM has it."""
 
 
-def peak_bytes(tiles: Iterable[Tile], turns: int) -> int:
-    """The most that is in use at once, before any tile has been entered."""
+def peak_bytes(tiles: Iterable[tuple[Allocation, list[int]]], turns: int) -> int:
+    """The most SBUF that is in use at once, from each tile's turns."""
     changes = [0] * (turns + 1)
-    for tile in tiles:
-        changes[tile.uses[-1]] += tile.size
-        changes[tile.uses[0] + 1] -= tile.size
+    for tile, uses in tiles:
+        changes[uses[0]] += tile.row_bytes
+        changes[uses[-1] + 1] -= tile.row_bytes
     return max(accumulate(changes))
 
 

@@ -185,7 +185,7 @@ class _Scheduler:
         else:
             for engine in transfer.engines:
                 engines[engine] = end, task
-        self._moves[task] = Move(start, end, behind)
+        self._moves[task] = tuple.__new__(Move, (start, end, behind))
         return end
 
     def _release(self, task: int, queue: _Queue | None, for_own: float, for_others: float) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from trnlab.timing.costs import Chip
@@ -24,13 +25,10 @@ class Transfer(NamedTuple):
     hbm_bytes: int
 
 
-def transfer_form(step: Instruction) -> object:
-    """Equal for two DMAs only if they cost the same, so that a loop's are priced once."""
-    form: list[object] = [step.form, step.core]
-    for access in step.writes + step.reads:
-        form += access.shape, access.strides, access.partition, access.allocation.on_chip, access.dtype.itemsize
-        form += access.dynamic, access.gathered, access.share
-    return tuple(form)
+TRANSFER_FACTS = attrgetter(
+    "shape", "strides", "partition", "allocation.on_chip", "dtype.itemsize", "dynamic", "gathered", "share"
+)
+"""All that a DMA's price takes from an operand, so that a loop's are priced once."""
 
 
 def price_issue(step: Instruction, chip: Chip) -> tuple[str, float]:

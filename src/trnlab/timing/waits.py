@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Literal
 
-from trnlab.timing.critical import critical_path, last_need
+from trnlab.timing.critical import Link, last_need
 from trnlab.timing.doubt import stall_us
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Work
 from trnlab.timing.schedule import NOTHING, Schedule
 from trnlab.trace.collectives import is_collective
-from trnlab.trace.enums import Engine
+from trnlab.trace.enums import DMA
 from trnlab.trace.record import Access
 
 Cause = Literal["data", "buffer", "spill", "other core", "collective", "device loop", "order"]
@@ -48,16 +48,20 @@ def _share_bytes(one: Access, other: Access) -> bool:
     return is_placed and one.start < other.stop and other.start < one.stop
 
 
-def waits_on(graph: Graph, works: list[Work | None], schedule: Schedule, launch_us: float, busiest_us: float) -> str:
+def waits_on(
+    graph: Graph, works: list[Work | None], schedule: Schedule, path: list[Link], launch_us: float, busiest_us: float
+) -> str:
     """What a latency-bound launch spends most of its critical path on; nothing if an engine is busy."""
     if launch_us >= schedule.end_us:
         return "the launch"
     if busiest_us >= BUSY_SHARE * schedule.end_us:
         return ""
     spent: dict[str, float] = defaultdict(float)
-    stalled_us = 0.0
-    for task, part, us in critical_path(works, schedule):
-        spent[_kind_of_time(graph, task)] += us
+    stalled_us, latest, kind = 0.0, NOTHING, ""
+    for task, part, us in path:
+        if task != latest:
+            latest, kind = task, _kind_of_time(graph, task)
+        spent[kind] += us
         if part == "hold" and schedule.starts[task] <= schedule.ready[task]:
             need = last_need(works, schedule, task)
             if need != NOTHING and cause_of_wait(graph, need, task) == "buffer":
@@ -77,4 +81,4 @@ def _kind_of_time(graph: Graph, task: int) -> str:
         return "collectives"
     if step.partner:
         return "the other core"
-    return "DMAs" if step.form.engine is Engine.dma else "dependencies"
+    return "DMAs" if step.form.engine is DMA else "dependencies"

@@ -34,6 +34,10 @@ class Engine(Key):
     sync = 6
 
 
+DMA, TENSOR, SCALAR, PSUM = Engine.dma, Engine.tensor, Engine.scalar, Space.psum
+"""For the code that runs for each instruction, since looking up an enum's member is slow."""
+
+
 class DgeMode(Key):
     unknown = 0
     swdge = 1

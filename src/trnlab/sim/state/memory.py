@@ -13,10 +13,9 @@ from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.shadow import Shadow
 from trnlab.sim.state.unrounded import Unrounded
 from trnlab.trace.dtypes import NARROW_FLOATS
-from trnlab.trace.enums import Space
+from trnlab.trace.enums import PSUM
 from trnlab.trace.record import Access, Allocation
 
-_PSUM = Space.psum  # looking up an enum's member is slow
 _unwritten = [0xFF]
 """The last is the byte that unwritten memory holds. 0xFF reads as NaN in every float type, and as -1."""
 
@@ -56,7 +55,7 @@ class Memory:
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
         self.shadow = Shadow(allocation.partitions * allocation.row_bytes, UNWRITTEN)
-        self.matmul_state = Shadow(allocation.nbytes) if allocation.space is _PSUM else None
+        self.matmul_state = Shadow(allocation.nbytes) if allocation.space is PSUM else None
         """In PSUM: what last wrote each element through this allocation."""
         self.written = False
         self.skipped = False
