@@ -115,6 +115,16 @@ def test_a_float_is_refused_where_the_equal_integer_has_passed():
     assert (rules_of(as_a_bound), rules_of(as_a_size)) == (["slice-form"], ["shape-form"])
 
 
+def test_a_view_that_steps_over_partitions_is_told_from_one_with_the_same_strides_in_a_wider_tile():
+    def body():
+        wide, tall = nl.zeros((32, 16), nl.float32)[:, :8], nl.zeros((64, 8), nl.float32)[::2]
+        assert (wide.shape, wide.strides) == (tall.shape, tall.strides)
+        for source in (wide, tall):
+            nl.copy(source)
+
+    assert rules_of(body) == ["partitions-not-adjacent"]
+
+
 def test_a_call_that_passed_outside_a_device_loop_is_checked_inside_one():
     def body():
         source, tile, trips = nl.zeros((4, 8), nl.float32), nl.zeros((4, 8), nl.float32), nisa.register_alloc()

@@ -30,7 +30,7 @@ class Place:
     """The fields of its `Access` that follow the allocation."""
     layout: object
     """The same object for all views that an instruction's rules cannot tell apart. They agree in memory, type, shape,
-    strides, first partition and alignment, and in PSUM also in their first byte."""
+    strides, partitions and alignment, and in PSUM also in their first byte."""
 
 
 NOWHERE = Place((), (), 0, (), UNIQUE)
@@ -77,7 +77,7 @@ def _place(
     offset, start, stop = partition * pitch + column, column + low, column + high
     region = dtype, shape, offset, strides, partition, partitions, start, stop, dense_bytes == height * row_bytes
     aligned = start if space is Space.psum else start % WIDEST_ALIGNMENT
-    layout = _layout(space, dtype, shape, steps, strides, partition, aligned)
+    layout = _layout(space, dtype, shape, steps, strides, partition, partitions, aligned)
     return Place(shape, steps, first, (*region, *Access._field_defaults.values()), layout)
 
 
