@@ -52,7 +52,11 @@ def report_ladders(rows, repositories, cache):
     print(f"Its main change: {sum(main for _, main in every)} of {len(every)} steps.")
     by_kind = mean(mean(hit for hit, _ in own) for own in hits.values())
     print(f"With the same step at several shapes counted once: {by_kind:.0%} of {len(hits)} kinds of step.")
-    print(f"The named tip's gain over the fall of the estimate by the whole step: median {median(ratios):.2f}.")
+    close = sum(0.7 <= ratio <= 1.3 for ratio in ratios)
+    print(
+        f"The first named tip's gain over the fall of the estimate by the whole step, where it fell: median "
+        f"{median(ratios):.2f}, and within 30% for {close} of {len(ratios)}."
+    )
 
 
 def main(argv=None):

@@ -60,10 +60,15 @@ def test_the_pipeline_installs_the_trnlab_that_wrote_it(project, monkeypatch, or
 def test_the_tutorial_does_what_it_says(project):
     """Runs each `console` block's commands and applies each `diff`. Lines of output must appear, numbers aside."""
     ran = []
-    for kind, block in re.findall(r"```(console|diff)\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.DOTALL):
+    text = TUTORIAL.read_text(encoding="utf-8")
+    for name, source in re.findall(r"Save [^`]* as `(.*?)`.*?```python\n(.*?)```", text, re.DOTALL):
+        project.write(name, source)
+    for kind, block in re.findall(r"```(console|diff)\n(.*?)```", text, re.DOTALL):
         if kind == "diff":
-            name, old, new = re.fullmatch(r"--- (.*)\n-(.*)\n\+(.*)\n", block).groups()
-            project.edit(name, old, new)
+            name, _, hunks = block.removeprefix("--- ").partition("\n")
+            for hunk in hunks.split("@@\n"):
+                old, new = ("\n".join(re.findall(rf"^[ {sign}](.*)", hunk, re.MULTILINE)) for sign in "-+")
+                project.edit(name, old, new)
             continue
         for program, command, shown in re.findall(r"^\$ (trnlab|git) (.*)\n((?:[^$].*\n|\n)*)", block, re.MULTILINE):
             if program == "git":

@@ -45,7 +45,9 @@ def tracks(run: Run, labels: Sequence[Label], of_task: np.ndarray) -> tuple[Trac
 
 
 class _Gaps:
-    """A gap is blamed on what the instruction that ends it got last. If that is a DMA, on why the DMA was late."""
+    """A gap is blamed on what the instruction that ends it got last. If that is a DMA, then on what kept the DMA
+    from starting so much earlier.
+    """
 
     def __init__(self, run: Run, places: list[int]) -> None:
         self._graph, self._works, self._schedule, self._places = run.graph, run.works, run.schedule, places
@@ -67,11 +69,11 @@ class _Gaps:
             self._idle["activation table", _NO_LINE] += until - since
             return
         cause = cause_of_wait(self._graph, need, task)
-        if cause == "data" and (move := self._schedule.moves.get(need)):
-            issued = min(move.start_us, self._schedule.starts[need] + self._schedule.holds[need])
-            if issued > since:
-                self._before_transfer(need, since, issued)
-                since = issued
+        move = self._schedule.moves.get(need)
+        if cause == "data" and move and move.behind == NOTHING:  # or else an earlier start would not have helped it
+            earlier = min(until - since, move.start_us)
+            self._before_transfer(need, move.start_us - earlier, move.start_us)
+            since += earlier
         self._charge(cause, need, task, until - since)
 
     def _before_transfer(self, task: int, since: float, until: float) -> None:

@@ -19,7 +19,7 @@ from trnlab.files import replace_output
 from trnlab.profiling.series import profile_series
 from trnlab.report.console import SweepConsole, make_console
 from trnlab.report.profile.cases import CaseProfile
-from trnlab.report.profile.console import MOST_IN_FULL, print_case, print_ending
+from trnlab.report.profile.console import MOST_IN_FULL, conclude, print_in_brief
 from trnlab.report.profile.plain import plain
 from trnlab.sweeps.options import Request, SweepOptions
 from trnlab.sweeps.outputs import AnyPath, clear_outputs
@@ -63,30 +63,31 @@ def profile(
     request = ProfileRequest.of({"suites": suites, **options})
     checked = SweepOptions.of(request)
     clear_outputs({"--json": json, "--html": html})
-    console, cases = make_console(), []
-    for case, in_full in _profiles(checked, request, SweepConsole().note):
-        print_case(console, case, in_full, advised=not request.no_advice)
+    console, cases, advised = make_console(), [], not request.no_advice
+    for case, count in _profiles(checked, request, SweepConsole().note):
         cases.append(case)
-    print_ending(console, cases, in_full)
+        if count > MOST_IN_FULL:
+            print_in_brief(console, case)
     if json is not None:
         replace_output(Path(json), json_text.dumps(list(map(plain, cases)), indent=1, allow_nan=False) + "\n")
     if html is not None:
         from trnlab.report.profile.page import render
 
-        replace_output(Path(html), render(cases, advised=not request.no_advice))
+        replace_output(Path(html), render(cases, advised))
+    conclude(console, cases, advised)  # last, since a reader such as `head` may leave before the end
     is_empty = not any(case.series or case.failed for case in cases)
     return Profiles(cases, "none of the chosen cases has a launch to profile" * is_empty)
 
 
-def _profiles(options: SweepOptions, request: ProfileRequest, say: Say) -> Iterator[tuple[CaseProfile, bool]]:
-    """In the order of the suites, each with whether they are few enough to be printed in full."""
+def _profiles(options: SweepOptions, request: ProfileRequest, say: Say) -> Iterator[tuple[CaseProfile, int]]:
+    """In the order of the suites, each with the number of all."""
     backend = _Tracer(arithmetic=not request.estimate_only, timeline=False, traces=True, costs=options.costs.table)
     with selected(options, backend, say) as chosen:
         waiting, done = deque(chosen.tasks), {}
         for task, result in chosen.run():
             done[task.key] = _profile_case(result, options, advice=not request.no_advice)
             while waiting and waiting[0].key in done:
-                yield done.pop(waiting.popleft().key), len(chosen.tasks) <= MOST_IN_FULL
+                yield done.pop(waiting.popleft().key), len(chosen.tasks)
 
 
 def _profile_case(result: Result, options: SweepOptions, advice: bool) -> CaseProfile:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import Literal
 
 from trnlab.timing.critical import Link, last_need
@@ -18,8 +19,8 @@ Cause = Literal["data", "buffer", "spill", "other core", "collective", "device l
 
 BUSY_SHARE = 0.6
 """A launch is latency-bound if no engine works for this share of the time after the launch overhead."""
-_BUFFER_SHARE = 0.5
-"""It waits on buffers if stalls for them explain this share of the busiest engine's idle time."""
+_STALLED_SHARE = 0.1
+"""It waits on buffers if stalls for them take this share of the critical path, and recur all along it."""
 
 
 def cause_of_wait(graph: Graph, need: int, task: int) -> Cause:
@@ -58,6 +59,7 @@ def waits_on(
         return ""
     spent: dict[str, float] = defaultdict(float)
     stalled_us, latest, kind = 0.0, NOTHING, ""
+    reuses = [schedule.end_us]
     for task, part, us in path:
         if task != latest:
             latest, kind = task, _kind_of_time(graph, task)
@@ -66,7 +68,9 @@ def waits_on(
             need = last_need(works, schedule, task)
             if need != NOTHING and cause_of_wait(graph, need, task) == "buffer":
                 stalled_us += stall_us(schedule, task)
-    if stalled_us >= _BUFFER_SHARE * (schedule.end_us - busiest_us):
+                reuses.append(schedule.starts[task])
+    longest_us = max(later - earlier for later, earlier in pairwise([*reuses, 0.0]))
+    if stalled_us >= _STALLED_SHARE * schedule.end_us and longest_us <= BUSY_SHARE * schedule.end_us:
         return "free buffers"
     return max(spent, key=spent.__getitem__)
 

@@ -110,7 +110,7 @@ class _Fuser:
         arguments = changes.pop("arguments", {})
         key = like.form, *writes, None, *reads, *changes.values(), *arguments.items()
         if key not in self._forms:
-            roles = {"writes": tuple(writes), "reads": tuple(reads)}
+            roles: dict[str, Any] = {"writes": tuple(writes), "reads": tuple(reads)}
             self._forms[key] = replace(like.form, **roles, arguments=like.form.arguments | arguments, **changes)
         return replace(like, form=self._forms[key], reads=tuple(reads.values()), writes=tuple(writes.values()))
 

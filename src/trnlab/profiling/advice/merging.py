@@ -163,7 +163,10 @@ def _saved_us(scene: Scene, batches: Batches) -> float:
 
 def _merge_dmas(batches: Batches, change: Change) -> None:
     for batch in batches:
-        change.merge([copy.task for copy in batch], _merged(batch), at_last=not batch[0].is_load)
+        first, *others = tasks = [copy.task for copy in batch]
+        change.merge(tasks, _merged(batch), at_last=not batch[0].is_load)
+        for task in others if batch[0].is_load else ():  # they no longer wait for buffers of their own
+            change.drop(task, [first])
 
 
 def _dma_message(batches: Batches, count: int) -> str:

@@ -77,6 +77,8 @@ class Scene:
         """Without gathers and scatters, whose rows are chosen by data."""
         copies = []
         for task, step in self.with_op("dma_copy"):
+            if not step.reads:  # it fills HBM with a constant
+                continue
             dst, src = step.writes[0], step.reads[0]
             is_load = src.allocation.space in HBM
             hbm, tile = (src, dst) if is_load else (dst, src)

@@ -6,6 +6,12 @@ const joined = (nodes, separator) => nodes.flatMap((node, index) => (index ? [se
 const cell = (kind, ...children) => element("td", { class: kind }, ...children);
 const shareBar = (share) => share > 0 && element("span", { class: "bar", style: `width: ${100 * share}%` });
 
+// A long line wraps below its own indentation.
+function sourceCell(text) {
+  const code = text.trimStart();
+  return element("td", { class: "source", style: `padding-left: ${text.length - code.length + 3}ch` }, code);
+}
+
 function table(heads, rows) {
   const head = element("tr", {}, heads.map(([text, kind = ""]) => element("th", { class: kind, scope: "col" }, text)));
   const node = element("table", {}, element("thead", {}, head), element("tbody"));
@@ -111,8 +117,9 @@ class LaunchView {
       element("tr", {}, element("td", { class: "file", colspan: 4 }, data.files[file].name)),
       ...lines.map(([line, time, share, busy], index) => {
         const key = siteKey([file, line]);
-        const marks = (tips.get(key) ?? []).map(([, tip]) => element("span", { class: "tip", title: tip.message }, tip.rule));
-        const cells = [cell("gain", time, shareBar(share)), cell("line", busy), cell("line", `${line}`), cell("source", data.files[file].lines[line], marks)];
+        const advice = (tips.get(key) ?? []).map(([, tip]) => `${tip.rule}: ${tip.message}`).join("\n");
+        const mark = advice && element("span", { class: "tip", title: advice }, "tip");
+        const cells = [cell("gain", time, shareBar(share)), cell("line", busy), cell("line", mark, `${line}`), sourceCell(data.files[file].lines[line])];
         const row = element("tr", { class: index && lines[index - 1][0] < line - 1 ? "after-gap" : "" }, cells);
         if (busy || time) row.tabIndex = 0;
         row.onclick = () => this.choose(this.site === key ? null : [file, line]);

@@ -117,10 +117,12 @@ class Timeline extends ZoomChart {
         boxes.push([start, right, place + 0.88, place + 0.12, tone, alpha, paper, Number(isWide)]);
       };
       for (let index = firstReaching(row, axis.start); index < row.count && row.starts[index] <= axis.end; index++) {
-        const [start, end, marked] = [row.starts[index], row.ends[index], Number(!isMarked || isMarked[row.labels[index]])];
+        const start = row.starts[index], end = row.ends[index], marked = Number(!isMarked || isMarked[row.labels[index]]);
         const box = open[marked];
         if (box && end - box.start < 2 * pixel) {
-          Object.assign(box, { end: Math.max(box.end, end), busy: box.busy + end - start, count: box.count + 1 });
+          box.end = Math.max(box.end, end);
+          box.busy += end - start;
+          box.count++;
         } else {
           close(marked);
           open[marked] = { start, end, busy: end - start, count: 1 };

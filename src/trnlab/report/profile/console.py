@@ -24,30 +24,36 @@ _LEAST_SHARE, _NOTICEABLE = 0.01, 0.05
 _WIDEST, _LONGEST_STATEMENT = 140, 60
 
 
-def print_case(console: Console, case: CaseProfile, in_full: bool, advised: bool) -> None:
-    result, series = case.result, case.series
-    title = f"{inert(scrub(result.case), 300)} at LNC {result.lnc}"
-    console.print(Text.assemble((title, "bold"), f": {words.latency(series)}" if series else ""))
-    for line in shorten(case.remark).splitlines():
-        _say(console, line, "red" if case.failed else "yellow")
-    if series and in_full:
-        _print_series(console, series, advised)
-        for caveat in case.caveats:
-            _say(console, f"Note: {shorten(caveat)}", "yellow")
-    elif series:
+def print_in_brief(console: Console, case: CaseProfile) -> None:
+    _print_heading(console, case)
+    if series := case.series:
         tips = ", ".join(f"{tip.rule} {microseconds(tip.gain_us)} µs" for tip in series.advice[:3])
         _say(console, f"  {words.bound(series.parts[0].profile)}" + f"; to gain: {tips}" * bool(tips))
-    if in_full:
-        console.print()
 
 
-def print_ending(console: Console, cases: Sequence[CaseProfile], in_full: bool) -> None:
+def conclude(console: Console, cases: Sequence[CaseProfile], advised: bool) -> None:
+    """Print the cases in full if they are few; otherwise they have been printed in brief."""
+    if len(cases) > MOST_IN_FULL:
+        console.print(f"Choose at most {MOST_IN_FULL} with -k and --lnc to see them in full, or write all with --html.")
+    else:
+        for case in cases:
+            _print_heading(console, case)
+            if case.series:
+                _print_series(console, case.series, advised)
+                for caveat in case.caveats:
+                    _say(console, f"Note: {shorten(caveat)}", "yellow")
+            console.print()
     if count := sum(finding.severity == "warning" for finding, _ in by_line(case.result for case in cases)):
         console.print(f"Warnings: {count}. `trnlab simulate --no-track` shows them.", style="yellow")
-    if not in_full:
-        console.print(f"Choose at most {MOST_IN_FULL} with -k and --lnc to see them in full, or write all with --html.")
     if any(case.series for case in cases):
         console.print(words.ESTIMATED, style="dim")
+
+
+def _print_heading(console: Console, case: CaseProfile) -> None:
+    title = f"{inert(scrub(case.result.case), 300)} at LNC {case.result.lnc}"
+    console.print(Text.assemble((title, "bold"), f": {words.latency(case.series)}" if case.series else ""))
+    for line in shorten(case.remark).splitlines():
+        _say(console, line, "red" if case.failed else "yellow")
 
 
 def _say(console: Console, text: str, style: str = "") -> None:
@@ -119,10 +125,10 @@ def _print_engines(console: Console, profile: Profile, of_launch: str) -> None:
     first, second = ({t.engine: t.busy_us for t in profile.tracks if t.core == core} for core in (0, 1))
     alike = first.keys() == second.keys() and all(abs(first[e] - second[e]) < _NOTICEABLE * total for e in first)
     for track in (track for track in profile.tracks if not (alike and track.core)):
-        head = words.track_name(track, profile.lnc), f"{track.busy_us / total:.0%} busy"
-        for wait in words.waits(track, _NOTICEABLE * total)[:_CAUSES] or [None]:
-            rows.append((*head, *((f"{microseconds(wait.us)} µs", _wait_text(wait)) if wait else ("", ""))))
-            head = "", ""
+        waits = words.waits(track, _NOTICEABLE * total)[:_CAUSES]
+        first_wait, *others = [(f"{microseconds(wait.us)} µs", _wait_text(wait)) for wait in waits] or [("", "")]
+        rows.append((words.track_name(track, profile.lnc), f"{track.busy_us / total:.0%} busy", *first_wait))
+        rows += [("", "", *wait) for wait in others]
     _section(console, f"Engines{of_launch}, and what they wait for" + " (core 1 is as busy)" * alike, "lrrw", rows)
 
 
@@ -149,7 +155,7 @@ def _print_memory(console: Console, profile: Profile, of_launch: str) -> None:
 
 def _print_advice(console: Console, series: Series) -> None:
     rows = []
-    for tip in series.advice:
+    for tip in series.advice[:_LINES]:
         also = ", ".join(place(*site) for site in tip.also[:_ALSO]) + " and more" * (len(tip.also) > _ALSO)
         text = f"{place(tip.file, tip.line)} [{tip.rule}] {tip.message}" + f" The gain includes {also}." * bool(also)
         rows.append((f"{microseconds(tip.gain_us)} µs", f"{tip.gain_us / series.latency_us:.0%}", text))

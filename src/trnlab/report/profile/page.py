@@ -205,7 +205,7 @@ def _busy_by_line(profile: Profile) -> dict[Site, str]:
 
 def _packed(rows: Iterable[Bars]) -> str:
     """For each row: the distances between starts and the durations, in nanoseconds, and the labels. Loops pack well."""
-    columns = []
+    columns: list[np.ndarray] = []
     for starts, ends, labels in rows:
         columns += np.diff(np.rint(1000 * starts), prepend=0), np.rint(1000 * (ends - starts)), labels
     return b64encode(gzip.compress(np.concatenate(columns).astype("<f8").tobytes(), 6, mtime=0)).decode()
