@@ -134,7 +134,7 @@ def test_few_cases_are_printed_in_full_with_the_sweeps_estimate(project, capsys)
     ("options", "problem"),
     [
         ({"baseline": "main"}, "not tracked"),
-        ({"json": "same", "html": "same"}, "both name"),
+        ({"json": "same", "html": "same"}, "the same file"),
         ({"json": "mine.py/p.json"}, "cannot write"),
     ],
 )
