@@ -39,7 +39,7 @@ _ACCEPTANCES_SHOWN = 10
 class Caption(NamedTuple):
     name: str
     description: str
-    tags: dict[str, object]
+    tags: Mapping[str, object]
     metrics: dict[str, float]
     status: str
     """MLflow's own, which it shows as a red or a green mark."""
