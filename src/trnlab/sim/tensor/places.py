@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from trnlab.sim.state.layout import Shape, reach
+from trnlab.sim.state.memory import Memory
 from trnlab.trace.dtypes import DType
 from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.record import Access
-
-if TYPE_CHECKING:
-    from trnlab.sim.tensor.view import Tensor
 
 UNIQUE = object()
 """Stands for an operand or an argument that cannot be told from others of its kind, and so is checked every time."""
@@ -33,10 +31,24 @@ class Place:
     strides, partitions and alignment, and in PSUM also in their first byte."""
 
 
+class View(Protocol):
+    """What a place needs of a tensor."""
+
+    memory: Memory
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int
+    indirection: Any
+    overrun_at: Any
+    place: Place | None
+    access: Access | None
+
+
 NOWHERE = Place((), (), 0, (), UNIQUE)
 
 
-def settle(view: Tensor) -> Place:
+def settle(view: View) -> Place:
     """Fix a view's place and region. It has none if it is empty, leaves its allocation or has a run-time index."""
     if view.indirection is not None or view.overrun_at is not None or min(view.shape) < 1:
         return NOWHERE
@@ -45,12 +57,12 @@ def settle(view: Tensor) -> Place:
     return place
 
 
-def locate(view: Tensor, shift_bytes: int = 0) -> Access:
+def locate(view: View, shift_bytes: int = 0) -> Access:
     """The region of a view whose address is known."""
     return tuple.__new__(Access, (view.memory.allocation, *_place_of(view, shift_bytes).region))
 
 
-def _place_of(view: Tensor, shift: int) -> Place:
+def _place_of(view: View, shift: int) -> Place:
     whole = view.memory.allocation
     sizes = whole.partitions, whole.row_bytes, whole.pitch
     return _place(whole.space, sizes, whole.address, view.dtype, view.shape, view.strides, view.offset, shift)
