@@ -29,7 +29,8 @@ def test_one_tile_through_a_loop_is_named_as_a_guess(before, after, outcome, is_
     baseline = Sweep.of([result_of(**before)], run_id="before", time=1.0)
     (verdict,) = Gate(Sweep("after", 2.0), [baseline]).judge(result_of(**after)).verdicts
     assert verdict.outcome == outcome
-    assert any("rests on a guess" in cause and "written again" in cause for cause in verdict.causes) == is_a_guess
+    guesses = [cause for cause in verdict.causes if "rests on a guess" in cause]
+    assert ["written again" in guess for guess in guesses] == [True] * is_a_guess
 
 
 def test_pricing_again_drops_a_guess_that_no_longer_holds():
@@ -37,3 +38,11 @@ def test_pricing_again_drops_a_guess_that_no_longer_holds():
     assert result.metrics["guess_tile_reuse_us"] > 0
     price_traces([sim.run(lambda: None).trace]).fill(result)
     assert "guess_tile_reuse_us" not in result.metrics
+
+
+def test_a_slower_order_of_the_same_work_is_named_as_a_guess():
+    before, after = result_of(), result_of()
+    after.code_hash = "reordered"
+    after.metrics["estimated_latency_us"] *= 1.05
+    (verdict,) = Gate(Sweep("after", 2.0), [Sweep.of([before], run_id="before", time=1.0)]).judge(after).verdicts
+    assert any("rests on a guess" in cause and "the work is the same" in cause for cause in verdict.causes)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.timing.kernels import nisa, nl, tile
 from trnlab import sim
+from trnlab.gate.guesses import is_same_work
 from trnlab.trace.targets import PSUM_BANK_BYTES, PSUM_BYTES
 
 STEPS = {
@@ -48,7 +49,7 @@ def reordered(statements, random):
     return done
 
 
-def latency(folder, statements, width, trips, prefix="", helpers=False):
+def estimate_of(folder, statements, width, trips, prefix="", helpers=False):
     definitions, body = [], []
     for name, needs, text in statements:
         names = [prefix + each for each in (name, *needs)]
@@ -68,7 +69,7 @@ def latency(folder, statements, width, trips, prefix="", helpers=False):
     kernel = runpy.run_path(str(path))[f"{prefix}kernel"]
     launch = sim.run(kernel, (np.zeros((trips, 3, 128, width), np.float32),), arithmetic=False)
     assert (launch.errors, launch.trace.unread) == ([], [])
-    return launch.estimate.latency_us
+    return launch.estimate
 
 
 def competes(statements, width, trips):
@@ -86,10 +87,12 @@ def test_reordering_renaming_and_helpers_move_the_estimate_by_under_one_percent(
     tmp_path_factory, statements, width, trips, random
 ):
     folder = tmp_path_factory.mktemp("kernels")
-    plain = latency(folder, statements, width, trips)
-    assert latency(folder, statements, width, trips, prefix="other_", helpers=True) == plain
+    plain = estimate_of(folder, statements, width, trips)
+    assert estimate_of(folder, statements, width, trips, prefix="other_", helpers=True).latency_us == plain.latency_us
+    other = estimate_of(folder, reordered(statements, random), width, trips)
+    assert is_same_work(plain.lines, other.lines), "so a verdict would say that a move rests on a guess"
     limit = 0.1 if competes(statements, width, trips) else 0.01
-    assert latency(folder, reordered(statements, random), width, trips) == pytest.approx(plain, rel=limit)
+    assert other.latency_us == pytest.approx(plain.latency_us, rel=limit)
 
 
 def two_inputs(x, order):
