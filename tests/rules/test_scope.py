@@ -41,6 +41,8 @@ def test_a_printed_finding_shows_its_kind_and_rule(findings):
         "print(\n        x[:99].shape,\n    )  # trnlab: ignore[slice-clamped]",
         "if x[:99].shape:  # trnlab: ignore[slice-clamped]\n        pass",
         "x is None  # trnlab: ignore[`is`]",
+        "x is None  # trnlab: ignore[is]",
+        "x[:99]  # ragged; trnlab: ignore['Slice_Clamped']",
     ],
 )
 def test_a_comment_silences_the_warning_that_it_names(findings, body):

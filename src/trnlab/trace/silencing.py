@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 
 from trnlab.trace.findings import Finding
 
-_COMMENT = re.compile(r"#\s*trnlab\s*:\s*ignore\s*\[([^\]]*)\]", re.IGNORECASE)
+_COMMENT = re.compile(r"\btrnlab\s*:\s*ignore\s*\[([^\]]*)\]", re.IGNORECASE)
 
 
 def unsilenced(findings: Iterable[Finding], everywhere: Collection[str] = ()) -> list[Finding]:
@@ -24,10 +24,16 @@ def unsilenced(findings: Iterable[Finding], everywhere: Collection[str] = ()) ->
         return _names_by_line("".join(linecache.getlines(file)))
 
     def is_silenced(finding: Finding) -> bool:
-        names = {*everywhere, *comments_in(finding.file).get(finding.line, ())}
-        return not names.isdisjoint((finding.kind, finding.rule, f"{finding.kind}/{finding.rule}"))
+        own = {finding.kind, finding.rule, f"{finding.kind}/{finding.rule}"}
+        typed = comments_in(finding.file).get(finding.line, ())
+        return not (own.isdisjoint(everywhere) and set(map(_plain, own)).isdisjoint(map(_plain, typed)))
 
     return [finding for finding in findings if finding.severity == "error" or not is_silenced(finding)]
+
+
+def _plain(name: str) -> str:
+    """Without what people type in different ways."""
+    return name.strip("`'\"").lower().replace("_", "-")
 
 
 @lru_cache(maxsize=64)
