@@ -38,7 +38,16 @@ def conditional(count, body):
     nl.while_loop(register(count), once)
 
 
-each_loop = pytest.mark.parametrize("loop", [counted, in_line, conditional])
+def statement(count, body):
+    left, goes_on = full(count, (1, 1), "int32"), register(count)
+    while goes_on:
+        body(goes_on)
+        nisa.tensor_scalar(left, left, nl.subtract, 1)
+        nisa.register_load(goes_on, left)
+
+
+each_loop = pytest.mark.parametrize("loop", [counted, in_line, conditional, statement])
+each_loop_that_reads_a_skipped_body = pytest.mark.parametrize("loop", [counted, in_line, conditional])
 
 
 def errors(kernel, *args, **options):
@@ -50,8 +59,9 @@ def multiply(dst):
     return dst
 
 
-@each_loop
-@pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.parametrize(
+    ("loop", "count"), [*itertools.product([counted, in_line, conditional], [0, 2]), (statement, 2)]
+)
 def test_psum_belongs_to_one_run_of_the_body(loop, count):
     def kernel(use):
         outer = psum()
@@ -117,7 +127,7 @@ def test_constant_loops_of_one_iteration_or_none_are_no_device_loops():
     assert errors(kernel, lnc=2) == []
 
 
-@each_loop
+@each_loop_that_reads_a_skipped_body
 def test_a_skipped_loop_excuses_only_its_own_stores(loop):
     def kernel(x, stores_the_rest, at_index):
         out = output((2, 64, 64))
@@ -136,7 +146,7 @@ def test_a_skipped_loop_excuses_only_its_own_stores(loop):
         assert errors(kernel, X, True, at_index) == []
 
 
-@each_loop
+@each_loop_that_reads_a_skipped_body
 def test_what_only_a_skipped_body_reads_is_still_needed(loop):
     def kernel(x):
         total, gain = nl.load(x), nl.exp(nl.load(x))
@@ -224,7 +234,7 @@ def test_an_inner_loop_may_go_round_otherwise_in_each_iteration(loop):
         return stored(total)
 
     launch = sim.run(kernel)
-    assert (launch.errors, launch.outputs[0, 0]) == ([], 10 if loop is conditional else 6)
+    assert (launch.errors, launch.outputs[0, 0]) == ([], 10 if loop in (conditional, statement) else 6)
 
 
 def test_a_while_loop_that_python_would_end_stops_with_an_error():
@@ -240,3 +250,29 @@ def test_a_shared_tensor_that_each_iteration_makes_is_no_difference():
         nl.fori_loop(0, 3, lambda _: nisa.dma_copy(output((2, 32, 8))[nl.program_id(0)], tile()) and None)
 
     assert errors(kernel, lnc=2) == []
+
+
+def test_a_while_statement_that_python_leaves_is_over():
+    def kernel():
+        goes_on = register(1)
+        while goes_on:
+            break
+        counted(2, lambda _: None)
+
+    assert errors(kernel, target="trn1") == []
+
+
+@pytest.mark.parametrize("make", [lambda _: full(0, (1, 1), "int32"), lambda index: index, lambda index: index * 0])
+def test_an_index_that_was_made_in_a_body_stays_there(make):
+    def kernel(is_used_after):
+        made = []
+
+        def body(index):
+            made.append(make(index))
+            nl.load(hbm()[nl.ds(made[0], 4)])
+
+        counted(2, body)
+        if is_used_after:
+            nl.load(hbm()[nl.ds(made[0], 4)])
+
+    assert (errors(kernel, True, nki="0.7"), errors(kernel, False, nki="0.7")) == (["tile-escapes-loop"], [])

@@ -196,3 +196,20 @@ def test_sendrecv_compute_reduces_both_cores_tiles(buffer):
 def test_replica_groups_from_an_operator(op, operand, lists):
     group = collectives.ReplicaGroup.from_partition_op(4, collectives.rg_partition_op[op], operand)
     assert group == collectives.ReplicaGroup(lists)
+
+
+def test_a_pattern_on_a_view_moves_with_the_view_s_run_time_index():
+    def kernel(x, **index):
+        return stored(nl.load(x[nisa.register_alloc(5)].ap([[8, 2], [1, 8]], **index)))
+
+    launch = sim.run(kernel, (X,), nki="0.7")
+    assert [finding.rule for finding in launch.findings] == ["pattern-after-select"]
+    np.testing.assert_array_equal(launch.outputs, X[5, :16].reshape(2, 8))
+    twice = sim.run(lambda x: kernel(x, scalar_offset=nisa.register_alloc(1)), (X,), nki="0.7")
+    assert [finding.rule for finding in twice.findings] == ["view-form"]
+
+
+def test_a_number_is_raised_to_a_tile_on_any_partition():
+    launch = sim.run(lambda x: stored(nl.power(2.0, nl.load(x)[32:])), (X,), nki="0.7")
+    assert launch.findings == []
+    np.testing.assert_allclose(launch.outputs, 2 ** X[32:], rtol=1e-6)

@@ -238,3 +238,32 @@ def test_execute_runs_a_plain_function():
         return stored(nl.multiply(nl.load(x), kernel))
 
     np.testing.assert_array_equal(nki.execute(doubled, X, kernel=2.0), 2 * X)
+
+
+def test_a_scalar_does_not_leave_its_branch():
+    def kernel():
+        made = []
+        nl.if_else(scalar(1), lambda: made.append(scalar(3)))
+        return returned(made[0])
+
+    assert rules(kernel) == ["tile-escapes-loop"]
+
+
+def test_a_scalar_steers_python_under_no_release():
+    for release in ("0.7", "0.8", None):
+        errors = sim.run(lambda: bool(scalar(1)), nki=release).errors
+        assert [error.rule for error in errors] == ["scalar-as-condition"]
+
+
+def test_an_instruction_s_name_may_be_given_by_position():
+    def kernel():
+        other = 1 - nl.program_id(0)
+        nisa.tensor_copy(mine := tile(), full(nl.program_id(0)), nisa.engine.vector, "copy")
+        nki.lnc.sendrecv(mine, theirs := tile(), other, other, nisa.dma_engine.dma, "exchange", 2)
+        nisa.instruction("exchange").depends_on(nisa.instruction("copy"), kind=nisa.dependency.runtime)
+        nisa.dma_copy((out := output((2, 32, 8)))[nl.program_id(0)], theirs)
+        return out
+
+    launch = sim.run(kernel, nki="0.8", lnc=2, target="trn3")
+    assert (launch.errors, launch.outputs[:, 0, 0].tolist()) == ([], [1, 0])
+    assert [step.form.arguments["priority"] for step in launch.trace.instructions if step.op == "sendrecv"] == [2, 2]

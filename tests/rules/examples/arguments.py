@@ -153,6 +153,8 @@ example("rsqrt-on-vector", lambda bad: nisa.tensor_scalar(tile(), full(1), nl.rs
 example("negate-bitwise", lambda bad: nisa.tensor_reduce(tile((32, 1), "int32"), nl.bitwise_or, ints(), 1, negate=bad))
 example("int32-argument", lambda bad: nisa.iota(ints(), [[0, 8]], offset=2**31 - 1 + bad))
 example("int32-argument", lambda bad: nisa.affine_select(tile(), [[0, 8]], -(2**31) - bad, tile(), 0.0))
+example("int32-argument", lambda bad: nisa.iota(tile(), [[0.5 if bad else 1.0, 8]]))
+example("int32-argument", lambda bad: nisa.iota(tile(), [[1, 8]], channel_multiplier=0.5 if bad else 2))
 example("prelu-in-activation", lambda bad: nisa.activation(tile(), nl.prelu if bad else nl.relu, tile()))
 example("negative-segment-id", lambda bad: nisa.sequence_bounds(tile((1, 16)), full(-bad, (1, 8))))
 example("duplicate-name", lambda bad: [nisa.memset(tile(), 0, name=name) for name in ("a", "a" if bad else "b")])

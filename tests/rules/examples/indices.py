@@ -16,6 +16,13 @@ def picked(bad=True, dtype="float32"):
     return tile(dtype=dtype).indirect(tile((32, 1), "uint16"), 8) if bad else tile(dtype=dtype)
 
 
+def patterned(bad):
+    """The same, with a register as the offset of `.ap()`."""
+    return tile((32, 16)).ap([[16, 32], [1, 8]], offset=nisa.register_alloc(0) if bad else 0)
+
+
+example("matmul-run-time-offset", lambda bad: nisa.nc_matmul(psum(), patterned(bad), tile()))
+example("dma-to-run-time-offset", lambda bad: nisa.dma_copy(patterned(bad), hbm()))
 example("matmul-run-time-offset", lambda bad: nisa.nc_matmul(psum(), tile(), shifted(bad)))
 example("matmul-run-time-offset", lambda bad: nl.matmul(shifted(bad), nl.copy(shifted(True)), True).shape)
 example("matmul-run-time-offset", lambda bad: nl.transpose(shifted(bad)).shape)

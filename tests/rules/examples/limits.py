@@ -32,6 +32,19 @@ def _(bad):
     nisa.dma_copy(tile((partitions, 2, 8)), rows(hbm(), tile((partitions, 2), "uint32"), 2 * partitions))  # fault
 
 
+@example("batched-indices")
+def _(bad):
+    nisa.iota(index := tile((128, 1 + bad), "uint32"), [[128, 1 + bad]], channel_multiplier=1)
+    scattered = rows(hbm((256, 8)), index, index.size)
+    nisa.dma_compute(scattered, [scattered, tile((128, 1 + bad, 8))], nl.add)  # fault
+
+
+@example("batched-gather", target="trn1")
+def _(bad):
+    index = tile((128, 1 + bad), "uint32")
+    nisa.dma_copy(tile((128, 1 + bad, 8)), rows(hbm(), index, index.size))  # fault
+
+
 @example("mx-even", target="trn3")
 def _(bad):
     data, scales = tile((32, 8 - bad), nl.float8_e4m3fn_x4), tile((32, 8 - bad), "uint8")
@@ -92,6 +105,7 @@ example(
 example("search-result-axes", lambda bad: nisa.max8(tile((32, 2, 4) if bad else (32, 8)), tile()))
 example("view-after-select", lambda bad: hbm().select(0, nisa.register_alloc(0) if bad else 0).view("int32").shape)
 example("view-after-select", lambda bad: (rows(hbm(), indices(0, 1)) if bad else hbm()).view("uint8").shape)
+example("pattern-after-select", lambda bad: hbm()[nisa.register_alloc(0) if bad else 0].ap([[1, 8]]).shape)
 example("run-time-partition", lambda bad: tile().select(1 - bad, nisa.register_alloc(0)).shape)
 
 

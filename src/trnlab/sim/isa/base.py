@@ -25,7 +25,7 @@ from trnlab.sim.tensor.places import UNIQUE
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import int64
 from trnlab.trace.enums import Engine, Space
-from trnlab.trace.record import Access, Form, Instruction
+from trnlab.trace.record import Access, Allocation, Form, Instruction
 
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
 _GPSIMD = Engine.gpsimd  # looking up an enum's member is slow
@@ -37,17 +37,17 @@ _INDEX_WORK_ELEMENTS = 1 << 14
 
 
 def instruction(
-    since: int = 2, rule: str = "generation", repeats: bool = False
+    since: int = 2, rule: str = "generation", repeats: bool = False, after_name: int = 0
 ) -> Callable[[Callable[..., Arithmetic | None]], Callable[..., NkiInstruction]]:
     """Make a function an instruction of NeuronCore version `since` and later. It gains NKI's `name=` and handle.
 
     `rule` is what using it on an earlier chip breaks. The function computes its values, or returns the `Arithmetic`
     that does. With `repeats` it must return that, and its rules must depend only on its operands' layouts: then a call
-    like an earlier one does not run it again.
+    like an earlier one does not run it again. By position, `name` comes before the last `after_name` parameters.
     """
 
     def decorate(function: Callable[..., Arithmetic | None]) -> Callable[..., NkiInstruction]:
-        op = function.__name__
+        op, name_at = function.__name__, function.__code__.co_argcount - after_name
 
         def run(core: Core, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...] | None) -> None:
             reports = core.machine.reports
@@ -70,6 +70,8 @@ def instruction(
         def call(*args: Any, name: str | None = None, **kwargs: Any) -> NkiInstruction:
             core = running.get() or current()
             core.op = op
+            if len(args) > name_at and name is None and isinstance(args[name_at], str | None):
+                name, args = args[name_at], args[:name_at] + args[name_at + 1 :]
             try:
                 values = (*args, *kwargs.values()) if kwargs else args
                 key = (function, *kwargs, *layouts(core, values)) if repeats else None
@@ -157,6 +159,7 @@ def issue(
             check_indirection(engine, roles[position], position < written, dict(zip(roles, tiles, strict=False)), tile)
             roles.append("index")
             accesses.append(tile.indirection.indices.bind())
+            _check_scope(accesses[-1].allocation)
     key = core.op, core.call, engine, mode, trigger, alternative, written, *roles
     form = machine.forms.get(key)
     if form is None:
@@ -208,13 +211,8 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
     if access is None or tile.indirection is not None:
         access = tile.bind(skip, 32 if engine is Engine.tensor else 16)
     allocation = access.allocation
-    if allocation.loop is not None and allocation.loop.finished:
-        report(
-            "tile-escapes-loop",
-            f"{allocation} was made inside the device loop of line {allocation.loop.site.line}, and is used outside "
-            "that iteration",
-            "make it before the loop",
-        )
+    if allocation.loop is not None:
+        _check_scope(allocation)
     if engine is _GPSIMD and allocation.space is Space.psum:
         report(
             "gpsimd-psum",
@@ -229,6 +227,16 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
     if unusual and allocation.on_chip and engine in _COMPUTE_ENGINES and tile not in unaligned:
         _check_partitions(core, access)
     return access
+
+
+def _check_scope(allocation: Allocation) -> None:
+    if allocation.loop is not None and allocation.loop.finished:
+        report(
+            "tile-escapes-loop",
+            f"{allocation} was made inside the device loop of line {allocation.loop.site.line}, and is used outside "
+            "that iteration",
+            "make it before the loop",
+        )
 
 
 def _check_axes(core: Core, tile: Tensor) -> None:

@@ -75,6 +75,8 @@ def dma_compute(
     require(all(scale == 1 for scale in scales or ()), "dma-scale", "a scale is not 1", "drop it")
     for src in srcs:
         _require_same_count(dst, src)
+        if is_gather(src):
+            _check_batching(dst, src)
     gathers = any(map(is_gather, (dst, *srcs)))
     is_dynamic = any(view.indirection and view.indirection.kind == "pattern" for view in (dst, *srcs))
     problem = f"it has {len(srcs)} sources and a pattern that is made at run time"
@@ -115,12 +117,15 @@ def _require_same_count(dst: Tensor, src: Tensor) -> None:
 
 def _check_batching(dst: Tensor, src: Tensor) -> None:
     """From NKI 0.7, a gather can read more rows than it has partitions, with indices that run down the columns."""
-    for view in (dst, src):
+    for view, is_read in ((dst, False), (src, True)):
         if view.indirection and is_gather(view) and view.shape[0] > view.indirection.indices.shape[0]:
             shape = view.indirection.indices.shape
             problem = f"{view.shape[0]} rows are moved with a vector_offset of shape {shape}"
-            fits = view is src and shape[0] == PARTITIONS and dst.is_contiguous()
+            fits = is_read and shape[0] == PARTITIONS and dst.is_contiguous()
             if math.prod(shape) >= view.shape[0]:
                 require_feature(BATCHED_GATHERS)
             remedy = f"use several columns only to gather, with {PARTITIONS} partitions, into a contiguous tile"
             require(fits or math.prod(shape) < view.shape[0], "batched-indices", problem, remedy)
+            if fits and math.prod(shape) >= view.shape[0]:
+                problem += ", which is reported not to compile for trn1"
+                rules.broken("batched-gather", problem, "gather by one column of indices at a time")

@@ -35,7 +35,7 @@ def check_indirection(
             broken("indirect-operand", problem, "gather or scatter with tensor_copy first")
         else:
             _check_starts(role, operands, tile)
-    elif tile.indirection.kind == "scalar":
+    elif tile.indirection.kind == "scalar" or (tile.indirection.has_offset and current().op != "dma_compute"):
         _check_offset(engine, role, is_written, tile)
 
 

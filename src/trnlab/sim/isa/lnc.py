@@ -11,7 +11,7 @@ from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.enums import DmaEngine
 
 
-@instruction(since=3)
+@instruction(since=3, after_name=1)
 def sendrecv(
     src: Tensor,
     dst: Tensor,
@@ -27,7 +27,7 @@ def sendrecv(
     exchange.send_and_receive(src, dst, send_to_rank, recv_from_rank, None, dma_engine)
 
 
-@instruction(since=3)
+@instruction(since=3, after_name=1)
 def sendrecv_compute(
     src: Tensor, dst: Tensor, send_to_rank: int, recv_from_rank: int, reduce_op: Any, priority: int | None = None
 ) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from trnlab.sim.isa import rules
 from trnlab.sim.isa.base import begin, instruction, issue
 from trnlab.sim.isa.rules import DMA_SPACES
 from trnlab.sim.isa.values import constant, load_bits, store_bits
-from trnlab.sim.state.context import call_stack, current, fail, report
+from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.features import has
 from trnlab.sim.tensor.addressing import read_indices
 from trnlab.sim.tensor.allocate import registers
 from trnlab.sim.tensor.python_values import peek
+from trnlab.sim.tensor.syntax import LOWERINGS
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
 from trnlab.trace.differences import TRACER
@@ -46,13 +48,10 @@ class VirtualRegister:
         return None if cell.memory.skipped else int(read_indices(cell).item())
 
     def __bool__(self) -> bool:
-        note_loop_form("a register as a Python condition", "nl.while_loop")
-        mark_branch(condition=self)
-        core, goes_on = current(), bool(self.value("a loop's condition"))
-        core.iterations[call_stack()] += goes_on
-        if core.block is not None:
-            core.block.is_steered_in_python = True
-        return goes_on
+        if not self.is_register:
+            problem = "a scalar steers Python, but it has no value when the kernel is compiled"
+            fail("scalar-as-condition", problem, "use nl.if_else, or before NKI 0.8 a fori_loop of 0 or 1 iterations")
+        return bool(LOWERINGS["is_true"](self, sys._getframe(1)))
 
     def __index__(self) -> int:
         problem = "a register is used as a Python number, but it has no value when the kernel is compiled"

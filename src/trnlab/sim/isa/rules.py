@@ -139,8 +139,12 @@ def require_same_start(tiles: Mapping[str, Any]) -> None:
 
 def require_int32(**values: Any) -> None:
     for name, value in values.items():
-        if isinstance(value, int | np.integer) and not -(1 << 31) <= value < 1 << 31:
+        if not isinstance(value, int | float | np.number):
+            continue
+        if not -(1 << 31) <= value < 1 << 31:
             broken("int32-argument", f"{name} is {value:,}, which does not fit int32", "pass a smaller constant")
+        elif not float(value).is_integer():
+            broken("int32-argument", f"{name} is {value}, which is no integer", "scale the result afterwards")
 
 
 def require_within(low: int, high: int, size: int, what: str, rule: str = "operand-size") -> None:

@@ -63,6 +63,11 @@ class NkiScalar(VirtualRegister):
         self.engine = engine
         """The one sequencer that holds it; None if all do."""
         self.is_index = self.is_comparison = False
+        self._cell.memory.allocation.loop = current().loop
+
+    def outlive_body(self) -> None:
+        """For the condition that the body of a `while_loop` returns."""
+        self._cell.memory.allocation.loop = None
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -76,12 +81,6 @@ class NkiScalar(VirtualRegister):
 
     def __neg__(self) -> NkiScalar:
         return _compute("subtract", 0, self)
-
-    def __bool__(self) -> bool:
-        if self.is_comparison:
-            problem = "a scalar is compared in Python, but it has no value when the kernel is compiled"
-            fail("scalar-as-condition", problem, "use nl.if_else, or before NKI 0.8 a fori_loop of 0 or 1 iterations")
-        return super().__bool__()
 
     def __format__(self, spec: str) -> str:
         """An unrolled loop's index can number the names of its instructions."""

@@ -65,6 +65,8 @@ def affine_select(
 
 def _check_pattern(dst: Tensor, pattern: Pattern) -> None:
     rules.require_within(1, 4, len(pattern), "the number of axes in the pattern")
+    for step, _ in pattern:
+        rules.require_int32(step=step)
     if (count := math.prod(size for _, size in pattern)) != dst.free_size:
         rules.mismatch(f"the pattern has {count} elements, and each partition of dst has {dst.free_size}", dst)
 

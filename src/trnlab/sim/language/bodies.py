@@ -20,7 +20,7 @@ from trnlab.trace.record import Allocation, Form, LoopBody
 
 
 class ControlFlow:
-    """One execution of a device loop or a branch. It lasts for a `with` block."""
+    """One execution of a device loop or a branch. It lasts for a `with` block, or until `end`."""
 
     def __init__(self, flow: Flow, has_scope: bool = True, is_branch: bool = False) -> None:
         """Without `has_scope`, the body is written in line, and its tiles stay usable after it."""
@@ -39,6 +39,9 @@ class ControlFlow:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def end(self) -> None:
         core, passage = self._core, self.passage
         passage.stop = len(core.machine.trace.instructions)
         if not core.machine.is_probing:

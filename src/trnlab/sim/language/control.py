@@ -119,7 +119,9 @@ def while_loop(init: Any, body_fun: Callable[[VirtualRegister], Any]) -> None:
     def call(given: Any) -> Any:
         own = NkiScalar() if has(SCALAR_CONDITIONS) else VirtualRegister()
         register_move(own, given)
-        return _as_condition(body_fun(own))
+        if isinstance(returned := _as_condition(body_fun(own)), NkiScalar):
+            returned.outlive_body()
+        return returned
 
     with ControlFlow(Flow.loop) as loop:
         body, count = Body(loop, body_fun), 0

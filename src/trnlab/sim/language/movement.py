@@ -66,6 +66,11 @@ def in_sbuf(x: Tensor) -> Tensor:
     return copy(x) if x.buffer is Space.psum else x
 
 
+def from_first_partition(x: Tensor) -> Tensor:
+    """So that it lines up with a tile that a function of `nki.language` has made."""
+    return copy(x) if x.bind().partition else x
+
+
 def transpose(x: Tensor, dtype: Any = None) -> Tensor:
     """The transpose of a tile, in PSUM unless its type changes."""
     require_operands("transpose", x=x)

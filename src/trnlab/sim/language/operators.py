@@ -47,8 +47,11 @@ def _binary(name: str) -> Function:
         if name == "power" and not isinstance(y, Tensor):
             problem = "nl.power does not compile with a number as the exponent"
             report("scalar-exponent", problem, "pass a tile of exponents, or use nl.square")
-        if name == "power":  # which only tensor_tensor has
-            x, y = (side if isinstance(side, Tensor) else _filled(shape, side) for side in (x, y))
+        if name == "power" and not isinstance(other, Tensor):  # only tensor_tensor has this operator
+            x, y = (
+                movement.from_first_partition(side) if isinstance(side, Tensor) else _filled(shape, side)
+                for side in (x, y)
+            )
         if name != "power" and (per_row or not isinstance(other, Tensor)):
             operand = converted(other, dtypes.float32) if per_row and not ALU[name].bitwise else other
             elementwise.tensor_scalar(result, data, function, operand, reverse)

@@ -8,7 +8,7 @@ from typing import Any
 from trnlab.sim.isa.reduction import first_reduced_axis, tensor_reduce
 from trnlab.sim.isa.repeats import once
 from trnlab.sim.language import operators
-from trnlab.sim.language.movement import broadcast_to, copy, require_operands
+from trnlab.sim.language.movement import broadcast_to, from_first_partition, require_operands
 from trnlab.sim.state.context import report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
@@ -74,10 +74,5 @@ def rms_norm(
     squares = sum(operators.square(x, inner), axis, float32, keepdims=True)
     scale = operators.rsqrt(operators.add(operators.multiply(squares, 1 / n), epsilon))
     return operators.multiply(
-        operators.multiply(x, scale, inner), _from_first_partition(broadcast_to(w, x.shape)), dtype or x.dtype
+        operators.multiply(x, scale, inner), from_first_partition(broadcast_to(w, x.shape)), dtype or x.dtype
     )
-
-
-def _from_first_partition(tile: Tensor) -> Tensor:
-    """So that it lines up with a tile that this module has made."""
-    return copy(tile) if tile.bind().partition else tile

@@ -45,7 +45,7 @@ def _compare(first: Sequence[Passage], second: Sequence[Passage]) -> Iterator[Fi
 
 
 def _compare_python_loops(first: Core, second: Core) -> Iterator[Finding]:
-    """Those written as `while register:`."""
+    """Those that test a register in Python, but are no plain `while register:`."""
     for stack, count in first.iterations.items():
         if count != second.iterations.get(stack, count):
             problem = f"this device loop runs {count} times on core 0 and {second.iterations[stack]} times on core 1"

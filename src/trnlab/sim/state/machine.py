@@ -179,7 +179,9 @@ class Core:
         self.has_had_block = False
         self.passages: list[Passage] = []
         self.iterations: Counter[Stack] = Counter()
-        """Of each loop that is written as `while register:`."""
+        """How often a register was true as a Python condition, other than in a plain `while register:`."""
+        self.open_loops: dict[Stack, Any] = {}
+        """Each plain `while register:` that it is in, with its running iteration."""
         self.orders: list[Any] = []
         """The dependencies and moves that the kernel has asked for."""
         self.regions: list[tuple[str, Stack]] = []

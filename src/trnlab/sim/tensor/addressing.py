@@ -30,6 +30,8 @@ class Indirection(NamedTuple):
     """The length of the indexed axis."""
     made_from: tuple[tuple[Any, int | None], ...] = ()
     """For a pattern: each register, with the value that it had."""
+    has_offset: bool = False
+    """For a pattern: whether its offset is one of those."""
 
 
 def overrun(access: Access) -> str | None:

@@ -38,6 +38,7 @@ def ap(
         tuple([_number(step, read, 0) for step in steps]),
         tuple([_number(count, read) for count in counts]),
     )
+    in_pattern = len(read)
     start = tensor.offset * tensor.dtype.itemsize // new.itemsize + (0 if offset is None else _number(offset, read, 0))
     if offset is not None and tensor.offset:
         problem = "offset= is added to the view's own, as the API reference says; the access-pattern guide replaces it"
@@ -51,12 +52,15 @@ def ap(
             f"{allocation.row_bytes // new.itemsize} elements",
             "make the first step the tile's free size",
         )
+    is_indexed = scalar_offset is not None or vector_offset is not None
+    if tensor.indirection is not None:
+        return _with_own_index(view, tensor.indirection, bool(read) or is_indexed)
     if read:
         require_feature(DYNAMIC_PATTERNS)
-        if scalar_offset is not None or vector_offset is not None or indirect_dim or min(shape) < 0:
+        if is_indexed or indirect_dim or min(shape) < 0:
             problem = "a pattern with a run-time step or count has a negative count, or a run-time index too"
             fail("dynamic-pattern-form", problem, "leave out scalar_offset, vector_offset and indirect_dim")
-        view.indirection = Indirection("pattern", read[0][0].as_index(), 0, 0, tuple(read))
+        view.indirection = Indirection("pattern", read[0][0].as_index(), 0, 0, tuple(read), len(read) > in_pattern)
         return view
     if scalar_offset is not None and vector_offset is not None:
         refuse_view("the pattern has both scalar_offset and vector_offset", "keep one")
@@ -66,6 +70,16 @@ def ap(
         return _with_row_indices(view, tensor, indirect_dim, vector_offset)
     if min(shape) > 0 and addressing.overrun(view.bind()):
         view.access, view.place, view.overrun_at = None, None, call_stack()
+    return view
+
+
+def _with_own_index(view: Tensor, indirection: Indirection, has_another: bool) -> Tensor:
+    """A pattern on a view that has a run-time index still moves with it."""
+    if has_another or indirection.kind not in ("scalar", "rows"):
+        refuse_view("the view already has a run-time index", "call .ap() on the whole tensor")
+    problem = "NKI does not document whether .ap() keeps the run-time index of its view; the simulator keeps it"
+    report("pattern-after-select", problem, "call .ap() on the whole tensor, with scalar_offset or vector_offset")
+    view.indirection = indirection
     return view
 
 
