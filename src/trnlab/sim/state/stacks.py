@@ -9,6 +9,7 @@ from functools import lru_cache
 from inspect import CO_GENERATOR
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 from trnlab.trace.sites import Frame, Stack
 
@@ -19,7 +20,6 @@ _LIBRARY_FOLDERS = tuple(f"-packages{os.sep}{name}{os.sep}" for name in ARRAY_LI
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _identity = object.__hash__
 """In place of `id`, each call of which goes through a worker's audit hook."""
-_NO_FRAME = object()
 
 
 class _OwnFiles(dict[object, bool]):
@@ -59,47 +59,61 @@ def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Fram
     return tuple(frames)
 
 
+class _Call(NamedTuple):
+    """One function, reached by one chain of calls. Lines are slow to look up, so places in it are bytecode offsets."""
+
+    stacks: dict[int, Stack]
+    callees: dict[tuple[int, int], _Call]
+    """By offset, and by the identity of the callee's code."""
+
+
 class Stacks:
     def __init__(self, definition: Stack) -> None:
         self.definition = definition
         """Stands in where none of the kernel's own code is running."""
-        self._by_callers: dict[tuple[int, ...], dict[int, Stack]] = {}
+        self._root = _Call({}, {})
+        self._running: dict[FrameType | None, _Call] = {}
+        """The frames of the latest stack, outermost first. A frame's callers stand still for as long as it runs."""
         self._by_frames: dict[tuple[Frame, ...], Stack] = {}
         self._codes: list[CodeType] = []
         """Kept alive, since their identities are keys."""
-        self._latest: object = _NO_FRAME
-        self._by_offset: dict[int, Stack] = {}
-        """The stacks that end in the latest frame. Its callers stand still for as long as it runs."""
 
     def capture(self, innermost: FrameType, entry: FrameType | None) -> Stack:
-        """The stack from `innermost` up to `entry`. Lines are slow to look up, so the key is the bytecode offset."""
+        """The stack from `innermost` up to `entry`."""
         frame: FrameType | None = innermost
-        while frame is not self._latest:
+        while (call := self._running.get(frame)) is None:
             if frame is entry or frame is None:
                 return self.definition
-            if _OWN_MODULES[frame.f_globals.get("__file__")]:
-                frame = frame.f_back
-                continue
-            self._enter(frame, entry)
-            break
+            if not _OWN_MODULES[frame.f_globals.get("__file__")]:
+                call = self._enter(frame, entry)
+                break
+            frame = frame.f_back
         assert frame is not None
-        stack = self._by_offset.get(frame.f_lasti)
+        stack = call.stacks.get(frame.f_lasti)
         if stack is None:
-            stack = self._by_offset[frame.f_lasti] = self._make(frame, entry)
+            stack = call.stacks[frame.f_lasti] = self._make(frame, entry)
         return stack
 
-    def _enter(self, innermost: FrameType, entry: FrameType | None) -> None:
-        code, frame = innermost.f_code, innermost.f_back
-        position = [_identity(code)]
-        while frame is not entry and frame is not None:
-            position += _identity(frame.f_code), frame.f_lasti
+    def _enter(self, frame: FrameType | None, entry: FrameType | None) -> _Call:
+        running, new = self._running, []
+        while frame is not entry and frame is not None and frame not in running:
+            new.append(frame)
             frame = frame.f_back
-        self._by_offset = self._by_callers.setdefault(tuple(position), {})
-        self._latest = _NO_FRAME if code.co_flags & CO_GENERATOR else innermost  # another caller may resume it
+        while running and next(reversed(running)) is not frame:
+            running.popitem()
+        call, offset = (running[frame], frame.f_lasti) if running and frame else (self._root, 0)
+        stays = True
+        for frame in reversed(new):
+            code = frame.f_code
+            key = offset, _identity(code)
+            call, offset = call.callees.get(key) or call.callees.setdefault(key, _Call({}, {})), frame.f_lasti
+            if stays := stays and not code.co_flags & CO_GENERATOR:  # another caller may resume a generator
+                running[frame] = call
+        return call
 
     def close(self) -> None:
-        """Let go of the latest frame, and so of its tiles."""
-        self._latest = _NO_FRAME
+        """Let go of the frames, and so of their tiles."""
+        self._running.clear()
 
     def _make(self, frame: FrameType | None, entry: FrameType | None) -> Stack:
         calls = []
