@@ -37,8 +37,9 @@ def main(argv):
         one, two = estimates(sd_attention, v.mT, v.mT, v)
         gain = (one.latency_us - one.launch_us) / (two.latency_us - two.launch_us)
         print(
-            f"sd_attention {shape} {dtype}: estimated {one.latency_us:.0f} µs at LNC 1 (at most {one.high_us:.0f}, budget {budget}, "
-            f"{one.bottleneck}-bound), {two.latency_us:.0f} µs at LNC 2, {gain:.2f} times faster launch aside"
+            f"sd_attention {shape} {dtype}: estimated {one.latency_us:.0f} µs at LNC 1 (at most {one.high_us:.0f}, "
+            f"budget {budget}, {one.bottleneck}-bound), {two.latency_us:.0f} µs at LNC 2, "
+            f"{gain:.2f} times faster launch aside"
         )
         if repositories:
             theirs = " and ".join(f"{estimate.latency_us:.0f}" for estimate in attention_cte(repositories, v))

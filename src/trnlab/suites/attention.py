@@ -87,7 +87,7 @@ def normal(rng: np.random.Generator, shape: Shape, dtype: str) -> trnlab.Case:
     return case(q, k, v, dtype, budget_us=PUBLISHED_US.get((shape, dtype)), space=space)
 
 
-@trnlab.sweep(*PUBLISHED, {"shape": (3, 333, 40), "dtype": "bfloat16"})
+@trnlab.sweep(*PUBLISHED[:2], trnlab.full(PUBLISHED[2]), {"shape": (3, 333, 40), "dtype": "bfloat16"})
 def peaked(rng: np.random.Generator, shape: Shape, dtype: str) -> trnlab.Case:
     """A few keys carry each query, so a lost key or a wrong scale moves the result by a whole value."""
     q, k, v = normal_inputs(rng, shape)

@@ -126,7 +126,7 @@ def empty_bags(rng: np.random.Generator, pattern: str, accumulate: str) -> trnla
     return random_bags(rng, packed(rng.standard_normal((9, 24))), LENGTHS[pattern], accumulate)
 
 
-@trnlab.sweep(bags=[300, trnlab.full(4096)], accumulate=MODES)
+@trnlab.sweep(bags=[300, trnlab.full(4096)], accumulate=["float32", trnlab.full("float16")])
 def ragged(rng: np.random.Generator, bags: int, accumulate: str) -> trnlab.Case:
     """Several tiles, whose longest bags take steps of every size."""
     return random_bags(rng, packed(rng.standard_normal((50, 16))), rng.integers(0, 45, bags), accumulate)

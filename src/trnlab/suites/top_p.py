@@ -98,7 +98,7 @@ def small(rng: np.random.Generator, batch: int, vocabulary: int) -> trnlab.Case:
 @trnlab.sweep(
     {"batch": 8, "vocabulary": 32_000},
     {"batch": 4, "vocabulary": 128_256},
-    {"batch": 3, "vocabulary": 151_936},
+    trnlab.full({"batch": 3, "vocabulary": 151_936}),
     trnlab.full({"batch": 64, "vocabulary": 128_256}),
     trnlab.full({"batch": 256, "vocabulary": 32_000}),
     trnlab.full({"batch": 1, "vocabulary": 262_144}),
@@ -109,7 +109,7 @@ def large(rng: np.random.Generator, batch: int, vocabulary: int, rows: str) -> t
     return case(draw(rng, rows, batch, vocabulary), rng.uniform(0.1, 0.95, batch))
 
 
-@trnlab.sweep({"rows": "exponential", "error": 0.002}, {"rows": "ties", "error": 0.5})
+@trnlab.sweep(trnlab.full({"rows": "exponential", "error": 0.002}), {"rows": "ties", "error": 0.5})
 def guessed(rng: np.random.Generator, rows: str, error: float) -> trnlab.Case:
     """A close guess spares the sample. A far one is given up, and so many ties take the search of whole rows."""
     probs = draw(rng, rows, 4, 32_000)

@@ -48,16 +48,17 @@ def sum_bags(
 
 def lay_out(weights: Tensor, indices: Tensor, lengths: Tensor, accumulate: str) -> Layout:
     """Bags of like length share a tile. Only the counts of entries and bags, rounded up, decide what is compiled."""
-    count, room = lengths.shape[0], _power_of_two(max(indices.shape[0], _LEAST_ENTRIES))
+    count, room = lengths.shape[0], _power_of_two(indices.shape[0])
     longest_step, group = _SETTINGS[accumulate]
     step = min(max(room // _power_of_two(count), _LEAST_STEP), longest_step)
     entries = torch.stack([indices.int(), weights.view(torch.int32)], dim=1)
+    entries = pad(entries, (0, 0, 0, max(room, _LEAST_ENTRIES) + _SPARE_ENTRIES - indices.shape[0]))
     order = lengths.float().topk(count).indices  # AWS's compiler has no sort
     ends = lengths.cumsum(0).int()
     bounds = torch.index_select(torch.stack([ends - lengths.int(), ends]), 1, order)
     bags = pad(bounds, (0, -count % _TILE)).reshape(2, -1, _TILE).mT.contiguous()
     places = torch.empty_like(order).scatter_(0, order, torch.arange(count, device=order.device))
-    return Layout(pad(entries, (0, 0, 0, room + _SPARE_ENTRIES - indices.shape[0])), bags, step, group, places)
+    return Layout(entries, bags, step, group, places)
 
 
 def _power_of_two(least: int) -> int:
