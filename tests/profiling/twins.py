@@ -229,6 +229,20 @@ def ring_of_psum_banks(x, fixed):
     return out
 
 
+@twin("too-little-buffering", (128, 4096))
+def placed_tiles_of_two_widths(x, fixed):
+    """A narrow tile lies where a wide one was, and the instruction that fills it writes a second placed tile."""
+    out, block = output(x.shape), tile(x.shape, address=(0, 0))
+    nisa.dma_copy(dst=block, src=x)
+    for number, start in enumerate(range(0, 4096, 512)):
+        for first, width in ((start, 384), (start + 384, 128)):
+            powers = tile((128, width), address=(0, 20480 + 2048 * (width == 128) * fixed))
+            sums = tile((128, 1), address=(0, 16384 + 64 * number))
+            nisa.activation_reduce(powers, nl.exp, block[:, first : first + width], nl.add, sums)  # here
+            nisa.dma_copy(dst=out[:, first : first + width], src=powers)
+    return out
+
+
 @twin("spills", (128, 32768), dtype="bfloat16")
 def all_loads_first(x, fixed):
     out = output((128, 32768), x.dtype)

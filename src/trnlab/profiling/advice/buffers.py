@@ -38,7 +38,7 @@ def reused_tiles(scene: Scene) -> Iterator[Spot]:
     limits = {Space.sbuf: scene.trace.target.usable_sbuf_bytes, Space.psum: PSUM_BYTES}
     by_line = group(fillings, lambda filling: (filling.tile.stack, filling.tile.space, bool(filling.tile.address)))
     for (_, space, is_placed), own in sorted(by_line.items(), key=lambda item: -len(item[1])):
-        slots = group(own, lambda f: (f.core, _slot(f.tile) if f.tile.address else f.tile))
+        slots = group(own, lambda f: (f.core, _slot(f.tile)[0] if f.tile.address else f.tile))
         again = [same for same in slots.values() if len(same) > 1 and not any(f.tile in carried for f in same)]
         if not again:
             continue
@@ -62,17 +62,17 @@ def reused_tiles(scene: Scene) -> Iterator[Spot]:
 
 def _more_addresses(again: list[list[_Filling]], top: int, limit: int) -> tuple[list[tuple[_Filling, int]], int, int]:
     """Twice as many where they fit above `top`, or else a longer ring. Gives the moves, the count, the new top."""
-    slots = sorted({_slot(same[0].tile) for same in again})
+    slots = sorted(dict(sorted(_slot(filling.tile) for same in again for filling in same)).items())  # the widest
     *starts, end = accumulate((stop - start for start, stop in slots), initial=top)
     if end <= limit:
-        shifts = {slot: start - slot[0] for slot, start in zip(slots, starts, strict=True)}
-        return [(f, shifts[_slot(f.tile)]) for same in again for f in same[1::2]], len(slots), end
+        shifts = {slot[0]: start - slot[0] for slot, start in zip(slots, starts, strict=True)}
+        return [(f, shifts[_slot(f.tile)[0]]) for same in again for f in same[1::2]], len(slots), end
     each = slots[0][1] - slots[0][0]
     added, moves = (limit - top) // each, []
     ring = [start for start, _ in slots] + [top + number * each for number in range(added)]
     for own in group((filling for same in again for filling in same), lambda filling: filling.core).values():
         own.sort(key=lambda filling: filling.tasks[0])
-        used = [_slot(filling.tile) for filling in own]
+        used = [_slot(filling.tile)[0] for filling in own]
         if used[len(slots) :] != used[: -len(slots)] or any(stop - start != each for start, stop in slots):
             return [], 0, top
         moves += [(filling, start - _slot(filling.tile)[0]) for filling, start in zip(own, cycle(ring))]
@@ -99,10 +99,8 @@ def _fillings(scene: Scene) -> tuple[list[_Filling], set[Allocation]]:
                 carried.add(tile)
             if sources and (id(sources), filling) not in checked and (tile.address or filling):
                 checked.add((id(sources), filling))
-                writes = [
-                    write.allocation for source in sources for write in scene.steps[source].writes if tile.address
-                ]
-                aliases = {other for other in writes if other.address and other.space is tile.space} - {tile}
+                written = ({write.allocation for write in scene.steps[source].writes} for source in sources)
+                aliases = {other for tiles in written if tile not in tiles for other in tiles}
                 if aliases or not filling or min(sources) < filling.tasks[0]:
                     carried |= {tile, *aliases}
         for write in step.writes:

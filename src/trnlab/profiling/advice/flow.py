@@ -4,41 +4,64 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from trnlab.timing.regions import Ledger, Region
-from trnlab.trace.record import Access, Instruction
+from trnlab.trace.record import Access, Allocation, Instruction
 
 Sources = tuple[int, ...]
+
+
+class _Write(NamedTuple):
+    task: int
+    region: Region
+    tile: Allocation
+    is_solid: bool
+    """Whether it surely wrote every byte within its region's bounds."""
 
 
 class _Memory:
     """One tensor, or all that one core places by hand in SBUF or PSUM."""
 
-    __slots__ = ("known", "ledger")
+    __slots__ = ("known", "ledger", "writes")
 
     def __init__(self) -> None:
         self.ledger = Ledger(max)  # only its regions are used, so nothing is ever joined
-        self.known: dict[Region, _Read] = {}
-        """The regions that have been read since the last write."""
+        self.writes: dict[Region, _Write] = {}
+        """The latest to each region."""
+        self.known: dict[object, _Read] = {}
+        """What has been read since the last write."""
 
     def write(self, access: Access, task: int) -> None:
-        region = self.ledger.find(access)
-        if not access.dynamic and not region.period:
-            for other in region.neighbours:
-                is_inside = region.first <= other.first and other.last <= region.last
-                if is_inside and region.start <= other.start and other.stop <= region.stop:
-                    other.writer = None
-        region.writer = task
+        region, tile = self.ledger.find(access), access.allocation
+        per_row = access.nbytes // access.shape[0] if tile.on_chip else access.nbytes
+        is_solid = not access.dynamic and per_row == region.stop - region.start
+        self.writes[region] = _Write(task, region, tile, is_solid)
         self.known.clear()
+
+    def sources(self, read: Region, within: Allocation | None) -> Sources:
+        """The writes that later ones have not covered. With `within`, only those through that tile."""
+        writes = [write for write in map(self.writes.get, (read, *read.neighbours)) if write]
+        if within:
+            writes = [write for write in writes if write.tile is within]
+        if len(writes) < 2:
+            return tuple([write.task for write in writes])
+        uncovered, found = [(read.start, read.stop)], []
+        for task, region, _, is_solid in sorted(writes, key=lambda write: -write.task):
+            if any(start < region.stop and region.start < stop for start, stop in uncovered):
+                found.append(task)
+                if is_solid and region.first <= read.first and read.last <= region.last:
+                    sides = (((a, min(b, region.start)), (max(a, region.stop), b)) for a, b in uncovered)
+                    uncovered = [(start, stop) for pair in sides for start, stop in pair if start < stop]
+        return tuple(found[::-1])
 
 
 class _Read:
     __slots__ = ("count", "depth", "sources")
 
-    def __init__(self, region: Region, depths: Mapping[int, int]) -> None:
-        self.sources = tuple([each.writer for each in (region, *region.neighbours) if each.writer is not None])
-        self.depth = 1 + max(map(depths.__getitem__, self.sources), default=0)
-        self.count = 0
+    def __init__(self, sources: Sources, depths: Mapping[int, int]) -> None:
+        self.sources, self.count = sources, 0
+        self.depth = 1 + max(map(depths.__getitem__, sources), default=0)
 
 
 class Flow:
@@ -63,14 +86,15 @@ class Flow:
 
     def _add(self, task: int, step: Instruction) -> None:
         sources, depth = [], 0
-        for access in step.reads:
+        for role, access in zip(step.form.reads, step.reads, strict=True):
             memory = self._memory(access, step.core)
             if memory is None:
                 sources.append(_NONE)
                 continue
             region = memory.ledger.find(access)
-            if (read := memory.known.get(region)) is None:
-                read = memory.known[region] = _Read(region, self.depths)
+            within = access.allocation if role == "dst" else None  # a new tile starts a new sum, wherever it lies
+            if (read := memory.known.get((region, within))) is None:
+                read = memory.known[region, within] = _Read(memory.sources(region, within), self.depths)
                 self._reads.append(read)
             read.count += 1
             sources.append(read.sources)

@@ -12,6 +12,7 @@ from trnlab.profiling.advice.change import Change
 from trnlab.profiling.advice.flow import Flow
 from trnlab.profiling.results import Memory
 from trnlab.timing.model import Run
+from trnlab.timing.pricing import Work
 from trnlab.trace.enums import HBM, Space
 from trnlab.trace.record import Access, Instruction
 from trnlab.trace.sites import Stack
@@ -24,7 +25,7 @@ class Spot(NamedTuple):
 
     stack: Stack
     tasks: Sequence[int]
-    """Those that the change makes cheaper or earlier. If none is on the critical path, there is little to gain."""
+    """Those that the change makes cheaper or earlier."""
     message: str
     apply: Callable[[Change], None]
 
@@ -108,6 +109,10 @@ def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (chunk for start in range(0, len(items), size) if len(chunk := items[start : start + size]) > 1)
 
 
+def work_us(work: Work | None) -> float:
+    return max(work.hold_us, work.transfer.duration_us if work.transfer else 0) if work else 0.0
+
+
 def row_bytes(access: Access) -> int:
     return access.free_size * access.dtype.itemsize
 
@@ -125,7 +130,7 @@ def name_of(access: Access) -> str:
 
 
 def line_of(stack: Stack, seen_from: Stack) -> str:
-    """Where its calls part from those of the tip's own line, since a helper's line would say little."""
-    pairs = zip(stack.frames, seen_from.frames, strict=False)
-    frame = next((own for own, other in pairs if own != other), stack.frames[-1])
+    """Of its calls that are not the tip's own: the innermost in the tip's file, or else the outermost."""
+    own = [frame for frame in stack.frames if frame not in seen_from.frames] or [stack.frames[-1]]
+    frame = next((frame for frame in reversed(own) if frame.file == seen_from.site.file), own[0])
     return f"line {frame.line}" if frame.file == seen_from.site.file else f"{PurePath(frame.file).name}:{frame.line}"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from trnlab.profiling.advice.change import Change
 from trnlab.profiling.advice.rules import RULES
-from trnlab.profiling.advice.scene import Scene, Spot
+from trnlab.profiling.advice.scene import Scene, Spot, work_us
 from trnlab.profiling.results import Tip
 from trnlab.timing.critical import Link
 from trnlab.trace.sites import Site, Stack
@@ -17,6 +16,8 @@ LEAST_GAIN = 0.02
 """Of the latency. Less than this is within what any change to the order of instructions can move."""
 _MOST_OF_THE_GAIN = 0.9
 """A tip names the fewest lines that give this share of what all of the rule's lines would."""
+_OFF_PATH_SHARE = 0.1
+"""Work beside the critical path counts too, since pauses that it causes throttle the Tensor Engine."""
 _INSTRUCTIONS_TO_SCHEDULE = 1_500_000
 _LEAST_TRIALS = 6
 
@@ -25,8 +26,9 @@ _LEAST_TRIALS = 6
 class _Candidate:
     rule: str
     spots: list[Spot]
-    """The one with most time on the critical path first."""
-    path_us: float
+    """The one with most at stake first."""
+    stake_us: float
+    """The time of their tasks on the critical path, with a share of their other time."""
     gain_us: float = 0.0
 
 
@@ -34,7 +36,7 @@ def advise(scene: Scene, path: Sequence[Link]) -> tuple[tuple[Tip, ...], tuple[s
     """At most one tip for each rule, largest gain first; and the rules for which the budget did not last."""
     least_us = LEAST_GAIN * (scene.chip.launch_us + scene.run.schedule.end_us)
     trials = _Trials(scene)
-    candidates = [each for each in _candidates(scene, path) if each.path_us >= least_us / 2]
+    candidates = [each for each in _candidates(scene, path) if each.stake_us >= least_us / 2]
     best: dict[str, _Candidate] = {}
     untried = []
     for candidate in _in_turn(candidates):
@@ -64,25 +66,25 @@ class _Trials:
 
 
 def _candidates(scene: Scene, path: Sequence[Link]) -> list[_Candidate]:
-    on_path: dict[int, float] = defaultdict(float)
+    stakes = [_OFF_PATH_SHARE * work_us(work) for work in scene.run.works]
     for task, _, us in path:
-        on_path[task] += us
+        stakes[task] += us
 
-    def path_us(tasks: Sequence[int] | set[int]) -> float:
-        return sum(map(on_path.__getitem__, on_path.keys() & tasks))
+    def stake_us(tasks: Iterable[int]) -> float:
+        return sum(map(stakes.__getitem__, tasks))
 
     candidates = []
     for rule, finders in RULES.items():
         for find in finders:
-            if spots := sorted(find(scene), key=lambda spot: -path_us(spot.tasks)):
-                candidates.append(_Candidate(rule, spots, path_us({task for spot in spots for task in spot.tasks})))
+            if spots := sorted(find(scene), key=lambda spot: -stake_us(spot.tasks)):
+                candidates.append(_Candidate(rule, spots, stake_us({task for spot in spots for task in spot.tasks})))
     return candidates
 
 
 def _in_turn(candidates: list[_Candidate]) -> list[_Candidate]:
     """Each rule's first way comes before any rule's second."""
     ways = {rule: [id(each) for each in candidates if each.rule == rule] for rule in RULES}
-    return sorted(candidates, key=lambda each: (ways[each.rule].index(id(each)), -each.path_us))
+    return sorted(candidates, key=lambda each: (ways[each.rule].index(id(each)), -each.stake_us))
 
 
 def _narrow(candidate: _Candidate, trials: _Trials, least_us: float) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 
 from trnlab.profiling.advice.change import Change
 from trnlab.profiling.advice.merging import ELEMENTWISE
-from trnlab.profiling.advice.scene import Copy, Scene, Spot, chunks, group, line_of
+from trnlab.profiling.advice.scene import Copy, Scene, Spot, chunks, group, line_of, work_us
 from trnlab.trace.enums import ON_CHIP
 from trnlab.trace.record import Access, Instruction
 from trnlab.trace.sites import Stack
@@ -122,8 +122,7 @@ def _one_below_another(tasks: Sequence[int], copies: dict[int, Copy]) -> list[li
 
 
 def _work_us(scene: Scene, batches: Batches) -> float:
-    works = (scene.run.works[task] for batch in batches for task in batch)
-    return sum(max(work.hold_us, work.transfer.duration_us if work.transfer else 0) for work in works if work)
+    return sum(work_us(scene.run.works[task]) for batch in batches for task in batch)
 
 
 def _stack(scene: Scene, batches: Batches, copies: dict[int, Copy], change: Change) -> None:

@@ -34,8 +34,8 @@ _CAUSES = {
 """Each with the word that leads to its line."""
 _WAITS = {
     "the launch": "The launch overhead is longer than the kernel's own work",
-    "DMAs": "Most of the critical path is DMAs, from their descriptors to their arrival",
-    "dependencies": "Most of the critical path is instructions that wait for each other's results",
+    "DMAs": "The largest part of the critical path is DMAs, from their descriptors to their arrival",
+    "dependencies": "The largest part of the critical path is instructions that wait for each other's results",
     "free buffers": "Iterations take turns, since each waits for a tile that an earlier one still uses",
 }
 
@@ -108,7 +108,7 @@ def verdict(profile: Profile) -> str:
         busy_us = max((track.busy_us for track in profile.tracks), default=0.0)
     busy = f"{microseconds(busy_us)} of the {microseconds(body_us)} µs after the launch overhead"
     if estimate.waits_on:
-        why = _WAITS.get(estimate.waits_on, f"Most of the critical path is {estimate.waits_on}")
+        why = _WAITS.get(estimate.waits_on, f"The largest part of the critical path is {estimate.waits_on}")
         return f"Latency-bound on {estimate.waits_on}. {why}. The busiest engine works for {busy}."
     doing = "moves data or generates descriptors" if estimate.bottleneck == "dma" else "works"
     return f"Bound by {TRACK_NAMES[estimate.bottleneck]}, which {doing} for {busy}."
