@@ -53,7 +53,7 @@ def lay_out(weights: Tensor, indices: Tensor, lengths: Tensor, accumulate: str) 
     step = min(max(room // _power_of_two(count), _LEAST_STEP), longest_step)
     entries = torch.stack([indices.int(), weights.view(torch.int32)], dim=1)
     entries = pad(entries, (0, 0, 0, max(room, _LEAST_ENTRIES) + _SPARE_ENTRIES - indices.shape[0]))
-    order = lengths.float().topk(count).indices  # AWS's compiler has no sort
+    order = lengths.float().topk(count).indices  # AWS's compiler has it only for floats
     ends = lengths.cumsum(0).int()
     bounds = torch.index_select(torch.stack([ends - lengths.int(), ends]), 1, order)
     bags = pad(bounds, (0, -count % _TILE)).reshape(2, -1, _TILE).mT.contiguous()

@@ -173,6 +173,8 @@ def test_the_bundled_ops_run_on_the_device():
     table = ops.quantize_4bit_rowwise(torch.arange(16.0).repeat(2, 1).to("neuron"))
     sums = ops.sparse_lengths_weighted_sum_4bit(table, torch.ones(2), torch.tensor([1, 0]), torch.tensor([2]))
     assert (sums.device.type, sums.tolist()) == ("neuron", [list(range(0, 32, 2))])
+    vectors = (vector.to("neuron") for vector in (torch.ones(2), torch.tensor([1, 0]), torch.tensor([2])))
+    assert compiled(ops.sparse_lengths_weighted_sum_4bit)(table, *vectors).tolist() == sums.tolist()
 
 
 @pytest.mark.parametrize(
