@@ -128,5 +128,6 @@ def test_imports_follow_the_choice(name):
         sim.install()
         assert nki.__version__ == f"{name or '0.6'}.0+trnlab"
         assert imports("nki.lnc") == hasattr(nki, "lnc") == ("if_else" in nl.__all__) == (name in ("0.8", None))
-        assert imports("nki.compiler") == ("dependency" in dir(nisa)) == (name != "0.6")
+        assert imports("nki.compiler")
+        assert hasattr(nki.compiler, "CompileConfig") == ("dependency" in dir(nisa)) == (name != "0.6")
         assert imports("neuronxcc.nki.typing") == (name != "0.8")

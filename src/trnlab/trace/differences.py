@@ -59,7 +59,7 @@ _ADDED = {
     ],
     "0.7": [
         *_NEED_THE_TRACER,
-        *_in("nki", "compiler"),
+        *_in("nki.compiler", "AddressRotation CompileConfig SpecializationConfig"),
         *_keywords("nki.jit", "compile_config specialization_config"),
         *_in("nki.isa", "dependency sendrecv_compute activation(engine=) activate2(engine=) topk(sorted=)"),
         *_keywords("nki.isa.scalar_tensor_tensor", "reduce_op reduce_res reduce_cmd"),
