@@ -143,7 +143,7 @@ def test_mains_drift_is_neither_blamed_on_a_pull_request_nor_accepted_with_it(hu
     hub.accept(still_open)
     assert hub.push().status == 0
     assert len(list(Store(str(hub.cache)).connection.sweeps())) == 1, "the cache keeps only what the gate needs"
-    assert len(list(hub.cache.glob("mlartifacts/*/*"))) == 2
+    assert len(list(hub.cache.glob("mlartifacts/*/*"))) == 3, "a sweep, its case and the front page"
     assert not os.environ.get("MLFLOW_TRACKING_URI"), "trimming leaves the caller's choice of store alone"
 
 

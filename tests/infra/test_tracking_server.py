@@ -111,7 +111,8 @@ def test_a_second_checkout_is_gated_against_the_first(team):
 def test_runs_are_in_postgresql_and_artifacts_in_s3(server, team):
     login = server.environment("mlflow")
     count = run("psql", "--tuples-only", "--no-align", "--command=SELECT count(*) FROM runs", env=login)
-    assert int(count.stdout) == 2 + len(team.baseline.results) + len(team.change.results)
+    sweeps, front_page = 2, 1
+    assert int(count.stdout) == sweeps + front_page + len(team.baseline.results) + len(team.change.results)
     in_storage = sum(file.stat().st_size for file in (server.folder / "volumes/storage").glob("artifacts*.dat"))
     assert in_storage > 2 * team.wheel.stat().st_size
 
