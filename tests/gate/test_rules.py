@@ -63,7 +63,8 @@ def test_the_verdict_on_a_measurement(lab, clock, runs, ending):
     for _ in range(runs):
         lab.run(measured(100, clock=f"{clock}_latency"))
     message = lab.run(measured(150, clock=f"{clock}_latency")).message
-    assert message == f"{clock} latency +50.0% (100.0 -> 150.0 µs); noise 0.0% over {ending}"
+    cause = "the kernel's code changed"
+    assert message == f"{clock} latency +50.0% (100.0 -> 150.0 µs); noise 0.0% over {ending}: {cause}"
 
 
 @pytest.mark.parametrize("runs", [1, 12])

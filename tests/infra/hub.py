@@ -14,7 +14,7 @@ from tests.tracking.stores import new_store
 CREEPING = KERN.replace("STEP = 2048", "STEP = 2048\n\n\nEXTRA = 0\n\n\nCOPIES = 0").replace(
     "    nisa.dma_copy(dst=out, src=t)\n",
     """\
-    width = 8 + 300 * EXTRA
+    width = 8 + 420 * EXTRA
     nisa.tensor_scalar(dst=t[:, :width], data=t[:, :width], op0=nl.multiply, operand0=1.0)
     for _ in range(COPIES):
         nisa.tensor_copy(dst=t, src=t)
