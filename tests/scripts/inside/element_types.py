@@ -60,7 +60,8 @@ def _trn3(monkeypatch):
 
 
 def test_every_type_has_a_sample():
-    assert {value for value in vars(nl).values() if isinstance(value, DType)} == {*SAMPLES, "int64"}
+    values = [getattr(nl, name) for name in dir(nl)]
+    assert {value for value in values if isinstance(value, DType)} == {*SAMPLES, "int64"}
 
 
 @pytest.mark.parametrize("framework", MAKERS)
