@@ -123,6 +123,40 @@ def test_a_gather_in_a_device_loop_is_followed_without_quoting_its_indices(tmp_p
         assert (found.store.loops, mark(found.chain[0]), found.arguments) == ({"turn": 1}, first, arguments)
 
 
+def test_a_loop_that_starts_at_a_value_of_the_data_does_not_quote_it(tmp_path):
+    @nki.jit
+    def kernel(x, bounds):
+        out, first, last = tile(4, 8, buffer=nl.shared_hbm), nisa.register_alloc(), nisa.register_alloc()
+        nisa.register_load(first, loaded(bounds[:, :1]))
+        nisa.register_load(last, loaded(bounds[:, 1:]))
+
+        def body(private):
+            nisa.dma_copy(out, loaded(x))
+
+        nl.fori_loop(first, last, body)
+        return out
+
+    result = failed(
+        tmp_path, kernel=kernel, args=(X, np.array([[7654321, 7654323]], np.int32)), reference=lambda x, _: -x
+    )
+    assert (result.diagnoses[0].store.iteration, result.diagnoses[0].store.loops) == (2, {})
+    assert "765432" not in result.message
+
+
+def test_the_many_calls_of_a_helper_do_not_hide_the_first_line(tmp_path):
+    @nki.jit
+    def kernel(x):
+        nisa.memset(total := tile(4, 8), 1.0)
+        nisa.tensor_tensor(total, total, loaded(x), nl.add)
+        nisa.tensor_tensor(total, total, loaded(x), nl.add)
+        return returned(total)
+
+    result = failed(tmp_path, kernel=kernel, args=(X,), reference=lambda x: 2 * x)
+    (loads,) = re.findall(r"\n  dma_copy at .*", result.message)
+    assert (loads.count("test_operands.py:"), loads.endswith("(2 times)")) == (2, True)
+    assert "\n  memset at" in result.message
+
+
 @pytest.mark.parametrize(
     ("collective", "rows", "arguments"),
     [

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, ConfigDict
 
 from trnlab.trace import Frame
 
-_LINES_TOLD = 14
+_LINES_TOLD, _CALLERS_TOLD = 20, 4
 
 
 class _Part(BaseModel):
@@ -156,14 +157,25 @@ class Diagnosis(_Part):
         yield from self.patterns.values()
         if self.chain:
             yield "it was fed by, latest first:"
-            yield from map(_told, self.chain[:_LINES_TOLD])
-            if (more := len(self.chain) - _LINES_TOLD) > 0:
-                yield f"  and {more:,} more, which --results lists"
+            yield from _chain_lines(self.chain)
         if self.arguments:
             yield f"it was computed from {', '.join(self.arguments)}"
         yield from self.unknown
 
 
-def _told(feed: Feed) -> str:
-    caller = f", from {feed.stack[-2].site}" if len(feed.stack) > 1 else ""
-    return f"  {'' if feed.sure else 'perhaps '}{feed}{caller}{f' ({feed.count:,} times)' if feed.count > 1 else ''}"
+def _chain_lines(chain: Sequence[Feed]) -> Iterator[str]:
+    """A helper's line is told once, so that its many calls do not push the earliest lines out."""
+    by_line: defaultdict[tuple[str, bool], list[Feed]] = defaultdict(list)
+    for feed in chain:
+        by_line[str(feed), feed.sure].append(feed)
+    yield from map(_told, list(by_line.values())[:_LINES_TOLD])
+    if (more := len(by_line) - _LINES_TOLD) > 0:
+        yield f"  and {more:,} more, which --results lists"
+
+
+def _told(feeds: Sequence[Feed]) -> str:
+    callers = list(dict.fromkeys(str(feed.stack[-2].site) for feed in feeds if len(feed.stack) > 1))
+    listed = ", ".join(callers[:_CALLERS_TOLD]) + " and more" * (len(callers) > _CALLERS_TOLD)
+    count = sum(feed.count for feed in feeds)
+    how = f", from {listed}" * bool(callers) + f" ({count:,} times)" * (count > 1)
+    return f"  {'' if feeds[0].sure else 'perhaps '}{feeds[0]}{how}"

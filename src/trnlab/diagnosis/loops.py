@@ -10,7 +10,7 @@ from types import FrameType
 
 import numpy as np
 
-from trnlab.sim.isa.registers import VirtualRegister
+from trnlab.sim.isa.scalars import NkiScalar
 from trnlab.sim.state.stacks import is_kernel_code
 
 
@@ -29,7 +29,7 @@ class LoopReader:
         found: dict[str, int] = {}
         for frame in reversed(frames):
             code, values = frame.f_code, frame.f_locals
-            is_body = code.co_argcount == 1 and isinstance(values.get(code.co_varnames[0]), VirtualRegister)
+            is_body = code.co_argcount == 1 and isinstance(values.get(code.co_varnames[0]), NkiScalar)
             names = self._names(code.co_filename, code.co_firstlineno, frame.f_lineno)
             for name in (*code.co_varnames[:is_body], *names):
                 if (value := _number(values.get(name))) is not None:
@@ -51,7 +51,7 @@ def _loops_of(file: str) -> list[ast.For]:
 
 
 def _number(value: object) -> int | None:
-    if isinstance(value, VirtualRegister) and value.frozen:
-        cell = value.as_index()
-        return int(cell.memory.snapshot(cell.bind()).item())
+    """No other run-time value is told, since it may be the user's data, and results are stored."""
+    if isinstance(value, NkiScalar):
+        return value.counter
     return int(value) if isinstance(value, int | np.integer) else None

@@ -63,6 +63,8 @@ class NkiScalar(VirtualRegister):
         self.engine = engine
         """The one sequencer that holds it; None if all do."""
         self.is_index = self.is_comparison = False
+        self.counter: int | None = None
+        """For the index of a loop that starts at a constant, its value, which then tells nothing of the data."""
         self._cell.memory.allocation.loop = current().loop
 
     def outlive_body(self) -> None:
@@ -92,13 +94,14 @@ class NkiScalar(VirtualRegister):
         return self._cell
 
 
-def loop_index(value: int, is_constant: bool = False) -> NkiScalar:
+def loop_index(value: int, is_constant: bool = False, from_constant: bool = False) -> NkiScalar:
     """The index of one iteration of a device loop. Its value can come from data, so it is no part of the form."""
     begin("register_move")
     index = NkiScalar()
     if issue(Engine.sync, {"dst": index.as_index()}):
         store_bits(index.as_index(), np.int64(value).astype(np.int32), None)
     current().latest.digest, index.constant = value, value if is_constant else None
+    index.counter = value if from_constant else None
     index.frozen = index.is_index = index.is_register = True
     return index
 

@@ -38,7 +38,7 @@ def _in_line(count: _Count) -> Iterator[VirtualRegister]:
         for value in count.values:
             count.mark()
             with loop.run():
-                yield loop_index(value)
+                yield count.index(value)
         if not count.values and loop.passage.flow is Flow.loop:
             count.mark()
             with loop.run(skipped=True):
@@ -52,7 +52,7 @@ def fori_loop(
     count = _Count(lower, upper, step, unroll)
 
     def call(value: int) -> None:
-        if body_fun(loop_index(value, is_constant=bool(unroll))) is not None:
+        if body_fun(count.index(value)) is not None:
             report("body-returns", "the body of a fori_loop returns a value", "keep state in SBUF")
 
     with count.start() as loop:
@@ -89,6 +89,9 @@ class _Count:
         loop = ControlFlow(Flow.inline if is_folded else Flow.loop, has_scope)
         loop.passage.count = self._trips if self._is_known else None
         return loop
+
+    def index(self, value: int) -> NkiScalar:
+        return loop_index(value, bool(self._unroll), _constant(self._bounds["lower"]) is not None)
 
     def mark(self) -> None:
         if not self._unroll:
