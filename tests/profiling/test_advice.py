@@ -175,6 +175,19 @@ def traced(kernel):
     return launch.trace
 
 
+def test_a_tip_describes_the_whole_tiles_and_not_the_ragged_edge():
+    def kernel(x):
+        out = output((512, 428))
+        for start in range(0, 428, 128):
+            for row in range(0, 512, 128):
+                place = slice(row, row + 128), slice(start, min(start + 128, 428))
+                nisa.dma_copy(dst=out[place], src=load(x[place]))
+        return out
+
+    trace = sim.run(nki.jit(kernel), [np.zeros((512, 428), np.float32)]).trace
+    assert "only 512 B per partition" in tip_for("small-dmas", profile(trace)).message
+
+
 def test_a_gather_gets_no_tip():
     tips = profile(traced(rows_chosen_by_data)).advice
     sites = [site for tip in tips for site in ((tip.file, tip.line), *tip.also)]

@@ -392,6 +392,29 @@ def sum_on_vector(x, w, fixed):
     return out
 
 
+@twin("accumulate-in-psum", (128, 2048), (128, 512), dtype="bfloat16", bias=False)
+@twin("accumulate-in-psum", (128, 2048), (128, 512), dtype="bfloat16", bias=True)
+def short_sums_after_an_activation(x, w, fixed, bias):
+    """The products also take PSUM banks from the matmuls before them."""
+    out, left, right = output((256, 512)), load(x), load(w)
+    for row in (0, 128):
+        total, product = tile((128, 512)), tile((128, 512), buffer=nl.psum)
+        if bias or not fixed:
+            nisa.memset(total, float(bias))
+        for k in range(8 * row, 8 * row + 1024, 128):
+            scores, hidden = tile((128, 128), buffer=nl.psum), tile((128, 128), x.dtype)
+            nisa.nc_matmul(scores, left[:, k : k + 128], right[:, :128])
+            nisa.activation(hidden, nl.tanh, evict(scores))
+            product = product if fixed else tile((128, 512), buffer=nl.psum)
+            nisa.nc_matmul(product, hidden, right)
+            if not fixed:
+                nisa.tensor_tensor(total, evict(product), total, nl.add)  # here
+        if fixed and bias:
+            nisa.tensor_tensor(total, total, product, nl.add)
+        nisa.dma_copy(dst=out[row : row + 128, :], src=evict(product) if fixed and not bias else total)
+    return out
+
+
 @twin("idle-second-core", (1024, 1024), lnc=2, second="repeats")
 @twin("idle-second-core", (1024, 1024), lnc=2, second="rests")
 def one_core(x, fixed, second):

@@ -1,18 +1,16 @@
-"""Rules about the operands and the sums of matmuls."""
+"""Rules about the operands of matmuls."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 
 from trnlab.profiling.advice.change import Change
 from trnlab.profiling.advice.scene import Scene, Spot, dense, group
 from trnlab.trace.dtypes import bfloat16, float32
-from trnlab.trace.enums import Space
 from trnlab.trace.record import Instruction
-from trnlab.trace.targets import PARTITIONS, PSUM_BANKS
+from trnlab.trace.targets import PARTITIONS
 
 _HINTS = ("is_stationary_onezero", "is_moving_onezero")
 
@@ -76,43 +74,3 @@ def _swap(scene: Scene, tasks: Sequence[int], change: Change) -> None:
             reads = dense(wide, wide.shape[0], columns), narrow, *[result for _ in sum_so_far]
             swapped.append(replace(step, reads=reads, writes=(result,)))
         change.rewrite(task, swapped)
-
-
-def sums_outside_psum(scene: Scene) -> Iterator[Spot]:
-    """Chains of additions that each add one matmul's result to the sum before, if few are under way at once."""
-    flow = scene.flow
-    earlier: dict[int, int] = {}
-    for task, step in scene.with_op("tensor_tensor"):
-        sources = flow.sources[task]
-        if step.form.arguments.get("op") == "add" and len(sources) == 2:
-            for total, term in (sources, sources[::-1]):
-                is_sum = len(total) == 1 and flow.readers[total[0]] == 1 and scene.steps[total[0]].stack is step.stack
-                if is_sum and _is_product(scene, term):
-                    earlier[task] = total[0]
-    for stack, tasks in group(earlier, lambda task: scene.steps[task].stack).items():
-        needless = [earlier[task] for task in tasks]
-        changes = sorted([(earlier[task], 1) for task in tasks] + [(task, -1) for task in tasks])
-        if max(accumulate(change for _, change in changes)) < PSUM_BANKS:
-            message = (
-                f"It adds {len(tasks):,} matmul results to running sums in SBUF. Let the matmuls of one sum write to "
-                "one PSUM tile, which adds them at no cost, and read that once."
-            )
-            yield Spot(stack, needless, message, partial(_drop_additions, scene, needless))
-
-
-def _is_product(scene: Scene, sources: Sequence[int]) -> bool:
-    """Whether this operand is a matmul's result that nothing else reads, perhaps after a copy."""
-    if len(sources) != 1 or scene.flow.readers[sources[0]] != 1:
-        return False
-    step = scene.steps[sources[0]]
-    if step.op == "tensor_copy" and step.reads[0].allocation.space is Space.psum:
-        return _is_product(scene, scene.flow.sources[sources[0]][0])
-    return step.op == "nc_matmul" and "moving" in step.form.reads
-
-
-def _drop_additions(scene: Scene, tasks: Sequence[int], change: Change) -> None:
-    for task in tasks:
-        change.drop(task)
-        for sources in scene.flow.sources[task]:
-            if _is_product(scene, sources) and scene.steps[sources[0]].op == "tensor_copy":
-                change.drop(sources[0])

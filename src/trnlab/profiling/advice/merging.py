@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from trnlab.profiling.advice.change import Change
-from trnlab.profiling.advice.scene import Copy, Scene, Spot, chunks, dense, group, row_bytes
+from trnlab.profiling.advice.scene import Copy, Scene, Spot, T, chunks, dense, group, row_bytes
 from trnlab.profiling.sizes import size
 from trnlab.timing.transfers import price_issue, price_transfer
 from trnlab.trace.enums import ON_CHIP
@@ -169,8 +169,13 @@ def _merge_dmas(batches: Batches, change: Change) -> None:
             change.drop(task, [first])
 
 
+def _typical(batches: Sequence[Sequence[T]], kind: Callable[[Sequence[T]], Hashable]) -> Sequence[T]:
+    """The longest of the kind that has most members. A ragged edge's batches may be longer, but they are few."""
+    return max(max(group(batches, kind).values(), key=lambda own: sum(map(len, own))), key=len)
+
+
 def _dma_message(batches: Batches, count: int) -> str:
-    batch = max(batches, key=len)
+    batch = _typical(batches, lambda batch: (row_bytes(batch[0].tile), _is_taller(batch), _is_wider(batch)))
     first = batch[0]
     verb, each = "Load" if first.is_load else "Store", row_bytes(first.tile)
     if _is_taller(batch):
@@ -200,7 +205,7 @@ def small_instructions(scene: Scene) -> Iterator[Spot]:
             for batch in chunks(alike, _WIDE // _width(scene.steps[alike[0]]))
         ]
         if batches:
-            longest = max(batches, key=len)
+            longest = _typical(batches, lambda batch: _width(scene.steps[batch[0]]))
             step, merged = scene.steps[longest[0]], [task for batch in batches for task in batch]
             message = (
                 f"{len(merged):,} independent {step.op} instructions take only {_width(step)} of a partition's "

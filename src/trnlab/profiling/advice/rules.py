@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from functools import partial
 
-from trnlab.profiling.advice import buffers, cores, descriptors, engines, fusion, matmuls, merging, reuse, stacking
+from trnlab.profiling.advice import (
+    buffers,
+    cores,
+    descriptors,
+    engines,
+    fusion,
+    matmuls,
+    merging,
+    reuse,
+    stacking,
+    sums,
+)
 from trnlab.profiling.advice.scene import Finder
 from trnlab.trace.enums import ON_CHIP
 
@@ -23,6 +34,6 @@ RULES: dict[str, tuple[Finder, ...]] = {
     "busy-engine": tuple(partial(engines.other_engine, every=every) for every in (1, 2)),
     "stationary-operand": (matmuls.narrow_stationary,),
     "float32-matmul": (matmuls.float32_matmuls,),
-    "accumulate-in-psum": (matmuls.sums_outside_psum,),
+    "accumulate-in-psum": (sums.sums_outside_psum,),
     "idle-second-core": (cores.idle_second_core,),
 }
