@@ -177,5 +177,6 @@ def test_a_click_on_the_source_or_the_timeline_finds_the_other(profiled, browser
     page.locator("#idle", has_text="Collective").wait_for()
     page.select_option("#case", label="mine/empty at LNC 1")
     page.locator("#idle", has_text="Collective").wait_for(state="detached")
+    assert "only the launch overhead" in page.locator("#summary").inner_text()
     page.close()
     assert trouble == []

@@ -9,7 +9,7 @@ import click
 
 from trnlab.cases.errors import UsageError
 from trnlab.cli.options import OUTPUT_FILE, SweepCommand, example, selection_options, tracking_uri_option, typed
-from trnlab.files import remove_output, replace_output
+from trnlab.files import replace_output
 
 
 @click.command(
@@ -42,19 +42,15 @@ def compare(a: str, b: str, html: Path | None, markdown: Path | None, **given: A
     from trnlab.report import comparison_formats as formats
     from trnlab.report.console import make_console
     from trnlab.sweeps.comparing import command
+    from trnlab.sweeps.outputs import clear_outputs
 
-    if html and markdown and html.resolve() == markdown.resolve():
-        raise UsageError("--html and --markdown name the same file")
-    files = {path: render for path, render in ((html, formats.as_html), (markdown, formats.as_markdown)) if path}
-    for path in files:  # a bad path costs no run, and no earlier page stays to be taken for this one
-        try:
-            remove_output(path)
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    clear_outputs({"--html": html, "--markdown": markdown})
     comparison = command.compare(a, b, **typed(given))
-    formats.show(make_console(), comparison)
+    files = {path: render for path, render in ((html, formats.as_html), (markdown, formats.as_markdown)) if path}
     for path, render in files.items():
         replace_output(path, render(comparison))
+    formats.show(make_console(), comparison)  # last, since a reader such as `head` may leave before the end
+    for path in files:
         click.echo(f"Wrote {path}")
     if comparison.problem:
         raise UsageError(comparison.problem)

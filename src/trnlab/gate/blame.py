@@ -230,12 +230,12 @@ def _place(at: LineCost | Frame) -> str:
 
 def _what_changed(line: LineCost, old: LineCost | None, new: LineCost | None) -> str:
     noun = "transfer" if line.op.startswith("dma") else "instruction"
-    work = f"{line.count} {noun}{'s' if line.count != 1 else ''}"
+    work = f"{line.count:,} {noun}{'s' if line.count != 1 else ''}"
     if old is None or new is None:
         return f"{'new' if new else 'removed'}, {work}"
     changes = []
     if old.count != new.count:
-        changes.append(f"{old.count} -> {work}")
+        changes.append(f"{old.count:,} -> {work}")
     if old.cores != new.cores:
         changes.append(f"on {new.cores} core{'s' if new.cores != 1 else ''} instead of {old.cores}")
     if old.bytes != new.bytes and noun == "transfer":

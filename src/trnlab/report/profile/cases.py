@@ -102,6 +102,8 @@ def bound(profile: Profile) -> str:
 
 
 def verdict(profile: Profile) -> str:
+    if not profile.critical_path:
+        return "No instruction takes any time, so there is only the launch overhead."
     estimate, body_us = profile.estimate, profile.latency_us - profile.launch_us
     busy_us = max(estimate.busy.values()) * profile.latency_us
     if estimate.waits_on:
