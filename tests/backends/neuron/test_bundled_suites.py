@@ -30,4 +30,5 @@ def test_a_formula_of_one_graph_is_timed_as_the_kernel_is(sdk):
     assert (result.status, result.details.get("speedup_method")) == ("passed", "nrtpy benchmark"), result.findings
     assert result.metrics["torch_device_latency_p50_us"] == pytest.approx(60)
     assert result.metrics["speedup"] == pytest.approx(60 / result.metrics["device_latency_p50_us"])
-    assert {(event["warmup"], event["iterations"]) for event in sdk.events("benchmark")} == {(50, 100)}
+    timings = [(event["mode"], event["iterations"]) for event in sdk.events("benchmark")]
+    assert timings == [("device", 1), ("host", 100)] * 2

@@ -116,7 +116,7 @@ class NrtpyModel:
         standin.require(DGE != "1", "DGE notifications slow a run, so they must be off while timing")
         self._check(inputs, outputs)
         if not self._timed[mode]:
-            standin.log("benchmark", mode=mode, warmup=warmup_iter, iterations=benchmark_iter)
+            standin.log("benchmark", mode=mode, iterations=benchmark_iter)
             if fault := standin.next_fault(f"benchmark-{mode}"):
                 if "NRT_" not in fault:
                     raise RuntimeError(fault)
