@@ -54,8 +54,9 @@ def _addition(scene: Scene, task: int) -> _Addition | None:
     for sum_at in (0, 1):
         term, copies = _only(scene, sources[1 - sum_at]), []
         if term is not None and scene.steps[term].op == "tensor_copy":
+            copies.append(term)
             is_from_psum = scene.steps[term].reads[0].allocation.space is Space.psum
-            term, copies = _only(scene, scene.flow.sources[term][0]) if is_from_psum else None, [term]
+            term = _only(scene, scene.flow.sources[term][0]) if is_from_psum else None
         if matmuls := list(_matmuls(scene, term)):
             return _Addition(task, sum_at, _only(scene, sources[sum_at]), matmuls, copies)
     return None
