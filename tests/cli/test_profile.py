@@ -130,6 +130,13 @@ def test_few_cases_are_printed_in_full_with_the_sweeps_estimate(project, capsys)
         assert part in output
 
 
+def test_a_profile_without_arithmetic_says_that_nothing_was_checked(project, capsys):
+    project.suite()
+    trnlab.profile("mine.py", k="rows=256", lnc=1, debug=True, estimate_only=True, no_advice=True, json="p.json")
+    assert json.loads((project.folder / "p.json").read_text())[0]["checked"] is False
+    assert "the output was not checked" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("options", "problem"),
     [

@@ -69,6 +69,8 @@ class CaseProfile:
     @property
     def caveats(self) -> list[str]:
         notes = [self.result.details["caveats"]] if "caveats" in self.result.details else []
+        if self.series and not self.result.checked:
+            notes.append("the arithmetic was skipped, so the output was not checked")
         if ranks := self.result.metrics.get("ranks"):
             notes.append(f"a launch on several ranks (up to {ranks:.0f} here) is shown by its slowest rank")
         return notes

@@ -19,6 +19,7 @@ def plain(case: CaseProfile) -> dict[str, Any]:
         "case": scrub(result.case),
         "lnc": result.lnc,
         "status": result.status.value,
+        "checked": result.checked,
         "message": scrub(case.remark),
         "latency_us": series and series.latency_us,
         "launch_us": series and series.launch_us,
