@@ -12,12 +12,17 @@ from trnlab_kernels.tiles import P_MAX, cast, is_trn1, sbuf
 TRAILER = 4  # a row ends with its float16 scale and bias
 
 
+def takes_several_columns() -> bool:
+    """Whether one DMA can gather by several columns of indices. That came in NKI 0.7, as did `nisa.dependency`."""
+    return hasattr(nisa, "dependency") and not is_trn1()
+
+
 def in_gather_order(indices_sb: Any) -> Any:
     """[128, gathers, columns] indices, placed so that `gather` brings each row to the place that its index had.
 
     A DMA reads several columns of indices downwards, and writes its rows one partition after another.
     """
-    if is_trn1():
+    if not takes_several_columns():
         return indices_sb
     _, gathers, columns = indices_sb.shape
     staged_hbm = nl.ndarray((gathers, P_MAX, columns), dtype=nl.int32, buffer=nl.private_hbm)
@@ -28,9 +33,9 @@ def in_gather_order(indices_sb: Any) -> Any:
 
 
 def gather(table: Any, indices_sb: Any) -> Any:
-    """[128, columns, bytes], for one gather of `in_gather_order`. trn1 takes only one column of indices at a time."""
+    """[128, columns, bytes], for one gather of `in_gather_order`."""
     columns, size = indices_sb.shape[1], table.shape[1]
-    rows_sb, batch = sbuf((P_MAX, columns, size), nl.uint8), 1 if is_trn1() else columns
+    rows_sb, batch = sbuf((P_MAX, columns, size), nl.uint8), columns if takes_several_columns() else 1
     for first in range(0, columns, batch):
         offsets_sb = indices_sb[:, first : first + batch]
         picked = table.ap([[size, P_MAX * batch], [1, size]], vector_offset=offsets_sb, indirect_dim=0)

@@ -56,9 +56,7 @@ from trnlab_kernels.top_p_window import (
 
 QUICK_BITS = 9  # enough to tell apart the entries of a peaked row, unless they are equal
 ROUNDED_UP = 1 + 2.0**-21  # a target that is too small could put the search's bound above the cut
-TILES_ABREAST = (
-    4  # whose ceilings are aimed together, so that the engines work on one while another's sums are combined
-)
+TILES_ABREAST = 4  # aimed together, so that the engines work on one while another's sums are combined
 WHOLE_TILES = 4  # searched whole if one of their rows needs it
 
 

@@ -169,8 +169,10 @@ def test_wide_rows_fit_every_chip(width, target, monkeypatch):
     np.testing.assert_array_equal(bag_sum(*args), suite.definition(*args, "float16"))
 
 
-@pytest.mark.parametrize("release", ["0.7", "0.8"])
-@pytest.mark.parametrize(("target", "lnc"), [("trn1", 1), ("trn2", 1), ("trn2", 2)])
+@pytest.mark.parametrize(
+    ("target", "lnc", "release"),
+    [("trn2", 2, "0.6"), *((*chip, nki) for chip in [("trn1", 1), ("trn2", 1), ("trn2", 2)] for nki in ("0.7", "0.8"))],
+)
 def test_every_step_and_group_gives_the_same_bits(target, lnc, release):
     """Five tiles, so a last group is short and one core has none of it; one bag outlasts the rest."""
     from trnlab_kernels.embedding_bag import embedding_bag_4bit

@@ -89,7 +89,9 @@ def sparse_lengths_weighted_sum_4bit(
     if weights.shape != indices.shape:
         raise ValueError(f"there are {len(weights):,} weights for {len(indices):,} indices")
     if indices.shape[0] > _MAX_ENTRIES:
-        raise ValueError(f"there are {len(indices):,} indices; the limit for one call is {_MAX_ENTRIES:,}")
+        raise ValueError(
+            f"there are {len(indices):,} indices; the limit for one call is {_MAX_ENTRIES:,}: split the batch"
+        )
     return table.contiguous(), weights.contiguous(), indices, lengths, accumulate, bool(padded)
 
 
