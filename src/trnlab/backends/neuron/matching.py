@@ -54,7 +54,7 @@ def compiler_mismatch(versions: Mapping[str, str]) -> str:
 def runtime_mismatch(nrtpy: str, runtime: str) -> str:
     if numbers(nrtpy) == numbers(runtime):
         return ""
-    remedy = "Add --install-sdk, which builds a matching nrtpy."
+    remedy = "Run `trnlab doctor --install-sdk`, which builds a matching nrtpy."
     if numbers(nrtpy) > numbers(runtime):
         remedy = (
             f"Upgrade it, with `sudo apt-get update && sudo apt-get install '{RUNTIME}={dotted(numbers(nrtpy))}.*'` "

@@ -110,7 +110,7 @@ def find_environment(name: str, release: str) -> Environment:
     if any(faults):
         raise UnfitEnvironmentError(
             f"No Neuron SDK ({name} environment): in {python}, {' and '.join(filter(None, faults))}. "
-            "Add --install-sdk, or use `nox -s device`, to install the pinned versions from "
+            "Run `trnlab doctor --install-sdk` or `nox -s device` to install the pinned versions from "
             "pip.repos.neuron.amazonaws.com."
         )
     if error := facts["import_error"]:
@@ -150,7 +150,9 @@ def _inspect(python: Path, name: str) -> dict:
         )
     except (OSError, subprocess.SubprocessError) as error:
         said = " ".join(f"{error} {str(getattr(error, 'stderr', None) or '')[-500:]}".split())
-        raise UnfitEnvironmentError(f"{python} does not run ({said}). Add --install-sdk to build it again.") from error
+        raise UnfitEnvironmentError(
+            f"{python} does not run ({said}). Run `trnlab doctor --install-sdk` to build it again."
+        ) from error
     return json.loads(next(line for line in done.stdout.splitlines() if line.startswith('{"versions"')))
 
 
