@@ -155,9 +155,8 @@ def with_settings(table: Any, weights: Any, indices: Any, lengths: Any, *, accum
     from trnlab_kernels.embedding_bag import embedding_bag_4bit
     from trnlab_kernels.ops.bags import lay_out
 
-    entries, bags, step, group, places = lay_out(weights, indices, lengths, accumulate)
-    settings = {"step": step, "group": group} | settings
-    return embedding_bag_4bit(table, entries, bags, accumulate == "float16", **settings)[places]
+    layout = lay_out(weights, indices, lengths, accumulate)
+    return embedding_bag_4bit(table, layout.entries, layout.bags, accumulate == "float16", **settings)[layout.places]
 
 
 @trnlab.sweep(
@@ -168,9 +167,15 @@ def with_settings(table: Any, weights: Any, indices: Any, lengths: Any, *, accum
 def settings(rng: np.random.Generator, bags: int, accumulate: str, lengths: tuple[int, int]) -> trnlab.Case:
     """For `trnlab tune`: the kernel's own settings, which the op chooses."""
     table = packed(rng.standard_normal((1000, 128)))
+    through_op = random_bags(rng, table, rng.integers(*lengths, bags, endpoint=True), accumulate)
+    from trnlab_kernels.ops.bags import lay_out  # after the case has required torch
+
+    _, weights, indices, counts = through_op.args
+    chosen = lay_out(weights, indices, counts, accumulate)
     return dataclasses.replace(
-        random_bags(rng, table, rng.integers(*lengths, bags, endpoint=True), accumulate),
+        through_op,
         kernel=functools.partial(with_settings, accumulate=accumulate),
+        kwargs={"step": chosen.step, "group": chosen.group},
         space={"step": [8, 16, 32, 64], "group": [2, 4, 8, 16]},
     )
 
