@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
+from mlflow.entities import ViewType
 
 import trnlab
 from trnlab.tracking import Store
@@ -72,6 +73,31 @@ def test_the_fastest_correct_setting_wins_and_is_tracked_apart_from_sweeps(proje
     assert {verdict["outcome"] for verdict in swept["f"]["verdicts"]} <= {"new", "no-baseline"}
     (present,) = [line for line in outcome.results if line["settings"] == {"tile": 16, "rows": 128}]
     assert swept["f"]["metrics"]["estimated_latency_us"] == present["metrics"]["estimated_latency_us"]
+
+
+def test_old_searches_are_pruned_and_trimmed(project):
+    write(project, {"tile": [128]})
+    for _ in range(3):
+        assert "present settings were not among the trials" in tune(project).output
+    client = Store().connection.client
+    experiments = [client.get_experiment_by_name("trnlab-tuning").experiment_id]
+    newest, annotated, _ = searches = [run.info.run_id for run in client.search_runs(experiments, "metrics.trials = 1")]
+    client.log_text(annotated, "mine", "notes.txt")
+
+    def files():
+        return [[file.path for file in client.list_artifacts(search)] for search in searches]
+
+    assert "and 2 searches" in project.trnlab("prune", "--keep", 1, "--dry-run").output
+    assert "searches" not in project.trnlab("prune", "--older-than", 1).output
+    assert files() == [["tuning.html"], ["notes.txt", "tuning.html"], ["tuning.html"]]
+    assert "2 files of 0 sweeps and 2 searches" in project.trnlab("prune", "--keep", 1).output
+    assert files() == [["tuning.html"], ["notes.txt"], []]
+
+    assert project.simulate("-k", "mine/plain", "--trim-store").status == 0
+    left = client.search_runs(experiments, run_view_type=ViewType.ALL)
+    assert sorted(run.data.tags.get("mlflow.parentRunId", run.info.run_id) for run in left) == sorted(
+        2 * [newest, annotated]
+    )
 
 
 def test_a_search_without_arithmetic_still_checks_its_winner(project):

@@ -37,4 +37,5 @@ def prune(keep: int | None, older_than: float | None, dry_run: bool, tracking_ur
     verb = "Would free" if dry_run else "Freed"
     whole = [f"the newest {keep}"] * bool(keep) + [f"{freed.baselines} in use as a baseline"] * bool(freed.baselines)
     spared = f"; {' and '.join(whole)} stay whole" if whole else ""
-    click.echo(f"{verb} {decimal(freed.bytes)} in {freed.files} files of {freed.sweeps} sweeps{spared}.")
+    pruned = f"{freed.sweeps} sweeps" + f" and {freed.searches} searches of trnlab tune" * bool(freed.searches)
+    click.echo(f"{verb} {decimal(freed.bytes)} in {freed.files} files of {pruned}{spared}.")

@@ -147,6 +147,11 @@ class Connection:
     def cases(self, *conditions: str, limit: int | None = None, deleted: bool = False) -> Iterator[Run]:
         return self._search(self.experiments.cases, list(conditions), limit, deleted)
 
+    def other_runs(self, name: str, *conditions: str) -> Iterator[Run]:
+        """Those of an experiment that holds no sweeps, newest first. Nothing is created."""
+        if (not self.database or self.database.exists()) and (found := experiments.find(self.client, name)):
+            yield from self._search(found.experiment_id, list(conditions), None, False)
+
     def log(
         self,
         run_id: str,

@@ -83,6 +83,11 @@ def notes(run: Run) -> dict[str, list[Acceptance]]:
     return found
 
 
+def ours(connection: Connection, runs: Sequence[Run]) -> list[Run]:
+    """Those that are known to come from this project's repository."""
+    return [run for run, kin in zip(runs, kinships(connection, runs), strict=True) if kin is Kinship.OURS]
+
+
 def kinships(connection: Connection, runs: Sequence[Run]) -> list[Kinship]:
     """Whether each sweep comes from this project's repository."""
     tags = [(run.data.tags.get(layout.COMMIT, ""), run.data.tags.get(layout.ORIGIN)) for run in runs]

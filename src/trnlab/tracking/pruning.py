@@ -1,4 +1,4 @@
-"""Free the artifacts that trnlab gave to old sweeps, keeping their metrics and all that a baseline needs."""
+"""Free the artifacts of old sweeps and searches, keeping their metrics and all that a baseline needs."""
 
 from __future__ import annotations
 
@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING
 
 from trnlab.cases.result import ESTIMATED_LATENCY, TRACES, Series, Status
 from trnlab.gate import Sweep
-from trnlab.tracking import history, identity, layout, lookup
+from trnlab.tracking import history, identity, layout, lookup, searches
 from trnlab.tracking.connection import Connection, format_of, tag_is
-from trnlab.vcs import Kinship
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -41,6 +40,7 @@ InUse = Callable[[Sequence[Sweep]], Set[str]]
 @dataclass
 class Freed:
     sweeps: int = 0
+    searches: int = 0
     files: int = 0
     bytes: int = 0
     baselines: int = 0
@@ -48,13 +48,20 @@ class Freed:
 
 
 def prune(connection: Connection, in_use: InUse, *, keep: int, older_than_days: float, dry_run: bool) -> Freed:
-    """Prune this repository's sweeps that are older than the given age and not among their backend's newest."""
-    freed = Freed()
+    """Prune this repository's sweeps that are older than the given age and not among their backend's newest.
+
+    The searches of `trnlab tune` count as one more backend's.
+    """
+    freed, cutoff = Freed(), time.time() * 1000 - older_than_days * _DAY_MS
     with connection.explained():
-        connection.require_sweeps()
-        old = list(_old_sweeps(connection, keep, older_than_days))
-        if old and not dry_run:
+        if not (tuned := searches.our_ended_searches(connection)):
+            connection.require_sweeps()
+        old = list(_old_sweeps(connection, keep, cutoff)) if connection.exists() else []
+        old_searches = [run for run in tuned[keep:] if _is_due(run, cutoff)]
+        if (old or old_searches) and not dry_run:
             connection.require_writable()
+        for run in old_searches:
+            _prune_search(connection, run, freed, dry_run)
         for backend in dict.fromkeys(run.data.tags[layout.BACKEND] for run in old):
             sweeps = history.earlier_sweeps(connection, backend)
             whole, levels = in_use(sweeps), _ends_of_levels(sweeps)
@@ -70,18 +77,20 @@ def prune(connection: Connection, in_use: InUse, *, keep: int, older_than_days: 
 
 def our_ended_sweeps(connection: Connection) -> list[Run]:
     """This repository's sweeps that are no longer running."""
-    runs = list(connection.sweeps("attributes.status != 'RUNNING'"))
-    return [run for run, kin in zip(runs, identity.kinships(connection, runs), strict=True) if kin is Kinship.OURS]
+    return identity.ours(connection, list(connection.sweeps("attributes.status != 'RUNNING'")))
 
 
-def _old_sweeps(connection: Connection, keep: int, older_than_days: float) -> Iterator[Run]:
-    cutoff = time.time() * 1000 - older_than_days * _DAY_MS
+def _old_sweeps(connection: Connection, keep: int, cutoff: float) -> Iterator[Run]:
     newer: Counter[str] = Counter()
     for run in our_ended_sweeps(connection):
         backend = run.data.tags[layout.BACKEND]
-        if newer[backend] >= keep and run.info.start_time <= cutoff and layout.PRUNED not in run.data.tags:
+        if newer[backend] >= keep and _is_due(run, cutoff):
             yield run
         newer[backend] += 1
+
+
+def _is_due(run: Run, cutoff: float) -> bool:
+    return run.info.start_time <= cutoff and layout.PRUNED not in run.data.tags
 
 
 def _ends_of_levels(sweeps: Sequence[Sweep]) -> set[tuple[str, Series]]:
@@ -116,6 +125,13 @@ def _prune_sweep(
     freed.sweeps += 1
     if not dry_run:
         connection.log(run_id, tags={layout.PRUNED: "true"})
+
+
+def _prune_search(connection: Connection, search: Run, freed: Freed, dry_run: bool) -> None:
+    _free(connection.artifacts(search), {searches.PLOTS}, set(), freed, dry_run)
+    freed.searches += 1
+    if not dry_run:
+        connection.log(search.info.run_id, tags={layout.PRUNED: "true"})
 
 
 def has_users_files(connection: Connection, sweep: Run, cases: Sequence[Run]) -> bool:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trnlab.cases.trials import Search, Trial
-from trnlab.tracking import layout
-from trnlab.tracking.connection import Connection, now_ms
+from trnlab.tracking import identity, layout
+from trnlab.tracking.connection import Connection, now_ms, tag_is
 from trnlab.tracking.provenance import current_user
 from trnlab.vcs import Checkout
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 PLOTS = "tuning.html"
 _PARENT = "mlflow.parentRunId"
@@ -20,7 +24,7 @@ class SearchLog:
     """A run for each search, with one for each trial under it."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection, self.name = connection, f"{connection.experiment}-tuning"
+        self._connection, self.name = connection, _experiment_of(connection)
         with connection.explained():
             connection.require_writable()
             self._experiment = connection.other_experiment(self.name)
@@ -38,7 +42,7 @@ class SearchLog:
             try:
                 connection.log(
                     run_id,
-                    tags=common,
+                    tags={**common, layout.ORIGIN: connection.repository.origin.model_dump_json()},
                     params={**params, **(_settings(search, best) if best else {})},
                     metrics={
                         "trials": len(search.trials),
@@ -61,6 +65,20 @@ class SearchLog:
         tags = {**tags, "status": trial.status, **({"message": trial.message} if trial.message else {})}
         self._connection.log(run_id, tags=tags, params=_settings(search, trial), metrics=trial.metrics)
         client.set_terminated(run_id, "FAILED" if trial.is_out else "FINISHED")
+
+
+def our_ended_searches(connection: Connection) -> list[Run]:
+    """This repository's, newest first."""
+    conditions = f"tags.`{layout.ORIGIN}` != ''", "attributes.status != 'RUNNING'"
+    return identity.ours(connection, list(connection.other_runs(_experiment_of(connection), *conditions)))
+
+
+def trials_of(connection: Connection, search: Run) -> list[Run]:
+    return list(connection.other_runs(_experiment_of(connection), tag_is(_PARENT, search.info.run_id)))
+
+
+def _experiment_of(connection: Connection) -> str:
+    return f"{connection.experiment}-tuning"
 
 
 def _settings(search: Search, trial: Trial) -> dict[str, object]:

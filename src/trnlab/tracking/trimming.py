@@ -8,7 +8,7 @@ import os
 from collections.abc import Set
 from typing import TYPE_CHECKING
 
-from trnlab.tracking import embedded, history, layout, views
+from trnlab.tracking import embedded, history, layout, searches, views
 from trnlab.tracking.connection import Connection, tag_is
 from trnlab.tracking.pruning import InUse, has_users_files, our_ended_sweeps
 
@@ -27,6 +27,17 @@ def trim(connection: Connection, in_use: InUse, *, keep: Set[str]) -> None:
             if not has_users_files(connection, sweep, cases):
                 views.forget_regressions(connection, sweep.info.run_id)
                 _remove(connection, [sweep, *cases])
+        _trim_searches(connection)
+
+
+def _trim_searches(connection: Connection) -> None:
+    """Leave the newest of each case and LNC, and those with a user's files."""
+    newest: dict[tuple[str, str], Run] = {}
+    for search in searches.our_ended_searches(connection):
+        if newest.setdefault((search.data.tags["case"], search.data.tags["lnc"]), search) is not search:
+            runs = [search, *searches.trials_of(connection, search)]
+            if all(file.path == searches.PLOTS for run in runs for file in connection.artifacts(run).list_artifacts()):
+                _remove(connection, runs)
 
 
 def _remove(connection: Connection, runs: list[Run]) -> None:

@@ -65,8 +65,10 @@ def _difference(search: Search, trial: Trial, best: Trial) -> str:
 
 def _against_present(search: Search, best: Trial) -> str:
     present = search.trials.get(search.space.current or ())
-    if present is None or present is best:
-        return "These are the settings that the case has now." if present else ""
+    if present is None:
+        return "The case's present settings were not among the trials, so they may be faster still."
+    if present is best:
+        return "These are the settings that the case has now."
     start = f"The case's present settings ({search.name(present)})"
     if present.is_out:
         return f"{start} are out."
