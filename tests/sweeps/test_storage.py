@@ -14,7 +14,7 @@ from tests.tracking.stores import result
 from trnlab import trace
 from trnlab.cases.reads import LAB
 from trnlab.cases.result import Status
-from trnlab.sweeps import pipeline
+from trnlab.sweeps import running
 from trnlab.sweeps.reproduction import differences
 from trnlab.tracking import Store, wheel
 
@@ -232,8 +232,11 @@ def test_ray_nodes_get_what_was_read_and_of_the_rest_what_could_be_stored(repo, 
     repo.add(dict.fromkeys(["local.py", "fresh.py", "scratch_keys.py", "customers.csv"], ""))
     monkeypatch.setenv("API_KEY", "hush-hush")
     sent = set()
-    monkeypatch.setattr(pipeline, "_pool", lambda _, local, witness: sent.update(witness.cargo().files) or local)
-    assert "Sent to the Ray nodes, since the suites read them, but not stored: local.py\n" in repo.sim().output
+    monkeypatch.setattr(running, "ray_pool", lambda _, local, cargo: sent.update(cargo.files) or local)
+    assert (
+        "Sent to the Ray nodes, since the suites read them, but not stored: local.py\n"
+        in repo.sim("--ray", "127.0.0.1:1").output
+    )
     assert {path.stem for path in sent} == {"mine", "kern", "local", "fresh", "unread", "shapes", "pyproject"}
 
 

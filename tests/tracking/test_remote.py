@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+import trnlab
 from tests.tracking.browsing import fresh_page, live_through_a_regression
 from tests.tracking.device_sweeps import follow_a_device_regression
 from tests.tracking.servers import PASSWORD, USER, Relay, free_port, tracking_server
@@ -63,7 +64,7 @@ def test_the_life_of_a_regression_in_the_server_s_own_ui(server, page, tmp_path)
 
 
 def test_a_device_sweep_in_the_server_s_own_ui(server, page, project, sdk, monkeypatch):
-    monkeypatch.setenv("TRNLAB_WHEEL", __file__)  # saves packing a real one
+    monkeypatch.setenv("TRNLAB_WHEEL", trnlab.__file__)  # saves packing a real one
     address = f"127.0.0.1:{server[0]}"
     follow_a_device_regression(page, project, sdk, f"http://{USER}:{PASSWORD}@{address}", f"http://{address}/")
 
