@@ -67,22 +67,20 @@ def workload(sources, name, steps, repeats):
     times = f"{1e6 * then['seconds'] / then['instructions']:.0f} -> {1e6 * now['seconds'] / now['instructions']:.0f} µs"
     peaks = f"{then['peak_bytes'] / 1e6:.0f} -> {now['peak_bytes'] / 1e6:.0f} MB"
     ratios = {key: f"{now[key] / then[key]:.2f}" for key in now}
-    print(
-        f"{name}, {now['instructions']:,} instructions: {times} each, {ratios['seconds']} of the time "
-        f"({ratios['launch']} without the estimate); {peaks}, {ratios['peak_bytes']} of the memory"
-    )
+    print(f"{name}, {now['instructions']:,} instructions: {times} each, {ratios['seconds']} of the time", end=" ")
+    print(f"({ratios['launch']} without the estimate); {peaks}, {ratios['peak_bytes']} of the memory")
 
 
 def sweep(sources):
-    """The bundled sweeps that both commits have, each with its own kernels, into a new store."""
+    """The earlier commit's default cases, each commit with its own kernels, into a new store."""
     then, now = (
-        {line.partition("[")[0] for line in python(source, "-m", "trnlab", "list").decode().split()}
-        for source in sources
+        set(python(source, "-m", "trnlab", "list", *options).decode().splitlines())
+        for source, options in zip(sources, ([], ["--full"]), strict=True)
     )
     suites = [f"--suite={suite}" for suite in sorted({name.partition("/")[0] for name in then & now})]
     times = []
     for source, own in zip(sources, (then, now), strict=True):
-        selection = [f"-k{name}" for name in then & now] if own != then & now else []
+        selection = ["--full", *(f"-k{case}$" for case in then & now)] if own != then & now else []
         with tempfile.TemporaryDirectory() as folder:
             before = os.times()
             python(source, "-m", "trnlab", "simulate", *suites, *selection, cwd=folder)

@@ -4,9 +4,10 @@ It uses only the public API, so `bench_simulator.py` can run it on another commi
 """
 
 import json
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -107,7 +108,8 @@ def measure(kernel, steps):
     assert launch.estimate
     seconds = time.process_time() - start
     assert not launch.findings, launch.findings
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # Linux only. `ru_maxrss` would start from the peak of the process that started this one.
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     return {"instructions": launch.instruction_count, "launch": launched, "seconds": seconds, "peak_bytes": peak}
 
 

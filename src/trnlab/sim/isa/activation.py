@@ -163,7 +163,9 @@ def _compute(
     x = apply_stages(data, *stages)
     if name in VALID_RANGES:
         x = _within_range(name, x)
-    result = Values(ACTIVATIONS[name](x.data), x.taint)
+    function = ACTIVATIONS[name]
+    is_scratch = type(function) is np.ufunc and any(not operator.unary for operator in stages[::3])
+    result = Values(function(x.data, out=x.data) if is_scratch else function(x.data), x.taint)
     if name == "prelu":
         slopes = load(slope)
         result = Values(result.data + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes))

@@ -54,7 +54,7 @@ def _transpose(dst: Tensor, src: Tensor) -> None:
     def transposed(array: np.ndarray) -> np.ndarray:
         # Gathering each plane first is several times quicker than one copy that strides through the whole tile.
         planes = np.ascontiguousarray(np.moveaxis(array.reshape(src.shape), 0, -2))
-        return np.moveaxis(planes, -1, 0)
+        return np.moveaxis(np.ascontiguousarray(planes.swapaxes(-1, -2)), (-2, -1), (0, -1))
 
     data, taint = load_as(src, dst.dtype).moved(transposed)
     kept = transferred(src)

@@ -196,7 +196,8 @@ def alloc_tiles(
     room = [count * (1 if axis == rows else sizes[axis]) for axis, count in enumerate(counts)]
     source = ndarray((sizes[rows], math.prod(room)), dtype, buffer, name, address)
     axes = [
-        _Axis(n, size, step, size * step) for n, size, step in zip(extents, sizes, dense_strides(room), strict=True)
+        _Axis(n, size, step, size * step)
+        for n, size, step in zip(extents, sizes, dense_strides(tuple(room)), strict=True)
     ]
     axes[rows] = replace(axes[rows], stride=source.strides[0], tile_stride=axes[rows].stride)
     return NkiTileGrid(source, 0, tuple(axes), tile_shape)

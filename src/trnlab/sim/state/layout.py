@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 Shape = tuple[int, ...]
 
 
-def dense_strides(shape: Sequence[int]) -> Shape:
+@lru_cache(maxsize=1024)
+def dense_strides(shape: Shape) -> Shape:
     strides, step = [], 1
     for size in reversed(shape):
         strides.append(step)
@@ -39,7 +41,8 @@ def runs(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:
     return merged
 
 
-def reshaped_strides(shape: Sequence[int], strides: Sequence[int], new_shape: Sequence[int]) -> Shape | None:
+@lru_cache(maxsize=1024)
+def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
     """Strides that give `new_shape` the same elements in the same order, or None if that needs a copy."""
     pending = runs(shape, strides)[::-1]
     left, step = pending.pop() if pending else (1, 1)
