@@ -164,8 +164,9 @@ def _compute(
     if name in VALID_RANGES:
         x = _within_range(name, x)
     function = ACTIVATIONS[name]
-    is_scratch = type(function) is np.ufunc and any(not operator.unary for operator in stages[::3])
-    result = Values(function(x.data, out=x.data) if is_scratch else function(x.data), x.taint)
+    is_scratch = any(not operator.unary for operator in stages[::3])  # and not the tile's own memory
+    values = function(x.data, out=x.data) if is_scratch and isinstance(function, np.ufunc) else function(x.data)
+    result = Values(values, x.taint)
     if name == "prelu":
         slopes = load(slope)
         result = Values(result.data + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes))
