@@ -1,6 +1,8 @@
 """Fixtures that the tests of several parts share."""
 
+import gc
 import shutil
+import sys
 
 import pytest
 
@@ -10,6 +12,10 @@ CHROMIUM_ARGUMENTS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries that are imported by now stay, so the collector need not walk them again and again
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +51,9 @@ def project(tmp_path, monkeypatch):
 
     for name in ("MLFLOW_TRACKING_URI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "FORCE_COLOR", "TRNLAB_WHEEL"):
         monkeypatch.delenv(name, raising=False)
+    # The project's module of this name is not another test's, nor the package that transformers imports.
+    monkeypatch.setitem(sys.modules, "kernels", None)
+    del sys.modules["kernels"]
     project = Project(tmp_path / "mon café")
     monkeypatch.chdir(project.folder)
     return project

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 
 import pytest
 
@@ -122,9 +121,7 @@ def test_no_output_holds_a_secret_of_the_source(profiled):
         assert SECRET not in text
 
 
-def test_few_cases_are_printed_in_full_with_the_sweeps_estimate(project, capsys, monkeypatch):
-    monkeypatch.setitem(sys.modules, "kernels", None)  # transformers may have imported a package of that name
-    del sys.modules["kernels"]
+def test_few_cases_are_printed_in_full_with_the_sweeps_estimate(project, capsys):
     project.suite()
     (case,) = trnlab.profile("mine.py", k="rows=256", lnc=2, debug=True).cases
     output = capsys.readouterr().out
