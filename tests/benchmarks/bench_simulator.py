@@ -72,18 +72,19 @@ def workload(sources, name, steps, repeats):
 
 
 def sweep(sources):
-    """The earlier commit's default cases, each commit with its own kernels, into a new store."""
-    then, now = (
-        set(python(source, "-m", "trnlab", "list", *options).decode().splitlines())
-        for source, options in zip(sources, ([], ["--full"]), strict=True)
-    )
-    suites = [f"--suite={suite}" for suite in sorted({name.partition("/")[0] for name in then & now})]
+    """The earlier commit's default cases, each commit with its own kernels, into a new store.
+
+    Cases that have since moved to `--full` take a command of their own, as that option lengthens property sweeps.
+    """
+    then, now = (set(python(source, "-m", "trnlab", "list").decode().splitlines()) for source in sources)
+    commands = [[f"-k{case}$" for case in then & now]]
+    commands += [["--full", *(f"-k{case}$" for case in then - now)]] if then - now else []
     times = []
-    for source, own in zip(sources, (then, now), strict=True):
-        selection = ["--full", *(f"-k{case}$" for case in then & now)] if own != then & now else []
+    for source, selections in zip(sources, ([[]], commands), strict=True):
         with tempfile.TemporaryDirectory() as folder:
             before = os.times()
-            python(source, "-m", "trnlab", "simulate", *suites, *selection, cwd=folder)
+            for selection in selections:
+                python(source, "-m", "trnlab", "simulate", *selection, cwd=folder)
             after = os.times()
         times.append((after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4])))
     for label, old, new in zip(("wall time", "CPU time"), *times, strict=True):
