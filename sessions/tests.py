@@ -1,5 +1,3 @@
-import os
-
 import nox
 
 from sessions.common import install_for_development
@@ -10,5 +8,4 @@ def tests(session: nox.Session) -> None:
     """Run the project's tests. Arguments after -- reach pytest."""
     install_for_development(session, "test")
     session.run("python", "-m", "compileall", "-q", "src")  # once, and not in each of the processes that tests start
-    workers = min((os.cpu_count() or 1) + 1, 4)  # one more than the cores, since many tests wait for a server
-    session.run("pytest", *(session.posargs or [f"--numprocesses={workers}", "--dist=loadfile"]))
+    session.run("pytest", *(session.posargs or ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]))
