@@ -34,7 +34,7 @@ class Engine(Key):
     sync = 6
 
 
-DMA, TENSOR, SCALAR, PSUM = Engine.dma, Engine.tensor, Engine.scalar, Space.psum
+DMA, TENSOR, SCALAR, GPSIMD, PSUM = Engine.dma, Engine.tensor, Engine.scalar, Engine.gpsimd, Space.psum
 """For the code that runs for each instruction, since looking up an enum's member is slow."""
 
 

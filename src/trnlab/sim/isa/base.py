@@ -24,11 +24,10 @@ from trnlab.sim.tensor.allocate import require_name
 from trnlab.sim.tensor.places import UNIQUE
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import int64
-from trnlab.trace.enums import Engine, Space
+from trnlab.trace.enums import GPSIMD, Engine, Space
 from trnlab.trace.record import Access, Allocation, Form, Instruction
 
 _COMPUTE_ENGINES = (Engine.vector, Engine.scalar, Engine.tensor, Engine.gpsimd)
-_GPSIMD = Engine.gpsimd  # looking up an enum's member is slow
 _FREE_AXES = 4
 _ACCESS = attrgetter("access")
 _NOTHING: Mapping[str, Any] = {}
@@ -56,7 +55,9 @@ def instruction(
             if "dtype" in kwargs:
                 _drop_dtype(function, args, kwargs)
             values = [*args, *kwargs.values()]
-            if key := None if key is None or UNIQUE in key else key:
+            if key and UNIQUE in key:
+                key = None
+            if key:
                 values = apart(values)
                 args, kwargs = tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))
             core.call = function, tuple(kwargs), *keys(values)
@@ -213,7 +214,7 @@ def _bind(core: Core, tile: Tensor, engine: Engine, skip: bool, unaligned: Seque
     allocation = access.allocation
     if allocation.loop is not None:
         _check_scope(allocation)
-    if engine is _GPSIMD and allocation.space is Space.psum:
+    if engine is GPSIMD and allocation.space is Space.psum:
         report(
             "gpsimd-psum",
             f"{core.op} runs on the GpSimd Engine here, which cannot reach {allocation} in PSUM",

@@ -15,13 +15,14 @@ from trnlab.sim.isa.values import load_as, store_bits
 from trnlab.sim.state.context import fail, report
 from trnlab.sim.state.enums import OobMode
 from trnlab.sim.state.features import require_feature
+from trnlab.sim.tensor.places import WIDEST_ALIGNMENT
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.differences import SMALL_HWDGE_TRANSPOSES
 from trnlab.trace.dtypes import uint32
 from trnlab.trace.enums import DgeMode, Engine, Space
 
 TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
-_RUN_ALIGNMENT = 32
+_RUN_ALIGNMENT = WIDEST_ALIGNMENT  # a repeated call is told apart by no more than this
 
 
 @instruction(repeats=True)
