@@ -7,8 +7,7 @@ import pytest
 
 from trnlab import sim
 from trnlab.sim import nki
-from trnlab.sim.isa import base, repeats
-from trnlab.sim.tensor import allocate, indexing
+from trnlab.sim.tensor import indexing
 
 nisa, nl = nki.isa, nki.language
 SIDE = 32
@@ -76,9 +75,7 @@ def kernel(x, call, seed):
 @pytest.fixture
 def forget(monkeypatch):
     def switch_off():
-        for module in (base, repeats):
-            monkeypatch.setattr(module, "remember", lambda *_: None)
-        monkeypatch.setattr(allocate, "_PLAIN", frozenset())
+        monkeypatch.setattr("trnlab.sim.state.machine.Core.remember", lambda *_: None)
         monkeypatch.setattr(indexing, "_CONSTANTS", frozenset())
         monkeypatch.setattr("trnlab.sim.state.memory.Memory.direct", lambda *_: None)
 

@@ -10,8 +10,9 @@ from trnlab.profiling.memory import memories
 from trnlab.profiling.path import path_bars, path_lines, whole_path
 from trnlab.profiling.results import Profile
 from trnlab.timing import Costs
-from trnlab.timing.model import collector_paused, schedule_trace, summarize
+from trnlab.timing.model import schedule_trace, summarize
 from trnlab.trace import Trace
+from trnlab.trace.collector import collector_paused
 
 
 def profile(trace: Trace, costs: Costs = None, *, advice: bool = True, lnc: int | None = None) -> Profile:

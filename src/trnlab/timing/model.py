@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
@@ -23,6 +21,7 @@ from trnlab.timing.results import ENGINES, Estimate, Span
 from trnlab.timing.schedule import Schedule, run_schedule
 from trnlab.timing.waits import waits_on
 from trnlab.trace.collectives import COLLECTIVE, is_collective
+from trnlab.trace.collector import collector_paused
 from trnlab.trace.dtypes import float32
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Instruction
@@ -46,18 +45,6 @@ def estimate(trace: Trace, costs: Costs = None) -> Estimate:
     """Price a trace under a cost table, or the path of one; by default, under the bundled table of its chip."""
     with collector_paused():
         return summarize(schedule_trace(trace, costs))
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Hardly anything that scheduling makes is garbage before the end, and looking would take a third of the time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def schedule_trace(trace: Trace, costs: Costs = None) -> Run:

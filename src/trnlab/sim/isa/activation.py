@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from trnlab.sim.isa import rules
 from trnlab.sim.isa.accumulator import Reduction, finish
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.elementwise import Stage, apply_stages
+from trnlab.sim.isa.elementwise import Stage, apply_stages, in_a_row
 from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
 from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.rules import require
-from trnlab.sim.isa.values import Values, load, spoiled, taint_of
+from trnlab.sim.isa.values import Values, load, loaded_ahead, result_array, spoiled, taint_of
 from trnlab.sim.state.context import current
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.tensor.view import Tensor
@@ -127,7 +126,7 @@ def exponential(
     total.require_float_result()
     total.refuse(ReduceCmd.reset)
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "max_value": max_value, **total.reads}):
-        shifted = apply_stages(src, ALU["subtract"], max_value, False)
+        shifted = apply_stages(src, (ALU["subtract"], max_value, False))
         total.finish(dst, Values(np.exp(shifted.data), shifted.taint))
         total.spoil_if_idle()
 
@@ -154,23 +153,35 @@ def _activate(
     engine = Engine.gpsimd if on_gpsimd else Engine.scalar
     reads = {"data": data, **operands, **reduction.reads}
     issue(engine, {"dst": dst, **reduction.writes}, reads, mode=name)
-    return _compute, dst, name, operands.get("relu_param", 0.0), *reduction.operands, data, *chain(*stages)
+    slope = loaded_ahead(operands.get("relu_param", 0.0))
+    is_scratch = any(not operator.unary for operator, _, _ in stages)  # and not the tile's own memory
+    return _compute, dst, name, slope, is_scratch, *reduction.operands, data, *in_a_row(stages)
 
 
 def _compute(
-    dst: Tensor, name: str, slope: Any, accumulator: Any, total: Any, initial: Any, data: Tensor, *stages: Any
+    dst: Tensor,
+    name: str,
+    slope: Any,
+    is_scratch: bool,
+    accumulator: Any,
+    total: Any,
+    initial: Any,
+    data: Tensor,
+    *stages: Any,
 ) -> None:
-    x = apply_stages(data, *stages)
+    x = apply_stages(data, stages)
     if name in VALID_RANGES:
         x = _within_range(name, x)
-    function = ACTIVATIONS[name]
-    is_scratch = any(not operator.unary for operator in stages[::3])  # and not the tile's own memory
-    values = function(x.data, out=x.data) if is_scratch and isinstance(function, np.ufunc) else function(x.data)
-    result = Values(values, x.taint)
+    function, taint = ACTIVATIONS[name], x.taint
+    if type(function) is np.ufunc:
+        out = result_array(dst)
+        values = function(x.data, x.data if out is None and is_scratch else out)
+    else:
+        values = function(x.data)
     if name == "prelu":
         slopes = load(slope)
-        result = Values(result.data + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes))
-    finish(dst, result, accumulator, total, initial)
+        values, taint = values + slopes.data * np.minimum(x.data, 0), taint_of(x, slopes)
+    finish(dst, tuple.__new__(Values, (values, taint)), accumulator, total, initial)
 
 
 def _within_range(name: str, x: Values) -> Values:

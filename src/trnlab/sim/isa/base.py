@@ -7,13 +7,12 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
-from types import FrameType
 from typing import Any
 
 from trnlab.sim.isa.forms import arguments_of, keys
 from trnlab.sim.isa.indirection import check_indirection
-from trnlab.sim.isa.ordering import NkiInstruction
-from trnlab.sim.isa.repeats import Arithmetic, apart, as_repeat, layouts, remember
+from trnlab.sim.isa.ordering import NkiInstruction, handle_for
+from trnlab.sim.isa.repeats import Arithmetic, apart, as_repeat, key_of
 from trnlab.sim.isa.rules import require_generation
 from trnlab.sim.isa.slips import explain
 from trnlab.sim.state.blocks import Flow
@@ -63,7 +62,7 @@ def instruction(
             core.call = function, tuple(kwargs), *keys(values)
             if arithmetic := function(*args, **kwargs):
                 if key and core.machine.reports == reports:
-                    remember(core, key, as_repeat(core, values, arithmetic))
+                    core.remember(key, as_repeat(core, values, arithmetic))
                 if core.issued[2]:
                     arithmetic[0](*arithmetic[1:])
 
@@ -75,21 +74,24 @@ def instruction(
                 name, args = args[name_at], args[:name_at] + args[name_at + 1 :]
             try:
                 values = (*args, *kwargs.values()) if kwargs else args
-                key = (function, *kwargs, *layouts(core, values)) if repeats else None
+                key = key_of(core, [function, *kwargs], values) if repeats else None
                 if (repeat := core.checked.get(key)) is None:  # type: ignore[arg-type]
                     run(core, args, kwargs, key)
                 else:
-                    form, flops, written, constants, get_tiles, compute, get_operands = repeat
-                    tiles = get_tiles(values := values + constants)
+                    form, flops, constants, get_writes, get_reads, compute, get_operands = repeat
+                    values += constants
+                    writes, reads = get_writes(values), get_reads(values)
                     core.machine.count_step()
-                    if _record(core, form, tiles, tuple(map(_ACCESS, tiles)), written, flops, sys._getframe(1)):
+                    stack = core.machine.stacks.capture(sys._getframe(1), core.entry)
+                    step = Instruction(form, core.index, stack, _regions(reads), _regions(writes), flops)
+                    if _record(core, step, writes, reads):
                         compute(*get_operands(values))
             except Exception as raised:
                 explain(raised, f"nisa.{op}", function, args, kwargs)
                 raise
             if name is not None:
                 _name(core, require_name(name))
-            return NkiInstruction(core.latest, core.loop)
+            return handle_for(core.latest, core.loop)
 
         call.since = since  # type: ignore[attr-defined]
         return call
@@ -166,39 +168,38 @@ def issue(
     if form is None:
         by_role = tuple(roles[:written]), tuple(roles[written:])
         form = machine.forms[key] = Form(core.op, engine, *by_role, arguments_of(core.call), mode, trigger, alternative)
-    frame = sys._getframe(2)  # the caller is the simulator's
-    computes = _record(core, form, tiles, tuple(accesses), written, flops, frame, is_empty)
+    stack = machine.stacks.capture(sys._getframe(2), core.entry)  # the caller is the simulator's
+    step = Instruction(form, core.index, stack, tuple(accesses[written:]), tuple(accesses[:written]), flops)
+    computes = _record(core, step, tiles[:written], tiles[written:], is_empty)
     core.issued = tiles, written, computes
     return computes
 
 
+def _regions(tiles: Sequence[Any]) -> tuple[Access, ...]:
+    count = len(tiles)  # the usual counts are spelled out, which takes a third of the time
+    if count == 1:
+        return (tiles[0].access,)
+    return (tiles[0].access, tiles[1].access) if count == 2 else tuple(map(_ACCESS, tiles))
+
+
 def _record(
-    core: Core,
-    form: Form,
-    tiles: Sequence[Tensor],
-    accesses: tuple[Any, ...],
-    written: int,
-    flops: int,
-    frame: FrameType,
-    is_empty: bool = False,
+    core: Core, step: Instruction, writes: Sequence[Tensor], reads: Sequence[Tensor], is_empty: bool = False
 ) -> bool:
-    machine = core.machine
-    stack = machine.stacks.capture(frame, core.entry)
-    core.latest = Instruction(form, core.index, stack, accesses[written:], accesses[:written], flops)
+    machine, core.latest = core.machine, step
     if core.block is not None:
-        core.block.note(core.latest, tiles)
+        core.block.note(step, (*writes, *reads))
         if core.is_skipping:
             if core.block.enclosing(Flow.loop, Flow.branch) and not machine.is_probing:
-                machine.skipped_stores += (tile for tile in tiles[:written] if not tile.memory.allocation.on_chip)
+                machine.skipped_stores += (tile for tile in writes if not tile.memory.allocation.on_chip)
             return False
     if is_empty:
         return False
-    machine.trace.instructions.append(core.latest)
+    machine.trace.instructions.append(step)
     if core.in_order is not None:
-        core.latest.after, core.in_order = tuple(core.in_order), [core.latest]
-    if machine.arithmetic or all(map(_is_index_work, tiles)):
+        step.after, core.in_order = tuple(core.in_order), [step]
+    if machine.arithmetic or all(map(_is_index_work, (*writes, *reads))):
         return True
-    for tile in tiles[:written]:
+    for tile in writes:
         tile.memory.skipped = True
     return False
 

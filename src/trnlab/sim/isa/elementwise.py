@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ from trnlab.sim.isa.accumulator import Accumulator, Reduction, finish
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, COMPARISONS, Operator, alu_operator
 from trnlab.sim.isa.repeats import Arithmetic
-from trnlab.sim.isa.values import Values, load, load_bits, result_array, store, store_bits, taint_of
+from trnlab.sim.isa.values import Values, load, load_bits, loaded_ahead, result_array, store, store_bits, taint_of
 from trnlab.sim.state.context import current, fail, report
 from trnlab.sim.state.enums import ReduceCmd
 from trnlab.sim.state.features import note_deprecation
@@ -58,7 +59,7 @@ def tensor_tensor(dst: Tensor, data1: Tensor, data2: Tensor, op: Any, engine: En
     rules.require_same_start(reads)
     if words and engine is Engine.gpsimd and operator.name in _EXACT:
         return _store_exact, dst, _EXACT[operator.name], data1, data2
-    return _store_stages, dst, data1, operator, data2, False
+    return _staged(dst, data1, (operator, data2, False))
 
 
 @instruction(repeats=True)
@@ -104,7 +105,7 @@ def tensor_scalar(
         rules.broken("engine", "the GpSimd Engine is documented only for rsqrt", "leave engine= out", lenient=True)
     check_operators(engine, *(operator for operator, _, _ in stages))
     issue(engine, {"dst": dst}, {"data": data, "operand0": operand0, "operand1": operand1}, alternative=alternative)
-    return _store_stages, dst, data, *chain(*stages)
+    return _staged(dst, data, *stages)
 
 
 @instruction(repeats=True)
@@ -131,7 +132,8 @@ def scalar_tensor_tensor(
     reads = {"data": data, "operand0": operand0, "operand1": operand1}
     issue(Engine.vector, {"dst": dst, **total.writes}, reads | total.reads)
     rules.require_same_start(reads)
-    return reduce_stages, dst, *total.operands, False, data, first, operand0, reverse0, second, operand1, reverse1
+    stages = in_a_row([(first, operand0, reverse0), (second, operand1, reverse1)])
+    return reduce_stages, dst, *total.operands, False, data, *stages
 
 
 @instruction(repeats=True)
@@ -139,7 +141,7 @@ def reciprocal(dst: Tensor, data: Tensor) -> Arithmetic:
     """dst = 1 / data on the Vector Engine, which has no limit on the range."""
     rules.require_tiles(dst=dst, data=data)
     issue(Engine.vector, {"dst": dst}, {"data": data})
-    return _store_stages, dst, data, ALU["reciprocal"], None, False
+    return _staged(dst, data, (ALU["reciprocal"], None, False))
 
 
 def stage(data: Tensor, operator: Operator, name: str, operand: Any, reverse: bool) -> Stage:
@@ -164,41 +166,55 @@ def check_operators(engine: Engine, *operators: Operator) -> None:
             rules.broken("rsqrt-on-vector", "the Vector Engine is reported to have no nl.rsqrt", remedy)
 
 
-def apply_stages(data: Tensor, *stages: Any, into: Tensor | None = None) -> Values:
+def in_a_row(stages: Iterable[Stage]) -> list[Any]:
+    """The items of arithmetic stages, as `apply_stages` takes them."""
+    return [item for operator, operand, reverse in stages for item in (operator, loaded_ahead(operand), reverse)]
+
+
+def apply_stages(data: Tensor, stages: Sequence[Any], into: Tensor | None = None) -> Values:
     """`stages` are the items of each `Stage` in a row. The result may lie in `into`, but must still be stored."""
-    array, taint = load(data)
-    while stages:
-        operator, operand, reverse = stages[:3]
-        stages = stages[3:]
+    values = load(data)
+    last = len(stages) - 3
+    for first in range(0, last + 1, 3):
+        operator, operand, reverse = stages[first : first + 3]
         if operator.unary:
-            array = operator.apply(array)
-            continue
-        other, other_taint = load(operand)
-        if other_taint is not None:
-            taint = other_taint if taint is None else np.maximum(taint, other_taint)
-        left, right = (other, array) if reverse else (array, other)
-        if into is not None and not stages and type(operator.apply) is np.ufunc:
-            array = operator.apply(left, right, out=result_array(into))
+            values = Values(operator.apply(values.data), values.taint)
         else:
-            array = operator.apply(left, right)
-    return tuple.__new__(Values, (array, taint))
+            left, right = (load(operand), values) if reverse else (values, load(operand))
+            out = result_array(into) if into is not None and first == last else None
+            values = tuple.__new__(Values, (operator.apply(left.data, right.data, out), taint_of(left, right)))
+    return values
 
 
 def reduce_stages(
     dst: Tensor, accumulator: Accumulator | None, result: Any, initial: Any, negate: bool, data: Tensor, *stages: Any
 ) -> None:
-    finish(dst, apply_stages(data, *stages), accumulator, result, initial, negate)
+    finish(dst, apply_stages(data, stages), accumulator, result, initial, negate)
+
+
+def _staged(dst: Tensor, data: Tensor, *stages: Stage) -> Arithmetic:
+    operator, operand, reverse = stages[0]
+    if operator.bitwise:
+        return _store_bitwise, dst, data, *chain(*stages)
+    if len(stages) > 1 or operator.unary:
+        return _store_stages, dst, data, *in_a_row(stages)
+    return _store_binary, dst, operator.apply, *(data, loaded_ahead(operand))[:: -1 if reverse else 1]
+
+
+def _store_binary(dst: Tensor, apply: Callable[..., Any], first: Any, second: Any) -> None:
+    left, right = load(first), load(second)
+    store(dst, apply(left.data, right.data, result_array(dst)), taint_of(left, right))
 
 
 def _store_stages(dst: Tensor, data: Tensor, *stages: Any) -> None:
-    if stages[0].bitwise:
-        bits = bitwise.load_pattern(data)
-        for first in range(0, len(stages), 3):
-            bits = bitwise.apply(stages[first], bits, stages[first + 1], stages[first + 2])
-        bitwise.store_pattern(dst, bits)
-    else:
-        values, taint = apply_stages(data, *stages, into=dst)
-        store(dst, values, taint)
+    store(dst, *apply_stages(data, stages, dst))
+
+
+def _store_bitwise(dst: Tensor, data: Tensor, *stages: Any) -> None:
+    bits = bitwise.load_pattern(data)
+    for first in range(0, len(stages), 3):
+        bits = bitwise.apply(stages[first], bits, stages[first + 1], stages[first + 2])
+    bitwise.store_pattern(dst, bits)
 
 
 def _store_exact(dst: Tensor, function: np.ufunc, data1: Tensor, data2: Tensor) -> None:

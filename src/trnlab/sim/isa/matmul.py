@@ -60,7 +60,7 @@ def nc_matmul(
     depth = _rows_per_partition(perf_mode, stationary, moving, tile_size)
     rows, columns = stationary.free_size // depth, moving.free_size // depth
     tiling = check_matmul(dst, stationary, moving, rows, columns, tile_position, tile_size)
-    if stationary.dtype is dtypes.tfloat32 or moving.dtype is dtypes.tfloat32:
+    if _is_tfloat32(stationary, moving):
         remedy = "use float32, or split it into two bfloat16 parts"
         rules.broken(
             "tfloat32-matmul", "the compiler refuses tfloat32 operands, though the reference lists them", remedy
@@ -72,17 +72,29 @@ def nc_matmul(
     flops = 2 * stationary.size * columns
     issue(Engine.tensor, {"dst": dst}, reads, flops=flops, mode=tiling)
     _check_bank(dst)
-    return _multiply, dst, stationary, moving, depth, accumulate, is_stationary_onezero, is_moving_onezero
+    if depth == 1 and not (is_stationary_onezero or is_moving_onezero or _is_tfloat32(stationary, moving)):
+        return _multiply, dst, stationary, moving, accumulate
+    hints = is_stationary_onezero, is_moving_onezero
+    return _prepare_and_multiply, dst, stationary, moving, accumulate, depth, *hints
 
 
-def _multiply(
-    dst: Tensor, stationary: Tensor, moving: Tensor, depth: int, accumulate: bool | None, *onezero: bool
+def _is_tfloat32(stationary: Tensor, moving: Tensor) -> bool:
+    return stationary.dtype is dtypes.tfloat32 or moving.dtype is dtypes.tfloat32
+
+
+def _prepare_and_multiply(
+    dst: Tensor, stationary: Tensor, moving: Tensor, accumulate: bool | None, depth: int, *onezero: bool
 ) -> None:
     left, right = _factor(stationary, depth), _factor(moving, depth)
     if onezero[0]:
         _check_ones_and_zeros("stationary", stationary, left)
     if onezero[1]:
         _check_ones_and_zeros("moving", moving, right)
+    _multiply(dst, left, right, accumulate)
+
+
+def _multiply(dst: Tensor, stationary: Tensor | Values, moving: Tensor | Values, accumulate: bool | None) -> None:
+    left, right = load(stationary), load(moving)
     if (left.taint is not None or right.taint is not None) and current().machine.tracing:
         left, right = _without_masked_races(left, right), _without_masked_races(right, left)
     deposit(dst, left, right, accumulate)

@@ -20,6 +20,7 @@ from trnlab.sim.state.context import current, fail, report, shown
 class Operator:
     name: str
     apply: Callable[..., Any]
+    """If it is binary, a third argument may give an array for the result."""
     unary: bool = False
     bitwise: bool = False
     reducer: np.ufunc | None = None
@@ -28,7 +29,13 @@ class Operator:
 
 
 def _flag(test: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: test(*operands).astype(np.float32)
+    return lambda x, y, out=None: test(x, y).astype(np.float32) if out is None else test(x, y, out)
+
+
+def _extreme(name: str) -> Callable[..., Any]:
+    """NumPy's `maximum` and `minimum` take `out` only as a keyword."""
+    function = getattr(np, name)
+    return lambda x, y, out=None: function(x, y, out=out)
 
 
 def _special(name: str) -> Callable[[Any], Any]:
@@ -104,10 +111,8 @@ _NO_INSTRUCTION = ("divide", "mod", "fmod")
 ALU = {
     operator.name: operator
     for operator in (
-        *(
-            Operator(n, getattr(np, n), reducer=getattr(np, n))
-            for n in ("add", "subtract", "multiply", "maximum", "minimum")
-        ),
+        *(Operator(name, getattr(np, name), reducer=getattr(np, name)) for name in ("add", "subtract", "multiply")),
+        *(Operator(name, _extreme(name), reducer=getattr(np, name)) for name in ("maximum", "minimum")),
         *(Operator(name, _flag(getattr(np, name))) for name in COMPARISONS),
         *(
             Operator(n, _flag(getattr(np, n)), reducer=getattr(np, n))
@@ -120,8 +125,8 @@ ALU = {
         *(Operator(name, getattr(np, name), bitwise=True) for name in ("left_shift", "right_shift")),
         Operator("invert", np.invert, unary=True, bitwise=True),
         *(Operator(name, getattr(np, name)) for name in ("power", *_NO_INSTRUCTION)),
-        Operator("abs_max", lambda x, y: np.where(np.abs(x) > np.abs(y), x, y), since=4),
-        Operator("abs_min", lambda x, y: np.where(np.abs(x) < np.abs(y), x, y), since=4),
+        Operator("abs_max", lambda x, y, out=None: np.where(np.abs(x) > np.abs(y), x, y), since=4),
+        Operator("abs_min", lambda x, y, out=None: np.where(np.abs(x) < np.abs(y), x, y), since=4),
         *(Operator(name, ACTIVATIONS[name], unary=True) for name in ("abs", "rsqrt", "reciprocal")),
         *(Operator(name, ACTIVATIONS[name], unary=True, since=4) for name in ("square", "relu")),
         Operator("bypass", ACTIVATIONS["copy"], unary=True),

@@ -98,6 +98,13 @@ class NkiInstruction:
         _ask(Edge(self.reference, producer.reference, kind, call_stack()))
 
 
+def handle_for(step: Instruction, loop: LoopBody | None) -> NkiInstruction:
+    """Every instruction returns one, and calling the class takes twice as long."""
+    handle = object.__new__(NkiInstruction)
+    handle.reference, handle._loop = step, loop
+    return handle
+
+
 def _ask(order: Edge | Move) -> None:
     if not (core := current()).is_skipping:
         core.orders.append(order)

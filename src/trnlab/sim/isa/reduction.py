@@ -11,7 +11,7 @@ import numpy as np
 from trnlab.sim.isa import bitwise, rules
 from trnlab.sim.isa.accumulator import Reduction
 from trnlab.sim.isa.base import instruction, issue
-from trnlab.sim.isa.elementwise import apply_stages, check_operators, reduce_stages, stage
+from trnlab.sim.isa.elementwise import apply_stages, check_operators, in_a_row, reduce_stages, stage
 from trnlab.sim.isa.operators import ALU, ARITHMETIC, BINARY_ARITHMETIC, Operator, alu_operator, combine, operator_name
 from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.values import Taint, Values, load, row_taint, store, taint_of
@@ -80,7 +80,7 @@ def _store_reduced(dst: Tensor, operator: Operator, data: Tensor, shape: Any, ax
     values, taint = load(data)
     reduced = operator.reducer.reduce(values.reshape(shape), axis)
     taint = None if taint is None else taint.reshape(shape).max(axis=axis)
-    store(dst, reduced if factor == 1 and reduced.dtype == np.float32 else reduced * np.float32(factor), taint)
+    store(dst, reduced if factor == 1 and reduced.dtype is values.dtype else reduced * np.float32(factor), taint)
 
 
 @instruction(repeats=True)
@@ -108,7 +108,7 @@ def tensor_scalar_reduce(
     if data.dtype.is_integer or (reduce_res is not None and reduce_res.dtype.is_integer):
         rules.broken("integer-reduce", "integers in data or reduce_res are reported not to compile", "use float tiles")
     issue(Engine.vector, {"dst": dst, **total.writes}, {"data": data, "operand0": operand0, **total.reads})
-    return reduce_stages, dst, *total.operands, reduce_res_negate, data, *step
+    return reduce_stages, dst, *total.operands, reduce_res_negate, data, *in_a_row([step])
 
 
 @instruction()
@@ -133,7 +133,7 @@ def tensor_scalar_cumulative(
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "imm0": imm0, **total.reads}):
         accumulator = total.operands[0]
         assert accumulator is not None
-        terms, start = apply_stages(src, *step), accumulator.start(imm1)
+        terms, start = apply_stages(src, step), accumulator.start(imm1)
         result = Values(_running(accumulator.operator, start.data, terms.data), _running_taint(terms, start))
         accumulator.keep(result.moved(lambda array: array[:, -1:]))
         store(dst, *result)

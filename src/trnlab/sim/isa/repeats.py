@@ -28,10 +28,10 @@ Arithmetic = tuple[Any, ...]
 
 A repeat puts its own tensors in the place of the first call's, so no other argument may hold one of those.
 """
+Getter = Callable[[tuple[Any, ...]], tuple[Any, ...]]
 _AS_THEY_ARE = frozenset(
     {int, str, type(None), FunctionType, DType, Engine, DgeMode, ReduceCmd, OobMode, MatmulPerfMode}
 )
-_MOST_CALLS = 16384
 
 
 class Repeat(NamedTuple):
@@ -39,46 +39,42 @@ class Repeat(NamedTuple):
 
     form: Form
     flops: int
-    written: int
     constants: tuple[Any, ...]
-    tiles: Callable[[tuple[Any, ...]], tuple[Any, ...]]
+    writes: Getter
+    reads: Getter
     compute: Callable[..., None]
-    operands: Callable[[tuple[Any, ...]], tuple[Any, ...]]
+    operands: Getter
 
 
-def layouts(core: Core, values: Sequence[Any]) -> list[Any]:
-    """All that the rules can see of a call's arguments."""
-    seen = []
+def key_of(core: Core, key: list[Any], values: Sequence[Any]) -> tuple[Any, ...]:
+    """`key`, followed by all that the rules can see of a call's arguments."""
     for value in values:
         kind = type(value)
         if kind is Tensor:
-            seen.append((value.place or settle(value)).layout)
+            key.append((value.place or settle(value)).layout)
+        elif kind in _AS_THEY_ARE:
+            key.append(value)
+        elif kind is float or kind is bool:  # Python takes 1.0 and True for 1, and -0.0 for 0.0
+            key.append((kind, value or repr(value)))
+        elif isinstance(value, np.generic):
+            key.append((kind, value.tobytes()))
         else:
-            seen.append(value if kind in _AS_THEY_ARE else _exactly(value))
+            key.append((kind, *value) if kind in (tuple, list) and {int}.issuperset(map(type, value)) else UNIQUE)
     if core.has_had_block:
-        scopes = [value.memory.allocation.loop for value in values if type(value) is Tensor]
-        has_escaped = any(scope and scope.finished for scope in scopes)
-        seen.append(UNIQUE if has_escaped else ("in a loop", bool(core.block and core.block.enclosing(Flow.loop))))
-    return seen
-
-
-def _exactly(value: Any) -> object:
-    """Python takes 1.0 and True for 1, and -0.0 for 0.0."""
-    kind = type(value)
-    if kind is float or kind is bool:
-        return kind, value or repr(value)
-    if isinstance(value, np.generic):
-        return kind, value.tobytes()
-    if kind in (tuple, list) and all(type(item) is int for item in value):
-        return kind, *value
-    return UNIQUE
+        key.append(("in a loop", bool(core.block and core.block.enclosing(Flow.loop))))
+        for value in values:
+            if type(value) is Tensor and (scope := value.memory.allocation.loop) and scope.finished:
+                key.append(UNIQUE)
+    return tuple(key)
 
 
 def apart(values: Sequence[Any]) -> list[Any]:
     """The arguments, with a new view for each tensor that is given again, so that each stands at one position."""
     found: list[Any] = []
+    seen: set[Tensor | None] = set()
     for value in values:
-        is_again = type(value) is Tensor and any(value is other for other in found)
+        is_again = type(value) is Tensor and value in seen
+        seen.add(value if type(value) is Tensor else None)
         found.append(value.derive(value.shape, value.strides, value.offset) if is_again else value)
     return found
 
@@ -87,35 +83,29 @@ def as_repeat(core: Core, values: Sequence[Any], arithmetic: Arithmetic) -> Repe
     """The instruction that has just been issued with these arguments."""
     tiles, written, _ = core.issued
     constants: list[Any] = []
+    given = {value: position for position, value in enumerate(values) if type(value) is Tensor}
 
-    def getter(wanted: Sequence[Any]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    def getter(wanted: Sequence[Any]) -> Getter:
         positions = []
         for item in wanted:
-            position = next((at for at, value in enumerate(values) if value is item and type(item) is Tensor), None)
+            position = given.get(item) if type(item) is Tensor else None
             if position is None:
                 position = len(values) + len(constants)
                 constants.append(item)
             positions.append(position)
-        return itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(positions[0], positions[0] + 1))
+        first = positions[0] if positions else 0
+        return itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(first, first + len(positions)))
 
-    get_tiles, get_operands = getter(tiles), getter(arithmetic[1:])
-    return Repeat(
-        core.latest.form, core.latest.flops, written, tuple(constants), get_tiles, arithmetic[0], get_operands
-    )
+    writes, reads, operands = getter(tiles[:written]), getter(tiles[written:]), getter(arithmetic[1:])
+    return Repeat(core.latest.form, core.latest.flops, tuple(constants), writes, reads, arithmetic[0], operands)
 
 
 def once(check: Callable[..., T], *values: Any) -> T:
     """`check(*values)`, which may report findings, and whose result holds no tensor and depends only on layouts."""
     core = current()
-    key = check, *layouts(core, values)
+    key = key_of(core, [check], values)
     if (result := core.checked.get(key)) is None:
         reports, result = core.machine.reports, check(*values)
         if core.machine.reports == reports and UNIQUE not in key:
-            remember(core, key, result)
+            core.remember(key, result)
     return result
-
-
-def remember(core: Core, key: tuple[Any, ...], result: object) -> None:
-    if len(core.checked) >= _MOST_CALLS:  # as where a constant differs in every iteration
-        core.checked.clear()
-    core.checked[key] = result

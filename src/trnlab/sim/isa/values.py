@@ -39,9 +39,9 @@ class Values(NamedTuple):
 def taint_of(*values: Values) -> Taint:
     """For a result whose each element depends on the same element of each input."""
     worst = None
-    for _, taint in values:
-        if taint is not None:
-            worst = taint if worst is None else np.maximum(worst, taint)
+    for each in values:
+        if each.taint is not None:
+            worst = each.taint if worst is None else np.maximum(worst, each.taint)
     return worst
 
 
@@ -73,9 +73,15 @@ def load_bits(tile: Tensor, held: bool = False) -> Values:
     """
     access, memory = tile.access, tile.memory
     assert access is not None
-    if access.stop <= memory.shadow.clear_to and (tile.array is not None or _direct(tile) is not None):
-        array: Any = tile.array
-        return _new(Values, (array if array.ndim == 2 else array.reshape(len(array), -1), None))
+    if access.stop <= memory.shadow.clear_to:
+        if (values := tile.values) is not None:
+            return values
+        if (array := tile.array) is not None or (array := memory.direct(access, False)) is not None:
+            is_flat = array.ndim == 2
+            values = _new(Values, (array if is_flat else array.reshape(len(array), -1), None))
+            if access.allocation.on_chip:  # an argument gets other bytes when it is first written
+                tile.array, tile.values = array, values if is_flat else None  # reshaping may have made a copy
+            return values
     values = Values(memory.read_held(access) if held else memory.read(access), memory.taint(access))
     if access.kept is not None:
         values = values.moved(functools.partial(with_skipped_rows, access))
@@ -102,28 +108,30 @@ def with_skipped_rows(access: Access, rows: np.ndarray) -> np.ndarray:
 
 def load(operand: Any) -> Values:
     """An issued operand, or a number, widened to float32 as the engines do."""
-    if not isinstance(operand, Tensor):
-        return _new(Values, (np.float32(operand), None))
+    if type(operand) is not Tensor:
+        return operand if type(operand) is Values else _new(Values, (np.array(operand, _FLOAT32), None))
     dtype = operand.dtype
     if dtype is float32:
         return load_bits(operand)
-    _refuse_packed(dtype)
+    if dtype.lane is not None:
+        _refuse_packed(dtype)
     data, taint = load_bits(operand, True)
     values = _new(Values, (data.astype(_FLOAT32, copy=False), taint))
     return _as_legacy_float8(values) if dtype is float8_e4m3fn else values
 
 
-def _direct(tile: Tensor, overwritten: bool = False) -> np.ndarray | None:
-    assert tile.access is not None
-    tile.array = tile.memory.direct(tile.access, overwritten)
-    return tile.array
+def loaded_ahead(operand: Any) -> Any:
+    """A number in the form that `load` takes quickest, for an instruction that repeats. Anything else stays."""
+    return operand if operand is None or type(operand) is Tensor else load(operand)
 
 
 def result_array(dst: Tensor) -> np.ndarray | None:
     """Where NumPy may put a float32 result as it computes it. Ask once the inputs are loaded, and `store` it after."""
-    if dst.dtype is not float32 or len(dst.shape) != 2 or dst.strides[1] != 1 or dst.strides[0] < dst.shape[1]:
+    if dst.place is None or not dst.place.takes_results:
         return None
-    return dst.array if dst.array is not None else _direct(dst, True)
+    if dst.array is None:
+        dst.array = dst.memory.direct(dst.access, True)  # type: ignore[arg-type]
+    return dst.array
 
 
 def _as_legacy_float8(values: Values) -> Values:
@@ -170,7 +178,7 @@ def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None,
 
 def copy(dst: Tensor, src: Tensor, where: np.ndarray | None = None) -> None:
     """From one issued operand to another. If the type stays, the defined bits of an element stay defined."""
-    data, taint = load_as(src, dst.dtype)
+    data, taint = load_bits(src, True) if src.dtype is dst.dtype else load_as(src, dst.dtype)
     keeps_bits = taint is not None and src.dtype is dst.dtype and where is None
     store_bits(dst, data, taint, where, BY_OTHER, undefined_bits(src, taint) if keeps_bits else None)
 
@@ -190,14 +198,14 @@ def store_bits(
     access, memory = dst.access, dst.memory
     assert access is not None
     array = None
-    if taint is None and where is None:
-        array = dst.array if dst.array is not None else _direct(dst, True)
+    if taint is None and where is None and (array := dst.array) is None:
+        array = dst.array = memory.direct(access, True)
     if array is None:
         where = None if where is None else _fit(where, access)
         _store_with_care(dst, access, data, taint, where, undefined)
     else:
         if data is not array:
-            array[...] = data if getattr(data, "shape", None) == access.shape else _fit(np.asarray(data), access)
+            array[...] = data if getattr(data, "shape", None) == dst.shape else _fit(np.asarray(data), access)
         memory.written = True
         if access.stop > memory.shadow.clear_to:
             memory.shadow.cover(access, 0)

@@ -18,12 +18,15 @@ from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.python_values import peek
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
-from trnlab.trace.enums import HBM, ON_CHIP, Engine, Space
+from trnlab.trace.enums import HBM, ON_CHIP, PSUM, Engine, Space
 
 
 def require_operands(function: str, spaces: Sequence[Space] = ON_CHIP, **tensors: Any) -> None:
     begin(f"nl.{function}")
-    rules.require_space(spaces, **tensors)
+    for tensor in tensors.values():
+        if type(tensor) is not Tensor or tensor.memory.allocation.space not in spaces:
+            rules.require_space(spaces, **tensors)
+            return
 
 
 def load(src: Tensor, dtype: Any = None) -> Tensor:
@@ -59,11 +62,11 @@ def copy(x: Tensor, dtype: Any = None) -> Tensor:
 
 
 def converted(x: Tensor, dtype: Any) -> Tensor:
-    return x if dtype is None or x.dtype == dtype else copy(x, dtype)
+    return x if dtype is None or x.dtype is dtype or x.dtype == dtype else copy(x, dtype)
 
 
 def in_sbuf(x: Tensor) -> Tensor:
-    return copy(x) if x.buffer is Space.psum else x
+    return copy(x) if x.memory.allocation.space is PSUM else x
 
 
 def from_first_partition(x: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from trnlab.sim.state.context import fail, report
 from trnlab.sim.tensor.allocate import ndarray
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace import dtypes
-from trnlab.trace.enums import ON_CHIP, Engine, Space
+from trnlab.trace.enums import ON_CHIP, PSUM, Engine
 
 Function = Callable[..., Tensor]
 
@@ -48,16 +48,13 @@ def _binary(name: str) -> Function:
             problem = "nl.power does not compile with a number as the exponent"
             report("scalar-exponent", problem, "pass a tile of exponents, or use nl.square")
         if name == "power" and not isinstance(other, Tensor):  # only tensor_tensor has this operator
-            x, y = (
-                movement.from_first_partition(side) if isinstance(side, Tensor) else _filled(shape, side)
-                for side in (x, y)
-            )
+            x, y = _as_tile(x, shape), _as_tile(y, shape)
         if name != "power" and (per_row or not isinstance(other, Tensor)):
             operand = converted(other, dtypes.float32) if per_row and not ALU[name].bitwise else other
             elementwise.tensor_scalar(result, data, function, operand, reverse)
         else:
-            x, y = (_spread(tile, shape) for tile in (x, y))
-            elementwise.tensor_tensor(result, x, in_sbuf(y) if x.buffer is Space.psum else y, function)
+            x, y = _spread(x, shape), _spread(y, shape)
+            elementwise.tensor_tensor(result, x, in_sbuf(y) if x.memory.allocation.space is PSUM else y, function)
         return result
 
     return _named(name, function)
@@ -73,8 +70,10 @@ def _pair(name: str, x: Any, y: Any) -> tuple[tuple[int, ...], dtypes.DType, boo
     return shape, _common_dtype([tile for tile in tiles.values() if tile.size == data.size]), reverse, per_row
 
 
-def _filled(shape: tuple[int, ...], value: Any) -> Tensor:
-    memset(tile := ndarray(shape, dtypes.float32), value)
+def _as_tile(operand: Any, shape: tuple[int, ...]) -> Tensor:
+    if isinstance(operand, Tensor):
+        return movement.from_first_partition(operand)
+    memset(tile := ndarray(shape, dtypes.float32), operand)
     return tile
 
 
@@ -108,7 +107,7 @@ def _common_dtype(tiles: list[Tensor]) -> dtypes.DType:
 
 
 def _spread(tile: Tensor, shape: tuple[int, ...]) -> Tensor:
-    if tile.size == math.prod(shape):
+    if tile.shape == shape or tile.size == math.prod(shape):
         return tile
     tile = tile.reshape(tile.shape + (1,) * (len(shape) - tile.ndim))
     return spread_free_axes(tile, shape) if tile.shape[0] == shape[0] else broadcast_to(tile, shape)

@@ -87,8 +87,9 @@ class Arguments:
         if any(is_placeholder(array) for _, array in self.inputs):
             return placeholder(returned.shape, returned.dtype.host)
         widened = not self._mode.keeps_types and returned.dtype in NARROW_FLOATS
+        values = returned.memory.hand_over(returned.bind())
         with np.errstate(over="ignore"):
-            return np.asarray(returned, np.float32 if widened else returned.dtype.host)
+            return np.asarray(values, np.float32 if widened else returned.dtype.host)
 
     def _convert(self, name: str, value: Any) -> Any:
         if isinstance(value, list):

@@ -39,6 +39,7 @@ from trnlab.sim.tensor.places import locate
 from trnlab.sim.tensor.view import Tensor
 from trnlab.timing.model import estimate
 from trnlab.timing.results import Estimate
+from trnlab.trace.collector import collector_paused
 from trnlab.trace.findings import Finding, KernelError, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.releases import ReleaseName, find_release
@@ -154,6 +155,7 @@ def new_machine(
     return Machine(trace, kernel.definition, mode, lnc is not None, suspects, release)
 
 
+@collector_paused()
 def run_machine(
     machine: Machine, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], keep_int64: bool
 ) -> Launch:

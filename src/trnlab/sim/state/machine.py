@@ -29,6 +29,7 @@ from trnlab.trace.sites import Stack
 
 MAX_INSTRUCTIONS = 2_000_000
 MAX_BYTES = 8 << 30
+_MOST_CALLS = 16384
 
 
 class Wait(NamedTuple):
@@ -158,9 +159,7 @@ class Core:
         self.issued: tuple[Sequence[Any], int, bool] = (), 0, False
         """Its tensors, how many of them it writes, and whether its values are to be computed."""
         self.checked: dict[tuple[Any, ...], Any] = {}
-        """What came of the calls that broke no rule, for `isa.repeats`."""
-        self.tiles: dict[tuple[Any, ...], Any] = {}
-        """The same for `nl.ndarray`."""
+        """What came of the calls that broke no rule, so that one like them need not be checked again."""
         self.arenas: dict[Space, Arena] = {}
         self.accumulators: dict[Engine, Any] = {}
         """Each engine's running reduction, as a tensor."""
@@ -186,6 +185,11 @@ class Core:
         """The dependencies and moves that the kernel has asked for."""
         self.regions: list[tuple[str, Stack]] = []
         self.waiting: Wait | None = None
+
+    def remember(self, key: tuple[Any, ...], result: object) -> None:
+        if len(self.checked) >= _MOST_CALLS:  # as where a constant differs in every iteration
+            self.checked.clear()
+        self.checked[key] = result
 
     def name_latest(self, name: str) -> None:
         """In an unrolled loop, an instruction also has its name with the loop's index."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from trnlab.sim.state.context import current, fail
+from trnlab.sim.state.context import current, fail, running
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.shadow import Shadow
 from trnlab.sim.state.unrounded import Unrounded
@@ -16,6 +18,8 @@ from trnlab.trace.dtypes import NARROW_FLOATS
 from trnlab.trace.enums import PSUM
 from trnlab.trace.record import Access, Allocation
 
+_BYTES_BETWEEN_REVIEWS = 256 << 20
+_BYTE = np.dtype(np.uint8)
 _unwritten = [0xFF]
 """The last is the byte that unwritten memory holds. 0xFF reads as NaN in every float type, and as -1."""
 
@@ -30,53 +34,66 @@ def unwritten_as(byte: int) -> Iterator[None]:
         _unwritten.pop()
 
 
-@dataclass
+@dataclass(slots=True)
 class Budget:
     """The host memory that a launch's live tensors may take."""
 
     limit: int
     used: int = 0
+    review_at: int = 0
+    """Above this, `review` is due."""
 
-    def take(self, nbytes: int) -> None:
-        if self.used + nbytes > self.limit:
+    def review(self) -> None:
+        """The collector is paused during a launch, so tiles that only a reference cycle holds are freed here."""
+        if self.review_at:
+            gc.collect(2 if self.used > self.limit else 1)
+        if self.used > self.limit:
             fail(
                 "simulator-memory",
                 f"the live tensors need more than the simulator's limit of {self.limit:,} bytes",
                 "look for a loop that does not end, use smaller shapes, or raise TRNLAB_MAX_BYTES",
             )
-        self.used += nbytes
+        self.review_at = min(self.limit, self.used + max(self.used, _BYTES_BETWEEN_REVIEWS))
 
 
 class Memory:
     """An allocation with bytes of its own, which come into being when they are first used."""
 
-    __slots__ = ("_budget", "_data", "allocation", "matmul_state", "shadow", "skipped", "unrounded", "written")
+    __slots__ = (
+        *("_budget", "_data", "_nbytes", "allocation", "matmul_state", "shadow", "skipped", "unrounded", "written"),
+    )
 
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
-        self.shadow = Shadow(allocation.partitions * allocation.row_bytes, UNWRITTEN)
-        self.matmul_state = Shadow(allocation.nbytes) if allocation.space is PSUM else None
+        self._nbytes = nbytes = allocation.partitions * allocation.row_bytes
+        self.shadow = Shadow(nbytes, UNWRITTEN)
+        self.matmul_state = Shadow(nbytes) if allocation.space is PSUM else None
         """In PSUM: what last wrote each element through this allocation."""
         self.written = False
         self.skipped = False
         """Whether arithmetic into it was skipped, so that its values are unknown."""
         self.unrounded: Unrounded | None = None
         self._data: np.ndarray | None = None
+        """Bytes in a row, or the rows of the view that first wrote them all."""
         self._budget: Budget | None = None
 
     def __del__(self) -> None:
         if self._budget is not None:
-            self._budget.used -= self.allocation.partitions * self.allocation.row_bytes
+            self._budget.used -= self._nbytes
 
-    def direct(self, access: Access, overwritten: bool) -> np.ndarray | None:
-        """A region as an array that may be kept, if reading and writing it need nothing but the shadow."""
-        if type(self) is not Memory or access.dynamic:
+    def direct(self, access: Access, to_write: bool) -> np.ndarray | None:
+        """A region as an array, if reading it, or writing all of it, needs nothing more than the shadow."""
+        machine = (running.get() or current()).machine
+        if access.dynamic or not machine.stores_plainly:
             return None
-        machine = current().machine
-        if not machine.stores_plainly or (machine.shares_hbm and not self.allocation.on_chip):
+        if to_write and machine.shares_hbm and not self.allocation.on_chip:
             return None
-        data = self._data if self._data is not None else self._bytes(overwritten and access.whole)
-        return np.ndarray(access.shape, access.dtype.storage, data, access.offset, access.strides)
+        shape, element, data = access.shape, access.dtype.storage, self._data
+        if data is None:
+            if to_write and access.whole and access.strides[1:] == (element.itemsize,) and not access.offset:
+                return self._allocate(machine.budget, shape, element)  # as most tiles begin, and quicker than a view
+            data = self._bytes(to_write and access.whole)
+        return np.ndarray(shape, element, data, access.offset, access.strides)
 
     def read(self, access: Access) -> np.ndarray:
         return access.take(self._bytes(), access.dtype.storage)
@@ -118,12 +135,19 @@ class Memory:
         self.written = True
 
     def _bytes(self, overwritten: bool = False) -> np.ndarray:
-        if self._data is None:
-            budget, nbytes = current().machine.budget, self.allocation.nbytes
-            budget.take(nbytes)
-            self._budget, self._data = budget, np.empty(nbytes, np.uint8)
+        data = self._data
+        if data is None:
+            data = self._allocate(current().machine.budget, self._nbytes, _BYTE)
             if not overwritten:
-                self._data.fill(_unwritten[-1])
+                data.fill(_unwritten[-1])
+        return data if data.ndim == 1 else data.reshape(-1).view(_BYTE)
+
+    def _allocate(self, budget: Budget, shape: Any, element: np.dtype[Any]) -> np.ndarray:
+        self._budget = budget
+        budget.used += self._nbytes
+        if budget.used > budget.review_at:
+            budget.review()
+        self._data = np.empty(shape, element)
         return self._data
 
     def snapshot(self, access: Access) -> np.ndarray:
@@ -133,6 +157,15 @@ class Memory:
             return np.full(shape, byte, np.uint8).view(access.dtype.host)[..., 0]
         values = self.read_held(access).copy()
         return values if access.dtype.lane is None else values.view(access.dtype.host)
+
+    def hand_over(self, access: Access) -> np.ndarray:
+        """`snapshot`, once the launch is over. The first to ask for all of the bytes needs no copy."""
+        is_plain = access.whole and not self.skipped and self.unrounded is None and access.dtype.lane is None
+        if self._budget is None or not is_plain or not (values := self.read(access)).flags.c_contiguous:
+            return self.snapshot(access)
+        self._budget.used -= self._nbytes
+        self._budget = None
+        return values
 
 
 class InputMemory(Memory):
@@ -150,6 +183,9 @@ class InputMemory(Memory):
     def restore(self) -> None:
         self._data, self.unrounded, self.written = self._original, None, False
         self.shadow.fill(0)
+
+    def direct(self, access: Access, to_write: bool) -> np.ndarray | None:
+        return None if to_write or current().machine.tracing else Memory.direct(self, access, False)
 
     def taint(self, access: Access) -> np.ndarray | None:
         machine, taint = current().machine, super().taint(access)

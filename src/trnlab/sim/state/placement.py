@@ -28,6 +28,9 @@ class PlacedMemory(Memory):
         self._tenant = arena.tenants[self._stamp] = Tenant(allocation, arena.admitted, _now())
         arena.admitted += 1
 
+    def direct(self, access: Access, to_write: bool) -> None:
+        """Never, since each read and write also goes through the stamps."""
+
     def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
         tenant, (dtype, mine) = self._tenant, self._stamp_for(access)
         if not self.written:

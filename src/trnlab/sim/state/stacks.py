@@ -9,7 +9,6 @@ from functools import lru_cache
 from inspect import CO_GENERATOR
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import NamedTuple
 
 from trnlab.trace.sites import Frame, Stack
 
@@ -59,21 +58,27 @@ def kernel_frames(outermost_first: Iterable[tuple[CodeType, int]]) -> tuple[Fram
     return tuple(frames)
 
 
-class _Call(NamedTuple):
+class _Call:
     """One function, reached by one chain of calls. Lines are slow to look up, so places in it are bytecode offsets."""
 
-    stacks: dict[int, Stack]
-    callees: dict[tuple[int, int], _Call]
-    """By offset, and by the identity of the callee's code."""
+    __slots__ = ("callees", "depth", "stacks", "stays")
+
+    def __init__(self, depth: int, stays: bool) -> None:
+        self.depth = depth
+        self.stays = stays
+        """Whether its callers stand still for as long as it runs. Another caller may resume a generator."""
+        self.stacks: dict[int, Stack] = {}
+        self.callees: dict[tuple[int, int], _Call] = {}
+        """By offset, and by the identity of the callee's code."""
 
 
 class Stacks:
     def __init__(self, definition: Stack) -> None:
         self.definition = definition
         """Stands in where none of the kernel's own code is running."""
-        self._root = _Call({}, {})
+        self._root = _Call(0, True)
         self._running: dict[FrameType | None, _Call] = {}
-        """The frames of the latest stack, outermost first. A frame's callers stand still for as long as it runs."""
+        """The frames of the latest stack, outermost first."""
         self._by_frames: dict[tuple[Frame, ...], Stack] = {}
         self._codes: list[CodeType] = []
         """Kept alive, since their identities are keys."""
@@ -94,20 +99,21 @@ class Stacks:
             stack = call.stacks[frame.f_lasti] = self._make(frame, entry)
         return stack
 
-    def _enter(self, frame: FrameType | None, entry: FrameType | None) -> _Call:
-        running, new = self._running, []
-        while frame is not entry and frame is not None and frame not in running:
+    def _enter(self, innermost: FrameType, entry: FrameType | None) -> _Call:
+        running, new, frame = self._running, [innermost], innermost.f_back
+        while (call := running.get(frame)) is None and frame is not entry and frame is not None:
             new.append(frame)
             frame = frame.f_back
-        while running and next(reversed(running)) is not frame:
+        call, offset = (self._root, 0) if call is None or frame is None else (call, frame.f_lasti)
+        while len(running) > call.depth:
             running.popitem()
-        call, offset = (running[frame], frame.f_lasti) if running and frame else (self._root, 0)
-        stays = True
-        for frame in reversed(new):
+        while new:
+            frame = new.pop()
             code = frame.f_code
-            key = offset, _identity(code)
-            call, offset = call.callees.get(key) or call.callees.setdefault(key, _Call({}, {})), frame.f_lasti
-            if stays := stays and not code.co_flags & CO_GENERATOR:  # another caller may resume a generator
+            if (callee := call.callees.get(key := (offset, _identity(code)))) is None:
+                callee = call.callees[key] = _Call(call.depth + 1, call.stays and not code.co_flags & CO_GENERATOR)
+            call, offset = callee, frame.f_lasti
+            if call.stays:
                 running[frame] = call
         return call
 

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from trnlab.sim.state.arena import Arena
 from trnlab.sim.state.context import MIGRATION_GUIDE, call_stack, current, fail, report, shown
 from trnlab.sim.state.conversions import require_dtype_name
@@ -22,8 +24,8 @@ from trnlab.trace.record import Allocation, LoopBody
 from trnlab.trace.sites import Stack
 from trnlab.trace.targets import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
 
-_PLAIN = frozenset({int, DType, Space})
-"""A tile that is asked for in these types alone is checked once. A float would pass for the integer that it equals."""
+_INTEGERS = frozenset({int, np.int64})
+"""A tile whose shape has these types alone is checked once. A float would pass for the integer that it equals."""
 
 
 class WantsInt64(BaseException):
@@ -51,21 +53,23 @@ def ndarray(
     core = current()
     machine = core.machine
     machine.count_step()
-    stack = machine.stacks.capture(sys._getframe(1), core.entry)
-    is_plain = address is None and type(shape) is tuple and _PLAIN.issuperset(map(type, (*shape, dtype, buffer)))
-    if not is_plain or type(name) is not str:
+    stack = machine.stacks.capture(sys._getframe(2), core.entry)  # the caller is the simulator's
+    axes: Any = tuple(shape) if type(shape) is list else shape
+    if address is not None or type(name) is not str or type(dtype) is not DType or type(buffer) is not Space:
         return _checked(shape, dtype, buffer, name, address, stack)
-    if (known := core.tiles.get((shape, dtype, buffer))) is None:
+    if type(axes) is not tuple or not _INTEGERS.issuperset(map(type, axes)):
+        return _checked(shape, dtype, buffer, name, address, stack)
+    if (known := core.checked.get(key := (axes, dtype, buffer))) is None:
         reports, tile = machine.reports, _checked(shape, dtype, buffer, name, address, stack)
         if tile.memory.allocation.on_chip and machine.reports == reports:
-            core.tiles[shape, dtype, buffer] = tile.dtype, tile.memory.allocation.row_bytes, settle(tile)
+            core.remember(key, (tile.memory.allocation.row_bytes, settle(tile)))
         return tile
-    element, row_bytes, place = known
+    row_bytes, place = known
     sizes = place.shape
     allocation = Allocation(
-        buffer, element, sizes, stack, name, True, sizes[0], row_bytes, row_bytes, None, False, core.loop
+        buffer, dtype, sizes, stack, name, True, sizes[0], row_bytes, row_bytes, None, False, core.loop
     )
-    return Tensor.at(Memory(allocation), element, place)
+    return Tensor.at(Memory(allocation), dtype, place)
 
 
 def _checked(

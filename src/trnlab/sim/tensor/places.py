@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from trnlab.sim.state.layout import Shape, reach
 from trnlab.sim.state.memory import Memory
-from trnlab.trace.dtypes import DType
+from trnlab.trace.dtypes import DType, float32
 from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.record import Access
 
@@ -17,6 +17,7 @@ UNIQUE = object()
 """Stands for an operand or an argument that cannot be told from others of its kind, and so is checked every time."""
 WIDEST_ALIGNMENT = 32
 """In bytes. No rule asks more of where an operand starts, outside PSUM."""
+_DEFAULTS = tuple(Access._field_defaults.values())
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +30,8 @@ class Place:
     layout: object
     """The same object for all views that an instruction's rules cannot tell apart. They agree in memory, type, shape,
     strides, partitions and alignment, and in PSUM also in their first byte."""
+    takes_results: bool = False
+    """Whether it is rows of float32 that lie apart, into which NumPy can compute."""
 
 
 class View(Protocol):
@@ -90,7 +93,8 @@ def _place(
     region = dtype, shape, offset, strides, partition, partitions, start, stop, dense_bytes == height * row_bytes
     aligned = start if space is Space.psum else start % WIDEST_ALIGNMENT
     layout = _layout(space, dtype, shape, steps, strides, partition, partitions, aligned)
-    return Place(shape, steps, first, (*region, *Access._field_defaults.values()), layout)
+    takes_results = dtype is float32 and len(shape) == 2 and steps[1] == 1 and steps[0] >= shape[1]
+    return Place(shape, steps, first, region + _DEFAULTS, layout, takes_results)
 
 
 @lru_cache(maxsize=8192)

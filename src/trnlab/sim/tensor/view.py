@@ -34,7 +34,7 @@ class Tensor(TensorSyntax, PythonValues):
 
     __slots__ = (
         *("memory", "dtype", "shape", "strides", "offset", "indirection", "clamped_at", "overrun_at"),
-        *("place", "access", "array", "parts"),
+        *("place", "access", "array", "values", "parts"),
     )
 
     def __init__(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape, offset: int = 0) -> None:
@@ -51,7 +51,9 @@ class Tensor(TensorSyntax, PythonValues):
         self.place: Place | None = None
         self.access: Access | None = None
         self.array: np.ndarray | None = None
-        """Its elements, once `isa.values` has found that it may read and write them directly."""
+        """Its elements, once `isa.values` has found that it may write them directly."""
+        self.values: Any = None
+        """The same for reading, while all of them are defined."""
         self.parts: dict[Place, Tensor] | None = None
         """The views that subscripts have given more than once."""
 
