@@ -22,7 +22,7 @@ def price(rows, traces, tables):
     for row in rows:
         found, extra = estimate(traces[row.id], tables[row.id]), tables[row.id].chip.profiler_us * row.profiled
         times[row.id], ends[row.id] = found.latency_us + extra, (found.low_us + extra, found.high_us + extra)
-        bounds[row.id] = found.bound_by
+        bounds[row.id] = found.path_mostly
     return times, ends, bounds
 
 

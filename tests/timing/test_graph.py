@@ -10,7 +10,7 @@ from tests.timing.kernels import nisa, nki, nl, tile
 from trnlab import sim
 from trnlab.timing import cost_table
 from trnlab.timing import graph as graphs
-from trnlab.timing.pricing import Kinds, price_graph, price_kinds
+from trnlab.timing.pricing import Kinds, price_kinds
 from trnlab.timing.regions import Region
 from trnlab.timing.schedule import run_schedule
 
@@ -69,7 +69,7 @@ def test_instructions_that_share_bytes_run_in_order(seed, placed):
     trace = trace_of(lambda: random_program(seed, placed))
     graph = build_graph(trace)
     kinds = Kinds(graph, TRN2)
-    schedule = run_schedule(graph, price_graph(kinds, price_kinds(kinds, TRN2)), TRN2.chip)
+    schedule = run_schedule(graph, price_kinds(kinds, TRN2), TRN2.chip)
     touched = [(bytes_of(step.reads[0]), bytes_of(step.writes[0])) for step in trace.instructions]
     conflicts = [
         (first, second)

@@ -10,7 +10,7 @@ from tests.timing.kernels import estimate, nl
 from trnlab import sim, timing
 from trnlab.timing.critical import critical_path
 from trnlab.timing.graph import build_graph
-from trnlab.timing.pricing import Kinds, price_graph, price_kinds
+from trnlab.timing.pricing import Kinds, price_kinds
 from trnlab.timing.schedule import run_schedule
 
 TRN2 = timing.cost_table("trn2")
@@ -29,7 +29,7 @@ def test_the_range_is_that_of_kernels_with_the_same_bound(bound):
     kernel, shapes, switches = BOUND[bound]
     found = estimate(kernel, *shapes, **switches)
     ends = [found.latency_us * TRN2.ranges[bound][end] for end in ("low", "high")]
-    assert (found.bound_by, [found.low_us, found.high_us]) == (bound, pytest.approx(ends))
+    assert (found.path_mostly, [found.low_us, found.high_us]) == (bound, pytest.approx(ends))
 
 
 @pytest.mark.parametrize("lnc", [1, 2])
@@ -38,9 +38,9 @@ def test_the_critical_path_adds_up_to_the_end(bound, lnc):
     kernel, shapes, switches = BOUND[bound]
     arrays = [np.zeros(shape, np.float32) for shape in shapes]
     kinds = Kinds(build_graph(sim.run(kernel, arrays, switches, lnc, arithmetic=False).trace, TRN2.chip), TRN2)
-    works = price_graph(kinds, price_kinds(kinds, TRN2))
-    schedule = run_schedule(kinds.graph, works, TRN2.chip)
-    times = [link.us for link in critical_path(works, schedule)]
+    prices = price_kinds(kinds, TRN2)
+    schedule = run_schedule(kinds.graph, prices, TRN2.chip)
+    times = [link.us for link in critical_path(prices.of_tasks(), schedule)]
     assert (sum(times), min(times) > -1e-9) == (pytest.approx(schedule.end_us), True)
 
 
@@ -51,7 +51,7 @@ def width(found):
 def test_the_range_is_wider_on_unchecked_chips_and_instructions():
     trn1, trn2, trn3 = (estimate(kernels.copy, (128, 16384), target=target) for target in ("trn1", "trn2", "trn3"))
     gather = sim.run(kernels.gather, (np.zeros((64, 8), np.float32), np.zeros((8192, 1), np.int32))).estimate
-    assert {found.bound_by for found in (trn1, trn2, trn3, gather)} == {"dma"}
+    assert {found.path_mostly for found in (trn1, trn2, trn3, gather)} == {"dma"}
     assert width(trn1) == pytest.approx(width(trn2) * 1.5**2)
     assert width(trn2) < min(width(trn3), width(gather)) < width(trn1)
 

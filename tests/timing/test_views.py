@@ -14,7 +14,7 @@ from PIL.ImageDraw import ImageDraw
 from tests.timing import kernels
 from trnlab.timing.perfetto import MAX_EVENTS, write_perfetto
 from trnlab.timing.picture import write_png
-from trnlab.timing.results import Span
+from trnlab.timing.spans import Source, Span, Spans
 from trnlab.timing.tracks import Bar, lay_out, occupancy
 
 
@@ -25,6 +25,13 @@ def launches():
         kernels.estimate(kernels.copy, (128, 64), width=64, rows=1),
         kernels.estimate(kernels.matmuls, (128, 128), (128, 512), count=64),
     ]
+
+
+def columns_of(spans):
+    sources = tuple(Source(*span[:3], *span[5:]) for span in spans)
+    distinct = tuple(dict.fromkeys(sources))
+    times = np.array([span[3:5] for span in spans], float).T
+    return Spans(distinct, np.array([distinct.index(source) for source in sources]), *times)
 
 
 def slices(estimates, path):
@@ -53,14 +60,16 @@ def test_no_slices_of_a_thread_overlap(launches, tmp_path):
 
 def test_a_long_timeline_is_thinned_and_loses_no_instruction(launches, tmp_path):
     spans = tuple(Span(0, "vector", "memset", 10.0 + index, 0.5, "k.py", 1) for index in range(3 * MAX_EVENTS))
-    events = slices([replace(launches[0], timeline=spans, latency_us=len(spans) + 10.0)], tmp_path / "trace.json")
+    events = slices(
+        [replace(launches[0], spans=columns_of(spans), latency_us=len(spans) + 10.0)], tmp_path / "trace.json"
+    )
     assert len(events) <= MAX_EVENTS
     assert sum(event["args"].get("instructions", 1) for event in events) == len(spans) + 1
 
 
 def test_the_picture_shows_an_engine_while_it_is_busy(launches, tmp_path):
     spans = (Span(0, "tensor", "nc_matmul", 50.0, 25.0, "k.py", 1),)
-    write_png([replace(launches[0], timeline=spans, latency_us=100.0)], tmp_path / "timeline.png")
+    write_png([replace(launches[0], spans=columns_of(spans), latency_us=100.0)], tmp_path / "timeline.png")
     pixels = imread(tmp_path / "timeline.png")[..., :3]
     (columns,) = np.nonzero((abs(pixels - to_rgb("#0072b2")).max(axis=2) < 0.02).any(axis=0))
     assert (columns.min(), columns.max()) == pytest.approx((150 + 500, 150 + 750), abs=2)
@@ -84,7 +93,9 @@ def drawn(launch, tmp_path, latency_us, monkeypatch):
 
     monkeypatch.setattr(ImageDraw, "text", text)
     spans = (Span(0, "tensor", "nc_matmul", latency_us / 2, latency_us / 4, "k.py", 1),)
-    write_png([replace(launch, timeline=spans, latency_us=latency_us, launch_us=latency_us / 10)], tmp_path / "t.png")
+    write_png(
+        [replace(launch, spans=columns_of(spans), latency_us=latency_us, launch_us=latency_us / 10)], tmp_path / "t.png"
+    )
     return boxes, imread(tmp_path / "t.png").shape[1::-1]
 
 
@@ -118,7 +129,7 @@ def test_a_bar_is_level_with_the_name_of_its_engine(launches, tmp_path, monkeypa
 
 def test_each_slice_lies_under_the_names_of_its_core_and_engine(launches, tmp_path):
     spans = (Span(0, "vector", "memset", 8, 1, "k.py", 1), Span(1, "tensor", "nc_matmul", 9, 2.5, "k.py", 2))
-    _, *events = slices([replace(launches[0], timeline=spans)], tmp_path / "trace.json")
+    _, *events = slices([replace(launches[0], spans=columns_of(spans))], tmp_path / "trace.json")
     labels = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "M"]
     names = {(label["pid"], label.get("tid")): label["args"]["name"] for label in labels}
     assert [(names[e["pid"], None], names[e["pid"], e["tid"]], e["ts"], e["dur"]) for e in events] == [
@@ -129,5 +140,5 @@ def test_each_slice_lies_under_the_names_of_its_core_and_engine(launches, tmp_pa
 
 def test_a_merged_bar_spans_its_instructions_and_is_named_after_the_longest(launches):
     spans = tuple(Span(0, "vector", op, *times, "k.py", 1) for op, *times in [("a", 10, 1), ("b", 12, 3), ("c", 16, 2)])
-    tracks = lay_out([replace(launches[0], timeline=spans, latency_us=20)], max_bars=2)
+    tracks = lay_out([replace(launches[0], spans=columns_of(spans), latency_us=20)], max_bars=2)
     assert tracks[0, "vector"] == [Bar(10, 18, 6, "b", "k.py", 1, instructions=3)]

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
-from trnlab.trace.enums import ON_CHIP, PSUM, Space
+from trnlab.trace.columns import footprint, levels
+from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation, Instruction
-from trnlab.trace.targets import PSUM_BANK_BYTES, PSUM_BYTES
+from trnlab.trace.targets import PSUM_BYTES
 
 _TILES_NAMED = 6
 
@@ -36,19 +36,11 @@ class Peak:
 
 def find_peaks(trace: Trace) -> dict[Space, Peak | None]:
     """Of SBUF and of PSUM. A tile is live from its first use to its last. Bytes that placed tiles share count once."""
-    peaks: dict[Space, list[Peak]] = {space: [] for space in ON_CHIP}
-    for core in range(trace.lnc):
-        steps = [step for step in trace.instructions if step.core == core]
-        first: dict[Allocation, int] = {}
-        last: dict[Allocation, int] = {}
-        for position, step in enumerate(steps):
-            for access in step.writes + step.reads:
-                last[access.allocation] = position
-                if len(last) > len(first):
-                    first[access.allocation] = position
-        for space, found in peaks.items():
-            if own := {tile: position for tile, position in first.items() if tile.space is space}:
-                found.append(_peak(steps, own, last))
+    columns, peaks = trace.columns, {}
+    for space in ON_CHIP:
+        is_here = columns.is_in(space)[columns.tensor]
+        by_core = (np.flatnonzero(is_here & (columns.core[columns.position] == core)) for core in range(trace.lnc))
+        peaks[space] = [_peak(trace, uses) for uses in by_core if len(uses)]
     return {
         space: max(found, key=lambda peak: (peak.nbytes, peak.live_bytes), default=None)
         for space, found in peaks.items()
@@ -83,30 +75,27 @@ def check_capacity(trace: Trace, space: Space, peak: Peak | None) -> Iterator[Fi
     )
 
 
-def _peak(steps: Sequence[Instruction], first: dict[Allocation, int], last: dict[Allocation, int]) -> Peak:
-    changes = [0] * (len(steps) + 1)
-    for tile, position in first.items():
-        if tile.address is None:
-            changes[position] += (nbytes := footprint(tile))
-            changes[last[tile] + 1] -= nbytes
-    placed = {tile: tile.address[1] for tile in first if tile.address}
-    placed_end = max((start + footprint(tile) for tile, start in placed.items()), default=0)
-    tenants = np.zeros(placed_end, np.int32)
-    events = [(first[tile], 1, tile) for tile in placed] + [(last[tile] + 1, -1, tile) for tile in placed]
-    for position, change, tile in sorted(events, key=lambda event: event[:2]):
-        counts = tenants[placed[tile] :][: footprint(tile)]
-        counts += change
-        nbytes = int(np.count_nonzero(counts == max(change, 0)))  # those that were free, or now are
-        changes[position] += change * nbytes
-    levels = list(accumulate(changes))
-    fullest = levels.index(highest := max(levels))
-    live = [tile for tile in first if first[tile] <= fullest <= last[tile]]
-    return Peak(highest, steps[fullest], live, placed_end)
-
-
-def footprint(tile: Allocation) -> int:
-    """A PSUM tile takes whole banks."""
-    return -(-tile.row_bytes // PSUM_BANK_BYTES) * PSUM_BANK_BYTES if tile.space is PSUM else tile.row_bytes
+def _peak(trace: Trace, uses: np.ndarray) -> Peak:
+    """`uses` are one core's operands in one memory."""
+    columns = trace.columns
+    tiles, *ends = columns.lives(uses)
+    first, last = (columns.position[uses[end]] for end in ends)
+    is_placed, sizes = columns.is_placed[tiles], columns.footprint[tiles]
+    in_use = levels(first, last, sizes * ~is_placed, len(trace.instructions))
+    events, placed_end = [], 0
+    for place in np.flatnonzero(is_placed).tolist():
+        _, start = columns.allocations[tiles[place]].address or (0, 0)
+        span = slice(start, start + int(sizes[place]))
+        events += [(first[place], 1, span), (last[place] + 1, -1, span)]
+        placed_end = max(placed_end, span.stop)
+    tenants, changes = np.zeros(placed_end, np.int32), np.zeros_like(in_use)
+    for position, change, span in sorted(events, key=lambda event: event[:2]):
+        tenants[span] += change
+        changes[position] += change * np.count_nonzero(tenants[span] == max(change, 0))  # were free, or now are
+    in_use += np.cumsum(changes)
+    fullest = int(in_use.argmax())
+    live = [columns.allocations[tile] for tile in tiles[(first <= fullest) & (fullest <= last)]]
+    return Peak(int(in_use[fullest]), trace.instructions[fullest], live, placed_end)
 
 
 def _operand_bytes(step: Instruction, space: Space) -> dict[Allocation, int]:

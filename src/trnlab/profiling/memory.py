@@ -8,10 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from trnlab.checks.capacity import find_peaks, footprint
+from trnlab.checks.capacity import find_peaks
 from trnlab.profiling.labels import caller_of
 from trnlab.profiling.results import Memory, TileGroup
 from trnlab.timing.model import Run
+from trnlab.trace.columns import footprint
 from trnlab.trace.enums import Space
 from trnlab.trace.record import Allocation
 from trnlab.trace.sites import Site

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from itertools import repeat
+from operator import itemgetter
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from trnlab.timing.pricing import Work
 from trnlab.timing.schedule import NOTHING, Schedule
+
+OVERTAKERS = 4
+"""A task with more than these ahead of it waits for its queue, and not for what it needs."""
 
 
 class Link(NamedTuple):
@@ -40,6 +46,23 @@ def critical_path(works: list[Work | None], schedule: Schedule) -> list[Link]:
         needs_result = now <= schedule.ready[task]
         task = last_need(works, schedule, task) if needs_result else schedule.previous[task]
     return list(map(tuple.__new__, repeat(Link), links))  # calling the class takes twice as long
+
+
+Stalls = dict[int, tuple[int, float]]
+"""For some tasks: the `last_need`, and how long the queue had been idle when that came."""
+
+
+def find_stalls(works: list[Work | None], schedule: Schedule, path: list[Link]) -> Stalls:
+    """Those on the path, in its order. Tasks that only just overtook the one that waited are left aside."""
+    tasks = np.array(list(dict.fromkeys(map(itemgetter(0), path))), np.int64)
+    ends = np.append(np.add(schedule.starts, schedule.holds), 0.0)  # `NOTHING` picks the last
+    previous, ready = np.array([*schedule.previous, NOTHING]), np.array(schedule.ready)[tasks]
+    before = previous[tasks]
+    for _ in range(OVERTAKERS):
+        before = np.where(ends[before] <= ready, before, previous[before])
+    idle = ready - ends[before]
+    pairs = zip(tasks[idle > 0].tolist(), idle[idle > 0].tolist(), strict=True)
+    return {task: (last_need(works, schedule, task), us) for task, us in pairs}
 
 
 def last_need(works: list[Work | None], schedule: Schedule, task: int) -> int:

@@ -6,56 +6,54 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from trnlab.timing.costs import CostTable
-from trnlab.timing.critical import Link, last_need
+from trnlab.timing.critical import Link, Stalls
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Kind, Kinds, Work
-from trnlab.timing.schedule import NOTHING, Schedule
+from trnlab.timing.schedule import Schedule
 from trnlab.trace.collectives import COLLECTIVE
 from trnlab.trace.enums import Engine
 
 LEAST_SPILL_SHARE = 0.05
 """From this share of the critical path on, spills decide the error, whatever else there is."""
-OVERTAKERS = 4
-"""A task with more than these ahead of it waits for its queue, and not for its tile."""
 
 
 class Doubt(NamedTuple):
     low: float
     high: float
     """The ends of the range, as multiples of the estimate."""
-    bound_by: str
+    path_mostly: str
     guesses: dict[str, float]
 
 
-def assess(kinds: Kinds, works: list[Work | None], schedule: Schedule, path: list[Link], costs: CostTable) -> Doubt:
+def assess(
+    kinds: Kinds, prices: list[Work], schedule: Schedule, path: list[Link], stalls: Stalls, costs: CostTable
+) -> Doubt:
     """The range is that of measured kernels with the same bound, widened by the share of unchecked costs."""
     chip, unchecked = costs.chip, costs.ranges["unchecked"]
-    is_checked = [_is_checked(kind, costs) for kind in kinds.kinds]
+    links: dict[tuple[int, str], list[float]] = defaultdict(list)
+    for task, part, us in path:
+        links[kinds.of_task[task], part].append(us)
     spent: dict[str, float] = defaultdict(float, launch=chip.launch_us)
     guesses: dict[str, float] = defaultdict(float)
     unchecked_us = 0.0
-    for task, part, us in path:
-        place, work = kinds.of_task[task], works[task]
-        assert work is not None
-        setting = kinds.kinds[place].setting
-        spent[_bound(part, work, setting)] += us
-        if not is_checked[place]:
+    for (place, name), times in links.items():
+        setting, us = kinds.kinds[place].setting, sum(times)
+        spent[_bound(name, prices[place], setting)] += us
+        if not _is_checked(kinds.kinds[place], costs):
             unchecked_us += us
         if setting == "spill":
             guesses["spills"] += us
-        elif setting == "new table" and part == "hold":
-            guesses["activation_tables"] += chip.table_load_us
-        elif setting == "repeated load" and part == "hold":
+        elif setting == "new table" and name == "hold":
+            guesses["activation_tables"] += chip.table_load_us * len(times)
+        elif setting == "repeated load" and name == "hold":
             guesses["repeated_loads"] += us
-    for task in dict.fromkeys([link.task for link in path]):
-        if (us := stall_us(schedule, task)) and _reuses_a_tile(kinds.graph, last_need(works, schedule, task), task):
-            guesses["tile_reuse"] += us
+    guesses["tile_reuse"] = sum(us for task, (need, us) in stalls.items() if _reuses_a_tile(kinds.graph, need, task))
     total = chip.launch_us + schedule.end_us
-    bound_by = "spills" if spent["spills"] >= LEAST_SPILL_SHARE * total else max(spent, key=spent.__getitem__)
+    path_mostly = "spills" if spent["spills"] >= LEAST_SPILL_SHARE * total else max(spent, key=spent.__getitem__)
     widening = unchecked["factor"] ** max(unchecked_us / total, unchecked["least_share"])
-    ends = costs.ranges[bound_by]
+    ends = costs.ranges[path_mostly]
     guessed = {name: min(us, schedule.end_us) for name, us in sorted(guesses.items()) if us > 0}
-    return Doubt(ends["low"] / widening, ends["high"] * widening, bound_by, guessed)
+    return Doubt(ends["low"] / widening, ends["high"] * widening, path_mostly, guessed)
 
 
 def _bound(part: str, work: Work, setting: str) -> str:
@@ -99,14 +97,3 @@ def _reuses_a_tile(graph: Graph, task: int, waiter: int) -> bool:
         and (tile in read or (write.whole and tile in written))
         for write in second.writes
     )
-
-
-def stall_us(schedule: Schedule, task: int) -> float:
-    """How long its queue had been idle when it became ready, the tasks that only just overtook it aside."""
-    starts, holds, ready, before = schedule.starts, schedule.holds, schedule.ready[task], schedule.previous[task]
-    for _ in range(OVERTAKERS + 1):
-        idle_since = 0 if before == NOTHING else starts[before] + holds[before]
-        if idle_since <= ready:
-            return ready - idle_since
-        before = schedule.previous[before]
-    return 0

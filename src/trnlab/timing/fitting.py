@@ -13,7 +13,7 @@ import numpy as np
 from trnlab.timing.cost_files import Costs, cost_table
 from trnlab.timing.costs import CostTable
 from trnlab.timing.graph import build_graph
-from trnlab.timing.pricing import Kinds, price_graph, price_kinds
+from trnlab.timing.pricing import Kinds, price_kinds
 from trnlab.timing.schedule import constants_of_schedule, run_schedule
 from trnlab.trace.launch import Trace
 
@@ -216,7 +216,7 @@ class _Problem:
     def _end_us(self, trace: Trace, table: CostTable) -> float:
         kinds = self._kinds[trace]
         prices = price_kinds(kinds, table)
-        key = trace, constants_of_schedule(table.chip), *prices
+        key = trace, constants_of_schedule(table.chip), *prices.works
         if key not in self._ends:
-            self._ends[key] = run_schedule(kinds.graph, price_graph(kinds, prices), table.chip).end_us
+            self._ends[key] = run_schedule(kinds.graph, prices, table.chip).end_us
         return self._ends[key]

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from itertools import groupby, pairwise
+from operator import itemgetter
+
+import numpy as np
 
 from trnlab.timing.costs import Chip
-from trnlab.timing.regions import Ledger, WholeLedger
-from trnlab.timing.residence import Residence, Tile, peak_bytes
+from trnlab.timing.edges import Edges
+from trnlab.timing.regions import Ledger, order_whole_uses
+from trnlab.timing.residence import Residence, Tile, take_turns
+from trnlab.trace.columns import levels
 from trnlab.trace.enums import DMA, ON_CHIP, Space
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation, Instruction
 from trnlab.trace.targets import PSUM_BYTES
-
-_State = tuple[Ledger | WholeLedger | None, Any, Any]
-"""A tensor's ledger, and for a tile that the compiler places, its `Tile` and its `Residence`."""
 
 
 @dataclass
@@ -25,57 +28,98 @@ class Graph:
     trace: Trace
     steps: dict[int, Instruction]
     """The instructions that the compiler keeps, by task. The others take no time."""
-    needs: list[list[int]]
-    positions: list[int]
+    edges: Edges
+    positions: np.ndarray
     """Each task's place in the trace: its own, or that of the instruction that caused it."""
-    followers: list[list[int]] = field(default_factory=list)
-    """The reverse of `needs`."""
-    spills: dict[int, int] = field(default_factory=dict)
+    spills: dict[int, int]
     """The bytes per partition that each spill moves."""
-    spilled: dict[int, Allocation] = field(default_factory=dict)
+    spilled: dict[int, Allocation]
     """The tile that they belong to."""
+
+    @cached_property
+    def needs(self) -> list[list[int]]:
+        """The edges by task."""
+        items, bounds, _ = self.edges.needs_of_each(len(self.positions))
+        return [items[first:last] for first, last in pairwise(bounds)]
+
+
+@dataclass
+class _Added:
+    """The tasks that are not instructions."""
+
+    first: int
+    positions: list[int] = field(default_factory=list)
+    needs: list[int] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)
+    spills: dict[int, int] = field(default_factory=dict)
+    spilled: dict[int, Allocation] = field(default_factory=dict)
+    cause: int = 0
+    """The instruction that is being looked at."""
+
+    def join(self, tasks: list[int]) -> int:
+        self.needs += tasks
+        self.counts.append(len(tasks))
+        self.positions.append(self.cause)
+        return self.first + len(self.counts) - 1
+
+    def spill(self, tile: Allocation, size: int, needs: list[int]) -> int:
+        task = self.join(needs)
+        self.spills[task], self.spilled[task] = size, tile
+        return task
 
 
 def build_graph(trace: Trace, chip: Chip) -> Graph:
     """Of the chip's constants, only those for spills count here."""
-    steps = dict(enumerate(trace.instructions))
+    steps, added = dict(enumerate(trace.instructions)), _Added(len(trace.instructions))
+    is_kept = np.ones(added.first, bool)
     for position in trace.unread:
         del steps[position]
-    graph = Graph(trace, steps, [[] for _ in trace.instructions], list(range(len(trace.instructions))))
+        is_kept[position] = False
+    stated = {task: step for task, step in enumerate(trace.instructions) if step.after or step.partner}
+    parts = []
     for core in range(trace.lnc):
-        _CoreBuilder(graph, core, chip).build()
-    _add_stated_order(graph)
-    graph.followers = followers_of(graph.needs)
-    return graph
+        own = np.flatnonzero(is_kept & (trace.columns.core == core))
+        waited_for = {
+            other for task, step in stated.items() if step.core == core and is_kept[task] for other in step.after
+        }
+        parts += _CoreBuilder(trace, _in_order_of_need(trace, own, waited_for), chip, added).edges()
+    positions = np.append(np.arange(added.first), np.array(added.positions, np.int64))
+    edges = Edges.joined([*parts, Edges.of(added.needs, np.arange(added.first, len(positions)), added.counts)])
+    edges = edges.where(edges.needs != edges.tasks)  # an instruction may work in place
+    if stated:
+        edges = _with_stated_order(edges, trace.instructions, stated)
+    return Graph(trace, steps, edges, positions, added.spills, added.spilled)
 
 
-def followers_of(needs: list[list[int]]) -> list[list[int]]:
-    followers: list[list[int]] = [[] for _ in needs]
-    for task, own in enumerate(needs):
-        for need in own:
-            followers[need].append(task)
-    return followers
+def _uses(trace: Trace, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The operands of these instructions, each one's reads before its writes, and the turn of each operand."""
+    columns, turn_of = trace.columns, np.full(len(trace.instructions), -1)
+    turn_of[tasks] = np.arange(len(tasks))
+    turns = turn_of[columns.position]
+    uses = np.flatnonzero(turns >= 0)
+    uses = uses[np.argsort(2 * turns[uses] + columns.is_write[uses], kind="stable")]
+    return uses, turns[uses]
 
 
-def _in_order_of_need(steps: list[tuple[int, Instruction]]) -> list[tuple[int, Instruction]]:
-    """Program order, except that a tile is filled with a constant only when it is next used."""
-    ordered: list[tuple[int, Instruction]] = []
-    waiting: dict[Allocation, tuple[int, Instruction]] = {}
-    in_stated_order = {other for _, step in steps for other in step.after}
-    for entry in steps:
-        step = entry[1]
-        if waiting:
-            for access in step.reads + step.writes:
-                if access.allocation in waiting:
-                    ordered.append(waiting.pop(access.allocation))
-            if step.form.op == "branch":
-                ordered += waiting.values()
-                waiting.clear()
-        if step.form.op == "memset" and _fills_a_tile(step) and step not in in_stated_order:
-            waiting[step.writes[0].allocation] = entry
-        else:
-            ordered.append(entry)
-    return ordered + list(waiting.values())
+def _in_order_of_need(trace: Trace, tasks: np.ndarray, waited_for: set[Instruction]) -> np.ndarray:
+    """Program order, except that a tile is filled with a constant only when it is next used, or before a branch."""
+    columns, steps = trace.columns, trace.instructions
+    memsets = np.flatnonzero(columns.has_form(lambda form: form.op == "memset")[tasks]).tolist()
+    fills = [turn for turn in memsets if _fills_a_tile(step := steps[tasks[turn]]) and step not in waited_for]
+    if not fills:
+        return tasks
+    uses, turns = _uses(trace, tasks)
+    by_tensor, following = np.argsort(columns.tensor[uses], kind="stable"), np.full(len(uses), len(uses))
+    is_same = np.diff(columns.tensor[uses[by_tensor]]) == 0
+    following[by_tensor[:-1][is_same]] = by_tensor[1:][is_same]
+    next_use = following[np.searchsorted(turns, fills)]
+    next_turn = np.append(turns, len(tasks))[next_use]
+    branches = np.append(np.flatnonzero(columns.has_form(lambda form: form.op == "branch")[tasks]), len(tasks))
+    next_branch = branches[np.searchsorted(branches, fills)]
+    before, among = np.arange(len(tasks)), np.full(len(tasks), len(uses) + 1)
+    before[fills] = np.minimum(next_turn, next_branch)
+    among[fills] = np.where(next_turn <= next_branch, next_use, len(uses))
+    return np.asarray(tasks[np.lexsort((among, before))])
 
 
 def _fills_a_tile(step: Instruction) -> bool:
@@ -85,118 +129,118 @@ def _fills_a_tile(step: Instruction) -> bool:
 class _CoreBuilder:
     """The cores meet only at barriers and exchanges, so each keeps its own account of shared HBM."""
 
-    def __init__(self, graph: Graph, core: int, chip: Chip) -> None:
-        self._graph, self._position = graph, 0
-        self._steps = _in_order_of_need([entry for entry in graph.steps.items() if entry[1].core == core])
-        self._uses: dict[Allocation, list[int]] = defaultdict(list)
-        """The turns at which each tensor is used, until the first of them."""
-        self._in_parts: set[Allocation] = set()
-        for turn, (_, step) in enumerate(self._steps):
-            for access in step.reads + step.writes:
-                self._uses[access.allocation].append(turn)
-                if not access.whole:
-                    self._in_parts.add(access.allocation)
-        writes = Counter(
-            [w.allocation for _, step in self._steps for w in step.writes if w.allocation.space not in ON_CHIP]
-        )
-        self._changing = {tensor for tensor, count in writes.items() if count < len(self._uses[tensor])}
-        """A tensor outside SBUF and PSUM needs a ledger only if it is both read and written."""
-        self._by_hand = {space: Ledger(self._join) for space in ON_CHIP}
-        self._memories = {space: self._residence(space, chip) for space in ON_CHIP}
-        self._live: dict[Allocation, _State] = {}
+    def __init__(self, trace: Trace, order: np.ndarray, chip: Chip, added: _Added) -> None:
+        self._trace, self._order, self._chip, self._added = trace, order, chip, added
+        self._columns = columns = trace.columns
+        self._uses, self._turns = _uses(trace, order)
+        self._tasks, self._tensors = order[self._turns], columns.tensor[self._uses]
+        self._is_write = columns.is_write[self._uses]
+        is_changing = self._has_a_use(self._is_write) & self._has_a_use(~self._is_write)
+        self._is_ordered = is_changing | columns.is_in(*ON_CHIP)
+        """The uses of a tensor outside SBUF and PSUM wait for each other only if it is both read and written."""
 
-    def _open(self, allocation: Allocation) -> _State:
-        turns, memory = self._uses.pop(allocation), self._memories.get(allocation.space)
-        state: _State
-        if allocation.address:
-            state = self._by_hand[allocation.space], None, None
-        elif memory:
-            ledger = Ledger(self._join) if allocation in self._in_parts else WholeLedger()
-            state = ledger, Tile(allocation, turns), memory
-        else:
-            state = Ledger(self._join) if allocation in self._changing else None, None, None
-        self._live[allocation] = state
-        return state
+    def edges(self) -> list[Edges]:
+        in_parts = self._has_a_use(~self._columns.is_whole[self._uses]) | self._columns.is_placed
+        whole = (self._is_ordered & ~in_parts)[self._tensors]
+        return [
+            order_whole_uses(self._tensors[whole], self._tasks[whole], self._is_write[whole]),
+            self._order_regions((self._is_ordered & in_parts)[self._tensors]),
+            *map(self._share, ON_CHIP),
+            *self._order_iterations(),
+        ]
 
-    def _residence(self, space: Space, chip: Chip) -> Residence:
-        """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
-        whole = self._graph.trace.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
-        top = max((t.address[1] + t.row_bytes for t in self._uses if t.address and t.space is space), default=0)
-        capacity = max(whole - top, whole // 4)
-        tiles = (entry for entry in self._uses.items() if entry[0].space is space and not entry[0].address)
-        if space is Space.psum or peak_bytes(tiles, len(self._steps)) <= capacity:
-            return Residence(capacity, 0, self._spill)
-        return Residence(round(chip.crowded_sbuf_share * capacity), chip.spill_buffer_bytes, self._spill)
+    def _has_a_use(self, among: np.ndarray) -> np.ndarray:
+        """Of each tensor."""
+        return np.bincount(self._tensors[among], minlength=len(self._columns.allocations)) > 0
 
-    def _join(self, tasks: list[int]) -> int:
-        self._graph.needs.append(tasks)
-        self._graph.positions.append(self._position)
-        return len(self._graph.needs) - 1
-
-    def _spill(self, tile: Allocation, size: int, needs: list[int]) -> int:
-        task = self._join(needs)
-        self._graph.spills[task], self._graph.spilled[task] = size, tile
-        return task
-
-    def build(self) -> None:
-        iteration: list[int] = []
-        branch: list[int] = []
-        for turn, (task, step) in enumerate(self._steps):
-            needs = self._graph.needs[task]
-            self._add_operands(turn, task, step, needs)
-            needs += branch
-            if step.form.op == "branch":  # every engine takes it, so the iterations of a device loop do not overlap
-                needs += iteration
-                iteration, branch = [], [task]
-            else:
-                iteration.append(task)
-        for ledger, _, _ in self._live.values():
-            if ledger:
-                ledger.close()
-        for held in (self._live, self._by_hand, self._memories):  # which refer back to this builder
-            held.clear()
-
-    def _add_operands(self, turn: int, task: int, step: Instruction, needs: list[int]) -> None:
-        self._position = task
-        live, held = self._live, []
-        for access in step.reads:
-            ledger, tile, memory = state = live.get(access.allocation) or self._open(access.allocation)
-            if tile:
-                if not tile.is_settled:
-                    memory.enter(tile, access, turn, needs)
-                held.append(state)
-            if ledger:
-                ledger.read(access, task, needs)
-        for access in step.writes:
-            ledger, tile, memory = state = live.get(access.allocation) or self._open(access.allocation)
-            if tile:
-                if not tile.is_settled:
-                    memory.enter(tile, access, turn, needs)
-                if not tile.changed:
-                    tile.changed = not self._loads_constants(step)
-                held.append(state)
-            if ledger:
+    def _order_regions(self, chosen: np.ndarray) -> Edges:
+        uses, tasks, added = self._uses[chosen], self._tasks[chosen], self._added
+        is_last = np.zeros(len(uses), bool)
+        is_last[self._columns.lives(uses).last] = True
+        ledgers: dict[Allocation | Space, Ledger] = defaultdict(lambda: Ledger(added.join))
+        needs: list[int] = []
+        ends = [0]
+        flags = self._is_write[chosen].tolist(), is_last.tolist()
+        for access, task, is_write, ends_here in zip(self._columns.regions(uses), tasks.tolist(), *flags, strict=True):
+            tensor, added.cause = access.allocation, task
+            ledger = ledgers[tensor.space if tensor.address else tensor]
+            if is_write:
                 ledger.write(access, task, needs)
-        for ledger, tile, memory in held:
-            memory.leave(tile, task)
-            if not tile.uses and ledger:
-                ledger.close()
-                del live[tile.allocation]
-        while task in needs:  # an instruction that works in place
-            needs.remove(task)
+            else:
+                ledger.read(access, task, needs)
+            ends.append(len(needs))
+            if ends_here and not tensor.address:
+                ledgers.pop(tensor).close()
+        for ledger in ledgers.values():
+            ledger.close()
+        return Edges.of(needs, tasks, np.diff(ends))
 
-    def _loads_constants(self, step: Instruction) -> bool:
-        return step.form.engine is DMA and len(step.reads) == 1 and not self._live[step.reads[0].allocation][0]
+    def _share(self, space: Space) -> Edges:
+        """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
+        columns, chip = self._columns, self._chip
+        is_here = columns.is_in(space)[self._tensors]
+        is_placed = is_here & columns.is_placed[self._tensors]
+        placed = map(columns.allocations.__getitem__, np.unique(self._tensors[is_placed]))
+        top = max((tile.address[1] + tile.row_bytes for tile in placed if tile.address), default=0)
+        whole = self._trace.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
+        capacity, chosen = max(whole - top, whole // 4), is_here & ~is_placed
+        uses, turns = self._uses[chosen], self._turns[chosen]
+        lives = columns.lives(uses)
+        in_use = levels(turns[lives.first], turns[lives.last], columns.footprint[lives.tensors], len(self._order))
+        if in_use.max() <= capacity:
+            return take_turns(columns, uses, self._tasks[chosen], lives, capacity)
+        if space is Space.psum:
+            return self._crowd(chosen, Residence(capacity, 0, self._added.spill))
+        crowded = round(chip.crowded_sbuf_share * capacity)
+        return self._crowd(chosen, Residence(crowded, chip.spill_buffer_bytes, self._added.spill))
+
+    def _crowd(self, chosen: np.ndarray, memory: Residence) -> Edges:
+        columns, turns = self._columns, self._turns[chosen].tolist()
+        uses = list(zip(turns, columns.regions(self._uses[chosen]), self._is_write[chosen].tolist(), strict=True))
+        by_tile: dict[Allocation, list[int]] = defaultdict(list)
+        for turn, access, _ in uses:
+            by_tile[access.allocation].append(turn)
+        tiles = {tile: Tile(tile, own) for tile, own in by_tile.items()}
+        constants = {columns.allocations[tensor] for tensor in np.flatnonzero(~self._is_ordered)}
+        order = self._order.tolist()
+        needs: list[int] = []
+        tasks: list[int] = []
+        for turn, operands in groupby(uses, itemgetter(0)):
+            task = self._added.cause = order[turn]
+            held = []
+            for _, access, is_write in operands:
+                held.append(tile := tiles[access.allocation])
+                if not tile.is_settled:
+                    memory.enter(tile, access, turn, needs)
+                if is_write and not tile.changed:
+                    tile.changed = not _loads(self._trace.instructions[task], constants)
+            for tile in held:
+                memory.leave(tile, task)
+            tasks += [task] * (len(needs) - len(tasks))
+        return Edges.of(needs, tasks)
+
+    def _order_iterations(self) -> tuple[Edges, Edges]:
+        """Every engine takes a branch, so the iterations of a device loop do not overlap."""
+        is_branch = self._columns.has_form(lambda form: form.op == "branch")[self._order]
+        branches, earlier = self._order[is_branch], np.cumsum(is_branch) - is_branch
+        follows, precedes = earlier > 0, ~is_branch & (earlier < len(branches))
+        return (
+            Edges(branches[earlier[follows] - 1], self._order[follows]),
+            Edges(self._order[precedes], branches[earlier[precedes]]),
+        )
 
 
-def _add_stated_order(graph: Graph) -> None:
+def _loads(step: Instruction, sources: set[Allocation]) -> bool:
+    return step.form.engine is DMA and len(step.reads) == 1 and step.reads[0].allocation in sources
+
+
+def _with_stated_order(edges: Edges, steps: list[Instruction], stated: dict[int, Instruction]) -> Edges:
     """Add the kernel's own edges, and make each half of a barrier or exchange wait for the other half's inputs."""
-    steps = graph.trace.instructions
-    stated = [(task, step) for task, step in enumerate(steps) if step.after or step.partner]
-    positions = {step: task for task, step in enumerate(steps)} if stated else {}
-    for task, step in stated:
-        # An edge against program order asks only for a reordering, which the scheduler makes where it pays.
-        graph.needs[task] += [positions[other] for other in step.after if positions[other] < task]
-    theirs = {task: list(graph.needs[positions[step.partner]]) for task, step in stated if step.partner}
-    for task, needs in theirs.items():
-        graph.needs[task] += needs
+    positions = {step: task for task, step in enumerate(steps)}
+    asked = [(positions[other], task) for task, step in stated.items() for other in step.after]
+    own = Edges(*np.array(asked, np.int64).reshape(-1, 2).T)
+    # An edge against program order asks only for a reordering, which the scheduler makes where it pays.
+    edges = Edges.joined([edges, own.where(own.needs < own.tasks)])
+    halves = {positions[step.partner]: task for task, step in stated.items() if step.partner}
+    theirs = edges.where(np.isin(edges.tasks, list(halves)))
+    return Edges.joined([edges, Edges.of(theirs.needs, [halves[task] for task in theirs.tasks.tolist()])])

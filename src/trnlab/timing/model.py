@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from trnlab.timing.accounts import Accounts
 from trnlab.timing.collectives import collective_caveats, payload_bytes
 from trnlab.timing.cost_files import Costs, cost_table
 from trnlab.timing.costs import CostTable
-from trnlab.timing.critical import critical_path
+from trnlab.timing.critical import critical_path, find_stalls
 from trnlab.timing.cycles import tensor_cycles
 from trnlab.timing.doubt import assess
 from trnlab.timing.graph import Graph, build_graph
-from trnlab.timing.pricing import Kinds, Work, price_graph, price_kinds
-from trnlab.timing.results import ENGINES, Estimate, Span
+from trnlab.timing.pricing import Kind, Kinds, Prices, Work, price_kinds
+from trnlab.timing.results import ENGINES, Estimate
 from trnlab.timing.schedule import Schedule, run_schedule
+from trnlab.timing.spans import Source, Spans
 from trnlab.timing.waits import waits_on
 from trnlab.trace.collectives import COLLECTIVE, is_collective
 from trnlab.trace.collector import collector_paused
+from trnlab.trace.columns import numbered
 from trnlab.trace.dtypes import float32
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Instruction
@@ -34,8 +36,7 @@ class Run(NamedTuple):
     costs: CostTable
     graph: Graph
     kinds: Kinds
-    prices: list[Work]
-    """Of each kind."""
+    prices: Prices
     works: list[Work | None]
     """Of each task."""
     schedule: Schedule
@@ -56,75 +57,90 @@ def schedule_trace(trace: Trace, costs: Costs = None) -> Run:
     graph = build_graph(trace, table.chip)
     kinds = Kinds(graph, table)
     prices = price_kinds(kinds, table)
-    works = price_graph(kinds, prices)
-    return Run(table, graph, kinds, prices, works, run_schedule(graph, works, table.chip))
+    return Run(table, graph, kinds, prices, prices.of_tasks(), run_schedule(graph, prices, table.chip))
 
 
 def summarize(run: Run) -> Estimate:
     costs, graph, kinds, prices, works, schedule = run
     trace, chip = graph.trace, costs.chip
     latency = chip.launch_us + schedule.end_us
-    lines, calls = _accounts(kinds, prices).costs()
-    spans = _spans(graph, works, schedule, chip.launch_us)
-    timeline = tuple(map(tuple.__new__, repeat(Span), spans))  # calling the class takes twice as long
-    busy = {engine: time / latency for engine, time in _busy_us(timeline, trace.lnc).items()}
-    counts = Counter(kinds.of_task)
-    hbm_bytes = sum(counts[place] * work.transfer.hbm_bytes for place, work in enumerate(prices) if work.transfer)
-    matmuls = [
-        (kind.step, counts[place]) for place, kind in enumerate(kinds.kinds) if kind.step.flops and not kind.spilled
-    ]
+    groups = _Groups(kinds)
+    lines, calls = _accounts(groups, kinds, prices.works).costs()
+    spans = _spans(groups, run)
+    busy = {engine: time / latency for engine, time in _busy_us(spans).items()}
+    counts = np.bincount(groups.places, minlength=len(kinds.kinds)).tolist()
+    priced = list(zip(kinds.kinds, prices.works, counts, strict=True))
+    hbm_bytes = sum(count * work.transfer.hbm_bytes for _, work, count in priced if work.transfer)
+    matmuls = [(kind.step, count) for kind, _, count in priced if kind.step.flops and not kind.spilled]
     path = critical_path(works, schedule)
-    doubt = assess(kinds, works, schedule, path, costs)
+    stalls = find_stalls(works, schedule, path)
+    doubt = assess(kinds, prices.works, schedule, path, stalls, costs)
     return Estimate(
         latency_us=latency,
         launch_us=chip.launch_us,
         model_version=costs.version,
         busy=busy,
-        bottleneck=_bottleneck(busy, timeline),
+        bottleneck=_bottleneck(busy, spans),
         hbm_bytes=hbm_bytes,
         flops=sum(count * step.flops for step, count in matmuls),
         roofline_us=_roofline_us(matmuls, hbm_bytes, trace.lnc, costs),
         lines=lines,
         calls=calls,
-        timeline=timeline,
+        spans=spans,
         caveats=(*trace.caveats, *_caveats(kinds, costs)),
         low_us=latency * doubt.low,
         high_us=latency * doubt.high,
-        bound_by=doubt.bound_by,
+        path_mostly=doubt.path_mostly,
         guesses=doubt.guesses,
-        waits_on=waits_on(graph, works, schedule, path, chip.launch_us, _busiest_us(busy, latency, timeline)),
+        waits_on=waits_on(graph, works, schedule, path, stalls, chip.launch_us, _busiest_us(busy, latency, spans)),
     )
 
 
-def _spans(
-    graph: Graph, works: list[Work | None], schedule: Schedule, launch_us: float
-) -> Iterator[tuple[object, ...]]:
-    steps = graph.trace.instructions
-    for task, (work, position, start, hold) in enumerate(
-        zip(works, graph.positions, schedule.starts, schedule.holds, strict=True)
-    ):
-        if work is None:
-            continue
-        core, queue, _, _, _, transfer = work
-        step = steps[position]
-        op = step.form.op if task == position else "spill"
-        file, line = step.stack.site
-        yield core, queue, op, launch_us + start, hold, file, line, transfer is not None
-        if transfer:
-            begun, ended, _ = schedule.moves[task]
-            yield core, "dma", op, launch_us + begun, ended - begun, file, line, False
+class _Groups:
+    """The tasks that take time, grouped by call stack and kind."""
+
+    def __init__(self, kinds: Kinds) -> None:
+        steps, of_task = kinds.graph.trace.instructions, np.array(kinds.of_task, np.int64)
+        self.tasks = np.flatnonzero(of_task >= 0)
+        self.places, positions = of_task[self.tasks], kinds.graph.positions[self.tasks]
+        stacks = numbered(map(attrgetter("stack"), steps))[1][positions]
+        self.of_task = numbered((stacks * len(kinds.kinds) + self.places).tolist())[1]
+        _, firsts, counts = np.unique(self.of_task, return_index=True, return_counts=True)
+        first_steps = map(steps.__getitem__, positions[firsts].tolist())
+        self.each = list(zip(first_steps, self.places[firsts].tolist(), counts.tolist(), strict=True))
+        """Its first instruction, its kind and its number of tasks."""
 
 
-def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:
+def _spans(groups: _Groups, run: Run) -> Spans:
+    """In the order of the tasks, with each DMA's transfer after its descriptor generation."""
+    sources: list[Source] = []
+    schedule, firsts = run.schedule, []
+    for step, place, _ in groups.each:
+        work, op = run.prices.works[place], _op(run.kinds.kinds[place])
+        firsts.append(len(sources))
+        sources.append(Source(work.core, work.queue, op, *step.site, work.transfer is not None))
+        if work.transfer:
+            sources.append(Source(work.core, "dma", op, *step.site, False))
+    moving = sorted(schedule.moves)
+    begun, ended, _ = np.fromiter(chain.from_iterable(map(schedule.moves.__getitem__, moving)), float).reshape(-1, 3).T
+    source, after = np.array(firsts, np.int32)[groups.of_task], np.searchsorted(groups.tasks, moving) + 1
+    return Spans(
+        tuple(sources),
+        np.insert(source, after, source[after - 1] + 1),
+        run.costs.chip.launch_us + np.insert(np.array(schedule.starts)[groups.tasks], after, begun),
+        np.insert(np.array(schedule.holds)[groups.tasks], after, ended - begun),
+    )
+
+
+def _op(kind: Kind) -> str:
+    return "spill" if kind.spilled else kind.step.form.op
+
+
+def _accounts(groups: _Groups, kinds: Kinds, prices: list[Work]) -> Accounts:
     """A line is charged what its instructions cost, not what they waited, so it moves only when the line does."""
-    steps, accounts = kinds.graph.trace.instructions, Accounts(kinds.graph.trace)
-    keys = list(zip([steps[position].stack for position in kinds.graph.positions], kinds.of_task, strict=True))
-    positions = dict(zip(keys, kinds.graph.positions, strict=True))
-    for (stack, place), count in Counter(keys).items():
-        if place < 0:
-            continue
-        step, work = steps[positions[stack, place]], prices[place]
-        op = "spill" if kinds.kinds[place].spilled else step.form.op
+    accounts = Accounts(kinds.graph.trace)
+    for step, place, count in groups.each:
+        work, op = prices[place], _op(kinds.kinds[place])
         if transfer := work.transfer:
             accounts.charge(step, op, "dma", count, max(work.hold_us, transfer.duration_us), transfer.nbytes)
         else:
@@ -133,44 +149,31 @@ def _accounts(kinds: Kinds, prices: list[Work]) -> Accounts:
     return accounts
 
 
-def _busy_us(timeline: tuple[Span, ...], lnc: int) -> dict[str, float]:
-    """DMA counts as busy while descriptors are generated or data moves."""
-    spans: dict[tuple[int, str], list[Span]] = defaultdict(list)
-    for span in timeline:
-        spans[span[:2]].append(span)
-        if span.issues:
-            spans[span.core, "dma"].append(span)
-    engines = (*ENGINES, COLLECTIVE) if any(engine == COLLECTIVE for _, engine in spans) else ENGINES
-    return {engine: max(_covered(spans[core, engine]) for core in range(lnc)) for engine in engines}
+def _busy_us(spans: Spans) -> dict[str, float]:
+    """On the core where each engine is busiest."""
+    busy_us = dict.fromkeys(ENGINES, 0.0)
+    for (_, engine), own in spans.busy_tracks().items():
+        if engine in ENGINES or engine == COLLECTIVE:
+            busy_us[engine] = max(busy_us.get(engine, 0.0), spans.covered_us(own))
+    return busy_us
 
 
-def _busiest_us(busy: dict[str, float], latency_us: float, timeline: tuple[Span, ...]) -> float:
+def _busiest_us(busy: dict[str, float], latency_us: float, spans: Spans) -> float:
     """Here moving data and each queue that generates descriptors count apart, since they can overlap."""
     most_us = latency_us * max(share for engine, share in busy.items() if engine != "dma")
     if most_us >= latency_us * busy["dma"]:
         return most_us
-    spans: dict[tuple[int, str], list[Span]] = defaultdict(list)
-    for span in timeline:
-        if span.issues or span.engine == "dma":
-            spans[span[:2]].append(span)
-    return max(most_us, *map(_covered, spans.values()))
+    of_dmas = spans.chosen(lambda source: source.issues or source.engine == "dma")
+    return max(most_us, *(spans.covered_us(own & of_dmas) for own in spans.tracks().values()))
 
 
-def _bottleneck(busy: dict[str, float], timeline: tuple[Span, ...]) -> str:
+def _bottleneck(busy: dict[str, float], spans: Spans) -> str:
     """The busiest engine. Where that is GpSimd and it mostly generates descriptors, the DMAs are to blame."""
     engine = max(busy, key=busy.__getitem__)
-    if engine == "gpsimd" and sum(s.duration_us * (1 if s.issues else -1) for s in timeline if s.engine == engine) > 0:
-        return "dma"
-    return engine
-
-
-def _covered(spans: list[Span]) -> float:
-    total = reached = 0.0
-    for _, _, _, start, duration, _, _, _ in sorted(spans, key=attrgetter("start_us")):
-        if (end := start + duration) > reached:
-            total += duration if start > reached else end - reached
-            reached = end
-    return total
+    if engine != "gpsimd":
+        return engine
+    signed = np.where(spans.chosen(lambda source: source.issues), spans.duration_us, -spans.duration_us)
+    return "dma" if signed[spans.chosen(lambda source: source.engine == engine)].sum() > 0 else engine
 
 
 def _roofline_us(matmuls: list[tuple[Instruction, int]], hbm_bytes: int, lnc: int, costs: CostTable) -> float:

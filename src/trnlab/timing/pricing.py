@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from trnlab.timing import collectives
 from trnlab.timing.costs import CostTable
@@ -16,6 +17,7 @@ from trnlab.trace.dtypes import float32
 from trnlab.trace.enums import DMA, SCALAR, TENSOR, Engine
 from trnlab.trace.record import Allocation, Instruction
 
+T = TypeVar("T")
 _COMPUTE_FACTS = attrgetter("shape", "strides", "dtype", "allocation.space", "dynamic")
 """All that an engine's price takes from an operand."""
 
@@ -58,23 +60,31 @@ class Kinds:
         self._writes = Counter([access.allocation for step in graph.steps.values() for access in step.writes])
         self.graph = graph
         self.kinds: list[Kind] = []
-        self.of_task = [-1] * len(graph.needs)
+        self.of_task = [-1] * len(graph.positions)
         """The place in `kinds` of each task; -1 for those that take no time."""
-        places: dict[object, int] = {}
+        self._places: dict[object, int] = {}
+        repeats: dict[tuple[str, Instruction], int] = {}
         for turn, (task, step) in enumerate(graph.steps.items()):
             setting = self._setting(turn, step)
-            facts = TRANSFER_FACTS if step.form.engine is DMA else _COMPUTE_FACTS
-            key = setting, step.form, step.core, *map(facts, step.writes + step.reads)
-            place = places.get(key)
-            if place is None:
-                place = places[key] = len(self.kinds)
-                self.kinds.append(Kind(step, setting))
-            self.of_task[task] = place
+            if step.like is None:
+                self.of_task[task] = self._place(step, setting)
+            elif (place := repeats.get((setting, step.like))) is None:
+                self.of_task[task] = repeats[setting, step.like] = self._place(step, setting)
+            else:
+                self.of_task[task] = place
         for task, size in graph.spills.items():
             step = graph.steps[graph.positions[task]]
-            self.of_task[task] = places.setdefault((step.core, size), len(self.kinds))
+            self.of_task[task] = self._places.setdefault((step.core, size), len(self.kinds))
             if self.of_task[task] == len(self.kinds):
                 self.kinds.append(Kind(step, "spill", size))
+
+    def _place(self, step: Instruction, setting: str) -> int:
+        facts = TRANSFER_FACTS if step.form.engine is DMA else _COMPUTE_FACTS
+        key = setting, step.form, step.core, *map(facts, step.writes + step.reads)
+        place = self._places.setdefault(key, len(self.kinds))
+        if place == len(self.kinds):
+            self.kinds.append(Kind(step, setting))
+        return place
 
     def _setting(self, turn: int, step: Instruction) -> str:
         form = step.form
@@ -105,22 +115,37 @@ class Kinds:
         if len(step.reads) != 1:
             return False
         dst, src = step.writes[0], step.reads[0]
-        if not dst.whole or dst.allocation.address or self._writes[dst.allocation] > 1 or self._writes[src.allocation]:
+        if (
+            not dst.whole
+            or src.allocation in self._writes
+            or dst.allocation.address
+            or self._writes[dst.allocation] > 1
+        ):
             return False
         key = step.core, step.form.op, src.allocation, src.offset, src.shape, src.strides, dst.dtype
-        if key in self._loaded and turn - self._loaded[key] <= self._costs.chip.reload_window:
+        if 0 < turn - self._loaded.setdefault(key, turn) <= self._costs.chip.reload_window:
             return True
         self._loaded[key] = turn
         return False
 
 
-def price_kinds(kinds: Kinds, costs: CostTable) -> list[Work]:
-    return list(map(_Pricer(kinds, costs).price, kinds.kinds))
+class Prices(NamedTuple):
+    """What each task costs. A loop's tasks share their entries."""
+
+    works: list[Work]
+    places: list[int]
+    """Each task's among those; -1 for a join, and for an instruction that the compiler drops."""
+
+    def for_tasks(self, function: Callable[[Work], T], otherwise: T) -> list[T]:
+        """A function of each task's work, which is called once for each entry."""
+        return list(map([*map(function, self.works), otherwise].__getitem__, self.places))
+
+    def of_tasks(self) -> list[Work | None]:
+        return self.for_tasks(lambda work: work, None)
 
 
-def price_graph(kinds: Kinds, prices: list[Work]) -> list[Work | None]:
-    """One entry for each task; None for a join, and for an instruction that the compiler drops."""
-    return list(map([*prices, None].__getitem__, kinds.of_task))
+def price_kinds(kinds: Kinds, costs: CostTable) -> Prices:
+    return Prices(list(map(_Pricer(kinds, costs).price, kinds.kinds)), kinds.of_task)
 
 
 class _Pricer:

@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from statistics import median_low
 
+import numpy as np
+
+from trnlab.timing.edges import Edges
 from trnlab.trace.record import Access
 
 Join = Callable[[list[int]], int]
@@ -61,28 +64,18 @@ class Region:
         return shift < self.width or shift + other.width > period
 
 
-class WholeLedger:
-    """The readers and the writer of a tile that is only ever used whole, as most are. It needs no regions."""
+def order_whole_uses(tensors: np.ndarray, tasks: np.ndarray, is_write: np.ndarray) -> Edges:
+    """For the uses of tensors that are only ever used whole, as most tiles are, and so need no regions.
 
-    __slots__ = ("_readers", "_writer")
-
-    def __init__(self) -> None:
-        self._writer: int | None = None
-        self._readers: list[int] = []
-
-    def read(self, access: Access, task: int, needs: list[int]) -> None:
-        if self._writer is not None:
-            needs.append(self._writer)
-        self._readers.append(task)
-
-    def write(self, access: Access, task: int, needs: list[int]) -> None:
-        if self._writer is not None:
-            needs.append(self._writer)
-        needs += self._readers
-        self._writer, self._readers = task, []
-
-    def close(self) -> None:
-        """It holds nothing that refers back to it."""
+    Each use waits for the write before it, and a write also for the reads since that one.
+    """
+    order = np.argsort(tensors, kind="stable")
+    tensors, tasks, is_write = tensors[order], tasks[order], is_write[order]
+    writes, earlier = np.flatnonzero(is_write), np.cumsum(is_write) - is_write
+    later_uses, earlier_reads = np.flatnonzero(earlier), np.flatnonzero(~is_write & (earlier < len(writes)))
+    first = np.concatenate([writes[earlier[later_uses] - 1], earlier_reads])
+    second = np.concatenate([later_uses, writes[earlier[earlier_reads]]])
+    return Edges(tasks[first], tasks[second]).where(tensors[first] == tensors[second])
 
 
 class Ledger:

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from heapq import heappop, heappush
-from itertools import accumulate
 
-from trnlab.trace.enums import PSUM
+import numpy as np
+
+from trnlab.timing.edges import Edges
+from trnlab.trace.columns import Columns, Lives, column, footprint
 from trnlab.trace.record import Access, Allocation
-from trnlab.trace.targets import PSUM_BANK_BYTES
 
 Spill = Callable[[Allocation, int, list[int]], int]
 """Makes the task that moves so many bytes per partition of a tile to or from HBM, after other tasks."""
@@ -37,9 +38,8 @@ class Tile:
     )
 
     def __init__(self, allocation: Allocation, uses: list[int]) -> None:
-        unit = PSUM_BANK_BYTES if allocation.space is PSUM else 1
         self.allocation = allocation
-        self.size = -(-allocation.row_bytes // unit) * unit
+        self.size = footprint(allocation)
         self.uses = uses[::-1]
         """When the accesses still to come take place, the next one last."""
         self.user: int | None = None
@@ -60,17 +60,37 @@ class Tile:
         """The task after which HBM has it."""
 
 
-def peak_bytes(tiles: Iterable[tuple[Allocation, list[int]]], turns: int) -> int:
-    """The most SBUF that is in use at once, from each tile's turns."""
-    changes = [0] * (turns + 1)
-    for tile, uses in tiles:
-        changes[uses[0]] += tile.row_bytes
-        changes[uses[-1] + 1] -= tile.row_bytes
-    return max(accumulate(changes))
+def take_turns(columns: Columns, uses: np.ndarray, tasks: np.ndarray, lives: Lives, capacity: int) -> Edges:
+    """What `Residence` comes to if all tiles fit: each gets the next bytes of those that were freed, in that order.
+
+    `uses` are the operands in one memory, in order, and `tasks` theirs.
+    """
+    tiles, first, last = lives
+    sizes, leaving = columns.footprint[tiles], np.argsort(last)
+    freed_to = np.cumsum(np.append(capacity, sizes[leaving]))
+    starts, is_settled = np.zeros(len(columns.allocations), np.int64), np.zeros(len(columns.allocations), bool)
+    starts[tiles] = np.cumsum(sizes) - sizes
+    is_settled[tiles] = columns.is_whole[uses[first]] | (starts[tiles] + sizes <= capacity)
+    waits = ~is_settled[columns.tensor[uses]]
+    waits[first] = True
+    operands = uses[waits]
+    tile = columns.tensor[operands]
+    low, high = np.zeros_like(tile), columns.footprint[tile]
+    parts = np.flatnonzero(~columns.is_whole[operands])
+    regions = columns.regions(operands[parts])
+    is_known = ~column(regions, "dynamic", bool)
+    low[parts[is_known]], high[parts[is_known]] = (column(regions, end)[is_known] for end in ("start", "stop"))
+    begin = np.maximum(1, np.searchsorted(freed_to, starts[tile] + low, "right"))  # the first bytes were never used
+    counts = np.searchsorted(freed_to, starts[tile] + high) + 1 - begin
+    freed = np.arange(counts.sum()) + np.repeat(begin - np.cumsum(counts) + counts, counts)
+    return Edges.of(tasks[last[leaving]][freed - 1], tasks[waits], counts)
 
 
 class Residence:
-    """One memory of one core. Spills are planned ahead, so that `spare` bytes beyond its `capacity` are always free."""
+    """One crowded memory of one core.
+
+    Spills are planned ahead, so that `spare` bytes beyond its `capacity` are always free.
+    """
 
     def __init__(self, capacity: int, spare: int, spill: Spill) -> None:
         self._free: deque[tuple[int, int | None]] = deque([(capacity + spare, None)])

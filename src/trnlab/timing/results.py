@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
 
+from trnlab.timing.spans import Span, Spans
 from trnlab.trace.sites import Frame
 
 ENGINES = ("dma", "tensor", "vector", "scalar", "gpsimd")
@@ -62,21 +63,6 @@ class LineCost:
     """The size of all operands together, which tells more work from a higher price. 0 if it was not recorded."""
 
 
-class Span(NamedTuple):
-    """One instruction on the timeline."""
-
-    core: int
-    engine: str
-    op: str
-    start_us: float
-    """From the start of the launch, whose overhead comes first."""
-    duration_us: float
-    file: str
-    line: int
-    issues: bool = False
-    """Whether this is a DMA's descriptor generation. The transfer has a span of its own."""
-
-
 @dataclass(frozen=True)
 class Estimate:
     """The modelled run of one launch."""
@@ -94,14 +80,18 @@ class Estimate:
     lines: tuple[LineCost, ...]
     calls: tuple[CallCost, ...]
     """The same costs by call stack, in the order of the kernel's source."""
-    timeline: tuple[Span, ...]
+    spans: Spans = field(repr=False)
     caveats: tuple[str, ...] = ()
     low_us: float = 0.0
     high_us: float = math.inf
     """About 80% of device times lie between the two."""
-    bound_by: str = ""
+    path_mostly: str = ""
     """What most of the critical path is spent on: "launch", "tensor", "compute", "dma", "waits" or "spills"."""
     guesses: dict[str, float] = field(default_factory=dict)
     """The time on the critical path that rests on each of `GUESSES`, where there is any."""
     waits_on: str = ""
     """If the launch is latency-bound, because no engine is busy: on what, such as "DMAs" or "free buffers"."""
+
+    @cached_property
+    def timeline(self) -> tuple[Span, ...]:
+        return tuple(self.spans)

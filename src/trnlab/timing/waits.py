@@ -6,8 +6,7 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import Literal
 
-from trnlab.timing.critical import Link, last_need
-from trnlab.timing.doubt import stall_us
+from trnlab.timing.critical import Link, Stalls, last_need
 from trnlab.timing.graph import Graph
 from trnlab.timing.pricing import Work
 from trnlab.timing.schedule import NOTHING, Schedule
@@ -50,7 +49,13 @@ def _share_bytes(one: Access, other: Access) -> bool:
 
 
 def waits_on(
-    graph: Graph, works: list[Work | None], schedule: Schedule, path: list[Link], launch_us: float, busiest_us: float
+    graph: Graph,
+    works: list[Work | None],
+    schedule: Schedule,
+    path: list[Link],
+    stalls: Stalls,
+    launch_us: float,
+    busiest_us: float,
 ) -> str:
     """What a latency-bound launch spends most of its critical path on; nothing if an engine is busy."""
     if launch_us >= schedule.end_us:
@@ -65,9 +70,9 @@ def waits_on(
             latest, kind = task, _kind_of_time(graph, task)
         spent[kind] += us
         if part == "hold" and schedule.starts[task] <= schedule.ready[task]:
-            need = last_need(works, schedule, task)
+            need, idle_us = stalls.get(task) or (last_need(works, schedule, task), 0.0)
             if need != NOTHING and cause_of_wait(graph, need, task) == "buffer":
-                stalled_us += stall_us(schedule, task)
+                stalled_us += idle_us
                 reuses.append(schedule.starts[task])
     longest_us = max(later - earlier for later, earlier in pairwise([*reuses, 0.0]))
     if stalled_us >= _STALLED_SHARE * schedule.end_us and longest_us <= BUSY_SHARE * schedule.end_us:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from trnlab.trace.columns import Columns
 from trnlab.trace.findings import Finding
 from trnlab.trace.liveness import find_unread
 from trnlab.trace.record import Allocation, Instruction
@@ -52,6 +53,11 @@ class Contents:
         """What each line of the instructions' stacks says. The source is read at the first use."""
         stacks = dict.fromkeys([step.stack for step in self.instructions])
         return read_statements(frame.site for stack in stacks for frame in stack.frames)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """For a trace that has stopped growing."""
+        return Columns(self.instructions)
 
     @cached_property
     def unread(self) -> list[int]:

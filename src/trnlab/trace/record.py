@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,6 +148,9 @@ class Instruction:
     """For a barrier or an exchange: the other core's half of it."""
     digest: int = 0
     """A checksum of the values of a store to shared HBM at LNC 2, or of a device loop's index. It is never saved."""
+    like: Instruction | None = field(default=None, init=False, repr=False)
+    """An earlier one that is known to differ only in its line, its tensors and where in each partition its operands
+    start. It is never saved, and `dataclasses.replace` drops it."""
 
     @property
     def op(self) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, cycle
 
-from trnlab.checks.capacity import footprint
 from trnlab.profiling.advice.change import Change
 from trnlab.profiling.advice.scene import Scene, Spot, group, line_of
 from trnlab.profiling.sizes import size
+from trnlab.trace.columns import footprint
 from trnlab.trace.enums import ON_CHIP, Space
 from trnlab.trace.record import Access, Allocation
 from trnlab.trace.sites import Stack

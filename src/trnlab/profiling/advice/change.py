@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
-from trnlab.timing.graph import Graph, followers_of
+import numpy as np
+
+from trnlab.timing.edges import Edges
+from trnlab.timing.graph import Graph
 from trnlab.timing.model import Run, schedule_trace
-from trnlab.timing.pricing import Kinds, price_graph, price_kinds
+from trnlab.timing.pricing import Kinds, price_kinds
 from trnlab.timing.schedule import run_schedule
 from trnlab.trace.record import Instruction
 
@@ -67,14 +71,14 @@ class Change:
     def _end_after_edits(self) -> float:
         graph, costs = self._edited_graph(), self._run.costs
         kinds = Kinds(graph, costs)
-        works = price_graph(kinds, price_kinds(kinds, costs))
+        works, places = prices = price_kinds(kinds, costs)
         for task in self._dropped:
-            works[task] = None
+            places[task] = -1
         for task, share in self._shares.items():
-            work = works[task]
-            assert work is not None
-            works[task] = work._replace(hold_us=share * work.hold_us)
-        return run_schedule(graph, works, costs.chip).end_us
+            assert places[task] >= 0
+            works.append(works[places[task]]._replace(hold_us=share * works[places[task]].hold_us))
+            places[task] = len(works) - 1
+        return run_schedule(graph, prices, costs.chip).end_us
 
     def _edited_graph(self) -> Graph:
         graph = self._run.graph
@@ -83,12 +87,10 @@ class Change:
             graph.positions[spill] for spill in graph.spills
         }:  # a spill is priced by its cause
             steps.pop(task, None)
-        needs, followers = list(graph.needs), graph.followers
-        if self._needs:
-            for task, own in self._needs.items():
-                needs[task] = own
-            followers = followers_of(needs)
-        return replace(graph, steps=steps, needs=needs, followers=followers)
+        changed = list(self._needs)
+        anew = Edges.of([*chain(*self._needs.values())], changed, [*map(len, self._needs.values())])
+        edges = Edges.joined([graph.edges.where(~np.isin(graph.edges.tasks, changed)), anew])
+        return replace(graph, steps=steps, edges=edges)
 
     def _end_after_rewriting(self) -> float:
         graph = self._run.graph

@@ -78,12 +78,13 @@ def instruction(
                 if (repeat := core.checked.get(key)) is None:  # type: ignore[arg-type]
                     run(core, args, kwargs, key)
                 else:
-                    form, flops, constants, get_writes, get_reads, compute, get_operands = repeat
+                    first, constants, get_writes, get_reads, compute, get_operands = repeat
                     values += constants
                     writes, reads = get_writes(values), get_reads(values)
                     core.machine.count_step()
                     stack = core.machine.stacks.capture(sys._getframe(1), core.entry)
-                    step = Instruction(form, core.index, stack, _regions(reads), _regions(writes), flops)
+                    step = Instruction(first.form, core.index, stack, _regions(reads), _regions(writes), first.flops)
+                    step.like = first
                     if _record(core, step, writes, reads):
                         compute(*get_operands(values))
             except Exception as raised:

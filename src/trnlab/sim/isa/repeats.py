@@ -20,7 +20,7 @@ from trnlab.sim.tensor.places import UNIQUE, settle
 from trnlab.sim.tensor.view import Tensor
 from trnlab.trace.dtypes import DType
 from trnlab.trace.enums import DgeMode, Engine
-from trnlab.trace.record import Form
+from trnlab.trace.record import Instruction
 
 T = TypeVar("T")
 Arithmetic = tuple[Any, ...]
@@ -37,8 +37,7 @@ _AS_THEY_ARE = frozenset(
 class Repeat(NamedTuple):
     """What the first call did. The getters take a call's arguments, followed by `constants`."""
 
-    form: Form
-    flops: int
+    first: Instruction
     constants: tuple[Any, ...]
     writes: Getter
     reads: Getter
@@ -97,7 +96,7 @@ def as_repeat(core: Core, values: Sequence[Any], arithmetic: Arithmetic) -> Repe
         return itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(first, first + len(positions)))
 
     writes, reads, operands = getter(tiles[:written]), getter(tiles[written:]), getter(arithmetic[1:])
-    return Repeat(core.latest.form, core.latest.flops, tuple(constants), writes, reads, arithmetic[0], operands)
+    return Repeat(core.latest, tuple(constants), writes, reads, arithmetic[0], operands)
 
 
 def once(check: Callable[..., T], *values: Any) -> T:
