@@ -73,7 +73,7 @@ def instruction(
             if len(args) > name_at and name is None and isinstance(args[name_at], str | None):
                 name, args = args[name_at], args[:name_at] + args[name_at + 1 :]
             try:
-                values = (*args, *kwargs.values()) if kwargs else args
+                values = args + tuple(kwargs.values()) if kwargs else args
                 key = key_of(core, [function, *kwargs], values) if repeats else None
                 if (repeat := core.checked.get(key)) is None:  # type: ignore[arg-type]
                     run(core, args, kwargs, key)

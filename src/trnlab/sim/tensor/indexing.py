@@ -13,7 +13,7 @@ from trnlab.trace.sites import Stack
 if TYPE_CHECKING:
     from trnlab.sim.tensor.view import Tensor
 
-_CONSTANTS = frozenset({int, type(None), type(...), type})
+_CONSTANTS = frozenset({int, type(None), type(...)})
 _MOST_KNOWN = 8192
 _known: dict[tuple[Any, ...], Place] = {}
 
@@ -33,25 +33,30 @@ def ds(start: Any, size: int) -> DynamicSlice:
 def subscript(tensor: Tensor, key: Any) -> Tensor:
     """The same constant subscript of the same place is checked and worked out once."""
     outer = tensor.place or settle(tensor)
-    parts: list[Any] = []
+    parts: list[Any] = [outer]
     for item in key if type(key) is tuple else (key,):
         kind = type(item)
         if kind is slice:
-            parts += kind, item.start, item.stop, item.step
+            start, stop, step = item.start, item.stop, item.step
+            if type(start) not in _CONSTANTS or type(stop) not in _CONSTANTS or type(step) not in _CONSTANTS:
+                return _subscript(tensor, key)
+            parts.append((start, stop, step))
+        elif kind in _CONSTANTS:
+            parts.append(item)
+        elif kind is DynamicSlice and type(item.start) is type(item.size) is int:
+            parts.append(item)
         else:
-            parts += (kind, *item) if kind is DynamicSlice else (item,)
-    if outer is NOWHERE or not _CONSTANTS.issuperset(map(type, parts)):
-        return _subscript(tensor, key)
-    asked = outer, *parts
-    if (place := _known.get(asked)) is not None:
+            return _subscript(tensor, key)
+    if (place := _known.get(asked := tuple(parts))) is not None:
         if tensor.parts is None:
             tensor.parts = {}
-        if (view := tensor.parts.get(place)) is None:
-            view = tensor.parts[place] = tensor.at(tensor.memory, tensor.dtype, place)
-            view.clamped_at = tensor.clamped_at
+        elif (view := tensor.parts.get(place)) is not None:
+            return view
+        view = tensor.parts[place] = tensor.at(tensor.memory, tensor.dtype, place)
+        view.clamped_at = tensor.clamped_at
         return view
     view = _subscript(tensor, key)
-    if view.clamped_at is None and (found := settle(view)) is not NOWHERE:
+    if outer is not NOWHERE and view.clamped_at is None and (found := settle(view)) is not NOWHERE:
         if len(_known) >= _MOST_KNOWN:
             _known.clear()
         _known[asked] = found

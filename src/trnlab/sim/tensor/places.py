@@ -11,12 +11,13 @@ from trnlab.sim.state.layout import Shape, reach
 from trnlab.sim.state.memory import Memory
 from trnlab.trace.dtypes import DType, float32
 from trnlab.trace.enums import ON_CHIP, Space
-from trnlab.trace.record import Access
+from trnlab.trace.record import Access, Allocation
 
 UNIQUE = object()
 """Stands for an operand or an argument that cannot be told from others of its kind, and so is checked every time."""
 WIDEST_ALIGNMENT = 32
 """In bytes. No rule asks more of where an operand starts, outside PSUM."""
+_new_tuple = tuple.__new__
 _DEFAULTS = tuple(Access._field_defaults.values())
 
 
@@ -32,6 +33,9 @@ class Place:
     strides, partitions and alignment, and in PSUM also in their first byte."""
     takes_results: bool = False
     """Whether it is rows of float32 that lie apart, into which NumPy can compute."""
+
+    def of(self, allocation: Allocation) -> Access:
+        return _new_tuple(Access, (allocation,) + self.region)  # noqa: RUF005  (unpacking makes a list first)
 
 
 class View(Protocol):
@@ -56,13 +60,13 @@ def settle(view: View) -> Place:
     if view.indirection is not None or view.overrun_at is not None or min(view.shape) < 1:
         return NOWHERE
     place = view.place = _place_of(view, 0)
-    view.access = view.access or tuple.__new__(Access, (view.memory.allocation, *place.region))
+    view.access = view.access or place.of(view.memory.allocation)
     return place
 
 
 def locate(view: View, shift_bytes: int = 0) -> Access:
     """The region of a view whose address is known."""
-    return tuple.__new__(Access, (view.memory.allocation, *_place_of(view, shift_bytes).region))
+    return _place_of(view, shift_bytes).of(view.memory.allocation)
 
 
 def _place_of(view: View, shift: int) -> Place:

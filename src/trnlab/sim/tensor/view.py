@@ -28,6 +28,8 @@ from trnlab.trace.enums import Space
 from trnlab.trace.record import Access
 from trnlab.trace.sites import Stack
 
+_new_object = object.__new__
+
 
 class Tensor(TensorSyntax, PythonValues):
     """`shape`, `strides` and `offset` count elements of the flattened allocation."""
@@ -57,10 +59,14 @@ class Tensor(TensorSyntax, PythonValues):
         self.parts: dict[Place, Tensor] | None = None
         """The views that subscripts have given more than once."""
 
-    @classmethod
-    def at(cls, memory: Memory, dtype: DType, place: Place) -> Tensor:
-        view = cls(memory, dtype, place.shape, place.strides, place.offset)
-        view.place, view.access = place, tuple.__new__(Access, (memory.allocation, *place.region))
+    @staticmethod
+    def at(memory: Memory, dtype: DType, place: Place) -> Tensor:
+        """Loops make most views here, where calling the class would take twice as long."""
+        view = _new_object(Tensor)
+        view.memory, view.dtype, view.place = memory, dtype, place
+        view.shape, view.strides, view.offset = place.shape, place.strides, place.offset
+        view.indirection = view.clamped_at = view.overrun_at = view.array = view.values = view.parts = None
+        view.access = place.of(memory.allocation)
         return view
 
     @classmethod
