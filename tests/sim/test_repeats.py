@@ -7,7 +7,7 @@ import pytest
 
 from trnlab import sim
 from trnlab.sim import nki
-from trnlab.sim.tensor import indexing
+from trnlab.sim.tensor import known_views, places
 
 nisa, nl = nki.isa, nki.language
 SIDE = 32
@@ -76,7 +76,8 @@ def kernel(x, call, seed):
 def forget(monkeypatch):
     def switch_off():
         monkeypatch.setattr("trnlab.sim.state.machine.Core.remember", lambda *_: None)
-        monkeypatch.setattr(indexing, "_CONSTANTS", frozenset())
+        monkeypatch.setattr(known_views, "_known", {})
+        monkeypatch.setattr(known_views, "settle", lambda view: places.NOWHERE)
         monkeypatch.setattr("trnlab.sim.state.memory.Memory.direct", lambda *_: None)
 
     return switch_off

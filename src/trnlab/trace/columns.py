@@ -44,7 +44,7 @@ class Columns:
     """An operand is known by its place in `accesses`, a tensor by its place in `allocations`."""
 
     def __init__(self, steps: Sequence[Instruction]) -> None:
-        self._steps = steps
+        self.steps = list(steps)
         groups = list(chain.from_iterable(map(attrgetter("writes", "reads"), steps)))
         group = np.repeat(np.arange(len(groups)), np.fromiter(map(len, groups), np.int64))
         self.accesses: list[Access] = list(chain.from_iterable(groups))
@@ -68,7 +68,7 @@ class Columns:
 
     @cached_property
     def _forms(self) -> tuple[list[Form], np.ndarray]:
-        return numbered(map(attrgetter("form"), self._steps))
+        return numbered(map(attrgetter("form"), self.steps))
 
     def has_form(self, test: Callable[[Form], bool]) -> np.ndarray:
         """Of each instruction."""

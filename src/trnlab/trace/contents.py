@@ -36,12 +36,12 @@ class Contents:
     """The addresses and loop counts that depend on arithmetic that was skipped."""
     has_values: bool = False
     """Whether it has the run-time addresses and the checksums of stores, which a saved trace never does."""
+    _columns: Columns | None = field(default=None, init=False)
 
     @property
     def allocations(self) -> list[Allocation]:
         """Those that an instruction uses or the kernel returns, in order of first use."""
-        used = [access.allocation for step in self.instructions for access in step.writes + step.reads]
-        return list(dict.fromkeys([*used, *self.outputs.values()]))
+        return list(dict.fromkeys([*self.columns.allocations, *self.outputs.values()]))
 
     @property
     def caveats(self) -> list[str]:
@@ -54,10 +54,12 @@ class Contents:
         stacks = dict.fromkeys([step.stack for step in self.instructions])
         return read_statements(frame.site for stack in stacks for frame in stack.frames)
 
-    @cached_property
+    @property
     def columns(self) -> Columns:
-        """For a trace that has stopped growing."""
-        return Columns(self.instructions)
+        """Made again if the list of instructions has changed."""
+        if self._columns is None or self._columns.steps != self.instructions:
+            self._columns = Columns(self.instructions)
+        return self._columns
 
     @cached_property
     def unread(self) -> list[int]:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
+from trnlab.trace.columns import Columns, column, numbered
 from trnlab.trace.contents import Contents
+from trnlab.trace.enums import Space
 from trnlab.trace.file_format import AllocationRow, Document, FindingRow, FormRow, FrameRow, pack
 from trnlab.trace.findings import Finding
-from trnlab.trace.record import Access, Allocation, Form
+from trnlab.trace.record import Access, Form, Instruction
 from trnlab.trace.sites import Frame, Stack
 
 WITHHELD = "A saved trace leaves this message out, since it could quote data or private source."
+_ALLOCATION_FACTS = attrgetter(*AllocationRow._fields)
 
 
 class _Table(dict[Any, int]):
@@ -33,14 +39,16 @@ class _Encoder:
     def __init__(self, trace: Contents, private: Callable[[str], bool]) -> None:
         self._trace, self._private = trace, cache(private)
         self._files, self._frames, self._stacks, self._forms = _Table(), _Table(), _Table(), _Table()
-        self._allocations, self._kinds, self._patterns, self._steps = _Table(), _Table(), _Table(), _Table()
+        self._patterns, self._steps = _Table(), _Table()
         self._known_stacks: dict[Stack, int] = {}
 
     def document(self, root: str | PathLike[str] | None) -> Document:
         trace = self._trace
-        instructions, places = self._columns()
-        outputs = {label: self._allocations[allocation] for label, allocation in trace.outputs.items()}
-        allocations = [self._kinds[self._allocation_row(allocation)] for allocation in self._allocations]
+        instructions = self._step_kinds()
+        tensors = {tensor: place for place, tensor in enumerate(trace.allocations)}
+        outputs = {label: tensors[allocation] for label, allocation in trace.outputs.items()}
+        kinds, allocations = numbered(map(_ALLOCATION_FACTS, tensors))
+        allocation_kinds = [self._allocation_row(*facts) for facts in kinds]
         findings = list(map(self._finding_row, trace.findings))
         unknowns = [(self._files[file], line, what) for (file, line), what in trace.unknowns]
         statements = [
@@ -59,12 +67,12 @@ class _Encoder:
             frames=list(self._frames),
             stacks=list(self._stacks),
             forms=list(map(_form_row, self._forms)),
-            allocation_kinds=list(self._kinds),
+            allocation_kinds=allocation_kinds,
             patterns=list(self._patterns),
-            allocations=allocations,
+            allocations=allocations.tolist(),
             steps=list(self._steps),
             instructions=instructions,
-            places=places,
+            places=_places(trace.columns, instructions),
             after=[(position, positions[other]) for step, position in positions.items() for other in step.after],
             partners=[(position, positions[step.partner]) for step, position in positions.items() if step.partner],
             outputs=outputs,
@@ -73,28 +81,16 @@ class _Encoder:
             statements=statements,
         )
 
-    def _columns(self) -> tuple[list[int], tuple[list[int], list[int], list[int]]]:
-        """A loop repeats a few steps with constant strides, so the differences repeat too, and compress well."""
-        instructions: list[int] = []
-        allocations: list[int] = []
-        partitions: list[int] = []
-        columns: list[int] = []
-        latest: dict[int, list[tuple[int, int, int]]] = {}
+    def _step_kinds(self) -> list[int]:
+        known: dict[tuple[Instruction, Stack], int] = {}
+        kinds = []
         for step in self._trace.instructions:
-            patterns, places = [], []
-            for access in step.writes + step.reads:
-                access = _without_indices(access) if access.dynamic else access
-                column = access.offset - access.partition * access.allocation.pitch
-                patterns.append(self._patterns[_pattern_row(access, column)])
-                places.append((self._allocations[access.allocation], access.partition, column))
-            kind = self._steps[self._forms[step.form], self._stack(step.stack), step.core, step.flops, tuple(patterns)]
-            instructions.append(kind)
-            for now, before in zip(places, latest.get(kind) or [(0, 0, 0)] * len(places), strict=True):
-                allocations.append(now[0] - before[0])
-                partitions.append(now[1] - before[1])
-                columns.append(now[2] - before[2])
-            latest[kind] = places
-        return instructions, (allocations, partitions, columns)
+            if (kind := known.get(key := (step.like or step, step.stack))) is None:
+                patterns = tuple([self._patterns[_pattern_row(access)] for access in step.writes + step.reads])
+                row = self._forms[step.form], self._stack(step.stack), step.core, step.flops, patterns
+                kind = known[key] = self._steps[row]
+            kinds.append(kind)
+        return kinds
 
     def _stack(self, stack: Stack) -> int:
         if stack not in self._known_stacks:
@@ -105,20 +101,10 @@ class _Encoder:
         rows = [FrameRow(self._files[frame.file], frame.line, frame.function) for frame in frames]
         return self._stacks[tuple(self._frames[row] for row in rows)]
 
-    def _allocation_row(self, allocation: Allocation) -> AllocationRow:
-        return AllocationRow(
-            allocation.space.name,
-            str(allocation.dtype),
-            allocation.shape,
-            self._stack(allocation.stack),
-            str(allocation.name),
-            allocation.on_chip,
-            allocation.partitions,
-            allocation.row_bytes,
-            allocation.pitch,
-            allocation.address,
-            allocation.is_input,
-        )
+    def _allocation_row(
+        self, space: Space, dtype: str, shape: Any, stack: Stack, name: str, *rest: Any
+    ) -> AllocationRow:
+        return AllocationRow(space.name, str(dtype), shape, self._stack(stack), str(name), *rest)
 
     def _finding_row(self, finding: Finding) -> FindingRow:
         quotes_values = finding.entry is not None and finding.entry.quotes_values
@@ -129,31 +115,35 @@ class _Encoder:
         )
 
 
-def _without_indices(access: Access) -> Access:
-    """A run-time address is moved to the start of its allocation, and in HBM made to span all of it.
+def _places(columns: Columns, kinds: list[int]) -> tuple[list[int], list[int], list[int]]:
+    """A loop repeats a few steps with constant strides, so the differences repeat too, and compress well.
 
-    On chip, the first partition stays, since it decides which DMA engines move the data.
+    A run-time address is moved to the start of its allocation. On chip, the first partition stays, since it decides
+    which DMA engines move the data.
     """
+    partition, pitch = column(columns.accesses, "partition"), column(columns.allocations, "pitch")[columns.tensor]
+    byte = column(columns.accesses, "offset") - partition * pitch
+    dynamic = np.flatnonzero(column(columns.accesses, "dynamic", bool))
+    byte[dynamic] = [(access.allocation.address or (0, 0))[1] for access in columns.regions(dynamic)]
+    slot = np.arange(len(byte)) - np.searchsorted(columns.position, columns.position)
+    series = np.array(kinds, np.int64)[columns.position] * (slot.max(initial=0) + 1) + slot
+    order = np.argsort(series, kind="stable")
+    is_later = np.diff(series[order]) == 0
+    places = np.array([columns.tensor, partition, byte])
+    places[:, order[1:][is_later]] -= places[:, order[:-1][is_later]]
+    return tuple(places.tolist())
+
+
+def _pattern_row(access: Access) -> tuple[Any, ...]:
+    """The fields of a `PatternRow`, which would take longer to make. In HBM, a run-time address spans its tensor."""
     allocation = access.allocation
-    start = allocation.address[1] if allocation.address else 0
-    length = access.stop - access.start if allocation.on_chip else allocation.row_bytes
-    return access._replace(offset=access.partition * allocation.pitch + start, start=start, stop=start + length)
-
-
-def _pattern_row(access: Access, column: int) -> tuple[Any, ...]:
-    """The fields of a `PatternRow`, which would take longer to make."""
-    return (
-        access.dtype,
-        access.shape,
-        access.strides,
-        access.partitions,
-        access.start - column,
-        access.stop - column,
-        access.whole,
-        access.dynamic,
-        access.gathered,
-        access.share,
-    )
+    if access.dynamic:
+        bounds = 0, access.stop - access.start if allocation.on_chip else allocation.row_bytes
+    else:
+        byte = access.offset - access.partition * allocation.pitch
+        bounds = access.start - byte, access.stop - byte
+    flags = access.whole, access.dynamic, access.gathered, access.share
+    return access.dtype, access.shape, access.strides, access.partitions, *bounds, *flags
 
 
 def _form_row(form: Form) -> FormRow:

@@ -67,16 +67,9 @@ class Reduction:
         if self._result is not None:
             rules.require_dtype(FLOATS, reduce_res=self._result)
 
-    def spoil_if_idle(self) -> None:
-        """For the Vector Engine's instructions that are documented to change the registers even when idle."""
-        core = current()
-        if self._command is ReduceCmd.idle and Engine.vector in core.accumulators:
-            problem = (
-                f"{core.op} may change the running reduction even when idle, and a later instruction goes on with it"
-            )
-            remedy = "finish the reduction first, or start it again with reset_reduce"
-            code = core.machine.origins.code(describe("accumulator-after-idle", problem, remedy, call_stack()))
-            core.accumulators[Engine.vector].memory.shadow.fill(code)
+    @property
+    def is_idle(self) -> bool:
+        return self._command is ReduceCmd.idle
 
     def finish(self, dst: Tensor, values: Values) -> None:
         finish(dst, values, *self.operands)
@@ -123,6 +116,16 @@ def finish(
     accumulator.keep(total)
     if result is not None:
         store(result, -total.data if negate else total.data, total.taint)
+
+
+def spoil_registers() -> None:
+    """For the Vector Engine's instructions that are documented to change the registers even when idle."""
+    core = current()
+    if Engine.vector in core.accumulators:
+        problem = f"{core.op} may change the running reduction even when idle, and a later instruction goes on with it"
+        remedy = "finish the reduction first, or start it again with reset_reduce"
+        code = core.machine.origins.code(describe("accumulator-after-idle", problem, remedy, call_stack()))
+        core.accumulators[Engine.vector].memory.shadow.fill(code)
 
 
 def _accumulators(engine: Engine) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa import rules
-from trnlab.sim.isa.accumulator import Reduction, finish
+from trnlab.sim.isa.accumulator import Reduction, finish, spoil_registers
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.elementwise import Stage, apply_stages, in_a_row
 from trnlab.sim.isa.operators import ACTIVATIONS, ALU, VALID_RANGES, alu_operator, operator_name
@@ -128,7 +128,8 @@ def exponential(
     if issue(Engine.vector, {"dst": dst, **total.writes}, {"src": src, "max_value": max_value, **total.reads}):
         shifted = apply_stages(src, (ALU["subtract"], max_value, False))
         total.finish(dst, Values(np.exp(shifted.data), shifted.taint))
-        total.spoil_if_idle()
+        if total.is_idle:
+            spoil_registers()
 
 
 def _check_bias(op: Any, bias: Any) -> None:

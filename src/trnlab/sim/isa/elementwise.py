@@ -189,7 +189,8 @@ def apply_stages(data: Tensor, stages: Sequence[Any], into: Tensor | None = None
 def reduce_stages(
     dst: Tensor, accumulator: Accumulator | None, result: Any, initial: Any, negate: bool, data: Tensor, *stages: Any
 ) -> None:
-    finish(dst, apply_stages(data, stages), accumulator, result, initial, negate)
+    into = None if isinstance(initial, Tensor) else dst  # which may hold the initial value
+    finish(dst, apply_stages(data, stages, into), accumulator, result, initial, negate)
 
 
 def _staged(dst: Tensor, data: Tensor, *stages: Stage) -> Arithmetic:

@@ -184,32 +184,40 @@ def _running_taint(*inputs: Values) -> Taint:
     return None if taint is None else np.maximum.accumulate(taint, axis=1)
 
 
-@instruction()
-def bn_stats(dst: Tensor, data: Tensor) -> None:
+@instruction(repeats=True)
+def bn_stats(dst: Tensor, data: Tensor) -> Arithmetic:
     """Count, mean and count times variance of each row's even elements, then of its odd ones."""
     rules.require_space(ON_CHIP, dst=dst, data=data)
     rules.require_within(1, BN_STATS_FMAX, data.free_size, "the free size of data")
     rules.require_extent(data.shape[0], 6, dst=dst)
-    if issue(Engine.vector, {"dst": dst}, {"data": data}):
-        values, columns = load(data), []
-        for half in (values.data[:, 0::2], values.data[:, 1::2]):
-            count = np.full(len(half), half.shape[1], np.float32)
-            mean = half.sum(axis=1) / np.maximum(count, 1)
-            columns += [count, mean, np.square(half - mean[:, None]).sum(axis=1)]
-        store(dst, np.stack(columns, axis=1), row_taint(values))
+    issue(Engine.vector, {"dst": dst}, {"data": data})
+    return _store_statistics, dst, data
 
 
-@instruction()
-def bn_aggr(dst: Tensor, data: Tensor) -> None:
+def _store_statistics(dst: Tensor, data: Tensor) -> None:
+    values, columns = load(data), []
+    for half in (values.data[:, 0::2], values.data[:, 1::2]):
+        count = np.full(len(half), half.shape[1], np.float32)
+        mean = half.sum(axis=1) / np.maximum(count, 1)
+        columns += [count, mean, np.square(half - mean[:, None]).sum(axis=1)]
+    store(dst, np.stack(columns, axis=1), row_taint(values))
+
+
+@instruction(repeats=True)
+def bn_aggr(dst: Tensor, data: Tensor) -> Arithmetic:
     """Mean and variance of each row, from any number of `bn_stats` results."""
     rules.require_space(ON_CHIP, dst=dst, data=data)
     rules.require_extent(data.shape[0], 2, dst=dst)
     if data.free_size % 3:
         rules.mismatch(f"data has {data.free_size} elements in each partition, which is not whole triples", data)
-    if issue(Engine.vector, {"dst": dst}, {"data": data}):
-        values = load(data)
-        counts, means, squares = (values.data[:, field::3] for field in range(3))
-        count = counts.sum(axis=1, keepdims=True)
-        mean = (counts * means).sum(axis=1, keepdims=True) / count
-        variance = (squares + counts * np.square(means - mean)).sum(axis=1, keepdims=True) / count
-        store(dst, np.hstack([mean, variance]), row_taint(values))
+    issue(Engine.vector, {"dst": dst}, {"data": data})
+    return _store_aggregate, dst, data
+
+
+def _store_aggregate(dst: Tensor, data: Tensor) -> None:
+    values = load(data)
+    counts, means, squares = (values.data[:, field::3] for field in range(3))
+    count = counts.sum(axis=1, keepdims=True)
+    mean = (counts * means).sum(axis=1, keepdims=True) / count
+    variance = (squares + counts * np.square(means - mean)).sum(axis=1, keepdims=True) / count
+    store(dst, np.hstack([mean, variance]), row_taint(values))

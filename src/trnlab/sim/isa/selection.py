@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from trnlab.sim.isa import rules
-from trnlab.sim.isa.accumulator import Reduction
+from trnlab.sim.isa.accumulator import Reduction, finish, spoil_registers
 from trnlab.sim.isa.base import instruction, issue
 from trnlab.sim.isa.copy import fill_value
 from trnlab.sim.isa.operators import COMPARISONS, operator_name
+from trnlab.sim.isa.repeats import Arithmetic
 from trnlab.sim.isa.rules import require
 from trnlab.sim.isa.values import Values, choose, constant, load, load_as, load_bits, store, store_bits, taint_of
 from trnlab.sim.state.enums import ReduceCmd
@@ -83,27 +84,31 @@ def _affine(dst: Tensor, pattern: Pattern, offset: Any, channel_multiplier: int)
     return (channel_multiplier * np.arange(dst.shape[0])).astype(np.int32)[:, None] + row.ravel().astype(np.int32)
 
 
-@instruction()
-def tensor_copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse_pred: bool = False) -> None:
+@instruction(repeats=True)
+def tensor_copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse_pred: bool = False) -> Arithmetic:
     """Copy a tile or a number where the predicate is non-zero; leave the rest of `dst` as it is."""
     rules.require_tiles(dst=dst, predicate=predicate, **({"src": src} if isinstance(src, Tensor) else {}))
     rules.require_dtype(_UNSIGNED, predicate=predicate)
     rules.require_one_outside_psum(src=src, predicate=predicate)
     if isinstance(src, Tensor):
         rules.require_same_dtype(dst=dst, src=src)
-    if issue(Engine.vector, {"dst": dst}, {"src": src, "predicate": predicate, "dst": dst}):
-        chosen = _predicate(predicate, reverse_pred)
-        values = load_as(src, dst.dtype) if isinstance(src, Tensor) else Values(fill_value(dst, src))
-        where = chosen.data
-        if chosen.taint is not None:
-            # An undefined predicate decides nothing where `dst` already holds the value.
-            old = load_bits(dst, held=True)
-            is_moot = (old.data == values.data) & (True if old.taint is None else old.taint == 0)
-            where, chosen = where | (chosen.taint != 0), Values(where, chosen.taint * ~is_moot)
-        store_bits(dst, values.data, taint_of(values, chosen), where)
+    issue(Engine.vector, {"dst": dst}, {"src": src, "predicate": predicate, "dst": dst})
+    return _copy_predicated, dst, src, predicate, reverse_pred
 
 
-@instruction()
+def _copy_predicated(dst: Tensor, src: Any, predicate: Tensor, reverse: bool) -> None:
+    chosen = _predicate(predicate, reverse)
+    values = load_as(src, dst.dtype) if isinstance(src, Tensor) else Values(fill_value(dst, src))
+    where = chosen.data
+    if chosen.taint is not None:
+        # An undefined predicate decides nothing where `dst` already holds the value.
+        old = load_bits(dst, held=True)
+        is_moot = (old.data == values.data) & (True if old.taint is None else old.taint == 0)
+        where, chosen = where | (chosen.taint != 0), Values(where, chosen.taint * ~is_moot)
+    store_bits(dst, values.data, taint_of(values, chosen), where)
+
+
+@instruction(repeats=True)
 def select_reduce(
     dst: Tensor,
     predicate: Tensor,
@@ -113,7 +118,7 @@ def select_reduce(
     reduce_cmd: ReduceCmd = ReduceCmd.idle,
     reduce_op: Any = None,
     reverse_pred: bool = False,
-) -> None:
+) -> Arithmetic:
     """dst = on_true where the predicate is non-zero, else on_false; with an optional running maximum of each row."""
     rules.require_tiles(dst=dst, predicate=predicate, on_true=on_true)
     rules.require_dtype(_SMALL_INTEGERS, predicate=predicate)
@@ -122,13 +127,17 @@ def select_reduce(
     rules.require_per_partition(dst.shape[0], None, on_false=on_false)
     largest = Reduction(Engine.vector, dst, reduce_cmd, reduce_op, ["maximum"], reduce_res)
     largest.require_float_result()
-    if issue(
-        Engine.vector,
-        {"dst": dst, **largest.writes},
-        {"predicate": predicate, "on_true": on_true, "on_false": on_false, **largest.reads},
-    ):
-        largest.finish(dst, choose(_predicate(predicate, reverse_pred), load(on_true), load(on_false)))
-        largest.spoil_if_idle()
+    reads = {"predicate": predicate, "on_true": on_true, "on_false": on_false, **largest.reads}
+    issue(Engine.vector, {"dst": dst, **largest.writes}, reads)
+    return _select, dst, predicate, reverse_pred, on_true, on_false, largest.is_idle, *largest.operands
+
+
+def _select(
+    dst: Tensor, predicate: Tensor, reverse: bool, on_true: Tensor, on_false: Any, is_idle: bool, *reduction: Any
+) -> None:
+    finish(dst, choose(_predicate(predicate, reverse), load(on_true), load(on_false)), *reduction)
+    if is_idle:
+        spoil_registers()
 
 
 def _predicate(tile: Tensor, reverse: bool) -> Values:

@@ -99,7 +99,7 @@ class Machine:
         self.narrowed_int64 = False
         """Whether an int64 argument was narrowed."""
         self.reports = 0
-        """How often a rule was broken, whether or not the finding was kept."""
+        """How often a rule that holds was broken, whether or not the finding was kept."""
         self._findings = Findings()
         self._fatal: list[Finding] = []
         self._steps, self._max_steps = 0, limit_from_environment("TRNLAB_MAX_INSTRUCTIONS", MAX_INSTRUCTIONS)
@@ -111,14 +111,18 @@ class Machine:
 
     def report(self, finding: Finding) -> None:
         """Keep a finding, as far as its rule holds for this release and chip."""
-        self.reports += 1
-        if not self.is_probing:
-            self.add(finding)
+        if applied := self._applied(finding):
+            self.reports += 1
+            if not self.is_probing:
+                self._findings.add(applied)
 
     def add(self, finding: Finding) -> None:
         """`report`, even while probing."""
-        if applied := finding.under(self.release_for(finding.entry), self.trace.target.name):
+        if applied := self._applied(finding):
             self._findings.add(applied)
+
+    def _applied(self, finding: Finding) -> Finding | None:
+        return finding.under(self.release_for(finding.entry), self.trace.target.name)
 
     def release_for(self, rule: Rule | None) -> Release | None:
         return LAST_WITH_PARSER if self.has_parser and rule and rule.front_end else self.release

@@ -1,4 +1,4 @@
-"""The call stacks of a launch, each made once. `traceback.extract_stack` would cost more than a small instruction."""
+"""The call stacks of a kernel, each made once. `traceback.extract_stack` would cost more than a small instruction."""
 
 from __future__ import annotations
 
@@ -72,16 +72,19 @@ class _Call:
         """By offset, and by the identity of the callee's code."""
 
 
+@lru_cache(maxsize=64)
+def _known_for(definition: Stack) -> tuple[_Call, dict[tuple[Frame, ...], Stack], list[CodeType]]:
+    """What a kernel's launches share: its calls, its stacks, and the code objects whose identities are keys."""
+    return _Call(0, True), {}, []
+
+
 class Stacks:
     def __init__(self, definition: Stack) -> None:
         self.definition = definition
         """Stands in where none of the kernel's own code is running."""
-        self._root = _Call(0, True)
+        self._root, self._by_frames, self._codes = _known_for(definition)
         self._running: dict[FrameType | None, _Call] = {}
         """The frames of the latest stack, outermost first."""
-        self._by_frames: dict[tuple[Frame, ...], Stack] = {}
-        self._codes: list[CodeType] = []
-        """Kept alive, since their identities are keys."""
 
     def capture(self, innermost: FrameType, entry: FrameType | None) -> Stack:
         """The stack from `innermost` up to `entry`."""
@@ -112,6 +115,7 @@ class Stacks:
             code = frame.f_code
             if (callee := call.callees.get(key := (offset, _identity(code)))) is None:
                 callee = call.callees[key] = _Call(call.depth + 1, call.stays and not code.co_flags & CO_GENERATOR)
+                self._codes.append(code)
             call, offset = callee, frame.f_lasti
             if call.stays:
                 running[frame] = call
@@ -125,7 +129,6 @@ class Stacks:
         calls = []
         while frame is not entry and frame is not None:
             calls.append((frame.f_code, frame.f_lineno))
-            self._codes.append(frame.f_code)
             frame = frame.f_back
         frames = kernel_frames(reversed(calls))
         return self._by_frames.setdefault(frames, Stack(frames)) if frames else self.definition

@@ -6,16 +6,15 @@ import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trnlab.sim.state.context import call_stack, fail, report, shown
+from trnlab.sim.tensor.known_views import known_view, remember_view
 from trnlab.sim.tensor.patterns import with_scalar_index
-from trnlab.sim.tensor.places import NOWHERE, Place, settle
+from trnlab.sim.tensor.places import settle
 from trnlab.trace.sites import Stack
 
 if TYPE_CHECKING:
     from trnlab.sim.tensor.view import Tensor
 
 _CONSTANTS = frozenset({int, type(None), type(...)})
-_MOST_KNOWN = 8192
-_known: dict[tuple[Any, ...], Place] = {}
 
 
 class DynamicSlice(NamedTuple):
@@ -31,9 +30,8 @@ def ds(start: Any, size: int) -> DynamicSlice:
 
 
 def subscript(tensor: Tensor, key: Any) -> Tensor:
-    """The same constant subscript of the same place is checked and worked out once."""
-    outer = tensor.place or settle(tensor)
-    parts: list[Any] = [outer]
+    """One that consists of constants is checked and worked out once for each place."""
+    parts: list[Any] = [tensor.place or settle(tensor)]
     for item in key if type(key) is tuple else (key,):
         kind = type(item)
         if kind is slice:
@@ -41,26 +39,13 @@ def subscript(tensor: Tensor, key: Any) -> Tensor:
             if type(start) not in _CONSTANTS or type(stop) not in _CONSTANTS or type(step) not in _CONSTANTS:
                 return _subscript(tensor, key)
             parts.append((start, stop, step))
-        elif kind in _CONSTANTS:
-            parts.append(item)
-        elif kind is DynamicSlice and type(item.start) is type(item.size) is int:
+        elif kind in _CONSTANTS or (kind is DynamicSlice and type(item.start) is type(item.size) is int):
             parts.append(item)
         else:
             return _subscript(tensor, key)
-    if (place := _known.get(asked := tuple(parts))) is not None:
-        if tensor.parts is None:
-            tensor.parts = {}
-        elif (view := tensor.parts.get(place)) is not None:
-            return view
-        view = tensor.parts[place] = tensor.at(tensor.memory, tensor.dtype, place)
-        view.clamped_at = tensor.clamped_at
-        return view
-    view = _subscript(tensor, key)
-    if outer is not NOWHERE and view.clamped_at is None and (found := settle(view)) is not NOWHERE:
-        if len(_known) >= _MOST_KNOWN:
-            _known.clear()
-        _known[asked] = found
-    return view
+    asked = tuple(parts)
+    view = known_view(tensor, asked)
+    return remember_view(tensor, asked, _subscript(tensor, key)) if view is None else view
 
 
 def _subscript(tensor: Tensor, key: Any) -> Tensor:

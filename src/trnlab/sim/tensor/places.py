@@ -30,7 +30,7 @@ class Place:
     """The fields of its `Access` that follow the allocation."""
     layout: object
     """The same object for all views that an instruction's rules cannot tell apart. They agree in memory, type, shape,
-    strides, partitions and alignment, and in PSUM also in their first byte."""
+    strides, partitions, alignment and whether they cover their allocation, and in PSUM also in their first byte."""
     takes_results: bool = False
     """Whether it is rows of float32 that lie apart, into which NumPy can compute."""
 
@@ -94,9 +94,10 @@ def _place(
     if address is not None:
         partition, column = partition + address[0], column + address[1]
     offset, start, stop = partition * pitch + column, column + low, column + high
-    region = dtype, shape, offset, strides, partition, partitions, start, stop, dense_bytes == height * row_bytes
+    whole = dense_bytes == height * row_bytes
+    region = dtype, shape, offset, strides, partition, partitions, start, stop, whole
     aligned = start if space is Space.psum else start % WIDEST_ALIGNMENT
-    layout = _layout(space, dtype, shape, steps, strides, partition, partitions, aligned)
+    layout = _layout(space, dtype, shape, steps, strides, partition, partitions, aligned, whole)
     takes_results = dtype is float32 and len(shape) == 2 and steps[1] == 1 and steps[0] >= shape[1]
     return Place(shape, steps, first, region + _DEFAULTS, layout, takes_results)
 

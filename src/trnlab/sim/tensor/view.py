@@ -20,6 +20,7 @@ from trnlab.sim.state.stacks import is_simulator_code
 from trnlab.sim.tensor import addressing, patterns
 from trnlab.sim.tensor.addressing import Indirection
 from trnlab.sim.tensor.indexing import DynamicSlice, subscript
+from trnlab.sim.tensor.known_views import known_view, remember_view
 from trnlab.sim.tensor.places import NOWHERE, Place, locate, settle
 from trnlab.sim.tensor.python_values import PythonValues, peek
 from trnlab.sim.tensor.syntax import TensorSyntax
@@ -57,7 +58,7 @@ class Tensor(TensorSyntax, PythonValues):
         self.values: Any = None
         """The same for reading, while all of them are defined."""
         self.parts: dict[Place, Tensor] | None = None
-        """The views that subscripts have given more than once."""
+        """The views of it that `known_view` has given."""
 
     @staticmethod
     def at(memory: Memory, dtype: DType, place: Place) -> Tensor:
@@ -272,6 +273,11 @@ class Tensor(TensorSyntax, PythonValues):
         return self._splice(dim, dim + 1, shape, strides)
 
     def _regroup(self, first: int, last: int, sizes: Sequence[int]) -> Tensor:
+        asked = self.place or settle(self), "regroup", first, last, tuple(map(operator.index, sizes))
+        view = known_view(self, asked)
+        return remember_view(self, asked, self._regrouped(first, last, asked[-1])) if view is None else view
+
+    def _regrouped(self, first: int, last: int, sizes: Shape) -> Tensor:
         old = self.shape[first:last]
         shape = _complete(sizes, math.prod(old))
         if shape == old:

@@ -94,8 +94,13 @@ def _draw_pairs(
 
 @torch.no_grad()
 def _score(model: Any, inputs: Batch) -> np.ndarray:
-    rows = torch.arange(len(inputs["input_ids"])).split(_REFERENCE_BATCH)
-    return torch.cat([model(**_rows_of(inputs, chosen))[0] for chosen in rows]).double().numpy().ravel()
+    """Pairs of similar length go together, without the padding that all of them end in."""
+    mask = inputs["attention_mask"]
+    ends, scores = (mask * torch.arange(1, mask.shape[1] + 1)).amax(dim=1), np.empty(len(mask))
+    for rows in ends.argsort(stable=True).split(_REFERENCE_BATCH):
+        batch = {name: tensor[rows, : ends[rows].max()] for name, tensor in inputs.items()}
+        scores[rows.numpy()] = model(**batch)[0].double().numpy().ravel()
+    return scores
 
 
 def _rows_of(inputs: Batch, rows: torch.Tensor) -> Batch:
