@@ -55,10 +55,10 @@ def ndarray(
     machine.count_step()
     stack = machine.stacks.capture(sys._getframe(2), core.entry)  # the caller is the simulator's
     axes: Any = tuple(shape) if type(shape) is list else shape
-    is_plain = address is None and type(name) is str and type(dtype) is DType and type(buffer) is Space
-    for size in axes if type(axes) is tuple else (None,):
+    is_plain = address is None and type(axes) is tuple and type(buffer) is Space
+    for size in axes if is_plain else ():
         is_plain = is_plain and type(size) in _INTEGERS
-    if not is_plain:
+    if not is_plain or type(name) is not str or type(dtype) is not DType:
         return _checked(shape, dtype, buffer, name, address, stack)
     if (known := core.checked.get(key := (axes, dtype, buffer))) is None:
         reports, tile = machine.reports, _checked(shape, dtype, buffer, name, address, stack)

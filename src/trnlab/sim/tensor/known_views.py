@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trnlab.sim.tensor.places import NOWHERE, Place, settle
-
-if TYPE_CHECKING:
-    from trnlab.sim.tensor.view import Tensor
 
 _MOST_KNOWN = 8192
 _known: dict[tuple[Any, ...], Place] = {}
 
 
-def known_view(tensor: Tensor, asked: tuple[Any, ...]) -> Tensor | None:
+def known_view(tensor: Any, asked: tuple[Any, ...]) -> Any:
+    """None if the question is new."""
     if (place := _known.get(asked)) is None:
         return None
     if tensor.parts is None:
@@ -25,7 +23,7 @@ def known_view(tensor: Tensor, asked: tuple[Any, ...]) -> Tensor | None:
     return view
 
 
-def remember_view(tensor: Tensor, asked: tuple[Any, ...], view: Tensor) -> Tensor:
+def remember_view(tensor: Any, asked: tuple[Any, ...], view: Any) -> Any:
     """`view` is the answer, and is returned. It is not kept if making it gave a warning."""
     is_plain = asked[0] is not NOWHERE and view is not tensor and view.clamped_at is None
     if is_plain and (place := settle(view)) is not NOWHERE:
