@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +10,13 @@ import numpy as np
 
 
 class Groups(NamedTuple):
-    """A list for each task: that of task `i` is `items[bounds[i] : bounds[i + 1]]`."""
+    """A list for each task: that of task `i` is `items[bounds[i] : bounds[i + 1]]`.
 
-    items: list[int]
-    bounds: list[int]
+    Those two are arrays, which take a fifth of the memory of lists.
+    """
+
+    items: Sequence[int]
+    bounds: Sequence[int]
     counts: list[int]
 
 
@@ -44,4 +48,5 @@ class Edges(NamedTuple):
 
 def _grouped(owners: np.ndarray, items: np.ndarray, count: int) -> Groups:
     counts = np.bincount(owners, minlength=count)
-    return Groups(items.tolist(), [0, *np.cumsum(counts).tolist()], counts.tolist())
+    bounds = np.append(0, np.cumsum(counts))
+    return Groups(array("q", items.tobytes()), array("q", bounds.tobytes()), counts.tolist())

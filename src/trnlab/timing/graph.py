@@ -40,7 +40,7 @@ class Graph:
     def needs(self) -> list[list[int]]:
         """The edges by task."""
         items, bounds, _ = self.edges.needs_of_each(len(self.positions))
-        return [items[first:last] for first, last in pairwise(bounds)]
+        return [list(items[first:last]) for first, last in pairwise(bounds)]
 
 
 @dataclass

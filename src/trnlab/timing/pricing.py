@@ -51,21 +51,15 @@ class Kinds:
     """A graph's instructions by kind, so that a loop's are priced once, and a fit prices only the kinds again."""
 
     def __init__(self, graph: Graph, costs: CostTable) -> None:
-        self._costs = costs
-        self._fresh: dict[Allocation, int] = defaultdict(int)
-        """Writes to each tile that no matmul has waited for yet."""
-        self._tables: dict[int, str] = {}
-        """The activation table that each core holds."""
-        self._loaded: dict[object, int] = {}
-        self._writes = Counter([access.allocation for step in graph.steps.values() for access in step.writes])
         self.graph = graph
         self.kinds: list[Kind] = []
         self.of_task = [-1] * len(graph.positions)
         """The place in `kinds` of each task; -1 for those that take no time."""
         self._places: dict[object, int] = {}
         repeats: dict[tuple[str, Instruction], int] = {}
+        setting_of = _Settings(graph, costs).of
         for turn, (task, step) in enumerate(graph.steps.items()):
-            setting = self._setting(turn, step)
+            setting = setting_of(turn, step)
             if step.like is None:
                 self.of_task[task] = self._place(step, setting)
             elif (place := repeats.get((setting, step.like))) is None:
@@ -86,7 +80,20 @@ class Kinds:
             self.kinds.append(Kind(step, setting))
         return place
 
-    def _setting(self, turn: int, step: Instruction) -> str:
+
+class _Settings:
+    """Goes through the instructions in program order."""
+
+    def __init__(self, graph: Graph, costs: CostTable) -> None:
+        self._costs = costs
+        self._fresh: dict[Allocation, int] = defaultdict(int)
+        """Writes to each tile that no matmul has waited for yet."""
+        self._tables: dict[int, str] = {}
+        """The activation table that each core holds."""
+        self._loaded: dict[object, int] = {}
+        self._writes = Counter([access.allocation for step in graph.steps.values() for access in step.writes])
+
+    def of(self, turn: int, step: Instruction) -> str:
         form = step.form
         if form.engine is TENSOR:
             stationary = step.reads[0].allocation
@@ -103,7 +110,7 @@ class Kinds:
         return "new table" if form.mode and form.engine is SCALAR and self._switches_table(step) else ""
 
     def _switches_table(self, step: Instruction) -> bool:
-        """In program order. The first table is loaded before the kernel needs it."""
+        """The first table is loaded before the kernel needs it."""
         table = self._costs.activation_tables.get(step.form.mode, step.form.mode)
         if table is None:
             return False

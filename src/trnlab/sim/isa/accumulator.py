@@ -20,6 +20,7 @@ from trnlab.trace.targets import PARTITIONS
 
 _IDENTITIES = {"multiply": 1.0, "maximum": -np.inf, "minimum": np.inf, "abs_min": np.inf}
 _CONTINUING = (ReduceCmd.idle, ReduceCmd.reduce)
+_WITHOUT_ELEMENTS = (ReduceCmd.idle, ReduceCmd.reset)
 
 
 class Reduction:
@@ -94,14 +95,15 @@ class Accumulator(NamedTuple):
 
     def fold(self, values: Values, initial: Any) -> Values:
         start = self.start(initial)
-        if self.command in (ReduceCmd.idle, ReduceCmd.reset):
+        if self.command in _WITHOUT_ELEMENTS:
             return start
         if self.operator.reducer is not None:
             row = self.operator.reducer.reduce(values.data, axis=1, keepdims=True)
         else:
             pick = np.argmax if self.operator.name == "abs_max" else np.argmin
             row = np.take_along_axis(values.data, pick(np.abs(values.data), axis=1, keepdims=True), axis=1)
-        return Values(self.operator.apply(start.data, row), taint_of(start, Values(None, row_taint(values))))
+        taint = start.taint if values.taint is None else taint_of(start, Values(None, row_taint(values)))
+        return tuple.__new__(Values, (self.operator.apply(start.data, row), taint))
 
 
 def finish(

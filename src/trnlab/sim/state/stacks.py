@@ -89,13 +89,12 @@ class Stacks:
     def capture(self, innermost: FrameType, entry: FrameType | None) -> Stack:
         """The stack from `innermost` up to `entry`."""
         frame: FrameType | None = innermost
-        while (call := self._running.get(frame)) is None:
+        if (call := self._running.get(frame)) is None:
+            while frame is not entry and frame is not None and _OWN_MODULES[frame.f_globals.get("__file__")]:
+                frame = frame.f_back
             if frame is entry or frame is None:
                 return self.definition
-            if not _OWN_MODULES[frame.f_globals.get("__file__")]:
-                call = self._enter(frame, entry)
-                break
-            frame = frame.f_back
+            call = self._running.get(frame) or self._enter(frame, entry)
         assert frame is not None
         stack = call.stacks.get(frame.f_lasti)
         if stack is None:

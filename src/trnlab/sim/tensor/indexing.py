@@ -26,7 +26,7 @@ class DynamicSlice(NamedTuple):
 
 def ds(start: Any, size: int) -> DynamicSlice:
     """The `size` elements from `start`."""
-    return DynamicSlice(start, operator.index(size))
+    return tuple.__new__(DynamicSlice, (start, operator.index(size)))
 
 
 def subscript(tensor: Tensor, key: Any) -> Tensor:
