@@ -1,9 +1,11 @@
 """The simulator's public functions."""
 
+import gc
 import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -179,3 +181,34 @@ def test_a_written_argument_keeps_its_byte_order():
     x = np.ones((2, 2), ">f4")
     assert sim.run(increment, (x,)).findings == []
     assert x.tolist() == [[2, 2], [2, 2]]
+
+
+def test_outputs_of_one_tensor_share_no_memory():
+    def body():
+        out = nl.ndarray((4, 8), nl.float32, buffer=nl.shared_hbm)
+        nl.store(out, nl.ones((4, 8), nl.float32))
+        return out[:2], out, out, out.reshape((8, 4))
+
+    outputs = sim.run(body, ()).outputs
+    assert all((output == 1).all() and output.flags.writeable for output in outputs)
+    assert not any(np.shares_memory(*pair) for pair in combinations(outputs, 2))
+
+
+def test_tiles_that_only_a_reference_cycle_holds_do_not_count_as_live(monkeypatch):
+    def body():
+        for _ in range(40):
+            cycle = [nl.zeros((128, 256), nl.float32)]
+            cycle.append(cycle)
+
+    monkeypatch.setenv("TRNLAB_MAX_BYTES", "1000000")
+    assert sim.run(body, ()).errors == []
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_a_launch_leaves_the_garbage_collector_as_it_was(collects):
+    (gc.enable if collects else gc.disable)()
+    try:
+        assert sim.run(lambda: 1 / 0, ()).exception
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()

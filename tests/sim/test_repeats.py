@@ -35,10 +35,23 @@ CALLS = {
     "tensor_scalar_reduce": lambda t, pick: nisa.tensor_scalar_reduce(
         t(), t(), nl.add, t(1), nl.maximum, t(1), reduce_cmd=COMMANDS.load_reduce, reduce_init=t(1)
     ),
+    "select_reduce": lambda t, pick: nisa.select_reduce(
+        t(), mask(t), t(), pick(0.0, t(1)), *pick((), (t(1), COMMANDS.reset_reduce), (t(1), COMMANDS.reduce))
+    ),
+    "tensor_copy_predicated": lambda t, pick: nisa.tensor_copy_predicated(
+        t(), pick(t(), 2), mask(t), pick(False, True)
+    ),
+    "bn_stats": lambda t, pick: nisa.bn_stats(t(6), t()),
+    "bn_aggr": lambda t, pick: nisa.bn_aggr(t(2), t(6)),
+    "regrouped": lambda t, pick: nisa.tensor_copy(t(), t().reshape_dim(1, pick((4, 8), (-1, 2))).flatten_dims(1, 2)),
     "nl.subtract": lambda t, pick: nisa.tensor_copy(t(), nl.subtract(*pick((t(), t(1)), (2.0, t()), (t(), t())))),
     "nl.sum": lambda t, pick: nisa.tensor_copy(t(1), nl.sum(t(), axis=1, keepdims=pick(True, False))),
 }
 OTHER_TILES = ("bfloat16", "int32", "psum", "placed", "unwritten")
+
+
+def mask(operand):
+    return nl.greater(operand(), 0.5, dtype=nl.uint8)
 
 
 def kernel(x, call, seed):
@@ -95,6 +108,7 @@ def test_a_launch_is_the_same_with_nothing_remembered(name, forget):
     assert quick.exception is None
     assert quick.findings == plain.findings
     assert quick.trace.to_bytes() == plain.trace.to_bytes()
+    assert quick.estimate == plain.estimate
     assert [output.tobytes() for output in quick.outputs] == [output.tobytes() for output in plain.outputs]
 
 
@@ -159,3 +173,41 @@ def test_a_generator_s_lines_have_the_stack_of_whoever_resumes_it():
 
     first, second = (step.stack.frames[0].line for step in sim.run(body, ()).trace.instructions)
     assert second == first + 1
+
+
+def test_a_later_launch_has_the_lines_of_its_own_calls():
+    def clear(tile):
+        nisa.memset(tile, 0)
+
+    @nki.jit
+    def body(is_first):
+        tile = nl.ndarray((4, 8), nl.float32)
+        if is_first:
+            clear(tile)
+        else:
+            clear(tile)
+
+    lines = [sim.run(body, (flag,)).trace.instructions[0].stack.frames[0].line for flag in (True, False, True)]
+    assert lines == [lines[0], lines[0] + 2, lines[0]]
+
+
+def test_a_rule_of_another_chip_is_still_found_there():
+    @nki.jit
+    def body():
+        source = nl.zeros((16, 16), nl.float32)
+        for _ in range(3):
+            nisa.dma_transpose(nl.ndarray((16, 16), nl.float32), source)
+
+    counts = [[f.count for f in sim.run(body, (), target=chip).errors] for chip in ("trn2", "trn1", "trn2")]
+    assert counts == [[], [3], []]
+
+
+def test_a_view_of_an_argument_shows_what_the_kernel_has_since_written():
+    def body(x):
+        out, row = nl.ndarray((3, 4), x.dtype, buffer=nl.shared_hbm), x[:1]
+        for step in range(3):
+            nl.store(out[step : step + 1], loaded := nl.load(row))
+            nl.store(row, nl.add(loaded, 1.0))
+        return out
+
+    assert sim.run(body, (np.zeros((1, 4), np.float32),)).outputs[:, 0].tolist() == [0, 1, 2]

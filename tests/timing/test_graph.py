@@ -239,3 +239,35 @@ def test_a_pattern_whose_strides_do_not_divide_each_other_overlaps_each_of_its_e
             nisa.dma_copy(tile((1, 1)), row[:, start : start + 1])
 
     assert build_graph(trace_of(body)).needs[1:] == [[0]] * 4
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tiles_that_fit_wait_for_the_same_memory_as_when_each_is_followed_in_turn(seed, monkeypatch):
+    """`Residence`, which is for crowded memories, is the oracle."""
+
+    def body():
+        rng, live = np.random.default_rng(seed), []
+        for _ in range(150):
+            live = [*live[-2:], tile((128, int(rng.integers(2, 1024))), buffer=nl.psum)]
+            for used in (live[-1], live[rng.integers(len(live))]):
+                start, stop = sorted(rng.choice(used.shape[1] + 1, 2, replace=False).tolist())
+                nisa.rng(used if rng.random() < 0.5 else used[:, start:stop])
+
+    trace = trace_of(body)
+    at_once = build_graph(trace)
+    monkeypatch.setattr(graphs, "levels", lambda *_: np.array([np.inf]))
+    in_turn = build_graph(trace)
+    assert not in_turn.spills
+    assert list(map(sorted, at_once.needs)) == list(map(sorted, in_turn.needs))
+
+
+def test_an_estimate_follows_a_change_to_the_list_of_instructions():
+    def body():
+        first = tile((128, 512))
+        for block in (first, first, tile((128, 512))):
+            nisa.rng(block)
+
+    trace = trace_of(body)
+    assert build_graph(trace).needs == [[], [0], []]
+    trace.instructions.reverse()
+    assert build_graph(trace).needs == [[], [], [1]]

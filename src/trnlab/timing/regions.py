@@ -126,7 +126,7 @@ class Ledger:
             if self._index is None and len(self._regions) == _FEW_REGIONS:
                 self._index = _Index(list(self._regions.values()), allocation.pitch)
             for other in self._index.add(region) if self._index else self._regions.values():
-                if other.start < region.stop and region.start < other.stop and region.overlaps(other):
+                if region.overlaps(other):
                     region.neighbours.append(other)
                     other.neighbours.append(region)
                     if other.writer is not None:
