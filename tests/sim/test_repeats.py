@@ -211,3 +211,23 @@ def test_a_view_of_an_argument_shows_what_the_kernel_has_since_written():
         return out
 
     assert sim.run(body, (np.zeros((1, 4), np.float32),)).outputs[:, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_of_two_unwritten_operands_the_same_is_blamed_on_either_side(reverse):
+    def body():
+        data, column, result = (nl.ndarray((4, width), nl.float32) for width in (8, 1, 8))
+        nisa.tensor_scalar(result, data, nl.subtract, column, reverse0=reverse)
+        nl.store(out := nl.ndarray((4, 8), nl.float32, buffer=nl.shared_hbm), result)
+        return out
+
+    (error,) = sim.run(body, ()).errors
+    assert "32 of 32 elements" in error.message
+
+
+def test_a_finding_s_count_does_not_depend_on_earlier_launches():
+    def body():
+        out = nl.ndarray((6, 14), nl.float32, buffer=nl.shared_hbm)
+        return out.reshape((12, 7)), out.reshape((12, 7)), out[1:5], out[1:5]
+
+    assert [[error.count for error in sim.run(body, ()).errors] for _ in range(2)] == [[2], [2]]

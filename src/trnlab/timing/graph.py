@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -145,7 +146,7 @@ class _CoreBuilder:
         return [
             order_whole_uses(self._tensors[whole], self._tasks[whole], self._is_write[whole]),
             self._order_regions((self._is_ordered & in_parts)[self._tensors]),
-            *map(self._share, ON_CHIP),
+            *self._share_memories(),
             *self._order_iterations(),
         ]
 
@@ -175,32 +176,42 @@ class _CoreBuilder:
             ledger.close()
         return Edges.of(needs, tasks, np.diff(ends))
 
-    def _share(self, space: Space) -> Edges:
+    def _share_memories(self) -> Iterator[Edges]:
+        columns, chip, spill = self._columns, self._chip, self._added.spill
+        crowded: dict[Space, Residence] = {}
+        for space in ON_CHIP:
+            capacity, chosen = self._capacity(space), (columns.is_in(space) & ~columns.is_placed)[self._tensors]
+            uses, turns = self._uses[chosen], self._turns[chosen]
+            lives = columns.lives(uses)
+            in_use = levels(turns[lives.first], turns[lives.last], columns.footprint[lives.tensors], len(self._order))
+            if in_use.max() <= capacity:
+                yield take_turns(columns, uses, self._tasks[chosen], lives, capacity)
+            elif space is Space.psum:
+                crowded[space] = Residence(capacity, 0, spill)
+            else:
+                crowded[space] = Residence(round(chip.crowded_sbuf_share * capacity), chip.spill_buffer_bytes, spill)
+        if crowded:
+            yield self._crowd(crowded)
+
+    def _capacity(self, space: Space) -> int:
         """The compiler gets what lies above the tiles placed by hand, and is taken to find a quarter in their gaps."""
-        columns, chip = self._columns, self._chip
-        is_here = columns.is_in(space)[self._tensors]
-        is_placed = is_here & columns.is_placed[self._tensors]
+        columns = self._columns
+        is_placed = (columns.is_in(space) & columns.is_placed)[self._tensors]
         placed = map(columns.allocations.__getitem__, np.unique(self._tensors[is_placed]))
         top = max((tile.address[1] + tile.row_bytes for tile in placed if tile.address), default=0)
         whole = self._trace.target.usable_sbuf_bytes if space is Space.sbuf else PSUM_BYTES
-        capacity, chosen = max(whole - top, whole // 4), is_here & ~is_placed
-        uses, turns = self._uses[chosen], self._turns[chosen]
-        lives = columns.lives(uses)
-        in_use = levels(turns[lives.first], turns[lives.last], columns.footprint[lives.tensors], len(self._order))
-        if in_use.max() <= capacity:
-            return take_turns(columns, uses, self._tasks[chosen], lives, capacity)
-        if space is Space.psum:
-            return self._crowd(chosen, Residence(capacity, 0, self._added.spill))
-        crowded = round(chip.crowded_sbuf_share * capacity)
-        return self._crowd(chosen, Residence(crowded, chip.spill_buffer_bytes, self._added.spill))
+        return max(whole - top, whole // 4)
 
-    def _crowd(self, chosen: np.ndarray, memory: Residence) -> Edges:
-        columns, turns = self._columns, self._turns[chosen].tolist()
-        uses = list(zip(turns, columns.regions(self._uses[chosen]), self._is_write[chosen].tolist(), strict=True))
+    def _crowd(self, memories: dict[Space, Residence]) -> Edges:
+        """Follow each use of a tile in the memories that have to spill."""
+        columns = self._columns
+        chosen = (columns.is_in(*memories) & ~columns.is_placed)[self._tensors]
+        turns, is_write = self._turns[chosen].tolist(), self._is_write[chosen].tolist()
+        uses = list(zip(turns, columns.regions(self._uses[chosen]), is_write, strict=True))
         by_tile: dict[Allocation, list[int]] = defaultdict(list)
         for turn, access, _ in uses:
             by_tile[access.allocation].append(turn)
-        tiles = {tile: Tile(tile, own) for tile, own in by_tile.items()}
+        tiles = {tile: (Tile(tile, own), memories[tile.space]) for tile, own in by_tile.items()}
         constants = {columns.allocations[tensor] for tensor in np.flatnonzero(~self._is_ordered)}
         order = self._order.tolist()
         needs: list[int] = []
@@ -208,13 +219,14 @@ class _CoreBuilder:
         for turn, operands in groupby(uses, itemgetter(0)):
             task = self._added.cause = order[turn]
             held = []
-            for _, access, is_write in operands:
-                held.append(tile := tiles[access.allocation])
+            for _, access, writes in operands:
+                tile, memory = tiles[access.allocation]
                 if not tile.is_settled:
                     memory.enter(tile, access, turn, needs)
-                if is_write and not tile.changed:
+                if writes and not tile.changed:
                     tile.changed = not _loads(self._trace.instructions[task], constants)
-            for tile in held:
+                held.append((tile, memory))
+            for tile, memory in held:
                 memory.leave(tile, task)
             tasks += [task] * (len(needs) - len(tasks))
         return Edges.of(needs, tasks)

@@ -67,23 +67,29 @@ def take_turns(columns: Columns, uses: np.ndarray, tasks: np.ndarray, lives: Liv
     """
     tiles, first, last = lives
     sizes, leaving = columns.footprint[tiles], np.argsort(last)
+    # All bytes that are ever handed out lie in a row: first the empty memory, then each tile's as it leaves.
     freed_to = np.cumsum(np.append(capacity, sizes[leaving]))
     starts, is_settled = np.zeros(len(columns.allocations), np.int64), np.zeros(len(columns.allocations), bool)
     starts[tiles] = np.cumsum(sizes) - sizes
+    # A first use waits for its bytes. So do later ones, unless the first was whole or the bytes were never used.
     is_settled[tiles] = columns.is_whole[uses[first]] | (starts[tiles] + sizes <= capacity)
     waits = ~is_settled[columns.tensor[uses]]
     waits[first] = True
-    operands = uses[waits]
-    tile = columns.tensor[operands]
-    low, high = np.zeros_like(tile), columns.footprint[tile]
+    low, high = starts[columns.tensor[uses[waits]]] + _bytes_in_tile(columns, uses[waits])
+    begin = np.maximum(1, np.searchsorted(freed_to, low, "right"))
+    counts = np.searchsorted(freed_to, high) + 1 - begin
+    freed = np.arange(counts.sum()) + np.repeat(begin - np.cumsum(counts) + counts, counts)  # each range in turn
+    return Edges.of(tasks[last[leaving]][freed - 1], tasks[waits], counts)
+
+
+def _bytes_in_tile(columns: Columns, operands: np.ndarray) -> np.ndarray:
+    """A row of starts and a row of stops. A run-time address may fall anywhere in its tile."""
+    bounds = np.array([np.zeros_like(operands), columns.footprint[columns.tensor[operands]]])
     parts = np.flatnonzero(~columns.is_whole[operands])
     regions = columns.regions(operands[parts])
     is_known = ~column(regions, "dynamic", bool)
-    low[parts[is_known]], high[parts[is_known]] = (column(regions, end)[is_known] for end in ("start", "stop"))
-    begin = np.maximum(1, np.searchsorted(freed_to, starts[tile] + low, "right"))  # the first bytes were never used
-    counts = np.searchsorted(freed_to, starts[tile] + high) + 1 - begin
-    freed = np.arange(counts.sum()) + np.repeat(begin - np.cumsum(counts) + counts, counts)
-    return Edges.of(tasks[last[leaving]][freed - 1], tasks[waits], counts)
+    bounds[:, parts[is_known]] = [column(regions, end)[is_known] for end in ("start", "stop")]
+    return bounds
 
 
 class Residence:

@@ -58,8 +58,7 @@ class Columns:
         self._spaces, self._space = numbered(map(attrgetter("space"), self.allocations))
         self.is_placed = np.fromiter(map(bool, map(attrgetter("address"), self.allocations)), bool)
         """Of each tensor, as is `footprint`."""
-        unit = np.where(self.is_in(PSUM), PSUM_BANK_BYTES, 1)
-        self.footprint = -(-column(self.allocations, "row_bytes") // unit) * unit
+        self.footprint = np.fromiter(map(footprint, self.allocations), np.int64)
 
     @cached_property
     def is_whole(self) -> np.ndarray:

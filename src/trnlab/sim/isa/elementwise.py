@@ -199,11 +199,13 @@ def _staged(dst: Tensor, data: Tensor, *stages: Stage) -> Arithmetic:
         return _store_bitwise, dst, data, *chain(*stages)
     if len(stages) > 1 or operator.unary:
         return _store_stages, dst, data, *in_a_row(stages)
-    return _store_binary, dst, operator.apply, *(data, loaded_ahead(operand))[:: -1 if reverse else 1]
+    return _store_binary, dst, data, operator.apply, loaded_ahead(operand), reverse
 
 
-def _store_binary(dst: Tensor, apply: Callable[..., Any], first: Any, second: Any) -> None:
-    left, right = load(first), load(second)
+def _store_binary(dst: Tensor, data: Tensor, apply: Callable[..., Any], operand: Any, reverse: bool) -> None:
+    left, right = load(data), load(operand)  # if both are unwritten, the first to be loaded is blamed
+    if reverse:
+        left, right = right, left
     store(dst, apply(left.data, right.data, result_array(dst)), taint_of(left, right))
 
 

@@ -22,7 +22,7 @@ from trnlab.sim.launch.callers import with_callers
 from trnlab.sim.launch.control_flow import check_control_flow
 from trnlab.sim.launch.cores import check_cores
 from trnlab.sim.launch.nested import label, leaves, map_leaves, walk
-from trnlab.sim.launch.outputs import check_output, check_scalar_accesses, check_scratch
+from trnlab.sim.launch.outputs import check_output, check_scalar_accesses, check_scratch, distinct_views
 from trnlab.sim.launch.placeholders import has_placeholder
 from trnlab.sim.launch.python_subset import check_source
 from trnlab.sim.launch.scheduling import apply_schedule
@@ -221,7 +221,7 @@ def _run(
     for finding in check_collectives(machine.trace) if machine.world.has_collectives else ():
         machine.report(finding)
     raced = check_cores(machine, kernel.definition, arguments)
-    for tensor in dict.fromkeys([*results.values(), *changed_inputs]):
+    for tensor in distinct_views([*results.values(), *changed_inputs]):
         check_output(machine, tensor, raced)
     check_scratch(machine)
     for finding in (*machine.tracing.harmless(machine.findings), *machine.origins.unreached()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from trnlab.trace.findings import Finding, describe
 from trnlab.trace.launch import Trace
 from trnlab.trace.record import Allocation
 from trnlab.trace.rules import find
+
+
+def distinct_views(tensors: Iterable[Tensor]) -> Iterable[Tensor]:
+    """Whether two views of the same elements are one object depends on what earlier launches asked for."""
+    return {t if t.indirection else (t.memory, t.dtype, t.shape, t.strides, t.offset): t for t in tensors}.values()
 
 
 def check_output(machine: Machine, tensor: Tensor, raced: set[Allocation]) -> None:
