@@ -74,13 +74,14 @@ def load_bits(tile: Tensor, held: bool = False) -> Values:
     access, memory = tile.access, tile.memory
     assert access is not None
     if access.stop <= memory.shadow.clear_to:
-        if (values := tile.values) is not None:
+        if (values := tile.values) is not None and not memory.has_moved:
             return values
         if (array := tile.array) is not None or (array := memory.direct(access, False)) is not None:
-            is_flat = array.ndim == 2
-            values = _new(Values, (array if is_flat else array.reshape(len(array), -1), None))
-            if access.allocation.on_chip:  # an argument gets other bytes when it is first written
-                tile.array, tile.values = array, values if is_flat else None  # reshaping may have made a copy
+            if access.allocation.on_chip:
+                tile.array = array
+            if array.ndim != 2:
+                return _new(Values, (array.reshape(len(array), -1), None))  # which may be a copy, and so is not kept
+            tile.values = values = _new(Values, (array, None))
             return values
     values = Values(memory.read_held(access) if held else memory.read(access), memory.taint(access))
     if access.kept is not None:

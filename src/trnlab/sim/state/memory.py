@@ -60,7 +60,8 @@ class Memory:
     """An allocation with bytes of its own, which come into being when they are first used."""
 
     __slots__ = (
-        *("_budget", "_data", "_nbytes", "allocation", "matmul_state", "shadow", "skipped", "unrounded", "written"),
+        *("_budget", "_data", "_nbytes", "allocation", "has_moved"),
+        *("matmul_state", "shadow", "skipped", "unrounded", "written"),
     )
 
     def __init__(self, allocation: Allocation) -> None:
@@ -72,6 +73,8 @@ class Memory:
         self.written = False
         self.skipped = False
         """Whether arithmetic into it was skipped, so that its values are unknown."""
+        self.has_moved = False
+        """Whether its bytes were ever replaced by others, so that an earlier array of them may be out of date."""
         self.unrounded: Unrounded | None = None
         self._data: np.ndarray | None = None
         """Bytes in a row, or the rows of the view that first wrote them all."""
@@ -193,7 +196,7 @@ class InputMemory(Memory):
 
     def write(self, access: Access, values: np.ndarray, taint: np.ndarray | None, where: np.ndarray | None) -> None:
         if not self.written:
-            self._data = self._original.copy()
+            self._data, self.has_moved = self._original.copy(), True
         machine, bits = current().machine, access.dtype.bits
         if machine.trace.lnc == 1 or machine.asked_for_core:
             super().write(access, values, taint, where)
