@@ -1,13 +1,22 @@
 """How the simulator's time and memory grow with the number of ranks, and the estimate against published times."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks.bench_simulator import peak_bytes, seconds
+from tests.benchmarks.bench_simulator import seconds
 from tests.timing.published_collectives import PUBLISHED, estimated_us
 from trnlab import sim
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def row_parallel_on(ranks):
