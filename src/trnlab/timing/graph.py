@@ -14,7 +14,7 @@ import numpy as np
 from trnlab.timing.costs import Chip
 from trnlab.timing.edges import Edges
 from trnlab.timing.regions import Ledger, order_whole_uses
-from trnlab.timing.residence import Residence, Tile, take_turns
+from trnlab.timing.residence import Residence, Tile, order_reuse
 from trnlab.trace.columns import levels
 from trnlab.trace.enums import DMA, ON_CHIP, Space
 from trnlab.trace.launch import Trace
@@ -147,7 +147,7 @@ class _CoreBuilder:
             order_whole_uses(self._tensors[whole], self._tasks[whole], self._is_write[whole]),
             self._order_regions((self._is_ordered & in_parts)[self._tensors]),
             *self._share_memories(),
-            *self._order_iterations(),
+            self._order_iterations(),
         ]
 
     def _has_a_use(self, among: np.ndarray) -> np.ndarray:
@@ -185,7 +185,7 @@ class _CoreBuilder:
             lives = columns.lives(uses)
             in_use = levels(turns[lives.first], turns[lives.last], columns.footprint[lives.tensors], len(self._order))
             if in_use.max() <= capacity:
-                yield take_turns(columns, uses, self._tasks[chosen], lives, capacity)
+                yield order_reuse(columns, uses, self._tasks[chosen], lives, capacity)
             elif space is Space.psum:
                 crowded[space] = Residence(capacity, 0, spill)
             else:
@@ -231,15 +231,13 @@ class _CoreBuilder:
             tasks += [task] * (len(needs) - len(tasks))
         return Edges.of(needs, tasks)
 
-    def _order_iterations(self) -> tuple[Edges, Edges]:
-        """Every engine takes a branch, so the iterations of a device loop do not overlap."""
+    def _order_iterations(self) -> Edges:
+        """Every engine takes a branch, so the iterations of a device loop do not overlap.
+
+        That is the order of one tensor's uses, if each branch writes it and every other instruction reads it.
+        """
         is_branch = self._columns.has_form(lambda form: form.op == "branch")[self._order]
-        branches, earlier = self._order[is_branch], np.cumsum(is_branch) - is_branch
-        follows, precedes = earlier > 0, ~is_branch & (earlier < len(branches))
-        return (
-            Edges(branches[earlier[follows] - 1], self._order[follows]),
-            Edges(self._order[precedes], branches[earlier[precedes]]),
-        )
+        return order_whole_uses(np.zeros_like(self._order), self._order, is_branch)
 
 
 def _loads(step: Instruction, sources: set[Allocation]) -> bool:

@@ -60,7 +60,7 @@ class Tile:
         """The task after which HBM has it."""
 
 
-def take_turns(columns: Columns, uses: np.ndarray, tasks: np.ndarray, lives: Lives, capacity: int) -> Edges:
+def order_reuse(columns: Columns, uses: np.ndarray, tasks: np.ndarray, lives: Lives, capacity: int) -> Edges:
     """What `Residence` comes to if all tiles fit: each gets the next bytes of those that were freed, in that order.
 
     `uses` are the operands in one memory, in order, and `tasks` theirs.

@@ -178,6 +178,7 @@ class _Movers:
         """When each is free, and after which task; likewise `_hbm`."""
         self._hbm = 0.0, NOTHING
         self._all_alike = [True] * lnc
+        """Whether each core's last transfer took all its engines, so that they need not be compared."""
 
     def move(self, task: int, core: int, transfer: Transfer, issued: float) -> float:
         """When it ends."""

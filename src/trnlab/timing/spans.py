@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trnlab.trace.columns import numbered
+
 
 class Span(NamedTuple):
     """One instruction on the timeline."""
@@ -58,8 +60,8 @@ class Spans:
 
     def tracks(self) -> dict[tuple[int, str], np.ndarray]:
         """The spans of each core and engine."""
-        keys = list(dict.fromkeys(source[:2] for source in self.sources))
-        track = np.array([keys.index(source[:2]) for source in self.sources], np.int8)[self.source]
+        keys, of_source = numbered(source[:2] for source in self.sources)
+        track = of_source[self.source]
         return {key: track == place for place, key in enumerate(keys)}
 
     def busy_tracks(self) -> dict[tuple[int, str], np.ndarray]:
