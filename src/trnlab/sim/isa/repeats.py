@@ -69,12 +69,13 @@ def key_of(core: Core, key: list[Any], values: Sequence[Any]) -> tuple[Any, ...]
 
 def apart(values: Sequence[Any]) -> list[Any]:
     """The arguments, with a new view for each tensor that is given again, so that each stands at one position."""
-    found: list[Any] = []
-    seen: set[Tensor | None] = set()
-    for value in values:
-        is_again = type(value) is Tensor and value in seen
-        seen.add(value if type(value) is Tensor else None)
-        found.append(value.derive(value.shape, value.strides, value.offset) if is_again else value)
+    found = list(values)
+    seen: set[Tensor] = set()
+    for position, value in enumerate(values):
+        if type(value) is Tensor:
+            if value in seen:
+                found[position] = value.derive(value.shape, value.strides, value.offset)
+            seen.add(value)
     return found
 
 

@@ -114,8 +114,7 @@ def load(operand: Any) -> Values:
     dtype = operand.dtype
     if dtype is float32:
         return load_bits(operand)
-    if dtype.lane is not None:
-        _refuse_packed(dtype)
+    _refuse_packed(dtype)
     data, taint = load_bits(operand, True)
     values = _new(Values, (data.astype(_FLOAT32, copy=False), taint))
     return _as_legacy_float8(values) if dtype is float8_e4m3fn else values
@@ -179,7 +178,7 @@ def store(dst: Tensor, data: Any, taint: Taint, where: np.ndarray | None = None,
 
 def copy(dst: Tensor, src: Tensor, where: np.ndarray | None = None) -> None:
     """From one issued operand to another. If the type stays, the defined bits of an element stay defined."""
-    data, taint = load_bits(src, True) if src.dtype is dst.dtype else load_as(src, dst.dtype)
+    data, taint = load_as(src, dst.dtype)
     keeps_bits = taint is not None and src.dtype is dst.dtype and where is None
     store_bits(dst, data, taint, where, BY_OTHER, undefined_bits(src, taint) if keeps_bits else None)
 

@@ -23,10 +23,7 @@ from trnlab.trace.enums import HBM, ON_CHIP, PSUM, Engine, Space
 
 def require_operands(function: str, spaces: Sequence[Space] = ON_CHIP, **tensors: Any) -> None:
     begin(f"nl.{function}")
-    for tensor in tensors.values():
-        if type(tensor) is not Tensor or tensor.memory.allocation.space not in spaces:
-            rules.require_space(spaces, **tensors)
-            return
+    rules.require_space(spaces, **tensors)
 
 
 def load(src: Tensor, dtype: Any = None) -> Tensor:

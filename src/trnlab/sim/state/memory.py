@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trnlab.sim.state.context import current, fail, running
+from trnlab.sim.state.context import current, fail
 from trnlab.sim.state.definedness import UNWRITTEN
 from trnlab.sim.state.shadow import Shadow
 from trnlab.sim.state.unrounded import Unrounded
@@ -86,7 +86,7 @@ class Memory:
 
     def direct(self, access: Access, to_write: bool) -> np.ndarray | None:
         """A region as an array, if reading it, or writing all of it, needs nothing more than the shadow."""
-        machine = (running.get() or current()).machine
+        machine = current().machine
         if access.dynamic or not machine.stores_plainly:
             return None
         if to_write and machine.shares_hbm and not self.allocation.on_chip:

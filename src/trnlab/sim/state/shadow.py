@@ -94,12 +94,10 @@ class Shadow:
 
     def cover(self, access: Access, code: int, where: np.ndarray | None = None) -> None:
         """`set`, in a memory that is all one allocation's."""
-        if not access.whole or where is not None:
-            self.set(access, code, where)
-        elif self._codes is None and not self._front and self._grain == _WIDEST:  # nothing else is to be reset
-            self._uniform, self.clear_to = code, 0 if code else self._nbytes
-        else:
+        if access.whole and where is None:
             self.fill(code)
+        else:
+            self.set(access, code, where)
 
     def fill(self, code: int) -> None:
         self._codes, self._uniform, self._set_since_scan, self._front = None, code, 0, 0
