@@ -28,7 +28,7 @@ def test_the_promised_gain_is_within_30_percent_of_what_the_fix_gains(twin):
     assert any(linecache.getline(frame.file, frame.line).endswith("# here\n") for frame in tip.stack)
     assert tip.gain_us == pytest.approx(slow.estimate.latency_us - fixed.estimate.latency_us, rel=0.3)
     again = tip_for(twin.rule, profile(fixed.trace))
-    assert again is None or again.gain_us < 2 / 3 * tip.gain_us  # a third buffer still gains a little
+    assert again is None or again.gain_us < twin.gain_left * tip.gain_us
 
 
 def test_every_rule_has_a_twin():

@@ -17,6 +17,8 @@ class Twin(NamedTuple):
     dtype: str
     lnc: int
     switches: dict
+    gain_left: float
+    """The same tip for the fixed kernel must promise less than this share of the first one's gain."""
 
     def launch(self, fixed):
         rng = np.random.default_rng(0)
@@ -26,10 +28,10 @@ class Twin(NamedTuple):
         return launch
 
 
-def twin(rule, *shapes, dtype="float32", lnc=1, **switches):
+def twin(rule, *shapes, dtype="float32", lnc=1, gain_left=1 / 2, **switches):
     def register(kernel):
         name = "-".join([rule, kernel.__name__, *(f"{key}={value}" for key, value in switches.items())])
-        TWINS[name] = Twin(rule, nki.jit(kernel), shapes, dtype, lnc, switches)
+        TWINS[name] = Twin(rule, nki.jit(kernel), shapes, dtype, lnc, switches, gain_left)
         return kernel
 
     return register
@@ -229,7 +231,7 @@ def ring_of_psum_banks(x, fixed):
     return out
 
 
-@twin("too-little-buffering", (128, 4096))
+@twin("too-little-buffering", (128, 4096), gain_left=2 / 3)  # a third buffer gains again
 def placed_tiles_of_two_widths(x, fixed):
     """A narrow tile lies where a wide one was, and the instruction that fills it writes a second placed tile."""
     out, block = output(x.shape), tile(x.shape, address=(0, 0))
